@@ -1,0 +1,123 @@
+"""Durable graph execution on Celery and Redis.
+
+This module, `wavegraph.exceptions` and what the docs name are public. Everything else may change.
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from wavegraph.exceptions import (
+    CheckpointConflictError,
+    CheckpointError,
+    ConfigurationError,
+    DamagedRecord,
+    DoNotRetry,
+    GraphError,
+    InterruptAlreadyResolved,
+    InterruptException,
+    InvalidInput,
+    RedisUnavailable,
+    ResultTimeout,
+    RunConflict,
+    StateCollision,
+    UnknownGraph,
+    UnknownInterrupt,
+    UnknownRun,
+    WavegraphError,
+    WavegraphWarning,
+)
+from wavegraph.graph import Graph, Node
+from wavegraph.model.events import (
+    GraphEndEvent,
+    GraphStartEvent,
+    GraphStreamEvent,
+    MapProgressEvent,
+    NodeEndEvent,
+    NodeErrorEvent,
+    NodeInterruptEvent,
+    NodeStartEvent,
+    NodeStreamEvent,
+    RouteEvent,
+    SuperstepEndEvent,
+    SuperstepStartEvent,
+)
+from wavegraph.model.interrupts import Interrupt
+from wavegraph.model.topology import END, START
+from wavegraph.nodes.asking import request_human_input
+from wavegraph.nodes.context import Context
+from wavegraph.nodes.hooks import on_worker_start
+
+if TYPE_CHECKING:
+    from wavegraph.client import AsyncClient, AsyncRun, Client, Run, RunPage, RunSummary
+    from wavegraph.observe.console import ConsoleTrace
+
+GraphNode = Node
+
+_ON_DEMAND = {
+    "AsyncClient": "wavegraph.client",
+    "AsyncRun": "wavegraph.client",
+    "Client": "wavegraph.client",
+    "ConsoleTrace": "wavegraph.observe.console",
+    "Run": "wavegraph.client",
+    "RunPage": "wavegraph.client",
+    "RunSummary": "wavegraph.client",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Names that need a heavy library are imported when first used."""
+    if name not in _ON_DEMAND:
+        raise AttributeError(f"module 'wavegraph' has no attribute {name!r}")
+    return getattr(import_module(_ON_DEMAND[name]), name)
+
+
+__all__ = [
+    "AsyncClient",
+    "AsyncRun",
+    "CheckpointConflictError",
+    "CheckpointError",
+    "Client",
+    "ConfigurationError",
+    "ConsoleTrace",
+    "Context",
+    "DamagedRecord",
+    "DoNotRetry",
+    "END",
+    "Graph",
+    "GraphEndEvent",
+    "GraphError",
+    "GraphNode",
+    "GraphStartEvent",
+    "GraphStreamEvent",
+    "Interrupt",
+    "InterruptAlreadyResolved",
+    "InterruptException",
+    "InvalidInput",
+    "MapProgressEvent",
+    "Node",
+    "NodeEndEvent",
+    "NodeErrorEvent",
+    "NodeInterruptEvent",
+    "NodeStartEvent",
+    "NodeStreamEvent",
+    "RedisUnavailable",
+    "ResultTimeout",
+    "RouteEvent",
+    "Run",
+    "RunConflict",
+    "RunPage",
+    "RunSummary",
+    "START",
+    "StateCollision",
+    "SuperstepEndEvent",
+    "SuperstepStartEvent",
+    "UnknownGraph",
+    "UnknownInterrupt",
+    "UnknownRun",
+    "WavegraphError",
+    "WavegraphWarning",
+    "on_worker_start",
+    "request_human_input",
+]

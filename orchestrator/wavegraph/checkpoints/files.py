@@ -1,0 +1,59 @@
+"""A checkpoint in a file."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from wavegraph.checkpoints.protocol import Checkpoint
+from wavegraph.exceptions import CheckpointConflictError, CheckpointError
+from wavegraph.model.codec import digest
+
+
+class SingleFile:
+    """One run in one file, whatever the run's id."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._path = Path(path).resolve()  # a node may change directory, and a link is to be followed, not replaced
+
+    def load(self, thread_id: str) -> Checkpoint | None:
+        try:
+            text = self._path.read_text(encoding="utf-8-sig")
+        except FileNotFoundError:
+            return None
+        except (OSError, UnicodeError) as error:
+            raise CheckpointError(f"cannot read the checkpoint {self._path}: {error}") from None
+        return Checkpoint(text, digest(text))
+
+    def save(self, thread_id: str, text: str, expected: str | None) -> str:
+        draft = self._path.with_name(f".{self._path.name}.new")
+        try:
+            with _locked(self._path.parent) as folder:
+                stored = self.load(thread_id)
+                if (stored and stored.revision) != expected:
+                    raise CheckpointConflictError(f"another process has saved {self._path} since this one read it")
+                with draft.open("w", encoding="utf-8") as file:
+                    file.write(text)
+                    file.flush()
+                    os.fsync(file.fileno())
+                draft.replace(self._path)
+                os.fsync(folder)
+        except OSError as error:
+            raise CheckpointError(f"cannot save the checkpoint {self._path}: {error}") from None
+        return digest(text)
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[int]:
+    """The lock is on the folder, because the file itself is replaced and a lock file would be litter."""
+    folder.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield descriptor
+    finally:
+        fcntl.flock(descriptor, fcntl.LOCK_UN)  # closing would not do, if a node has forked meanwhile
+        os.close(descriptor)

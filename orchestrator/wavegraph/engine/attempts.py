@@ -1,0 +1,166 @@
+"""One piece of work, from its order to its outcome.
+
+    idle ─▶ queued ─▶ running ─▶ done | failed
+      ▲        ▲         ├─▶ lost ─▶ running      the same ticket; costs one of three starts
+      │        └─────────┤                        handed back; costs nothing
+      ├──── backoff ◀────┤                        costs an attempt
+      └──── asking ◀─────┘                        costs nothing
+"""
+
+from __future__ import annotations
+
+from wavegraph.engine.context import Step
+from wavegraph.model.codec import digest
+from wavegraph.model.commands import Order, Start, Stop
+from wavegraph.model.events import NodeEndEvent, NodeErrorEvent, NodeStartEvent, NodeStreamEvent
+from wavegraph.model.facts import Journalled, Succeeded
+from wavegraph.model.reducers import misfit
+from wavegraph.model.rows import Failure, JournalEntry, Work
+from wavegraph.model.text import did_you_mean, listing
+from wavegraph.model.values import Ref, is_private
+
+MAX_STARTS = 3
+LONGEST_BACKOFF = 300
+
+
+def dispatch(step: Step, work: Work) -> None:
+    step.run.tickets += 1
+    work.ticket = step.run.tickets
+    step.move(work, "queued")
+    _send(step, work, again=False)
+
+
+def revoke(step: Step, work: Work) -> None:
+    """Whoever holds the work's ticket is to stop, and will not be heard."""
+    if work.ticket is not None:
+        step.commands.append(Stop(work.ticket))
+        work.ticket = None
+
+
+def started(step: Step, work: Work, worker: str | None) -> None:
+    work.losses += work.phase == "lost"  # counted only now, since until a new start the old holder may yet finish
+    work.worker = worker
+    step.move(work, "running", wake_in=step.spec(work).timeout)
+    if work.stage == "run":
+        announce_start(step, work)
+
+
+def announce_start(step: Step, work: Work) -> None:
+    if work.item is None or work.stream_from is not None:  # a map tells of its items in bulk
+        step.emit_for(NodeStartEvent, work, worker=work.worker, void_from=work.stream_from)
+    work.stream_from = None
+
+
+def emitted(step: Step, work: Work, data: Ref) -> None:
+    if step.run.seq >= step.run.max_events:
+        revoke(step, work)
+        problem = f"ctx.emit: the run has too many events: the limit is {step.run.max_events:,} (WAVEGRAPH_MAX_EVENTS)"
+        fail(step, work, Failure(problem), retryable=False)
+        return
+    step.emit_for(NodeStreamEvent, work, data=data)
+    work.stream_from = work.stream_from or step.run.seq
+
+
+def journalled(step: Step, work: Work, fact: Journalled) -> None:
+    step.record.journal[f"{work.identity}/{work.steps}"] = JournalEntry(fact.name, fact.value)
+    work.steps += 1
+
+
+def lost(step: Step, work: Work, handed_back: bool) -> None:
+    if not handed_back and work.losses + 1 >= MAX_STARTS:
+        revoke(step, work)
+        problem = f"WorkerLost: its process died or froze in each of {MAX_STARTS} starts, last on {work.worker}"
+        fail(step, work, Failure(problem), retryable=False)
+        return
+    if handed_back:
+        step.move(work, "queued")
+    elif work.phase != "lost":  # its timeout stays in force, because the holder may be alive after all
+        work.phase = "lost"
+    _send(step, work, again=True)
+
+
+def fail(step: Step, work: Work, failure: Failure, *, retryable: bool = True) -> None:
+    spec = step.spec(work)
+    delay = None
+    if retryable and work.attempt <= spec.retries:
+        jitter = int(digest(work.identity, work.turn, work.attempt), 16) / 2**128
+        delay = min(spec.backoff * 2 ** min(work.attempt - 1, 30), LONGEST_BACKOFF) * (1 + jitter) / 2
+    step.emit_for(NodeErrorEvent, work, error=failure.message, traceback=failure.traceback, retry_in=delay)
+    work.failure = failure
+    if delay is None:
+        work.output = None
+        step.move(work, "failed")
+        step.agenda.append(work)
+    else:
+        work.attempt += 1
+        step.move(work, "backoff", wake_in=delay)
+
+
+def deliver(step: Step, work: Work, output: dict[str, Ref]) -> None:
+    """A subgraph or a map has its output. If user code must validate or route it, that is one more task."""
+    is_typed = step.graph(step.record.scope(work.scope)).schema is not None
+    succeed(step, work, Succeeded(output=output), finished=step.spec(work).routes is None and not is_typed)
+
+
+def succeed(step: Step, work: Work, fact: Succeeded, *, finished: bool = True) -> None:
+    if work.item is None and (problem := _misfit(step, work, fact.output)):
+        fail(step, work, Failure(f"TypeError: {problem}"), retryable=False)
+        return
+    if work.stage == "run" and work.item is None:
+        public = {key: ref for key, ref in fact.output.items() if not is_private(key)}
+        step.emit_for(NodeEndEvent, work, ms=step.ms_since(work.since), output=public)
+    work.output, work.failure = fact.output, fact.router_failure
+    if not finished and work.item is None:
+        work.stage = "finish"
+        step.begin(work)
+        return
+    if fact.label is not None:
+        _choose_route(step, work, fact.label)
+    if work.failure:
+        step.emit_for(NodeErrorEvent, work, error=work.failure.message, traceback=work.failure.traceback, in_router=True)
+    step.move(work, "done")
+    step.agenda.append(work)
+
+
+def _choose_route(step: Step, work: Work, label: str) -> None:
+    routes = step.spec(work).routes or {}
+    if label in routes:
+        work.label, work.targets = label, list(routes[label])
+    else:
+        known = f"its labels are {listing(routes)}.{did_you_mean(label, routes)}"
+        work.failure = Failure(f"the router of {work.node!r} returned {label!r}, but {known}")
+
+
+def _misfit(step: Step, work: Work, output: dict[str, Ref]) -> str | None:
+    for key, reducer in step.graph(step.record.scope(work.scope)).reducers.items():
+        if key in output:
+            before = step.record.value(step.record.refs(work.snapshot).get(key, "null"))
+            problem = misfit(key, reducer, step.record.value(output[key]))
+            if problem := problem or (None if before is None else misfit(key, reducer, before)):
+                return problem
+    return None
+
+
+def _send(step: Step, work: Work, *, again: bool) -> None:
+    assert work.ticket is not None
+    spec = step.spec(work)
+    questions = step.record.questions.many(work.questions)
+    order = Order(
+        ticket=work.ticket,
+        work=work.key,
+        run_id=step.run.id,
+        node=work.node,
+        identity=work.identity,
+        snapshot=work.snapshot,
+        path=step.record.scope(work.scope).path,
+        stage=work.stage,
+        item=work.item,
+        visit=work.visit,
+        attempt=work.attempt,
+        steps=work.steps,
+        answers={question.ask.id: question.answer for question in questions if question.answer is not None},
+        private=list(step.run.private),
+        output=work.output if work.stage == "finish" else None,
+        awaited=bool(spec.map and spec.map.concurrency),
+    )
+    step.commands.append(Start(order, spec.queue, again))

@@ -1,0 +1,67 @@
+"""What the rules share during one step."""
+
+from __future__ import annotations
+
+from collections import deque
+from datetime import UTC, datetime
+from typing import Any
+
+from wavegraph.model.commands import Command, Wake
+from wavegraph.model.events import GraphStreamEvent
+from wavegraph.model.record import Record
+from wavegraph.model.rows import Phase, Scope, Work
+from wavegraph.model.topology import START, NodeSpec, Topology
+
+_BUSY: frozenset[Phase] = frozenset({"queued", "running", "lost", "backoff"})
+
+
+class Step:
+    def __init__(self, topology: Topology, record: Record, now: float) -> None:
+        self.topology = topology
+        self.record = record
+        self.run = record.run
+        self.now = now
+        self.at = now
+        """When the fact at hand happened."""
+        self.commands: list[Command] = []
+        self.events: list[GraphStreamEvent] = []
+        self.agenda: deque[Work | Scope] = deque()
+        """Work to begin or to hand to its owner, and scopes to move on. It keeps the rules from calling in circles."""
+        self.progressed: dict[str, Work] = {}
+        """Maps whose progress has not been announced."""
+
+    def graph(self, scope: Scope) -> Topology:
+        return self.topology.at(scope.path)
+
+    def spec(self, work: Work) -> NodeSpec:
+        graph = self.graph(self.record.scope(work.scope))
+        if work.node == START:
+            return NodeSpec(START, queue=graph.specs[graph.wiring.targets[START][0]].queue)
+        return graph.specs[work.node]
+
+    def move(self, work: Work, phase: Phase, *, wake_in: float | None = None) -> None:
+        """The one way in which work changes phase. A phase has at most one timer, which ends with it."""
+        self.run.busy += (phase in _BUSY) - (work.phase in _BUSY)
+        work.phase, work.since = phase, self.at
+        due = None if wake_in is None else self.at + wake_in
+        if due != work.due:
+            work.due = due
+            self.commands.append(Wake(f"work/{work.key}", due))
+
+    def begin(self, work: Work) -> None:
+        self.record.work[work.key] = work
+        self.move(work, "idle")
+        self.agenda.append(work)
+
+    def emit(self, kind: type[GraphStreamEvent], scope: Scope, **fields: Any) -> None:
+        self.run.seq += 1
+        time = datetime.fromtimestamp(self.at, UTC)
+        self.events.append(kind(run_id=self.run.id, seq=self.run.seq, time=time, scope=scope.path, **fields))
+
+    def emit_for(self, kind: type[GraphStreamEvent], work: Work, **fields: Any) -> None:
+        if work.node != START:
+            scope = self.record.scope(work.scope)
+            self.emit(kind, scope, node=work.node, visit=work.visit, attempt=work.attempt, item=work.item, **fields)
+
+    def ms_since(self, time: float) -> float:
+        return round(max(self.at - time, 0) * 1000, 3)

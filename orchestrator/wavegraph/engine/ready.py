@@ -1,0 +1,80 @@
+"""The ready rule: who is in the next wave."""
+
+from __future__ import annotations
+
+from wavegraph.engine.context import Step
+from wavegraph.engine.settled import Holds
+from wavegraph.model.rows import Scope
+from wavegraph.model.topology import START
+
+
+def fire(step: Step, scope: Scope, sources: list[str]) -> None:
+    """Fire the static edges of nodes that succeeded."""
+    targets = step.graph(scope).wiring.targets
+    arrivals: dict[str, list[str]] = {}
+    for source in sources:
+        for target in targets[source]:
+            arrivals.setdefault(target, []).append(source)
+    for marks in step.record.marks_of(scope, (source for source in sources if source != START)).values():
+        marks.succeeded = True
+    for target, marks in step.record.marks_of(scope, arrivals).items():
+        marks.fired = list(dict.fromkeys(marks.fired + arrivals[target]))
+        marks.fresh = list(dict.fromkeys(marks.fresh + arrivals[target]))
+    scope.fed = list(dict.fromkeys([*scope.fed, *arrivals]))
+
+
+def next_wave(step: Step, scope: Scope) -> list[str]:
+    """Every node that was jumped to or whose join is satisfied, less those that have had all their visits."""
+    graph = step.graph(scope)
+    picked, _ = survey(step, scope)
+    names, owed = [], set(scope.owed)
+    for name, marks in step.record.marks_of(scope, graph.in_order(picked)).items():
+        if name in owed or marks.visits < graph.specs[name].max_visits:
+            names.append(name)
+        else:
+            _leave_out(step, scope, name)
+    return names
+
+
+def survey(step: Step, scope: Scope) -> tuple[set[str], dict[str, list[str]]]:
+    """The nodes that may run now, and what each of the other fed nodes is missing."""
+    graph = step.graph(scope)
+    due = {*scope.owed, *(name for name in scope.jumps if graph.specs[name].join != "settled")}
+    missing: dict[str, list[str]] = {}
+    settling = [name for name in graph.in_order({*scope.fed, *scope.jumps} - due) if graph.specs[name].join == "settled"]
+    for name, marks in step.record.marks_of(scope, scope.fed).items():
+        join = graph.specs[name].join
+        if name in due or join == "settled":
+            continue
+        if join == "all" and (absent := graph.wiring.inputs[name].difference(marks.fired)):
+            missing[name] = sorted(absent)
+        else:
+            due.add(name)
+    if not settling:
+        return due, missing
+
+    waiting = {*missing, *settling}
+    stopped = {*scope.failed, *scope.limited} - waiting
+    holds = Holds(graph.wiring, firm=due | stopped, waiting=waiting)
+    for name in settling:
+        if held_by := holds.last_nodes_before(name):
+            missing[name] = held_by
+    return due | {name for name in settling if name not in missing}, missing
+
+
+def _leave_out(step: Step, scope: Scope, name: str) -> None:
+    marks = step.record.marks_of(scope, [name])[name]
+    marks.held_edges, marks.fresh = list(dict.fromkeys(marks.held_edges + marks.fresh)), []
+    marks.held_jump |= name in scope.jumps
+    scope.fed = [each for each in scope.fed if each != name]
+    scope.jumps = [each for each in scope.jumps if each != name]
+    if name not in scope.limited:
+        scope.limited.append(name)
+    limit = f"max_visits={step.graph(scope).specs[name].max_visits} reached"
+    earlier = error_before_limit(scope.errors.get(name, ""))
+    scope.errors[name] = f"{earlier}; {limit}" if earlier else limit
+
+
+def error_before_limit(message: str) -> str:
+    earlier, _, last = message.rpartition("; ")
+    return earlier if last.startswith("max_visits=") else message

@@ -1,0 +1,105 @@
+"""Stopping work where it stands, and setting it going again."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from wavegraph.engine import attempts, questions, ready, tree, waves
+from wavegraph.engine.context import Step
+from wavegraph.model.codec import digest
+from wavegraph.model.commands import Wake
+from wavegraph.model.rows import GRAPH, Scope, Work
+from wavegraph.model.topology import START
+
+
+def halt(step: Step, works: Iterable[Work]) -> None:
+    """Leave unfinished work idle, at every depth. Finished work stands."""
+    for work in tree.walk(step.record, works):
+        if work.phase not in ("done", "failed"):
+            attempts.revoke(step, work)
+            questions.withdraw(step, work)
+            step.move(work, "idle")
+
+
+def recover(step: Step) -> None:
+    """Issue again every order and timer that is outstanding. It gives nobody another turn."""
+    if step.run.due is not None:
+        step.commands.append(Wake("run/", step.run.due))
+    for work in tree.walk(step.record, tree.current_work(step.record, step.record.root)):
+        if work.ticket is not None:
+            attempts.revoke(step, work)
+            step.begin(work)
+        elif work.due is not None:
+            step.commands.append(Wake(f"work/{work.key}", work.due))
+        for question in questions.open_questions(step, work):
+            if question.due is not None:
+                step.commands.append(Wake(f"question/{question.ask.id}", question.due))
+
+
+def grant_turns(step: Step, scope: Scope, also: Iterable[str] = ()) -> None:
+    """Clear the limits, and give each unhandled failure, and each handled one in `also`, another turn."""
+    graph = step.graph(scope)
+    scope.status, scope.steps = "running", 0
+    scope.errors.pop(GRAPH, None)
+    _lift_visit_limits(step, scope)
+    fit_to_graph(step, scope)
+    owed = [*scope.owed, *scope.failed, *also]
+    collided, scope.collided = set(scope.collided), []
+    for work in tree.current_work(step.record, scope):
+        if work.node in collided or (work.node == START and work.failure):
+            tree.forget_inside(step.record, work)
+            work.stage = "admit" if work.node == START else "run"
+            scope.pending += 1
+            waves.next_turn(step, work)
+        elif work.phase == "idle":
+            step.begin(work)
+        elif work.phase == "nested":
+            _grant_inside(step, work)
+        elif work.phase in ("done", "failed") and work.failure and step.spec(work).on_error is None:
+            owed.append(work.node)
+    scope.owed = graph.in_order(owed)
+    if not scope.pending:
+        step.agenda.append(scope)
+
+
+def renew(step: Step, root: Scope, word: str) -> None:
+    """Give all work that may run again a new idempotency key, an empty journal and no answers."""
+    for work in tree.walk(step.record, tree.kept_work(step.record, root)):
+        tree.forget_journal(step.record, work)
+        work.identity, work.questions = digest(work.identity, word), []
+        if work.child is not None:
+            step.record.scope(work.child).identity = work.identity
+
+
+def _grant_inside(step: Step, work: Work) -> None:
+    if work.child is not None:
+        grant_turns(step, step.record.scope(work.child))
+    elif work.items:
+        work.items.again, work.items.failed = sorted(work.items.again + work.items.failed), []
+        for item in tree.inside(step.record, work):
+            if item.phase == "nested":
+                _grant_inside(step, item)
+
+
+def _lift_visit_limits(step: Step, scope: Scope) -> None:
+    for name, marks in step.record.marks_of(scope, scope.limited).items():
+        if earlier := ready.error_before_limit(scope.errors.pop(name, "")):
+            scope.errors[name] = earlier
+        marks.fresh = list(dict.fromkeys(marks.held_edges + marks.fresh))
+        if marks.fresh and name not in scope.fed:
+            scope.fed.append(name)
+        if marks.held_jump:
+            scope.jumps.append(name)
+        marks.held_edges, marks.held_jump = [], False
+    scope.limited = []
+
+
+def fit_to_graph(step: Step, scope: Scope) -> None:
+    """Forget the edges and the handled failures that a mended graph no longer has."""
+    graph = step.graph(scope)
+    edges = {(edge.source, edge.target) for edge in graph.edges}
+    fed = step.record.marks_of(scope, scope.fed)
+    for name, marks in fed.items():
+        marks.fresh = [source for source in marks.fresh if (source, name) in edges]
+    scope.fed = [name for name, marks in fed.items() if marks.fresh]
+    scope.handled = [name for name in scope.handled if name in graph.specs]

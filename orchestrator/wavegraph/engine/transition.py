@@ -1,0 +1,117 @@
+"""The engine's one entry: facts in, commands and events out."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from wavegraph.engine import attempts, lifecycle, maps, questions, resume, subgraphs, waves
+from wavegraph.engine.context import Step
+from wavegraph.model import facts
+from wavegraph.model.commands import Command
+from wavegraph.model.events import GraphStreamEvent
+from wavegraph.model.facts import Fact
+from wavegraph.model.record import Record
+from wavegraph.model.rows import ENDED, Failure, Scope, Work
+from wavegraph.model.topology import Topology
+
+_CLOCK_RESOLUTION = 0.001
+
+
+def step(
+    topology: Topology, record: Record, inbox: Sequence[Fact], now: float
+) -> tuple[list[Command], list[GraphStreamEvent]]:
+    """Apply the facts to `record`, whose `flush()` then gives the changes. Store those before acting on the rest.
+
+    The same arguments always give the same answer.
+    """
+    this = Step(topology, record, now)
+    record.work.load(fact.work for fact in inbox if isinstance(fact, facts.Report))
+    for fact in inbox:
+        if this.run.status in ENDED and not isinstance(fact, facts.Retried):
+            continue
+        this.at = fact.at or now
+        _apply(this, fact)
+        while this.agenda:
+            _follow_up(this, this.agenda.popleft())
+        lifecycle.settle(this)
+    maps.announce_progress(this)
+    return this.commands, this.events
+
+
+def _apply(step: Step, fact: Fact) -> None:
+    match fact:
+        case facts.Submitted():
+            lifecycle.submit(step, fact)
+        case facts.Answered():
+            questions.answer(step, fact)
+        case facts.Cancelled():
+            lifecycle.abort(step, "cancelled")
+        case facts.Retried():
+            lifecycle.retry(step, fact)
+        case facts.Recovered():
+            resume.recover(step)
+        case facts.Woke():
+            _wake(step, *fact.timer.split("/", 1))
+        case _ if (work := step.record.work.get(fact.work)) and work.ticket == fact.ticket:
+            _hear(step, work, fact)
+
+
+def _hear(step: Step, work: Work, report: facts.Report) -> None:
+    match report:
+        case facts.Started():
+            attempts.started(step, work, report.worker)
+        case facts.Emitted():
+            attempts.emitted(step, work, report.data)
+        case facts.Journalled():
+            attempts.journalled(step, work, report)
+        case facts.Lost():
+            attempts.lost(step, work, report.handed_back)
+        case facts.Succeeded():
+            work.ticket = None
+            attempts.succeed(step, work, report)
+        case facts.Failed():
+            work.ticket = None
+            attempts.fail(step, work, report.failure, retryable=report.retryable)
+        case facts.Asked():
+            work.ticket = None
+            questions.ask(step, work, report.asks)
+
+
+def _wake(step: Step, kind: str, key: str) -> None:
+    def is_due(due: float | None) -> bool:  # a timer may have been set anew since it went off
+        return due is not None and due <= step.at + _CLOCK_RESOLUTION
+
+    if kind == "run" and is_due(step.run.due):
+        lifecycle.abort(step, "failed", f"deadline={step.run.deadline:g} reached")
+    elif kind == "question" and is_due(step.record.questions[key].due):
+        questions.expire(step, key)
+    elif kind == "work" and (work := step.record.work.get(key)) and is_due(work.due):
+        if work.phase == "backoff":
+            step.begin(work)
+        else:
+            resume.halt(step, [work])
+            attempts.fail(step, work, Failure(f"TimeoutError: still running after timeout={step.spec(work).timeout:g}"))
+
+
+def _follow_up(step: Step, subject: Work | Scope) -> None:
+    match subject:
+        case Scope(status="running"):
+            waves.advance(step, subject)
+        case Scope(parent=str()):
+            subgraphs.end(step, subject)
+        case Work(phase="idle"):
+            _begin(step, subject)
+        case Work(item=int()):
+            maps.item_ended(step, subject)
+        case Work():
+            waves.work_ended(step, subject)
+
+
+def _begin(step: Step, work: Work) -> None:
+    spec = step.spec(work)
+    if work.stage == "run" and spec.map and work.item is None:
+        maps.begin(step, work)
+    elif work.stage == "run" and spec.graph:
+        subgraphs.begin(step, work)
+    else:
+        attempts.dispatch(step, work)

@@ -1,0 +1,84 @@
+"""Everything that wavegraph raises, and the exceptions that a node raises to it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from wavegraph.model.interrupts import Interrupt
+
+
+class WavegraphError(Exception):
+    """The base of all our errors. The message is meant for people."""
+
+
+class GraphError(WavegraphError):
+    """A graph cannot run as it was declared."""
+
+
+class InvalidInput(WavegraphError, ValueError):
+    """An input, an answer or an option was refused. Nothing was stored."""
+
+
+class StateCollision(WavegraphError):
+    """Two nodes of one wave set the same key."""
+
+
+class UnknownGraph(WavegraphError, LookupError):
+    """No graph has that name."""
+
+
+class UnknownRun(WavegraphError, LookupError):
+    """No run has that id."""
+
+
+class RunConflict(WavegraphError):
+    """A request does not fit the run: its id is taken by another input, or it is in the wrong status."""
+
+
+class DamagedRecord(WavegraphError):
+    """Something stored cannot be read: it is damaged, or a newer release wrote it."""
+
+
+class CheckpointError(WavegraphError):
+    """A checkpoint cannot be used or saved. It was left as it is."""
+
+
+class CheckpointConflictError(CheckpointError):
+    """Another writer saved this checkpoint first."""
+
+
+class UnknownInterrupt(WavegraphError, LookupError):
+    """The run has asked no question with that id."""
+
+
+class InterruptAlreadyResolved(WavegraphError):
+    """The question is no longer open."""
+
+
+class ConfigurationError(WavegraphError):
+    """A setting is missing or wrong, or a module to serve does not import."""
+
+
+class RedisUnavailable(WavegraphError):
+    """Redis cannot be reached, or refuses to do the work."""
+
+
+class ResultTimeout(WavegraphError, TimeoutError):
+    """The run was still going when the wait ran out. It carries on."""
+
+
+class DoNotRetry(WavegraphError):
+    """Raise this in a node to fail it at once, whatever `retries` it has left."""
+
+
+class WavegraphWarning(UserWarning):
+    """A run goes on, but perhaps not as its owner meant."""
+
+
+class InterruptException(BaseException):
+    """Unwinds a node that has asked a question. It is no `Exception`, so that `except Exception` lets it pass."""
+
+    def __init__(self, interrupt: Interrupt) -> None:
+        super().__init__(interrupt.question)
+        self.interrupt = interrupt

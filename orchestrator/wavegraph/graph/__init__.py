@@ -1,0 +1,6 @@
+"""The builder, and the checks that turn what was declared into something that can run."""
+
+from wavegraph.graph.builder import Graph
+from wavegraph.graph.node import Node
+
+__all__ = ["Graph", "Node"]

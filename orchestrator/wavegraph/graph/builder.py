@@ -1,0 +1,174 @@
+"""`Graph`: declare nodes, edges and routers, then run them."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Self, Unpack
+
+from pydantic import BaseModel
+
+from wavegraph.checkpoints.files import SingleFile
+from wavegraph.graph.compiler import compile_graph
+from wavegraph.graph.declaration import Declaration, DeclaredNode
+from wavegraph.graph.node import Body, Node, NodeOptions
+from wavegraph.local.driver import Driver
+from wavegraph.local.opening import Saved, open_run
+from wavegraph.model.events import Plugin
+from wavegraph.model.paths import reach
+from wavegraph.model.reducers import Reducer
+from wavegraph.model.text import listing
+from wavegraph.model.topology import START, Join, MapSpec
+from wavegraph.model.values import State, is_private
+from wavegraph.nodes.asking import request_human_input
+from wavegraph.nodes.program import Program
+from wavegraph.nodes.templates import Template
+
+
+class Graph:
+    """Nodes over one shared state. Every call returns the graph, and the calls may come in any order."""
+
+    _edits = 0
+    """Counts the changes to all graphs, since a change to a subgraph outdates what its parents compiled too."""
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        max_steps: int = 50,
+        join: Join = "all",
+        state: type[BaseModel] | None = None,
+        reducers: Mapping[str, Reducer] | None = None,
+    ) -> None:
+        self._declared = Declaration(name, max_steps, join, state, dict(reducers or {}))
+        self._compiled: tuple[int, Program] | None = None
+
+    @property
+    def name(self) -> str:
+        return self._declared.name
+
+    def node(self, name: str, fn: Body | Node | None = None, *shared: Node, **options: Unpack[NodeOptions]) -> Self:
+        """Add a function or another graph. Later options override earlier ones."""
+        return self._add(name, fn, shared, options)
+
+    def map(
+        self,
+        name: str,
+        fn: Body | Node,
+        *shared: Node,
+        over: str,
+        key: str,
+        concurrency: int | None = None,
+        tolerate: int = 0,
+        errors_key: str | None = None,
+        item_key: str | None = None,
+        result_key: str | None = None,
+        **options: Unpack[NodeOptions],
+    ) -> Self:
+        """Add a node that calls `fn(item, state)` for each item of the list `over`, and sets `key` to the results."""
+        mapping = MapSpec(over, concurrency, tolerate, errors_key, item_key, result_key)
+        return self._add(name, fn, shared, options, key, mapping)
+
+    def ask(
+        self,
+        name: str,
+        question: str,
+        *shared: Node,
+        key: str,
+        schema: Any = None,
+        timeout: float | None = None,
+        default: Any = ...,
+        metadata: Any = None,
+        **options: Any,
+    ) -> Self:
+        """Add a node that asks a person `question`, a template over the state, and sets `key` to the answer."""
+
+        def ask(state: State) -> State:
+            text = template(state)
+            return {key: request_human_input(text, schema=schema, timeout=timeout, default=default, metadata=metadata)}
+
+        try:
+            template = Template(question)
+            if private := sorted(filter(is_private, template.keys)):
+                raise ValueError(f"a question is stored and shown, so it cannot hold the private {listing(private)}")
+        except (TypeError, ValueError) as error:
+            self._declared.problems.append(f"node {name!r}: its question is no valid template: {error}")
+        return self._add(name, ask, shared, options, key)
+
+    def edge(self, source: str, *targets: str, back: bool | None = None) -> Self:
+        """When `source` succeeds, feed each target. `back` overrides the rule that finds back edges."""
+        if not targets:
+            self._declared.problems.append(f"the edge from {source!r} has no target")
+        self._declared.edges += [(source, target, back) for target in targets]
+        return self._edited()
+
+    def router(self, node: str, fn: Callable[..., Any], routes: Mapping[Any, str | Sequence[str]]) -> Self:
+        """After `node`, jump to the nodes that `routes` gives for the label that `fn(state)` returns."""
+        self._declared.routers.append((node, fn, routes))
+        return self._edited()
+
+    def check(self) -> list[str]:
+        """Raise `GraphError` if the graph cannot run. Otherwise return warnings about it."""
+        topology = program_of(self).topology
+        reached = reach(topology.wiring.paths, [START])
+        return [f"nothing leads from START to {name!r}, so it never runs" for name in topology.specs if name not in reached]
+
+    def run(
+        self,
+        state: State | BaseModel | None = None,
+        *,
+        checkpoint: str | os.PathLike[str] | None = None,
+        plugins: Iterable[Plugin] = (),
+        trace: bool | None = None,
+        run_id: str | None = None,
+        answers: Mapping[str, object] | None = None,
+        deadline: float | None = None,
+    ) -> State:
+        """Run in this process and return the result. If the file `checkpoint` exists, go on from it.
+
+        `trace` prints the run to stderr; by default it does if that is a terminal.
+        """
+        program = program_of(self)
+        saved = None if checkpoint is None else Saved(SingleFile(checkpoint), "", os.fspath(checkpoint))
+        opening = open_run(program, state, saved, run_id=run_id, answers=answers, deadline=deadline)
+        return Driver(program, opening, saved, _with_trace(list(plugins), trace)).run()
+
+    def __repr__(self) -> str:
+        return f"<Graph {self.name!r} of {len(self._declared.nodes)} nodes>"
+
+    def _add(
+        self,
+        name: str,
+        fn: Body | Node | None,
+        shared: Sequence[Node],
+        options: Mapping[str, Any],
+        key: str | None = None,
+        mapping: MapSpec | None = None,
+    ) -> Self:
+        parts = [part if isinstance(part, Node) else Node(part) for part in (fn, *shared)]
+        bodies = [part.fn._declared if isinstance(part.fn, Graph) else part.fn for part in parts if part.fn is not None]
+        if len(bodies) > 1:
+            self._declared.problems.append(f"node {name!r} is given {len(bodies)} functions, and can have one")
+        merged = {option: value for each in (*(part.options for part in parts), options) for option, value in each.items()}
+        self._declared.nodes.append(DeclaredNode(name, bodies[0] if bodies else None, merged, key, mapping))
+        return self._edited()
+
+    def _edited(self) -> Self:
+        Graph._edits += 1
+        return self
+
+
+def program_of(graph: Graph) -> Program:
+    """Raises `GraphError` if the graph cannot run."""
+    if graph._compiled is None or graph._compiled[0] != Graph._edits:
+        graph._compiled = Graph._edits, compile_graph(graph._declared)
+    return graph._compiled[1]
+
+
+def _with_trace(plugins: list[Plugin], trace: bool | None) -> list[Plugin]:
+    if trace is False or (trace is None and not (sys.stderr and sys.stderr.isatty())):
+        return plugins
+    from wavegraph.observe.console import ConsoleTrace  # rich is slow to import
+
+    return plugins if any(isinstance(plugin, ConsoleTrace) for plugin in plugins) else [*plugins, ConsoleTrace()]

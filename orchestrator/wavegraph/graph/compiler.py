@@ -1,0 +1,72 @@
+"""Splits a declared graph into its topology, which is published, and its code, which stays in this process."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from pydantic import PydanticUserError
+
+from wavegraph.exceptions import GraphError
+from wavegraph.graph import checks
+from wavegraph.graph.declaration import Declaration
+from wavegraph.model.reducers import Reducer
+from wavegraph.model.schemas import Schema, schema_of
+from wavegraph.model.topology import END, Edge, NodeSpec, Topology
+from wavegraph.nodes.program import Function, NodeCode, Program, label_text
+
+
+def compile_graph(graph: Declaration) -> Program:
+    if problems := checks.problems(graph):
+        lines = f" {problems[0]}" if len(problems) == 1 else "".join(f"\n  - {problem}" for problem in problems)
+        raise GraphError(f"the graph {graph.name!r} cannot run:{lines}")
+    return _compile(graph, {})
+
+
+def _compile(graph: Declaration, inherited: Mapping[str, Reducer]) -> Program:
+    """A subgraph inherits its parent's reducers, so that a key means the same inside and out."""
+    reducers = dict(sorted({**inherited, **graph.reducers}.items()))
+    routers = {name: (call, routes) for name, call, routes in graph.routers}
+    specs, code = [], {}
+    for node in graph.nodes:
+        options = {"join": graph.join, **node.options}
+        retry_on = options.pop("retry_on", BaseException)
+        for name in ("backoff", "timeout"):  # so that 5 and 5.0 give one version
+            if options.get(name) is not None:
+                options[name] = float(options[name])
+        body: Function | Program
+        if isinstance(node.body, Declaration):
+            body = _compile(node.body, {} if node.map else reducers)
+            options["graph"] = body.topology
+        else:
+            body = Function.of(node.body or _nothing, graph.model, per_item=node.map is not None)
+        router = None
+        if node.name in routers:
+            call, routes = routers[node.name]
+            router = Function.of(call, graph.model)
+            options["routes"] = {label_text(label): _targets(route) for label, route in routes.items()}
+        specs.append(NodeSpec(node.name, key=node.key, map=node.map, **options))
+        code[node.name] = NodeCode(body, router, retry_on)
+    topology = Topology(graph.name, tuple(specs), _edges(graph), graph.max_steps, reducers, _schema(graph))
+    return Program(topology, code, graph.model)
+
+
+def _nothing(state: object) -> None:
+    """The function of a node that only carries a router."""
+
+
+def _targets(route: object) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(target for target in checks.targets_of(route) if target != END))
+
+
+def _edges(graph: Declaration) -> tuple[Edge, ...]:
+    """Each once, and sorted, since the order in which edges are declared means nothing."""
+    back = {(source, target): None for source, target, _ in graph.edges if target != END}
+    said = {(source, target): bool(flag) for source, target, flag in graph.edges if flag is not None}
+    return tuple(Edge(*pair, said.get(pair)) for pair in sorted(back))
+
+
+def _schema(graph: Declaration) -> Schema | None:
+    try:
+        return schema_of(graph.model) if graph.model else None
+    except PydanticUserError as error:
+        raise GraphError(f"the graph {graph.name!r} cannot run: its state is not JSON: {error.message}") from None

@@ -1,0 +1,32 @@
+"""What a builder has been told, unchecked, since calls may come in any order."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from wavegraph.model.topology import MapSpec
+
+
+@dataclass
+class DeclaredNode:
+    name: str
+    body: Any
+    """A callable, another graph's `Declaration`, or `None`."""
+    options: dict[str, Any]
+    key: str | None = None
+    map: MapSpec | None = None
+
+
+@dataclass(eq=False)
+class Declaration:
+    name: str
+    max_steps: int
+    join: str
+    model: Any
+    reducers: Any
+    nodes: list[DeclaredNode] = field(default_factory=list)
+    edges: list[tuple[str, str, bool | None]] = field(default_factory=list)
+    routers: list[tuple[str, Any, Any]] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    """Those that a single call already showed."""

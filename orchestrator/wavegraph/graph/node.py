@@ -1,0 +1,37 @@
+"""A node's function together with its options."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
+
+from wavegraph.model.topology import Join
+from wavegraph.nodes.program import RetryOn
+
+if TYPE_CHECKING:
+    from wavegraph.graph.builder import Graph
+
+Body: TypeAlias = "Callable[..., Any] | Graph"
+
+
+class NodeOptions(TypedDict, total=False):
+    join: Join
+    max_visits: int
+    retries: int
+    backoff: float
+    retry_on: RetryOn
+    on_error: str | None
+    timeout: float | None
+    queue: str
+
+
+class Node:
+    """`Node(fn, retries=2)` is a node that lacks only a name. `Node(retries=2)` is options to share among nodes."""
+
+    def __init__(self, fn: Body | None = None, **options: Unpack[NodeOptions]) -> None:
+        self.fn = fn
+        self.options = options
+
+    def __repr__(self) -> str:
+        arguments = [repr(self.fn)] if self.fn else []
+        return f"Node({', '.join([*arguments, *(f'{name}={value!r}' for name, value in self.options.items())])})"

@@ -1,0 +1,1 @@
+"""Plain data: what a graph looks like, what a run remembers, and what drivers and the engine tell each other."""

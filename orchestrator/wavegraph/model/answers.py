@@ -1,0 +1,31 @@
+"""Checks an answer before it is recorded, in the same way for both drivers."""
+
+from __future__ import annotations
+
+import json
+
+from wavegraph.exceptions import InterruptAlreadyResolved, UnknownInterrupt
+from wavegraph.model import schemas
+from wavegraph.model.facts import Answered
+from wavegraph.model.record import Record
+from wavegraph.model.submission import check_id
+from wavegraph.model.text import did_you_mean
+from wavegraph.model.values import encode
+
+
+def answer_to(record: Record, question_id: str, value: object, by: str | None = None) -> Answered:
+    """The fact to report. A large value is added to `record`."""
+    question = record.questions.peek(check_id(question_id, "a question's id"))
+    if question is None:
+        hint = did_you_mean(question_id, record.run.questions)
+        raise UnknownInterrupt(f"run {record.run.id!r} has asked no question {question_id!r}.{hint}")
+    if question.closed is not None:
+        raise already_resolved(question_id)
+    text = encode(value, "answer")
+    if question.ask.schema:
+        schemas.check(json.loads(text), question.ask.schema, "the answer")
+    return Answered(question=question_id, value=record.put_text(text), by=by and check_id(by, "by"))
+
+
+def already_resolved(question_id: str) -> InterruptAlreadyResolved:
+    return InterruptAlreadyResolved(f"question {question_id!r} is no longer open: it was answered, or it expired")

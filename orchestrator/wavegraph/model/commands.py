@@ -1,0 +1,67 @@
+"""Commands: what the engine asks of a driver, to be done once the step's changes are stored."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from wavegraph.model.codec import Codec
+from wavegraph.model.rows import Snapshot, Stage
+from wavegraph.model.values import Ref
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    """All that one start of a node needs to know, with values as refs."""
+
+    ticket: int
+    work: str
+    run_id: str
+    node: str
+    identity: str
+    snapshot: Snapshot
+    path: list[str] = field(default_factory=list)
+    stage: Stage = "run"
+    item: int | None = None
+    visit: int = 1
+    attempt: int = 1
+    steps: int = 0
+    answers: dict[str, Ref] = field(default_factory=dict)
+    private: list[str] = field(default_factory=list)
+    output: dict[str, Ref] | None = None
+    awaited: bool = False
+    """Other work waits for this one alone, so its outcome should not wait for the rest of its chord."""
+
+
+@dataclass(frozen=True, slots=True)
+class Start:
+    order: Order
+    queue: str
+    again: bool = False
+    """The ticket was out before, and its lease was lost."""
+
+
+@dataclass(frozen=True, slots=True)
+class Stop:
+    ticket: int
+
+
+@dataclass(frozen=True, slots=True)
+class Wake:
+    """Report `Woke` at that time. This replaces the timer's earlier setting; `None` clears it."""
+
+    timer: str
+    at: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Post:
+    """Start or stop accepting an answer to a question."""
+
+    question: str
+    open: bool
+
+
+Command: TypeAlias = Start | Stop | Wake | Post
+
+ORDER: Codec[Order] = Codec(Order, "a node's order")

@@ -1,0 +1,143 @@
+"""Events: what a run tells plugins and readers.
+
+The engine leaves refs where an event carries values, so that a value is stored once; `with_values` fills them in.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Annotated, Any, Literal, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from wavegraph.model.codec import Codec
+from wavegraph.model.interrupts import Interrupt
+from wavegraph.model.record import Record
+from wavegraph.model.rows import Status
+
+
+class Event(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    run_id: str
+    seq: int
+    time: datetime
+    scope: list[str] = []
+    """The enclosing subgraph nodes, outermost first."""
+
+
+class NodeEvent(Event):
+    node: str
+    visit: int
+    attempt: int
+    item: int | None = None
+
+
+class GraphStartEvent(Event):
+    type: Literal["graph_start"] = "graph_start"
+    graph: str
+    resumed: bool = False
+
+
+class SuperstepStartEvent(Event):
+    type: Literal["superstep_start"] = "superstep_start"
+    wave: int
+    nodes: list[str]
+
+
+class NodeStartEvent(NodeEvent):
+    type: Literal["node_start"] = "node_start"
+    worker: str | None = None
+    void_from: int | None = None
+    """What this visit streamed from that `seq` on belongs to a start that did not finish."""
+
+
+class NodeStreamEvent(NodeEvent):
+    type: Literal["node_stream"] = "node_stream"
+    data: Any
+
+
+class MapProgressEvent(NodeEvent):
+    type: Literal["map_progress"] = "map_progress"
+    total: int
+    done: int
+    failed: int
+
+
+class NodeEndEvent(NodeEvent):
+    type: Literal["node_end"] = "node_end"
+    ms: float
+    output: dict[str, Any]
+
+
+class NodeErrorEvent(NodeEvent):
+    type: Literal["node_error"] = "node_error"
+    error: str
+    traceback: str = ""
+    in_router: bool = False
+    retry_in: float | None = None
+    """Seconds until the next attempt, if there is to be one."""
+
+
+class NodeInterruptEvent(NodeEvent):
+    type: Literal["node_interrupt"] = "node_interrupt"
+    interrupt: Interrupt
+
+
+class RouteEvent(NodeEvent):
+    type: Literal["route"] = "route"
+    label: str | None
+    """`None` for the jump to an `on_error` node."""
+    targets: list[str]
+
+
+class SuperstepEndEvent(Event):
+    type: Literal["superstep_end"] = "superstep_end"
+    wave: int
+    nodes: list[str]
+    ms: float
+
+
+class GraphEndEvent(Event):
+    """The run has ended or paused. Subgraphs have none: their node ends."""
+
+    type: Literal["graph_end"] = "graph_end"
+    status: Status
+    ms: float
+    state: dict[str, Any]
+    waves: list[list[str]]
+    errors: dict[str, str]
+    stalls: list[str]
+    """For each node that is left waiting: for what, why that never came, and what to do."""
+
+
+GraphStreamEvent: TypeAlias = (
+    GraphStartEvent
+    | SuperstepStartEvent
+    | NodeStartEvent
+    | NodeStreamEvent
+    | MapProgressEvent
+    | NodeEndEvent
+    | NodeErrorEvent
+    | NodeInterruptEvent
+    | RouteEvent
+    | SuperstepEndEvent
+    | GraphEndEvent
+)
+Plugin: TypeAlias = Callable[[GraphStreamEvent], object]
+
+EVENT: Codec[GraphStreamEvent] = Codec(
+    Annotated[GraphStreamEvent, Field(discriminator="type")], "an event of the run", defaults=True
+)
+
+
+def with_values(event: GraphStreamEvent, record: Record) -> GraphStreamEvent:
+    match event:
+        case NodeEndEvent():
+            return event.model_copy(update={"output": record.public(event.output)})
+        case GraphEndEvent():
+            return event.model_copy(update={"state": record.public(event.state)})
+        case NodeStreamEvent():
+            return event.model_copy(update={"data": record.value(event.data)})
+    return event

@@ -1,0 +1,127 @@
+"""Facts: what happened, as a driver reports it to the engine. `at` is when."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Annotated, Literal, TypeAlias
+
+from pydantic import Field
+
+from wavegraph.model.codec import Codec
+from wavegraph.model.rows import Ask, Failure
+from wavegraph.model.values import Ref
+
+
+@dataclass(kw_only=True, slots=True)
+class _Fact:
+    at: float = 0
+
+
+@dataclass(kw_only=True, slots=True)
+class Submitted(_Fact):
+    type: Literal["submitted"] = "submitted"
+    state: dict[str, Ref]
+
+
+@dataclass(kw_only=True, slots=True)
+class Answered(_Fact):
+    type: Literal["answered"] = "answered"
+    question: str
+    value: Ref
+    by: str | None = None
+
+
+@dataclass(kw_only=True, slots=True)
+class Cancelled(_Fact):
+    type: Literal["cancelled"] = "cancelled"
+
+
+@dataclass(kw_only=True, slots=True)
+class Retried(_Fact):
+    """Someone asked for another turn. The engine must be given the topology of `version`."""
+
+    type: Literal["retried"] = "retried"
+    version: str
+    turns: bool = True
+    """False only moves the run to `version` and notes the private keys."""
+    nodes: list[str] = field(default_factory=list)
+    fresh: str | None = None
+    """A random word, if unfinished work is to have new idempotency keys and empty journals."""
+    private: list[str] = field(default_factory=list)
+
+
+@dataclass(kw_only=True, slots=True)
+class Recovered(_Fact):
+    """A new in-process driver took over, and none of the old one's work or timers exist any more."""
+
+    type: Literal["recovered"] = "recovered"
+
+
+@dataclass(kw_only=True, slots=True)
+class Woke(_Fact):
+    type: Literal["woke"] = "woke"
+    timer: str
+
+
+@dataclass(kw_only=True, slots=True)
+class Report(_Fact):
+    """A fact about one order. It counts only while the work still holds that ticket."""
+
+    work: str = ""
+    ticket: int = 0
+
+
+@dataclass(kw_only=True, slots=True)
+class Started(Report):
+    type: Literal["started"] = "started"
+    worker: str | None = None
+
+
+@dataclass(kw_only=True, slots=True)
+class Emitted(Report):
+    type: Literal["emitted"] = "emitted"
+    data: Ref
+
+
+@dataclass(kw_only=True, slots=True)
+class Journalled(Report):
+    type: Literal["journalled"] = "journalled"
+    name: str
+    value: Ref
+
+
+@dataclass(kw_only=True, slots=True)
+class Lost(Report):
+    """The lease ran out, or a worker that was asked to stop handed it back."""
+
+    type: Literal["lost"] = "lost"
+    handed_back: bool = False
+
+
+@dataclass(kw_only=True, slots=True)
+class Succeeded(Report):
+    type: Literal["succeeded"] = "succeeded"
+    output: dict[str, Ref]
+    label: str | None = None
+    router_failure: Failure | None = None
+
+
+@dataclass(kw_only=True, slots=True)
+class Failed(Report):
+    type: Literal["failed"] = "failed"
+    failure: Failure
+    retryable: bool = True
+
+
+@dataclass(kw_only=True, slots=True)
+class Asked(Report):
+    type: Literal["asked"] = "asked"
+    asks: list[Ask]
+
+
+Outcome: TypeAlias = Succeeded | Failed | Asked
+Fact: TypeAlias = (
+    Submitted | Answered | Cancelled | Retried | Recovered | Woke | Started | Emitted | Journalled | Lost | Outcome
+)
+
+FACT: Codec[Fact] = Codec(Annotated[Fact, Field(discriminator="type")], "a fact in the run's inbox", defaults=True)

@@ -1,0 +1,224 @@
+"""A run's record: tables of rows, read on demand from wherever the driver keeps them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeVar
+
+from wavegraph.exceptions import DamagedRecord
+from wavegraph.model.codec import Codec
+from wavegraph.model.rows import ROOT, JournalEntry, Marks, Question, Run, Scope, Snapshot, Wave, Work
+from wavegraph.model.values import Ref, dumps, is_private, is_stored, refer
+
+R = TypeVar("R")
+
+
+class Source(Protocol):
+    """Where the rows and values are that a record has not read yet."""
+
+    def rows(self, names: Sequence[str]) -> Sequence[str | None]: ...
+
+    def values(self, refs: Sequence[Ref]) -> Sequence[str | None]: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Changes:
+    rows: dict[str, str | None]
+    """Row name to JSON, or to `None` for a row that is gone."""
+    values: dict[Ref, str]
+
+
+class Table(Generic[R]):
+    """Rows of one kind. A mutable row is changed in place: having been read, it is compared at the next flush."""
+
+    def __init__(self, kind: str, codec: Codec[R], fetch: Callable[[list[str]], Sequence[str | None]]) -> None:
+        self.kind = kind
+        self._codec = codec
+        self._fetch = fetch
+        self._mutable = kind in _MUTABLE
+        self._rows: dict[str, R | None] = {}
+        self._touched: dict[str, None] = {}
+
+    def load(self, keys: Iterable[str]) -> None:
+        """Read ahead, in one round trip."""
+        if missing := [key for key in keys if key not in self._rows]:
+            for key, text in zip(missing, self._fetch([f"{self.kind}/{key}" for key in missing]), strict=True):
+                self._rows[key] = None if text is None else self._codec.load(text)
+
+    def peek(self, key: str) -> R | None:
+        """Read a row that the caller will not change."""
+        if key not in self._rows:
+            self.load([key])
+        return self._rows[key]
+
+    def get(self, key: str) -> R | None:
+        row = self.peek(key)
+        if self._mutable and row is not None:
+            self._touched[key] = None
+        return row
+
+    def many(self, keys: Iterable[str]) -> list[R]:
+        keys = list(keys)
+        self.load(keys)
+        return [self[key] for key in keys]
+
+    def __getitem__(self, key: str) -> R:
+        row = self.get(key)
+        if row is None:
+            raise DamagedRecord(f"the run's record is damaged: it has no row {self.kind}/{key}")
+        return row
+
+    def __setitem__(self, key: str, row: R | None) -> None:
+        self._rows[key] = row
+        self._touched[key] = None
+
+    def __delitem__(self, key: str) -> None:
+        self[key] = None
+
+    def flush(self) -> Iterator[tuple[str, str | None]]:
+        touched, self._touched = self._touched, {}
+        for key in touched:
+            row = self._rows[key]
+            if row is None:
+                del self._rows[key]
+            yield f"{self.kind}/{key}", None if row is None else self._codec.dump(row)
+
+
+_MUTABLE = {"run", "scope", "node", "work", "question"}
+_CODECS: dict[str, Codec[Any]] = {
+    kind: Codec(shape, f"a {kind} row of the run's record")
+    for kind, shape in {
+        "run": Run,
+        "scope": Scope,
+        "node": Marks,
+        "work": Work,
+        "question": Question,
+        "wave": Wave,
+        "patch": dict[str, Ref],
+        "step": JournalEntry,
+        "item": Ref,
+    }.items()
+}
+
+
+class Record:
+    def __init__(
+        self,
+        rows: Mapping[str, str] | None = None,
+        values: Mapping[Ref, str] | None = None,
+        source: Source | None = None,
+        *,
+        complete: bool = True,
+    ) -> None:
+        """`complete` says that `rows` are all the rows there are, so that `source` is asked for values only."""
+        self.rows = dict(rows or {})
+        """The rows' JSON as of the last flush."""
+        self.values = dict(values or {})
+        self.source = source
+        self._complete = complete
+        self._new_values: dict[Ref, str] = {}
+        self._folded: tuple[Snapshot, dict[str, Ref]] | None = None
+        self._tables = {kind: Table(kind, codec, self._fetch) for kind, codec in _CODECS.items()}
+        self.runs: Table[Run] = self._tables["run"]
+        self.scopes: Table[Scope] = self._tables["scope"]
+        self.marks: Table[Marks] = self._tables["node"]
+        self.work: Table[Work] = self._tables["work"]
+        self.questions: Table[Question] = self._tables["question"]
+        self.waves: Table[Wave] = self._tables["wave"]
+        self.patches: Table[dict[str, Ref]] = self._tables["patch"]
+        self.journal: Table[JournalEntry] = self._tables["step"]
+        self.items: Table[Ref] = self._tables["item"]
+
+    @property
+    def run(self) -> Run:
+        return self.runs[""]
+
+    @property
+    def root(self) -> Scope:
+        return self.scope(ROOT)
+
+    def scope(self, number: int) -> Scope:
+        return self.scopes[str(number)]
+
+    def marks_of(self, scope: Scope, names: Iterable[str]) -> dict[str, Marks]:
+        keys = {name: f"{scope.id}/{name}" for name in names}
+        self.marks.load(keys.values())
+        for key in keys.values():
+            if self.marks.peek(key) is None:
+                self.marks[key] = Marks()
+        return {name: self.marks[key] for name, key in keys.items()}
+
+    def waves_of(self, scope: Scope) -> list[Wave]:
+        return self.waves.many(f"{scope.id}/{number}" for number in range(1, scope.waves + 1))
+
+    def journal_of(self, identity: str, length: int) -> list[JournalEntry]:
+        return self.journal.many(f"{identity}/{index}" for index in range(length))
+
+    def refs(self, snapshot: Snapshot) -> Mapping[str, Ref]:
+        """The state's keys. A checkpoint file keeps only the patches that snapshots end on, each written whole."""
+        if self._folded is None or self._folded[0] != snapshot:
+            keys = [f"{snapshot.scope}/{index}" for index in range(snapshot.base, snapshot.top + 1)]
+            self.patches.load(keys)
+            refs: dict[str, Ref] = {}
+            for key in keys[:-1]:
+                refs.update(self.patches.peek(key) or ())
+            self._folded = snapshot, refs | self.patches[keys[-1]]
+        return self._folded[1]
+
+    def texts(self, refs: Mapping[str, Ref]) -> dict[str, str]:
+        """Each ref's JSON. A private value's handle stays as it is."""
+        missing = [ref for ref in refs.values() if is_stored(ref) and ref not in self.values]
+        if missing and self.source:
+            found = zip(missing, self.source.values(missing), strict=True)
+            self.values.update((ref, text) for ref, text in found if text is not None)
+        try:
+            return {key: self.values[ref] if is_stored(ref) else ref for key, ref in refs.items()}
+        except KeyError as error:
+            raise DamagedRecord(f"the run's record is damaged: it has no value {error}") from None
+
+    def value(self, ref: Ref) -> Any:
+        return json.loads(self.texts({"": ref})[""])
+
+    def public(self, refs: Mapping[str, Ref]) -> dict[str, Any]:
+        return {key: json.loads(text) for key, text in self.texts(refs).items() if not is_private(key)}
+
+    def put(self, value: object) -> Ref:
+        return self.put_text(dumps(value))
+
+    def put_text(self, text: str) -> Ref:
+        ref = refer(text, self._new_values)
+        if is_stored(ref):
+            self.values[ref] = text
+        return ref
+
+    def every(self, table: Table[R]) -> list[R]:
+        """All the rows of one table, to be read only. The record must be flushed and complete."""
+        keys = (name.partition("/")[2] for name in self.rows if name.startswith(f"{table.kind}/"))
+        return [row for key in keys if (row := table.peek(key)) is not None]
+
+    def check(self) -> None:
+        """Raise `DamagedRecord` now, rather than in mid-run, for a row that cannot be read."""
+        for table in self._tables.values():
+            self.every(table)
+        self.waves_of(self.root)
+
+    def flush(self) -> Changes:
+        """What has changed since the last flush. A checkpoint is the fold of these."""
+        changed: dict[str, str | None] = {}
+        for table in self._tables.values():
+            for name, text in table.flush():
+                if text is None:
+                    if self.rows.pop(name, None) is not None or not self._complete:
+                        changed[name] = None
+                elif text != self.rows.get(name):
+                    changed[name] = self.rows[name] = text
+        values, self._new_values = self._new_values, {}
+        return Changes(changed, values)
+
+    def _fetch(self, names: list[str]) -> list[str | None]:
+        if not self._complete and self.source and (missing := [name for name in names if name not in self.rows]):
+            found = zip(missing, self.source.rows(missing), strict=True)
+            self.rows.update((name, text) for name, text in found if text is not None)
+        return [self.rows.get(name) for name in names]

@@ -1,0 +1,215 @@
+"""The rows of a run's record. Each stays small, so that a step rewrites only what it changed.
+
+Times are seconds since the epoch, by the driver's clock.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from wavegraph.model.schemas import Schema
+from wavegraph.model.values import Ref
+
+Status: TypeAlias = Literal["running", "paused", "done", "failed", "stalled", "cancelled"]
+Priority: TypeAlias = Literal["high", "normal", "low"]
+
+Stage: TypeAlias = Literal["admit", "run", "finish"]
+"""Validate a typed graph's input; run the node and its router; or validate and route an output that exists already."""
+
+Phase: TypeAlias = Literal["idle", "queued", "running", "lost", "backoff", "asking", "nested", "done", "failed"]
+
+ENDED: frozenset[Status] = frozenset({"done", "failed", "stalled", "cancelled"})
+ROOT = 0
+GRAPH = "_graph"
+"""The key in `errors` for what is no single node's fault."""
+
+
+@dataclass(slots=True)
+class Run:
+    id: str
+    uid: str
+    """Random, so that nothing meant for an earlier run with this id can touch this one."""
+    graph: str
+    version: str
+    input: str
+    """A digest of the public input."""
+    max_events: int
+    window: int
+    """How many items of one map may be in flight when it sets no `concurrency`."""
+    status: Status = "running"
+    created: float = 0
+    ended: float | None = None
+    priority: Priority = "normal"
+    deadline: float | None = None
+    """Seconds allowed, counted from the start and afresh from each retry."""
+    due: float | None = None
+    private: list[str] = field(default_factory=list)
+    questions: list[str] = field(default_factory=list)
+    """The ids of the open ones."""
+    busy: int = 0
+    """How much work will move on without a person. At zero the run has ended or is paused."""
+    seq: int = 0
+    scopes: int = 0
+    tickets: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    """A scope's state at one moment: its patches from `base` to `top`, folded."""
+
+    scope: int
+    base: int
+    top: int
+    taken: float
+    """Tells this state from another that had the same numbers before Redis rolled back."""
+    errors: Ref = "{}"
+
+
+@dataclass(slots=True)
+class Scope:
+    """One graph in motion: the run's own, or a subgraph's."""
+
+    id: int
+    identity: str
+    state: Snapshot
+    path: list[str] = field(default_factory=list)
+    parent: str | None = None
+    """The key of the work that this subgraph is."""
+    slack: int = 0
+    """How many more keys may be patched before the state is written whole again."""
+    status: Status = "running"
+    waves: int = 0
+    steps: int = 0
+    """Waves that count towards `max_steps`."""
+    in_wave: bool = False
+    prelude: list[str] = field(default_factory=list)
+    """Work that comes before the next wave and belongs to none: admitting the input, or routers run again."""
+    pending: int = 0
+    fed: list[str] = field(default_factory=list)
+    jumps: list[str] = field(default_factory=list)
+    owed: list[str] = field(default_factory=list)
+    """Failed nodes that have been granted another turn."""
+    failed: list[str] = field(default_factory=list)
+    handled: list[str] = field(default_factory=list)
+    limited: list[str] = field(default_factory=list)
+    collided: list[str] = field(default_factory=list)
+    errors: dict[str, str] = field(default_factory=dict)
+    added: dict[str, Ref] = field(default_factory=dict)
+    """What a subgraph's nodes have added to keys that have a reducer."""
+    waiting: dict[str, list[str]] = field(default_factory=dict)
+    stalls: list[str] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Marks:
+    """What a scope remembers of one node. Edges are named by their source."""
+
+    visits: int = 0
+    succeeded: bool = False
+    fired: list[str] = field(default_factory=list)
+    fresh: list[str] = field(default_factory=list)
+    held_edges: list[str] = field(default_factory=list)
+    held_jump: bool = False
+    """With `held_edges`, what `max_visits` dropped and a resume gives back."""
+
+
+@dataclass(frozen=True, slots=True)
+class Wave:
+    nodes: list[str]
+    started: float
+    ended: float | None = None
+    wrote: dict[str, list[str]] = field(default_factory=dict)
+    state: Snapshot | None = None
+    """The state after the merge."""
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    message: str
+    traceback: str = ""
+
+
+@dataclass(slots=True)
+class Items:
+    """The progress of a map."""
+
+    source: Ref
+    size: int
+    begun: int = 0
+    done: int = 0
+    flying: list[int] = field(default_factory=list)
+    failed: list[int] = field(default_factory=list)
+    again: list[int] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Work:
+    """A node's latest visit, or one item of it. It is dropped once merged, and kept while it may get another turn."""
+
+    scope: int
+    node: str
+    identity: str
+    """The idempotency key."""
+    snapshot: Snapshot
+    item: int | None = None
+    visit: int = 1
+    turn: int = 1
+    attempt: int = 1
+    losses: int = 0
+    stage: Stage = "run"
+    phase: Phase = "idle"
+    since: float = 0
+    ticket: int | None = None
+    worker: str | None = None
+    due: float | None = None
+    steps: int = 0
+    questions: list[str] = field(default_factory=list)
+    stream_from: int | None = None
+    output: dict[str, Ref] | None = None
+    label: str | None = None
+    targets: list[str] = field(default_factory=list)
+    failure: Failure | None = None
+    """The node's, or its router's if there is an output too."""
+    child: int | None = None
+    items: Items | None = None
+
+    @property
+    def key(self) -> str:
+        return work_key(self.scope, self.node, self.item)
+
+
+def work_key(scope: int, node: str, item: int | None = None) -> str:
+    return f"{scope}/{'' if item is None else item}/{node}"
+
+
+@dataclass(frozen=True, slots=True)
+class JournalEntry:
+    name: str
+    value: Ref
+
+
+@dataclass(frozen=True, slots=True)
+class Ask:
+    """A question as a node puts it."""
+
+    id: str
+    question: str
+    schema: Schema | None = None
+    metadata: Ref = "null"
+    timeout: float | None = None
+    default: Ref | None = None
+
+
+@dataclass(slots=True)
+class Question:
+    ask: Ask
+    work: str
+    node: str
+    path: list[str]
+    item: int | None
+    asked: float
+    due: float | None = None
+    closed: float | None = None
+    answer: Ref | None = None
+    by: str | None = None

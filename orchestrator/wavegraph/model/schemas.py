@@ -1,0 +1,30 @@
+"""JSON Schema, the form in which a type reaches processes that hold no user code."""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+from pydantic import TypeAdapter
+
+from wavegraph.exceptions import InvalidInput
+from wavegraph.model.text import key_path, storable
+
+Schema: TypeAlias = dict[str, Any]
+
+
+def schema_of(shape: Any) -> Schema:
+    """`shape` is a type that pydantic understands, or a JSON Schema already."""
+    return shape if isinstance(shape, dict) else TypeAdapter(shape).json_schema(by_alias=False)
+
+
+def check(value: object, schema: Schema, what: str) -> None:
+    # Slow to import, and most runs have no schema.
+    from jsonschema import Draft202012Validator
+    from jsonschema.exceptions import best_match
+    from referencing import Registry
+
+    # The empty registry keeps a `$ref` from being fetched over the network.
+    validator = Draft202012Validator(schema, registry=Registry(), format_checker=Draft202012Validator.FORMAT_CHECKER)
+    if problem := best_match(validator.iter_errors(value)):
+        place = key_path("", problem.absolute_path)
+        raise InvalidInput(f"{what} does not fit its schema: {place and f'{place}: '}{storable(problem.message, 300)}")

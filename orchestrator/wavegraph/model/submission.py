@@ -1,0 +1,106 @@
+"""Checks what a caller hands in, before anything is stored, in the same way for both drivers."""
+
+from __future__ import annotations
+
+import json
+import math
+from dataclasses import dataclass
+from typing import get_args
+from uuid import uuid4
+
+from pydantic import BaseModel
+
+from wavegraph.exceptions import InvalidInput
+from wavegraph.model import schemas
+from wavegraph.model.codec import digest
+from wavegraph.model.facts import Submitted
+from wavegraph.model.record import Record
+from wavegraph.model.rows import Priority, Run
+from wavegraph.model.settings import bounds
+from wavegraph.model.text import listing
+from wavegraph.model.topology import Topology
+from wavegraph.model.values import ENGINE_KEYS, State, check_keys, encode, is_private
+
+
+@dataclass(frozen=True)
+class Input:
+    public: dict[str, str]
+    """Each key's JSON."""
+    private: State
+
+    @classmethod
+    def of(cls, state: object) -> Input:
+        if isinstance(state, BaseModel):
+            state = dict(state)
+        state = check_keys({} if state is None else state, "the input")
+        is_result = "_run_id" in state and "_status" in state
+        if state.get("errors") and not is_result:
+            raise InvalidInput("the input has the key 'errors', where the engine reports failed nodes. Rename it.")
+        own = {key: value for key, value in state.items() if key not in ENGINE_KEYS}
+        return cls(
+            public={key: encode(value, key) for key, value in own.items() if not is_private(key)},
+            private={key: value for key, value in own.items() if is_private(key)},
+        )
+
+    @property
+    def values(self) -> State:
+        return {key: json.loads(text) for key, text in self.public.items()}
+
+    @property
+    def digest(self) -> str:
+        """Equal for equal public inputs, whatever the order of their keys."""
+        return digest(json.dumps(self.values, sort_keys=True))
+
+
+def new_run(
+    topology: Topology,
+    given: Input,
+    run_id: str | None,
+    *,
+    window: int,
+    deadline: float | None = None,
+    priority: Priority = "normal",
+) -> tuple[Record, Submitted]:
+    """A record that holds the run's first row and its input's values, and the fact that sets it going."""
+    if topology.schema:
+        schemas.check(given.values, topology.schema, f"the input of {topology.name!r}")
+    if deadline is not None and not is_duration(deadline):
+        raise InvalidInput(f"deadline must be a positive number of seconds, not {deadline!r}")
+    if priority not in get_args(Priority):
+        raise InvalidInput(f"there is no priority {priority!r}, only {listing(get_args(Priority))}")
+    uid = uuid4().hex
+    record = Record()
+    record.runs[""] = Run(
+        id=uid if run_id is None else check_id(run_id, "a run's id"),
+        uid=uid,
+        graph=topology.name,
+        version=topology.version,
+        input=given.digest,
+        max_events=bounds().max_events,
+        window=window,
+        priority=priority,
+        deadline=deadline,
+        private=list(given.private),
+    )
+    return record, Submitted(state={key: record.put_text(text) for key, text in given.public.items()})
+
+
+def check_id(text: object, what: str) -> str:
+    if not isinstance(text, str) or not text:
+        raise InvalidInput(f"{what} must be a string that is not empty, not {text!r}")
+    if len(text) > bounds().max_id_length:
+        raise InvalidInput(f"{what} has {len(text):,} characters, and {bounds().passed('max_id_length')}")
+    if text != text.encode(errors="replace").decode():
+        raise InvalidInput(f"{what} is not valid Unicode: {text!r}")
+    return text
+
+
+def check_private(private: object) -> State:
+    values = check_keys({} if private is None else private, "private")
+    if public := [key for key in values if not is_private(key) or key in ENGINE_KEYS]:
+        raise InvalidInput(f"private takes your own keys that start with '_', not {listing(public)}")
+    return values
+
+
+def is_duration(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value) and value > 0

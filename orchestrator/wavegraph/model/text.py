@@ -1,0 +1,57 @@
+"""Small pieces of the messages that people read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
+_LONGEST_LISTING = 10
+
+
+def did_you_mean(name: object, known: Iterable[str]) -> str:
+    """A sentence to append, with its leading space, or nothing when no name is near."""
+    by_folded = {candidate.casefold(): candidate for candidate in known}
+    nearest = get_close_matches(str(name).casefold(), by_folded, n=1)
+    return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
+
+
+def listing(names: Iterable[object]) -> str:
+    """`'a', 'b' and 'c'`, cut short when there are many."""
+    words = [repr(name) for name in names]
+    if len(words) > _LONGEST_LISTING:
+        words[_LONGEST_LISTING - 1 :] = [f"{len(words) - _LONGEST_LISTING + 1} more"]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that users' text cannot steer a terminal or forge a log line."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def storable(text: str, longest: int) -> str:
+    """Valid UTF-8 of bounded length. The middle goes, because both ends of an error matter."""
+    if len(text) > longest:
+        text = f"{text[: longest // 2]} … {text[-(longest // 2) :]}"
+    return text.encode(errors="backslashreplace").decode()
+
+
+def key_path(root: str, steps: Iterable[str | int]) -> str:
+    """`rows[2].price`, as the place of a value inside `root`."""
+    for step in steps:
+        if isinstance(step, str) and step.isidentifier():
+            root += f".{step}" if root else step
+        else:
+            root += f"[{step!r}]"
+    return root
+
+
+def first_problem(error: ValidationError) -> str:
+    """Where and why validation failed, without the value, which may be a secret."""
+    problem = error.errors(include_input=False)[0]
+    place = key_path("", problem["loc"])
+    others = f" (and {error.error_count() - 1} more)" if error.error_count() > 1 else ""
+    return f"{place}: {problem['msg']}{others}" if place else problem["msg"] + others

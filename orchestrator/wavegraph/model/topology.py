@@ -1,0 +1,111 @@
+"""A graph without its code: all that coordinators and clients know of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+from wavegraph.model.codec import Codec, digest
+from wavegraph.model.reducers import Reducer
+from wavegraph.model.schemas import Schema
+from wavegraph.model.wiring import Wiring
+
+START = "START"
+END = "END"
+DEFAULT_QUEUE = "default"
+
+Join: TypeAlias = Literal["all", "any", "settled"]
+
+
+@dataclass(frozen=True)
+class MapSpec:
+    over: str
+    concurrency: int | None = None
+    tolerate: int = 0
+    errors_key: str | None = None
+    item_key: str | None = None
+    result_key: str | None = None
+
+
+@dataclass(frozen=True)
+class NodeSpec:
+    name: str
+    join: Join = "all"
+    max_visits: int = 3
+    retries: int = 0
+    backoff: float = 0.5
+    on_error: str | None = None
+    timeout: float | None = None
+    queue: str = DEFAULT_QUEUE
+    routes: dict[str, tuple[str, ...]] | None = None
+    """Label to targets, when the node has a router. `END` is no target."""
+    key: str | None = None
+    """The key that the node is known to set."""
+    graph: Topology | None = None
+    map: MapSpec | None = None
+
+    @property
+    def jumps(self) -> list[str]:
+        """Every node that this one can jump to."""
+        routed = [target for targets in (self.routes or {}).values() for target in targets]
+        return routed if self.on_error is None else [*routed, self.on_error]
+
+
+@dataclass(frozen=True)
+class Edge:
+    source: str
+    target: str
+    back: bool | None = None
+    """As declared; `None` leaves it to the rule."""
+
+
+@dataclass(frozen=True)
+class Topology:
+    name: str
+    nodes: tuple[NodeSpec, ...]
+    edges: tuple[Edge, ...]
+    max_steps: int = 50
+    reducers: dict[str, Reducer] = field(default_factory=dict)
+    schema: Schema | None = None
+
+    @cached_property
+    def version(self) -> str:
+        return digest(TOPOLOGY.dump(self))[:12]
+
+    @cached_property
+    def specs(self) -> dict[str, NodeSpec]:
+        return {node.name: node for node in self.nodes}
+
+    @cached_property
+    def queues(self) -> frozenset[str]:
+        """The queues that a run of this graph can send work to."""
+        inner = (node.graph.queues for node in self.nodes if node.graph)
+        return frozenset(node.queue for node in self.nodes).union(*inner)
+
+    @cached_property
+    def wiring(self) -> Wiring:
+        edges = [(edge.source, edge.target, edge.back) for edge in self.edges]
+        jumps = {node.name: node.jumps for node in self.nodes}
+        return Wiring(START, edges, jumps, waits={node.name for node in self.nodes if node.join == "all"})
+
+    @cached_property
+    def _rank(self) -> dict[str, int]:
+        return {node.name: rank for rank, node in enumerate(self.nodes)}
+
+    def in_order(self, names: Iterable[str]) -> list[str]:
+        """Each name once, as the nodes were declared."""
+        return sorted(set(names), key=self._rank.__getitem__)
+
+    def at(self, path: Iterable[str]) -> Topology:
+        """The subgraph that these enclosing nodes lead to."""
+        topology = self
+        for name in path:
+            inner = topology.specs[name].graph
+            assert inner is not None
+            topology = inner
+        return topology
+
+
+TOPOLOGY: Codec[Topology] = Codec(Topology, "a published graph")

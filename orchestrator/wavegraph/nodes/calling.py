@@ -1,0 +1,78 @@
+"""Calling user code, plain or async, from a thread or from an event loop.
+
+What happens around a node is written once, as a coroutine that awaits a `Call`. On a loop it is awaited. On a thread the
+`Call` blocks instead of suspending, so `run_inline` takes the coroutine to its end in one go.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import inspect
+import os
+import threading
+from collections.abc import Awaitable, Callable, Coroutine
+from concurrent.futures import Future
+from functools import cache
+from typing import Any, TypeAlias, TypeVar
+
+from wavegraph.nodes.program import is_async
+
+T = TypeVar("T")
+
+Call: TypeAlias = Callable[[Callable[[], Any]], Awaitable[Any]]
+
+
+def run_inline(coroutine: Coroutine[Any, Any, T]) -> T:
+    try:
+        coroutine.send(None)
+    except StopIteration as end:
+        return end.value  # type: ignore[no-any-return]
+    raise AssertionError("a coroutine that runs inline cannot suspend")
+
+
+async def call_on_loop(function: Callable[[], Any]) -> Any:
+    """Plain code gets a thread, so that it cannot block the loop."""
+    value = function() if is_async(function) else await asyncio.wrap_future(in_thread(function))
+    return await value if inspect.isawaitable(value) else value
+
+
+def in_thread(function: Callable[[], T]) -> Future[T]:
+    """A daemon thread of its own: a wave is never wider than a pool, and Ctrl-C does not wait for a node."""
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(function())
+        except StopIteration as error:  # which an asyncio future refuses to hold
+            future.set_exception(RuntimeError(f"raised {error!r}"))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=contextvars.copy_context().run, args=[run], name="wavegraph-node", daemon=True).start()
+    return future
+
+
+def on_loop(awaitable: Awaitable[T], loop: asyncio.AbstractEventLoop | None) -> Future[T]:
+    """Without a loop of the caller's, all async code of a process shares one, so that its clients can be reused."""
+
+    async def run() -> T:
+        try:
+            return await awaitable
+        except (SystemExit, KeyboardInterrupt) as error:  # which would stop the loop for everyone
+            raise RuntimeError(f"raised {error!r}") from error
+
+    with _LOCK:
+        loop = loop or _shared_loop(os.getpid())
+    return asyncio.run_coroutine_threadsafe(run(), loop)
+
+
+_LOCK = threading.Lock()
+
+
+@cache
+def _shared_loop(pid: int) -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name=f"wavegraph-loop-{pid}", daemon=True).start()
+    return loop

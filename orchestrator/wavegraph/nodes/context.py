@@ -1,0 +1,122 @@
+"""A node's `ctx`, and the one channel through which it reaches its driver."""
+
+from __future__ import annotations
+
+import json
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import count
+from typing import Any, Protocol
+
+from wavegraph.model.commands import Order
+from wavegraph.model.facts import Emitted, Journalled, Report
+from wavegraph.model.rows import Ask
+from wavegraph.model.submission import check_id
+from wavegraph.model.values import Ref, encode, refer
+from wavegraph.nodes.calling import call_on_loop
+from wavegraph.nodes.inputs import Inputs
+
+
+class Channel(Protocol):
+    def __call__(self, report: Report, values: dict[Ref, str], /) -> bool:
+        """Pass on a report and the values it refers to; False if this start is no longer wanted.
+
+        A `Journalled` is durable by the time this returns.
+        """
+
+
+class Stopped(BaseException):
+    """Unwinds a node whose result nobody will take, before it has any more effects."""
+
+
+@dataclass
+class Session:
+    """One start of a node, as its helpers see it."""
+
+    order: Order
+    inputs: Inputs
+    channel: Channel
+    stop: threading.Event = field(default_factory=threading.Event)
+    asks: dict[str, Ask] = field(default_factory=dict)
+
+    def report(self, report: Report, values: dict[Ref, str]) -> None:
+        report.work, report.ticket = self.order.work, self.order.ticket
+        if self.stop.is_set() or not self.channel(report, values):
+            self.stop.set()
+            raise Stopped
+
+
+@dataclass
+class Place:
+    """Where in a node the code is. Questions are numbered within their step, so a replayed step shifts no other's."""
+
+    session: Session
+    step: str = ""
+    asked: Iterator[int] = field(default_factory=count)
+
+
+PLACE: ContextVar[Place] = ContextVar("wavegraph_place")
+
+
+@contextmanager
+def entered(place: Place) -> Iterator[None]:
+    token = PLACE.set(place)
+    try:
+        yield
+    finally:
+        PLACE.reset(token)
+
+
+class Context:
+    """What a node or a router gets by naming a parameter `ctx`."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self.run_id = session.order.run_id
+        self.node = session.order.node
+        self.visit = session.order.visit
+        self.attempt = session.order.attempt
+        self.item = session.order.item
+        """The item's index, in the body of a map."""
+        self.idempotency_key = session.order.identity
+        """The same for every start of this visit, and for no other visit."""
+
+    @property
+    def cancelled(self) -> bool:
+        """True once the result is no longer wanted. Code that runs long on a thread should look, and return."""
+        return self._session.stop.is_set()
+
+    def emit(self, data: object) -> None:
+        """Send JSON to whoever follows the run, as a `NodeStreamEvent`."""
+        values: dict[Ref, str] = {}
+        self._session.report(Emitted(data=refer(encode(data, "data"), values)), values)
+
+    def step(self, name: str, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Call `fn` once for this visit and journal its value. From then on `name` gives that value, in JSON form."""
+        if not self._replays(name):
+            with entered(Place(self._session, name)):
+                self._journal(name, fn(*args, **kwargs))
+        return json.loads(self._session.inputs.journal[name])
+
+    async def astep(self, name: str, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """`step` for async nodes. `fn` may be async; if it is not, it gets a thread."""
+        if not self._replays(name):
+            with entered(Place(self._session, name)):
+                value = await call_on_loop(partial(fn, *args, **kwargs))
+            await call_on_loop(partial(self._journal, name, value))
+        return json.loads(self._session.inputs.journal[name])
+
+    def _replays(self, name: str) -> bool:
+        if self.cancelled:
+            raise Stopped
+        return check_id(name, "a step's name") in self._session.inputs.journal
+
+    def _journal(self, name: str, value: object) -> None:
+        text = encode(value, f"step({name!r})")
+        values: dict[Ref, str] = {}
+        self._session.report(Journalled(name=name, value=refer(text, values)), values)
+        self._session.inputs.journal[name] = text

@@ -1,0 +1,94 @@
+"""What one start of a node reads: its snapshot, its journal and its answers."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NoReturn
+
+from wavegraph.model.commands import Order
+from wavegraph.model.record import Record
+from wavegraph.model.values import State, is_private
+
+_WORTH_SHARING = 1024
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Values are JSON texts, and private ones are handles into `private`."""
+
+    state: dict[str, str]
+    output: dict[str, str]
+    journal: dict[str, str]
+    answers: dict[str, str]
+    private: Mapping[str, Any]
+    """By handle, and by name for those that a caller gave."""
+
+    @classmethod
+    def read(cls, order: Order, record: Record, private: Mapping[str, Any]) -> Inputs:
+        given = {name: name for name in order.private if name in private}
+        return cls(
+            state=given | record.texts({**record.refs(order.snapshot), "errors": order.snapshot.errors}),
+            output=record.texts(order.output or {}),
+            journal=record.texts({entry.name: entry.value for entry in record.journal_of(order.identity, order.steps)}),
+            answers=record.texts(order.answers),
+            private=private,
+        )
+
+
+def own_copy(texts: Mapping[str, str], private: Mapping[str, Any]) -> State:
+    """A state that its reader may change freely."""
+    public = {key: _decode(text) for key, text in texts.items() if not is_private(key)}
+    return public | private_values(texts, private)
+
+
+def shared_copy(texts: Mapping[str, str], private: Mapping[str, Any]) -> State:
+    """A state for the items of a map, which refuses change and so is decoded only once."""
+    public = {key: _decode_shared(text) for key, text in texts.items() if not is_private(key)}
+    return _FrozenDict(public | private_values(texts, private))
+
+
+def private_values(texts: Mapping[str, str], private: Mapping[str, Any]) -> State:
+    """A handle's value does not outlive its driver, so after a resume the value given by name stands in."""
+    found = ((key, handle if handle in private else key) for key, handle in texts.items() if is_private(key))
+    return {key: private[name] for key, name in found if name in private}
+
+
+def _decode(text: str) -> Any:
+    return _decode_shared(text) if len(text) > _WORTH_SHARING and text[0] == '"' else json.loads(text)
+
+
+def _decode_shared(text: str) -> Any:
+    return _decode_large(text) if len(text) > _WORTH_SHARING else _freeze(json.loads(text))
+
+
+@lru_cache(maxsize=8)
+def _decode_large(text: str) -> Any:
+    return _freeze(json.loads(text))
+
+
+def _freeze(value: Any) -> Any:
+    if isinstance(value, dict):
+        return _FrozenDict((key, _freeze(each)) for key, each in value.items())
+    return _FrozenList(map(_freeze, value)) if isinstance(value, list) else value
+
+
+def _refuse(*_: object, **__: object) -> NoReturn:
+    raise TypeError("the items of a map share one state, so it is read-only. Change a copy.")
+
+
+class _FrozenDict(dict[str, Any]):
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:  # so that `copy` and `deepcopy` give something that can be changed
+        return dict, (dict(self),)
+
+
+class _FrozenList(list[Any]):
+    __setitem__ = __delitem__ = __iadd__ = __imul__ = _refuse
+    append = clear = extend = insert = pop = remove = reverse = sort = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)

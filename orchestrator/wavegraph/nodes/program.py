@@ -1,0 +1,96 @@
+"""A graph with its code: what a process needs in order to run nodes."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any, TypeAlias
+
+from pydantic import BaseModel, ValidationError
+
+from wavegraph.exceptions import InvalidInput
+from wavegraph.model.text import first_problem
+from wavegraph.model.topology import Topology
+from wavegraph.model.values import dumps, is_private
+
+RetryOn: TypeAlias = type[BaseException] | tuple[type[BaseException], ...] | Callable[[BaseException], bool]
+
+
+@dataclass(frozen=True)
+class Function:
+    """A user's callable, and what its signature asks for."""
+
+    call: Callable[..., Any]
+    is_async: bool
+    takes_ctx: bool
+    takes_state: bool
+    takes_model: bool
+
+    @classmethod
+    def of(cls, call: Callable[..., Any], model: type[BaseModel] | None, *, per_item: bool = False) -> Function:
+        """Raises TypeError if it cannot be called as a node, a router or, with `per_item`, the body of a map."""
+        try:
+            signature = inspect.signature(call)
+        except ValueError:  # a builtin that does not tell
+            return cls(call, is_async=False, takes_ctx=False, takes_state=not per_item, takes_model=False)
+        takes_ctx = "ctx" in list(signature.parameters)[1:]
+        others = [each for name, each in signature.parameters.items() if not (takes_ctx and name == "ctx")]
+        state = [each for each in others if each.kind not in (each.KEYWORD_ONLY, each.VAR_KEYWORD)][per_item:][:1]
+        takes_state = bool(state) or not per_item
+        signature.bind(*[None] * (per_item + takes_state), **({"ctx": None} if takes_ctx else {}))
+        annotation = state[0].annotation if state else None
+        names_model = model is not None and (annotation is model or str(annotation).split(".")[-1] == model.__name__)
+        return cls(call, is_async(call), takes_ctx, takes_state, names_model)
+
+
+@dataclass(frozen=True)
+class NodeCode:
+    body: Function | Program
+    router: Function | None = None
+    retry_on: RetryOn = BaseException
+
+    def may_retry(self, error: BaseException) -> bool:
+        if isinstance(self.retry_on, type | tuple):
+            return isinstance(error, self.retry_on)
+        return bool(self.retry_on(error))
+
+
+@dataclass(frozen=True)
+class Program:
+    topology: Topology
+    code: dict[str, NodeCode]
+    model: type[BaseModel] | None = None
+
+    def at(self, path: Iterable[str]) -> Program:
+        """The subgraph that these enclosing nodes lead to."""
+        program = self
+        for name in path:
+            inner = program.code[name].body
+            assert isinstance(inner, Program)
+            program = inner
+        return program
+
+    def validate(self, texts: Mapping[str, str], what: str) -> BaseModel:
+        """Strictly and from JSON, so that the model agrees with its published schema: "3" is no int."""
+        assert self.model
+        keys = (key for key in texts if not is_private(key) and (key != "errors" or key in self.model.model_fields))
+        document = "{" + ",".join(f"{dumps(key)}:{texts[key]}" for key in keys) + "}"
+        try:
+            return self.model.model_validate_json(document, strict=True, by_name=True, by_alias=False)
+        except ValidationError as error:
+            raise InvalidInput(f"{what} does not fit {self.model.__name__}: {first_problem(error)}") from None
+
+
+def is_async(call: object) -> bool:
+    return inspect.iscoroutinefunction(call) or inspect.iscoroutinefunction(type(call).__call__)
+
+
+def label_text(label: object) -> str:
+    """Labels are published as text, so `True`, `3` and enum members are known by their JSON."""
+    if isinstance(label, Enum):
+        return label_text(label.value)
+    if isinstance(label, str):
+        return label
+    return dumps(label) if label is None or isinstance(label, int | float) else f"<{type(label).__name__}>"

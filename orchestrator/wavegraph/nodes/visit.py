@@ -1,0 +1,191 @@
+"""Carries out one order: calls the node, checks what it returned, calls its router, and says how it went."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import json
+from collections import ChainMap
+from collections.abc import Callable
+from concurrent.futures import Future
+from copy import deepcopy
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+from uuid import uuid4
+
+from wavegraph.exceptions import DoNotRetry, InvalidInput
+from wavegraph.model.commands import Order
+from wavegraph.model.facts import Asked, Failed, Outcome, Succeeded
+from wavegraph.model.reducers import combine
+from wavegraph.model.rows import Failure
+from wavegraph.model.text import storable
+from wavegraph.model.values import ENGINE_KEYS, Ref, check_keys, encode, is_private, refer
+from wavegraph.nodes.calling import Call, call_on_loop, in_thread, on_loop, run_inline
+from wavegraph.nodes.context import Channel, Context, Place, Session, entered
+from wavegraph.nodes.failures import failure_of
+from wavegraph.nodes.inputs import Inputs, own_copy, private_values, shared_copy
+from wavegraph.nodes.program import Function, Program, label_text
+
+
+@dataclass
+class Delivery:
+    outcome: Outcome
+    values: dict[Ref, str] = field(default_factory=dict)
+    private: dict[str, Any] = field(default_factory=dict)
+    """The private values that the node set, by handle."""
+
+
+class Visit:
+    def __init__(
+        self,
+        program: Program,
+        order: Order,
+        inputs: Inputs,
+        channel: Channel,
+        *,
+        portable: bool = False,
+        loop: asyncio.AbstractEventLoop | None = None,
+    ) -> None:
+        """`portable` says that private values leave this process, and so must be JSON."""
+        self._program = program.at(order.path)
+        self._order = order
+        self._inputs = inputs
+        self._session = Session(order, inputs, channel)
+        self._portable = portable
+        self._loop = loop
+        self._awaiting: Future[Any] | None = None
+        self._values: dict[Ref, str] = {}
+        self._private: dict[str, Any] = {}
+
+    def run(self) -> Delivery:
+        """On this thread."""
+        return run_inline(self._perform(self._call_blocking))
+
+    def start(self) -> Future[Delivery]:
+        """In the background: an async node on the loop, a plain one on a thread."""
+        body = self._program.code[self._order.node].body if self._order.stage == "run" else None
+        if isinstance(body, Function) and body.is_async:
+            self._awaiting = on_loop(self._perform(call_on_loop), self._loop)
+            return self._awaiting
+        return in_thread(self.run)
+
+    def stop(self) -> None:
+        """Async code is cancelled. Plain code can only be told."""
+        self._session.stop.set()
+        if self._awaiting:
+            self._awaiting.cancel()
+
+    async def _call_blocking(self, function: Callable[[], Any]) -> Any:
+        try:
+            value = function()
+        except StopIteration as error:  # which a coroutine cannot pass on
+            raise RuntimeError(f"raised {error!r}") from error
+        if not inspect.isawaitable(value):
+            return value
+        self._awaiting = on_loop(value, self._loop)
+        if self._session.stop.is_set():
+            self._awaiting.cancel()
+        return self._awaiting.result()
+
+    async def _perform(self, call: Call) -> Delivery:
+        outcome: Outcome
+        with entered(Place(self._session)):
+            try:
+                outcome = self._admit() if self._order.stage == "admit" else await self._run_and_route(call)
+            except BaseException as error:
+                outcome = self._failed(error)
+        if self._session.asks:  # however the node ended: it may have wrapped or swallowed the interruption
+            outcome, self._values, self._private = Asked(asks=list(self._session.asks.values())), {}, {}
+        outcome.work, outcome.ticket = self._order.work, self._order.ticket
+        return Delivery(outcome, self._values, self._private)
+
+    def _admit(self) -> Succeeded:
+        """The defaults of the keys that the input left out."""
+        model = self._program.validate(self._inputs.state, f"the input of {self._program.topology.name!r}")
+        absent = [key for key in type(model).model_fields if key not in self._inputs.state]
+        defaults = model.model_dump(mode="json", include=set(absent))
+        return Succeeded(output=self._refs({key: encode(value, key) for key, value in defaults.items()}))
+
+    async def _run_and_route(self, call: Call) -> Succeeded:
+        code, state = self._program.code[self._order.node], self._inputs.state
+        if self._order.stage == "finish":
+            output = self._inputs.output
+        elif self._order.item is None:
+            assert isinstance(code.body, Function)
+            output = self._check_output(await call(self._bind(code.body, state)))
+        else:
+            assert isinstance(code.body, Function)
+            value = await call(self._bind_item(code.body, self._order.item))
+            return Succeeded(output=self._refs({"": encode(value, f"results[{self._order.item}]")}))
+        if self._program.model:
+            self._program.validate(state | output, f"what {self._order.node!r} returned")
+        succeeded = Succeeded(output=self._refs(output))
+        if code.router:
+            try:
+                label = await call(self._bind(code.router, self._as_merged(output)))
+                succeeded.label = storable(label_text(label), 200)
+            except BaseException as error:
+                succeeded.router_failure = self._failure(error)
+        return succeeded
+
+    def _as_merged(self, output: dict[str, str]) -> dict[str, str]:
+        """The snapshot with this node's output, and no sibling's."""
+        merged = self._inputs.state | output
+        for key, reducer in self._program.topology.reducers.items():
+            if key in output:
+                parts = [json.loads(text) for text in (self._inputs.state.get(key, "null"), output[key])]
+                merged[key] = encode(combine(reducer, parts), key)
+        return merged
+
+    def _bind(self, function: Function, texts: dict[str, str]) -> Callable[[], Any]:
+        state = self._as_model(texts) if function.takes_model else own_copy(texts, self._all_private())
+        return partial(function.call, state, **self._ctx(function))
+
+    def _bind_item(self, function: Function, index: int) -> Callable[[], Any]:
+        mapping = self._program.topology.specs[self._order.node].map
+        assert mapping
+        shared = shared_copy(self._inputs.state, self._inputs.private)
+        state = [self._as_model(self._inputs.state) if function.takes_model else shared] if function.takes_state else []
+        return partial(function.call, deepcopy(shared[mapping.over][index]), *state, **self._ctx(function))
+
+    def _ctx(self, function: Function) -> dict[str, Context]:
+        return {"ctx": Context(self._session)} if function.takes_ctx else {}
+
+    def _as_model(self, texts: dict[str, str]) -> object:
+        model = self._program.validate(texts, "the state")
+        for key, value in private_values(texts, self._all_private()).items():
+            if key in model.__private_attributes__:
+                setattr(model, key, value)
+        return model
+
+    def _check_output(self, returned: object) -> dict[str, str]:
+        texts = {}
+        for key, value in check_keys({} if returned is None else returned, "what a node returns").items():
+            if key in ENGINE_KEYS:
+                if key not in self._inputs.state or value != json.loads(self._inputs.state[key]):
+                    raise InvalidInput(f"{key!r} belongs to the engine, and a node cannot change it")
+            elif is_private(key):
+                texts[key] = f"~{uuid4().hex}"
+                self._private[texts[key]] = json.loads(encode(value, key)) if self._portable else value
+            else:
+                texts[key] = encode(value, key)
+        return texts
+
+    def _refs(self, texts: dict[str, str]) -> dict[str, Ref]:
+        return {key: refer(text, self._values) for key, text in texts.items()}
+
+    def _all_private(self) -> ChainMap[str, Any]:
+        return ChainMap(self._private, self._inputs.private)  # type: ignore[arg-type]
+
+    def _failed(self, error: BaseException) -> Failed:
+        if self._order.stage == "admit":
+            return Failed(failure=Failure(storable(str(error), 2_000)), retryable=False)
+        try:
+            retryable = not isinstance(error, DoNotRetry) and self._program.code[self._order.node].may_retry(error)
+        except Exception as in_predicate:
+            error, retryable = in_predicate, False
+        return Failed(failure=self._failure(error), retryable=retryable)
+
+    def _failure(self, error: BaseException) -> Failure:
+        return failure_of(error, [*private_values(self._inputs.state, self._inputs.private).values(), self._private])

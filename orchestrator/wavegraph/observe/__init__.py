@@ -1,0 +1,1 @@
+"""Watching a run: plugins, the console trace and logs."""
