@@ -74,6 +74,8 @@ def __getattr__(name: str) -> Any:
 
 
 __all__ = [
+    "END",
+    "START",
     "AsyncClient",
     "AsyncRun",
     "CheckpointConflictError",
@@ -84,7 +86,6 @@ __all__ = [
     "Context",
     "DamagedRecord",
     "DoNotRetry",
-    "END",
     "Graph",
     "GraphEndEvent",
     "GraphError",
@@ -109,7 +110,6 @@ __all__ = [
     "RunConflict",
     "RunPage",
     "RunSummary",
-    "START",
     "StateCollision",
     "SuperstepEndEvent",
     "SuperstepStartEvent",

@@ -1,10 +1,10 @@
 """One piece of work, from its order to its outcome.
 
-    idle ─▶ queued ─▶ running ─▶ done | failed
-      ▲        ▲         ├─▶ lost ─▶ running      the same ticket; costs one of three starts
-      │        └─────────┤                        handed back; costs nothing
-      ├──── backoff ◀────┤                        costs an attempt
-      └──── asking ◀─────┘                        costs nothing
+idle ─▶ queued ─▶ running ─▶ done | failed
+  ▲        ▲         ├─▶ lost ─▶ running      the same ticket; costs one of three starts
+  │        └─────────┤                        handed back; costs nothing
+  ├──── backoff ◀────┤                        costs an attempt
+  └──── asking ◀─────┘                        costs nothing
 """
 
 from __future__ import annotations
@@ -117,7 +117,9 @@ def succeed(step: Step, work: Work, fact: Succeeded, *, finished: bool = True) -
     if fact.label is not None:
         _choose_route(step, work, fact.label)
     if work.failure:
-        step.emit_for(NodeErrorEvent, work, error=work.failure.message, traceback=work.failure.traceback, in_router=True)
+        step.emit_for(
+            NodeErrorEvent, work, error=work.failure.message, traceback=work.failure.traceback, in_router=True
+        )
     step.move(work, "done")
     step.agenda.append(work)
 
@@ -143,7 +145,7 @@ def _misfit(step: Step, work: Work, output: dict[str, Ref]) -> str | None:
 
 def _send(step: Step, work: Work, *, again: bool) -> None:
     assert work.ticket is not None
-    spec = step.spec(work)
+    spec, scope = step.spec(work), step.record.scope(work.scope)
     questions = step.record.questions.many(work.questions)
     order = Order(
         ticket=work.ticket,
@@ -152,7 +154,7 @@ def _send(step: Step, work: Work, *, again: bool) -> None:
         node=work.node,
         identity=work.identity,
         snapshot=work.snapshot,
-        path=step.record.scope(work.scope).path,
+        path=scope.path,
         stage=work.stage,
         item=work.item,
         visit=work.visit,
@@ -163,4 +165,4 @@ def _send(step: Step, work: Work, *, again: bool) -> None:
         output=work.output if work.stage == "finish" else None,
         awaited=bool(spec.map and spec.map.concurrency),
     )
-    step.commands.append(Start(order, spec.queue, again))
+    step.commands.append(Start(order, spec.queue, again, bulk=work.item is not None or scope.in_map))

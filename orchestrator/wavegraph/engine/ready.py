@@ -41,7 +41,9 @@ def survey(step: Step, scope: Scope) -> tuple[set[str], dict[str, list[str]]]:
     graph = step.graph(scope)
     due = {*scope.owed, *(name for name in scope.jumps if graph.specs[name].join != "settled")}
     missing: dict[str, list[str]] = {}
-    settling = [name for name in graph.in_order({*scope.fed, *scope.jumps} - due) if graph.specs[name].join == "settled"]
+    settling = [
+        name for name in graph.in_order({*scope.fed, *scope.jumps} - due) if graph.specs[name].join == "settled"
+    ]
     for name, marks in step.record.marks_of(scope, scope.fed).items():
         join = graph.specs[name].join
         if name in due or join == "settled":

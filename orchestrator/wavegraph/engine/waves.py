@@ -19,7 +19,9 @@ def open_scope(step: Step, identity: str, refs: Mapping[str, Ref], parent: Work 
     step.run.scopes += 1
     scope = step.record.scopes[str(number)] = Scope(number, identity, Snapshot(number, 0, -1, step.now))
     if parent:
-        scope.parent, scope.path = parent.key, [*step.record.scope(parent.scope).path, parent.node]
+        outer = step.record.scope(parent.scope)
+        scope.parent, scope.path = parent.key, [*outer.path, parent.node]
+        scope.in_map = outer.in_map or parent.item is not None
     state.write_whole(step, scope, refs)
     if step.graph(scope).schema:  # only user code can run the model's validators and default factories
         _open_prelude(step, scope, [Work(number, START, identity, scope.state, stage="admit")])

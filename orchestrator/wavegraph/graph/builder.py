@@ -112,7 +112,9 @@ class Graph:
         """Raise `GraphError` if the graph cannot run. Otherwise return warnings about it."""
         topology = program_of(self).topology
         reached = reach(topology.wiring.paths, [START])
-        return [f"nothing leads from START to {name!r}, so it never runs" for name in topology.specs if name not in reached]
+        return [
+            f"nothing leads from START to {name!r}, so it never runs" for name in topology.specs if name not in reached
+        ]
 
     def run(
         self,
@@ -150,7 +152,9 @@ class Graph:
         bodies = [part.fn._declared if isinstance(part.fn, Graph) else part.fn for part in parts if part.fn is not None]
         if len(bodies) > 1:
             self._declared.problems.append(f"node {name!r} is given {len(bodies)} functions, and can have one")
-        merged = {option: value for each in (*(part.options for part in parts), options) for option, value in each.items()}
+        merged = {
+            option: value for each in (*(part.options for part in parts), options) for option, value in each.items()
+        }
         self._declared.nodes.append(DeclaredNode(name, bodies[0] if bodies else None, merged, key, mapping))
         return self._edited()
 

@@ -110,16 +110,16 @@ def _names(graph: Declaration) -> Iterator[str]:
             yield f"node {name!r}: that name is taken by the graph's own {name}"
 
 
-def _node(
-    node: DeclaredNode, names: Mapping[str, None], enclosing: tuple[Declaration, ...]
-) -> Iterator[str]:
+def _node(node: DeclaredNode, names: Mapping[str, None], enclosing: tuple[Declaration, ...]) -> Iterator[str]:
     yield from _options(node.options, _NODE_OPTIONS)
     if isinstance(handler := node.options.get("on_error"), str):
         yield from _unknown(handler, names, "on_error")
     if node.map:
         given = {name: value for name, value in vars(node.map).items() if value is not None}
         yield from _options({**given, "key": node.key}, _MAP_OPTIONS)
-        if isinstance(node.body, Declaration) != bool(node.map.item_key) or (node.map.result_key and not node.map.item_key):
+        if isinstance(node.body, Declaration) != bool(node.map.item_key) or (
+            node.map.result_key and not node.map.item_key
+        ):
             yield "a map over a graph needs item_key, and a map over a function takes neither item_key nor result_key"
         if node.map.errors_key == node.key:
             yield "key and errors_key must differ"

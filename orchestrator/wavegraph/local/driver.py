@@ -55,7 +55,7 @@ class Driver:
         self._inbox: queue.SimpleQueue[_Message] = queue.SimpleQueue()
         self._visits: dict[int, Visit] = {}
         self._timers: dict[str, float] = {}
-        self._closed: Future[None] = Future()
+        self._closed: Future[bool] = Future()
 
     def run(self) -> State:
         """Until the run ends or pauses. If this raises, the last checkpoint stands."""
@@ -65,7 +65,7 @@ class Driver:
             while self._record.run.status == "running" or self._overdue():
                 self._take(self._wait())
         finally:
-            self._closed.set_result(None)
+            self._closed.set_result(True)
             for visit in self._visits.values():
                 visit.stop()
         given = {name: name for name in self._record.run.private}
@@ -126,7 +126,7 @@ class Driver:
                 self._timers[timer] = due
 
     def _launch(self, order: Order) -> None:
-        inputs = Inputs.read(order, self._record, self._private)
+        inputs = Inputs.read(order, self._record.refs(order.snapshot), self._record, self._private)
         visit = self._visits[order.ticket] = Visit(self._program, order, inputs, self._report, loop=self._loop)
         visit.start().add_done_callback(partial(self._deliver, order))
 
@@ -144,5 +144,5 @@ class Driver:
         self._inbox.put(_Message(report, values, saved=saved))
         if saved is None:
             return True
-        wait([saved, self._closed], return_when=FIRST_COMPLETED)  # type: ignore[misc]
+        wait([saved, self._closed], return_when=FIRST_COMPLETED)
         return saved.done() and saved.result()

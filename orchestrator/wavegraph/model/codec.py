@@ -16,6 +16,10 @@ FORMAT = 1
 T = TypeVar("T")
 
 
+class NewerFormat(DamagedRecord):
+    """Nothing is wrong with it, and a later release can read it."""
+
+
 class Codec(Generic[T]):
     """Fields at their default are left out, so a default is part of the format: add fields, never change one."""
 
@@ -43,7 +47,7 @@ def check_format(found: object, what: str) -> None:
     if str(found) == str(FORMAT):
         return
     if str(found).isdecimal() and int(str(found)) > FORMAT:
-        raise DamagedRecord(f"{what} has format {found}, and this release reads format {FORMAT}. Upgrade wavegraph.")
+        raise NewerFormat(f"{what} has format {found}, and this release reads format {FORMAT}. Upgrade wavegraph.")
     raise DamagedRecord(f"{what} is damaged: it has no format version")
 
 

@@ -39,6 +39,8 @@ class Start:
     queue: str
     again: bool = False
     """The ticket was out before, and its lease was lost."""
+    bulk: bool = False
+    """It is one of a map's many."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,7 @@
 """Calling user code, plain or async, from a thread or from an event loop.
 
-What happens around a node is written once, as a coroutine that awaits a `Call`. On a loop it is awaited. On a thread the
-`Call` blocks instead of suspending, so `run_inline` takes the coroutine to its end in one go.
+What happens around a node is written once, as a coroutine that awaits a `Call`. On a loop it is awaited. On a thread
+the `Call` blocks instead of suspending, so `run_inline` takes the coroutine to its end in one go.
 """
 
 from __future__ import annotations

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 from wavegraph.model.commands import Order
 from wavegraph.model.record import Record
-from wavegraph.model.values import State, is_private
+from wavegraph.model.values import Ref, State, is_private
 
 _WORTH_SHARING = 1024
 
@@ -27,10 +27,11 @@ class Inputs:
     """By handle, and by name for those that a caller gave."""
 
     @classmethod
-    def read(cls, order: Order, record: Record, private: Mapping[str, Any]) -> Inputs:
+    def read(cls, order: Order, refs: Mapping[str, Ref], record: Record, private: Mapping[str, Any]) -> Inputs:
+        """`refs` is the order's snapshot."""
         given = {name: name for name in order.private if name in private}
         return cls(
-            state=given | record.texts({**record.refs(order.snapshot), "errors": order.snapshot.errors}),
+            state=given | record.texts({**refs, "errors": order.snapshot.errors}),
             output=record.texts(order.output or {}),
             journal=record.texts({entry.name: entry.value for entry in record.journal_of(order.identity, order.steps)}),
             answers=record.texts(order.answers),

@@ -1,0 +1,3 @@
+from wavegraph.cli import main
+
+main()

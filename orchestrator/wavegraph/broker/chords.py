@@ -1,0 +1,95 @@
+"""Sending tasks as members of a chord, and receiving the chords' callbacks."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from kombu import Consumer, Producer, Queue
+
+from wavegraph.broker.app import App
+from wavegraph.model.codec import FORMAT, check_format
+from wavegraph.model.routing import COORDINATORS, Send
+
+logger = logging.getLogger("wavegraph")
+
+NODE_TASK = "wavegraph.node"
+CALLBACK = "wavegraph.advance"
+
+
+class Chords:
+    """One connection to the broker. After any error, close it and open another."""
+
+    def __init__(self, app: App) -> None:
+        self._app = app
+        self._connection: Any = app.connection_for_write()
+        self._connection.ensure_connection(max_retries=0)
+        self._producer: Any = Producer(self._connection.default_channel)
+
+    def send(self, sends: Sequence[Send]) -> None:
+        """Member by member, since `chord()` cannot send one again under its task id, group id and index."""
+        for chord, size in {send.chord: send.size for send in sends}.items():
+            self._app.backend.set_chord_size(chord, size)
+        if len(sends) == 1:
+            self._publish(sends[0])
+        elif sends:
+            with self._producer.batch(max_size=64):  # workers start on the first portion while the rest is written
+                for send in sends:
+                    self._publish(send)
+
+    def listen(self, advance: Callable[[str], object]) -> None:
+        """From now on `wait` calls `advance` with the uid of each run that a message names."""
+
+        def receive(message: Any) -> None:
+            try:
+                (found, uid), *_ = message.decode()
+                check_format(found, "it")
+            except Exception as error:  # the sweep advances the run all the same
+                logger.error("dropped a message for the coordinators: %s", error)
+            else:
+                advance(str(uid))
+
+        queue = Queue(COORDINATORS, no_declare=True)
+        Consumer(self._connection.default_channel, [queue], no_ack=True, on_message=receive, accept=["json"]).consume()
+
+    def wait(self, seconds: float) -> None:
+        """Until one message has been handled, or the time is up."""
+        with suppress(TimeoutError):
+            self._connection.drain_events(timeout=max(seconds, 0.001))
+
+    def close(self) -> None:
+        with suppress(Exception):
+            self._connection.collect()
+
+    def _publish(self, send: Send) -> None:
+        callback = {
+            "task": CALLBACK,
+            "args": [FORMAT, send.uid],
+            "kwargs": {},
+            "options": {"queue": COORDINATORS, "ignore_result": True, "declare": []},
+            "immutable": True,
+        }
+        amqp: Any = self._app.amqp
+        message = amqp.as_task_v2(
+            f"{send.uid}-{send.ticket}",
+            NODE_TASK,
+            (FORMAT, send.uid, send.ticket),
+            group_id=send.chord,
+            group_index=send.position,
+            chord=callback,
+            ignore_result=True,
+            argsrepr="",
+            kwargsrepr="",
+        )
+        amqp.send_task_message(
+            self._producer,
+            NODE_TASK,
+            message,
+            queue=send.queue,
+            priority=send.level,
+            headers={"stamp": send.stamp},
+            declare=[],
+            retry=False,
+        )

@@ -1,0 +1,38 @@
+"""The list of commands, and how any of them ends. Each command imports what it needs when it runs."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from collections.abc import Callable
+
+import typer
+
+from wavegraph.cli import processes, runs
+from wavegraph.cli.output import Exit, say
+from wavegraph.exceptions import RedisUnavailable, ResultTimeout, StateCollision, WavegraphError
+
+_COMMANDS: dict[str, list[Callable[..., None]]] = {
+    "Run a cluster": [processes.coordinator, processes.worker],
+    "Act on runs": [runs.submit, runs.runs, runs.status, runs.watch, runs.retry],
+}
+_EXITS = {StateCollision: Exit.NOT_DONE, RedisUnavailable: Exit.NO_REDIS, ResultTimeout: Exit.TIMEOUT}
+
+app = typer.Typer(
+    help="Durable graph execution on Celery and Redis.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for panel, commands in _COMMANDS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+
+
+def main() -> None:
+    warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+    try:
+        app(prog_name="wavegraph")
+    except WavegraphError as error:
+        say(f"error: {error}")
+        sys.exit(_EXITS.get(type(error), Exit.BAD_INPUT))

@@ -1,0 +1,65 @@
+"""The arguments that several commands share."""
+
+from __future__ import annotations
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from wavegraph.exceptions import InvalidInput
+
+if TYPE_CHECKING:
+    from wavegraph.client import Client
+
+Url = Annotated[str | None, typer.Option("--url", metavar="URL", help="Redis. Default: WAVEGRAPH_URL.")]
+Prefix = Annotated[str | None, typer.Option("--prefix", metavar="TEXT", help="Of all keys. Default: WAVEGRAPH_PREFIX.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+RunId = Annotated[str, typer.Argument(metavar="RUN", help="The run's id.")]
+RunInput = Annotated[
+    str, typer.Option("--input", metavar="JSON|@FILE|-", help="A JSON object, a file that holds one, or stdin.")
+]
+Wait = Annotated[bool, typer.Option("--wait", help="Follow the run, and print its result.")]
+
+
+def connect(url: str | None, prefix: str | None) -> Client:
+    from wavegraph.client import Client
+
+    return Client(url, prefix=prefix)
+
+
+def read_json(argument: str, what: str) -> Any:
+    """Given bytes, `json` reads UTF-8, UTF-16 and UTF-32, with or without a byte-order mark."""
+    document: str | bytes = argument
+    if argument == "-":
+        document, what = sys.stdin.buffer.read(), f"{what} on stdin"
+    elif argument.startswith("@"):
+        try:
+            document, what = Path(argument[1:]).expanduser().read_bytes(), f"{what} in {argument[1:]}"
+        except OSError as error:
+            raise InvalidInput(f"cannot read {what} from {argument[1:]}: {error.strerror}") from None
+    try:
+        return json.loads(document, object_pairs_hook=_without_repeats)
+    except UnicodeDecodeError as error:
+        raise InvalidInput(f"{what} is not UTF-8 (see byte {error.start}). Save it as UTF-8.") from None
+    except (ValueError, RecursionError) as error:
+        hint = f" For a file, write @{argument}" if argument.endswith(".json") and argument is document else ""
+        raise InvalidInput(f"{what} is not JSON: {error}.{hint}") from None
+
+
+def read_object(argument: str, what: str) -> dict[str, Any]:
+    value = read_json(argument, what)
+    if not isinstance(value, dict):
+        raise InvalidInput(f'{what} must be a JSON object, such as {{"topic": "tides"}}, not {type(value).__name__}')
+    return value
+
+
+def _without_repeats(members: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in members:
+        if key in found:
+            raise ValueError(f"the key {key!r} is given twice")
+        found[key] = value
+    return found

@@ -1,0 +1,58 @@
+"""How commands print, and what their exit codes mean."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from enum import IntEnum
+from typing import Any, NoReturn
+
+import typer
+
+from wavegraph.model.text import printable
+
+
+class Exit(IntEnum):
+    DONE = 0
+    NOT_DONE = 1
+    """The run failed, stalled or was cancelled."""
+    BAD_INPUT = 2
+    PAUSED = 3
+    NO_REDIS = 4
+    TIMEOUT = 5
+
+
+def say(text: str) -> None:
+    """Progress or an error, for people."""
+    print(_safe(text), file=sys.stderr, flush=True)
+
+
+def show(text: str) -> None:
+    """Data, for people."""
+    print(_safe(text), flush=True)
+
+
+def show_json(value: Any, *, indent: int | None = 2) -> None:
+    """Data, for programs. What could steer a terminal, or is not valid Unicode, is written as an escape."""
+    from pydantic_core import to_jsonable_python
+
+    text = json.dumps(value, indent=indent, ensure_ascii=False, default=to_jsonable_python)
+    if not text.isascii() or "\x7f" in text:
+        text = "".join(char if char.isprintable() or char == "\n" else f"{json.dumps(char)[1:-1]}" for char in text)
+    print(text, flush=True)
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    cells = [list(header), *([printable(str(cell)) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def leave(status: str) -> NoReturn:
+    raise typer.Exit({"done": Exit.DONE, "paused": Exit.PAUSED}.get(status, Exit.NOT_DONE))
+
+
+def _safe(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))

@@ -1,0 +1,83 @@
+"""The client's async face. A call borrows a thread for its round trips to Redis; waiting holds none."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Coroutine
+from functools import wraps
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
+
+from wavegraph.client.client import Client
+from wavegraph.client.run import Run
+from wavegraph.model.events import GraphStreamEvent
+from wavegraph.model.values import State
+
+P = ParamSpec("P")
+S = TypeVar("S")
+T = TypeVar("T")
+
+
+class _Face(Generic[S]):
+    _sync: S
+
+
+def _awaited(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[_Face[S], P], Coroutine[Any, Any, T]]:
+    @wraps(method)
+    async def call(self: _Face[S], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await asyncio.to_thread(method, self._sync, *args, **kwargs)
+
+    return call
+
+
+def _awaited_run(
+    method: Callable[Concatenate[S, P], Run],
+) -> Callable[Concatenate[_Face[S], P], Coroutine[Any, Any, AsyncRun]]:
+    @wraps(method)
+    async def call(self: _Face[S], /, *args: P.args, **kwargs: P.kwargs) -> AsyncRun:
+        return AsyncRun(await asyncio.to_thread(method, self._sync, *args, **kwargs))
+
+    return call
+
+
+class AsyncRun(_Face[Run]):
+    """`Run`, awaited."""
+
+    def __init__(self, run: Run) -> None:
+        self.id = run.id
+        self._sync = run
+
+    status = _awaited(Run.status)
+    summary = _awaited(Run.summary)
+    interrupts = _awaited(Run.interrupts)
+    answer = _awaited(Run.answer)
+    cancel = _awaited(Run.cancel)
+    retry = _awaited(Run.retry)
+
+    async def result(self, timeout: float | None = None) -> State:
+        [result] = [each async for each in self._sync._result(timeout)]
+        return result
+
+    def events(self, after: int = 0) -> AsyncIterator[GraphStreamEvent]:
+        return aiter(self._sync._events(after))
+
+    def __repr__(self) -> str:
+        return f"<AsyncRun {self.id!r}>"
+
+
+class AsyncClient(_Face[Client]):
+    """`Client`, awaited. It is bound to no event loop."""
+
+    def __init__(self, url: str | None = None, *, prefix: str | None = None) -> None:
+        self._sync = Client(url, prefix=prefix)
+
+    graphs = _awaited(Client.graphs)
+    submit = _awaited_run(Client.submit)
+    get = _awaited_run(Client.get)
+    runs = _awaited(Client.runs)
+    close = _awaited(Client.close)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()

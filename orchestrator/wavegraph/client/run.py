@@ -1,0 +1,123 @@
+"""`Run`: a handle on one run of a cluster."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Iterator
+from uuid import uuid4
+
+from wavegraph import engine
+from wavegraph.client.cluster import Cluster
+from wavegraph.client.progress import Progress, progress_of
+from wavegraph.client.waiting import Wait
+from wavegraph.engine import mending
+from wavegraph.exceptions import DamagedRecord, InvalidInput, RunConflict, WavegraphWarning
+from wavegraph.model.answers import already_resolved, answer_to
+from wavegraph.model.events import GraphStreamEvent
+from wavegraph.model.facts import Cancelled, Retried
+from wavegraph.model.interrupts import Interrupt, interrupt_of
+from wavegraph.model.rows import ENDED, Status
+from wavegraph.model.submission import check_private
+from wavegraph.model.values import State
+from wavegraph.store.runs import RunSummary, StoredRun
+
+
+class Run:
+    def __init__(self, cluster: Cluster, run_id: str, uid: str) -> None:
+        self.id = run_id
+        self._cluster = cluster
+        self._uid = uid
+
+    def status(self) -> Status:
+        return self.summary().status
+
+    def summary(self) -> RunSummary:
+        return self._cluster.runs.summary(self._uid)
+
+    def result(self, timeout: float | None = None) -> State:
+        """Wait until the run has ended or paused. Raises `TimeoutError` after `timeout` seconds; the run carries on."""
+        [result] = self._result(timeout)
+        return result
+
+    def events(self, after: int = 0) -> Iterator[GraphStreamEvent]:
+        """Every event whose `seq` is above `after`, past and future, until the run has ended or paused."""
+        return iter(self._events(after))
+
+    def interrupts(self) -> list[Interrupt]:
+        """The open questions."""
+
+        def read(stored: StoredRun) -> list[Interrupt]:
+            still_open = self._cluster.runs.unanswered(self._uid, stored.record.run.questions)
+            stored.record.questions.load(still_open)
+            return [interrupt_of(stored.record, question) for question in still_open]
+
+        return self._cluster.runs.read(self._uid, read)
+
+    def answer(self, interrupt_id: str, value: object, by: str | None = None) -> None:
+        """Record an answer. Only the first is accepted: any other raises `InterruptAlreadyResolved`."""
+
+        def send(stored: StoredRun) -> None:
+            fact = answer_to(stored.record, interrupt_id, value, by)
+            if not self._cluster.runs.request(self._uid, fact, interrupt_id, stored.record.flush().values):
+                raise already_resolved(interrupt_id)
+
+        self._cluster.runs.read(self._uid, send)
+
+    def cancel(self) -> bool:
+        """Ask for the run to stop. False if it had ended already; if it is just ending, it may still end otherwise."""
+        return self._cluster.runs.request(self._uid, Cancelled())
+
+    def retry(self, nodes: Iterable[str] = (), *, fresh: bool = False, private: State | None = None) -> None:
+        """Give an ended run's failed nodes another turn, on the graph's current version. A `done` run stays so.
+
+        `nodes` adds failures that `on_error` handled. `fresh` gives new idempotency keys and empty journals.
+        """
+        names, values = [nodes] if isinstance(nodes, str) else list(nodes), check_private(private)
+
+        def send(stored: StoredRun) -> list[str]:
+            if stored.status not in ENDED:
+                raise RunConflict(f"run {self.id!r} is {stored.status}, and only a run that has ended can be retried")
+            if stored.status == "done" and not names:
+                return []
+            topology = self._cluster.catalog.current(stored.record.run.graph)
+            if problems := mending.obstacles(topology, stored.record, names):
+                raise RunConflict(f"cannot retry run {self.id!r}: {'; '.join(problems)}")
+            advice = mending.warnings(topology, stored.record, values)
+            word = uuid4().hex if fresh else None
+            fact = Retried(version=topology.version, nodes=names, fresh=word, private=list(values))
+            if not self._cluster.runs.request(self._uid, fact, stored.revision, private=values):
+                raise RunConflict(f"run {self.id!r} has just been retried by someone else")
+            return advice
+
+        for warning in self._cluster.runs.read(self._uid, send):
+            warnings.warn(warning, WavegraphWarning, stacklevel=2)
+
+    def __repr__(self) -> str:
+        return f"<Run {self.id!r}>"
+
+    def _progress(self) -> Progress:
+        return self._cluster.runs.read(self._uid, progress_of)
+
+    def _result(self, timeout: float | None) -> Wait[State]:
+        def read(stored: StoredRun) -> tuple[list[State], bool]:
+            if stored.fault:
+                raise DamagedRecord(f"run {self.id!r} failed because no coordinator could advance it: {stored.fault}")
+            return ([], False) if stored.status == "running" else ([engine.result(stored.record)], True)
+
+        channel = self._cluster.database.key("run", self._uid, "status")
+        runs = self._cluster.runs
+        return Wait(
+            self._cluster.bell, channel, self.id, lambda: runs.read(self._uid, read, at_rest_only=True), timeout
+        )
+
+    def _events(self, after: int) -> Wait[GraphStreamEvent]:
+        if not isinstance(after, int) or after < 0:
+            raise InvalidInput(f"after must be the seq of an event, or 0, not {after!r}")
+
+        def look() -> tuple[list[GraphStreamEvent], bool]:
+            nonlocal after
+            events, is_over = self._cluster.runs.events(self._uid, after)
+            after += len(events)
+            return events, is_over
+
+        return Wait(self._cluster.bell, self._cluster.database.key("run", self._uid, "events"), self.id, look)

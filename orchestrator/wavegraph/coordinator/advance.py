@@ -1,0 +1,86 @@
+"""The one thing that is ever done to a run: read its facts, step, commit, and only then dispatch.
+
+It may be called at any time, by anyone, any number of times. Recovery is this and nothing else.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Sequence
+
+from cachetools import LRUCache
+
+from wavegraph import engine
+from wavegraph.exceptions import RedisUnavailable
+from wavegraph.model.codec import NewerFormat
+from wavegraph.model.facts import Retried
+from wavegraph.model.routing import Send
+from wavegraph.model.text import printable
+from wavegraph.store.catalog import Catalog
+from wavegraph.store.database import Database
+from wavegraph.store.ledger import Ledger, Reading
+from wavegraph.store.records import Outdated
+
+logger = logging.getLogger("wavegraph")
+
+_RECORDS_KEPT = 1_000
+_RACES = 3
+
+
+class Advancer:
+    def __init__(self, database: Database, dispatch: Callable[[Sequence[Send]], object]) -> None:
+        self._ledger = Ledger(database)
+        self._catalog = Catalog(database)
+        self._dispatch = dispatch
+        self._kept: LRUCache[str, Reading] = LRUCache(_RECORDS_KEPT)  # used only while its revision is current
+
+    def advance(self, uid: str) -> None:
+        """A fault of the run stays with the run. One of Redis is raised, and the run stays due."""
+        try:
+            sends = self._step_and_commit(uid)
+        except RedisUnavailable:
+            raise
+        except NewerFormat as error:
+            logger.error("run %s is left to a newer coordinator: %s", printable(uid), error)
+        except Exception as error:
+            gave_up = self._ledger.blame(uid, f"{type(error).__name__}: {error}")
+            logger.exception("cannot advance run %s%s", printable(uid), ", so it has failed" if gave_up else "")
+        else:
+            if sends:
+                self._dispatch(sends)
+
+    def sweep(self, lease: float, patience: float = 1) -> float:
+        """Do whatever is overdue. Returns the seconds until the next sweep."""
+        overdue = self._ledger.sweep(lease, patience)
+        if overdue.lost:
+            logger.warning("sending %d lost task(s) again", len(overdue.lost))
+            self._dispatch(overdue.lost)
+        for uid in overdue.runs:
+            self.advance(uid)
+        return overdue.pause
+
+    def _step_and_commit(self, uid: str) -> list[Send]:
+        for _ in range(_RACES):  # the winner may have read less than we did
+            reading = self._ledger.read(uid, self._kept.get(uid))
+            if reading is None:
+                break
+            self._kept.pop(uid, None)  # the step changes the record in place, and may not be committed
+            try:
+                sends = self._commit(reading)
+            except Outdated:
+                continue
+            if sends is not None:
+                if reading.record.run.status == "running":
+                    reading.record.values.clear()
+                    self._kept[uid] = reading
+                return sends
+        return []
+
+    def _commit(self, reading: Reading) -> list[Send] | None:
+        # A retry may change the run's version, so it begins a step.
+        retries = [index for index, fact in enumerate(reading.facts) if isinstance(fact, Retried) and index]
+        del reading.facts[min(retries, default=len(reading.facts)) :]
+        first = reading.facts[0]
+        topology = self._catalog.topology(first.version if isinstance(first, Retried) else reading.record.run.version)
+        commands, events = engine.step(topology, reading.record, reading.facts, reading.now)
+        return self._ledger.commit(reading, commands, events)

@@ -1,0 +1,39 @@
+"""Reading a run's record out of Redis, whole if it is small and row by row if not."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from wavegraph.model.record import Record
+from wavegraph.model.values import Ref
+from wavegraph.store.database import Database, pairs
+
+FEW_ROWS = 300
+
+
+class Outdated(Exception):
+    """The run has moved on since this record's first row was read."""
+
+
+@dataclass
+class StoredRows:
+    database: Database
+    uid: str
+    revision: str | None
+    """`None` reads whatever is there now."""
+
+    def rows(self, names: Sequence[str]) -> Sequence[str | None]:
+        revision, *texts = self.database.command("HMGET", self.database.key("run", self.uid), "revision", *names)
+        if self.revision not in (None, revision):
+            raise Outdated
+        return list(texts)
+
+    def values(self, refs: Sequence[Ref]) -> Sequence[str | None]:
+        return list(self.database.command("HMGET", self.database.key("run", self.uid, "values"), *refs))
+
+
+def record_of(source: StoredRows, fields: list[str] | None) -> Record:
+    """`fields` is the run's whole hash, if it was sent. Rows are the fields with a slash in their name."""
+    rows = {name: text for name, text in pairs(fields or []).items() if "/" in name}
+    return Record(rows, source=source, complete=fields is not None)

@@ -1,0 +1,58 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from tests.support.cluster import Cluster
+from tests.support.drivers import ClusterDriver, LocalDriver
+from tests.support.ledger import Ledger
+from tests.support.redis_server import RedisServer
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+for name in [name for name in os.environ if name.startswith(("WAVEGRAPH_", "CELERY_", "OTEL_"))]:
+    del os.environ[name]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI") == "true":
+        report.outcome = "failed"
+    return report
+
+
+@pytest.fixture(scope="session")
+def redis_server(tmp_path_factory):
+    """Shared, so a test that kills or fills Redis starts its own."""
+    with RedisServer(tmp_path_factory.mktemp("redis")) as server:
+        yield server
+
+
+@pytest.fixture
+def cluster(redis_server, tmp_path):
+    """With no process yet."""
+    with Cluster(redis_server.url, tmp_path) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="module")
+def serving(request, redis_server, tmp_path_factory):
+    """A coordinator, and a worker that serves the graphs at the top level of the test's module."""
+    with Cluster(redis_server.url, tmp_path_factory.mktemp("cluster")) as cluster:
+        coordinator = cluster.coordinator(wait=False)
+        cluster.worker(request.module.__name__)
+        coordinator.wait_for_line("is ready")
+        yield cluster
+
+
+@pytest.fixture(params=["local", "cluster"])
+def driver(request, tmp_path):
+    return LocalDriver(tmp_path) if request.param == "local" else ClusterDriver(request.getfixturevalue("serving"))
+
+
+@pytest.fixture
+def ledger(tmp_path):
+    (tmp_path / "ledger").mkdir()
+    return Ledger(tmp_path / "ledger")

@@ -1,0 +1,1 @@
+"""The Celery worker: the only process that holds users' code."""

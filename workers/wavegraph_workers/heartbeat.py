@@ -1,0 +1,89 @@
+"""The worker's own thread: it says that the worker is alive, renews its leases, and stops work that nobody wants."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections.abc import Sequence
+from dataclasses import replace
+
+from wavegraph.model.topology import Topology
+from wavegraph.store.catalog import Catalog
+from wavegraph.store.database import Database
+from wavegraph.store.leases import Leases
+from wavegraph.store.members import Member, Members
+from wavegraph_workers.pools import Slots
+
+logger = logging.getLogger("wavegraph")
+
+_LONGEST_PERIOD = 0.5  # it is also how long a cancelled node may go on
+
+
+class Heartbeat:
+    def __init__(
+        self,
+        database: Database,
+        leases: Leases,
+        slots: Slots,
+        member: Member,
+        topologies: Sequence[Topology],
+        lease_seconds: float,
+    ) -> None:
+        self._members = Members(database)
+        self._catalog = Catalog(database)
+        self._leases = leases
+        self._slots = slots
+        self._member = member
+        self._topologies = topologies
+        self._seconds = lease_seconds
+        self._is_published = False
+        self._beating = threading.Lock()
+        self._ended = threading.Event()
+        self._thread = threading.Thread(target=self._keep_beating, name="wavegraph-heartbeat", daemon=True)
+
+    def publish(self) -> None:
+        for topology in self._topologies:
+            self._catalog.publish(topology)
+        self._is_published = True
+
+    def start(self) -> None:
+        """Once, however often the broker reconnects."""
+        if self._thread.ident is None:
+            self._thread.start()
+
+    def retire(self) -> None:
+        """Keep the leases alive, but serve nothing any more."""
+        with self._beating:
+            serving, self._member = self._member, replace(self._member, graphs={}, queues=[])
+            self._members.leave(serving)
+
+    def end(self) -> None:
+        """Stop whatever still runs, and hand it back at no cost to it."""
+        self._ended.set()
+        with self._beating:
+            holdings = self._members.beat(self._member, 0).holdings
+            self._leases.renew(dict.fromkeys(holdings, "handed_back"))
+            for token, pid in holdings.items():
+                self._slots.stop(token, pid)
+
+    def _keep_beating(self) -> None:
+        trouble = ""
+        while not self._ended.is_set():
+            try:
+                with self._beating:
+                    self._beat()
+                trouble = ""
+            except Exception as error:
+                if str(error) != trouble:
+                    logger.warning("cannot renew leases: %s", error)
+                trouble = str(error)
+            self._ended.wait(min(self._seconds / 4, _LONGEST_PERIOD))
+
+    def _beat(self) -> None:
+        is_new, holdings = self._members.beat(self._member, self._seconds)
+        self._is_published &= not is_new  # Redis may have come back empty
+        verdicts = {token: verdict for token, pid in holdings.items() if (verdict := self._slots.verdict(token, pid))}
+        for token in self._leases.renew(verdicts) if verdicts else ():
+            self._slots.stop(token, holdings[token])
+        if not self._is_published:
+            self.publish()

@@ -1,0 +1,152 @@
+"""A worker's process: Celery's own worker around one task, with a heartbeat beside it and a drain at the end."""
+
+from __future__ import annotations
+
+import logging
+import os
+import signal
+import threading
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from typing import Any, Literal, TypeAlias
+
+from celery import _state, signals
+from celery.app.trace import setup_worker_optimizations
+from celery.exceptions import Ignore
+from celery.worker import state as worker_state
+
+from wavegraph.broker.app import App
+from wavegraph.broker.chords import NODE_TASK
+from wavegraph.endpoint import Endpoint
+from wavegraph.exceptions import ConfigurationError, DamagedRecord, RedisUnavailable
+from wavegraph.graph.builder import Graph, program_of
+from wavegraph.model.codec import check_format
+from wavegraph.model.routing import queue_name
+from wavegraph.model.settings import Settings
+from wavegraph.model.text import did_you_mean, listing
+from wavegraph.model.topology import Topology
+from wavegraph.nodes import hooks
+from wavegraph.store.database import Database
+from wavegraph.store.leases import Leases
+from wavegraph.store.members import Member
+from wavegraph_workers.heartbeat import Heartbeat
+from wavegraph_workers.pools import Processes, Slots, Threads
+from wavegraph_workers.task import NodeTask
+
+logger = logging.getLogger("wavegraph")
+
+Pool: TypeAlias = Literal["prefork", "threads"]
+
+
+class Worker:
+    def __init__(
+        self, graphs: Iterable[Graph], settings: Settings, *, pool: Pool, concurrency: int, queues: Collection[str] = ()
+    ) -> None:
+        """With no `queues` it serves all that its graphs name."""
+        programs = [program_of(graph) for graph in graphs]
+        topologies = [program.topology for program in programs]
+        endpoint = Endpoint.of(settings)
+        database = Database(endpoint)
+        self._settings = settings
+        self._member = Member(
+            "worker",
+            graphs={topology.name: topology.version for topology in topologies},
+            queues=_broker_queues(topologies, queues),
+            pool=pool,
+            slots=concurrency,
+        )
+        leases = Leases(database, self._member.id, settings.lease_seconds)
+        self._task = NodeTask(database, leases, {program.topology.version: program for program in programs})
+        self._slots: Slots = Processes() if pool == "prefork" else Threads(self._task)
+        self._heartbeat = Heartbeat(database, leases, self._slots, self._member, topologies, settings.lease_seconds)
+        self._users_app = _state.get_current_app()
+        self._app = App(endpoint)
+        self._asked_to_stop = threading.Event()
+        self._out_of_patience = threading.Event()
+
+    def run(self) -> int:
+        """Until SIGTERM or SIGINT; returns the exit code. Raises `RedisUnavailable` if Redis is not there at first."""
+        self._heartbeat.publish()
+        self._app.task(name=NODE_TASK, shared=False, trail=False, typing=False)(self._node_task())
+        setup_worker_optimizations(self._app, self._member.id)
+        if self._member.pool == "prefork":
+            signals.worker_process_init.connect(self._prepare_process, weak=False)
+        else:
+            self._prepare_process()
+        controller: Any = self._app.WorkController(
+            hostname=f"wavegraph@{self._member.id}",
+            pool_cls=self._member.pool,
+            concurrency=self._member.slots,
+            queues=self._member.queues,
+            ready_callback=self._ready,
+            without_gossip=True,
+            without_mingle=True,
+            without_heartbeat=True,
+        )
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, self._on_signal)
+        threading.Thread(target=self._drain, name="wavegraph-drain", daemon=True).start()
+        controller.start()
+        with suppress(RedisUnavailable):
+            self._heartbeat.end()
+        return int(controller.exitcode or 0)
+
+    def _node_task(self) -> Any:
+        def node(found: object, uid: str, ticket: int) -> None:
+            try:
+                check_format(found, "a task's message")
+            except DamagedRecord as error:
+                logger.error("%s", error)
+                raise Ignore from None
+            accepted = self._task(uid, ticket)
+            if accepted is False:
+                self._slots.disown()
+            if not accepted:
+                raise Ignore  # the chord waits for the start that counts
+
+        return node
+
+    def _prepare_process(self, **_: object) -> None:
+        """Nodes find Celery as the user's modules left it, on any thread, so their `delay()` reaches their broker."""
+        _state.set_default_app(self._users_app)
+        _state._set_task_join_will_block(False)  # type: ignore[attr-defined]
+        try:
+            hooks.run_pending()
+        except Exception:
+            logger.exception("a start hook failed, and will be tried again before each node")
+
+    def _ready(self, _: object) -> None:
+        self._heartbeat.start()
+        member = self._member
+        logger.info(
+            "worker %s serves %s with %d %s slots", member.id, listing(member.graphs), member.slots, member.pool
+        )
+
+    def _on_signal(self, *_: object) -> None:
+        """The first asks Celery for a warm shutdown. A second ends the grace period."""
+        (self._out_of_patience if self._asked_to_stop.is_set() else self._asked_to_stop).set()
+        worker_state.should_stop = 0  # type: ignore[assignment]
+
+    def _drain(self) -> None:
+        self._asked_to_stop.wait()
+        logger.info("stopping: running nodes have %g s to finish", self._settings.grace_seconds)
+        with suppress(RedisUnavailable):
+            self._heartbeat.retire()
+        self._out_of_patience.wait(self._settings.grace_seconds)
+        with suppress(RedisUnavailable):
+            self._heartbeat.end()
+        os._exit(0)  # pool children die with their parent
+
+
+def _broker_queues(topologies: list[Topology], wanted: Collection[str]) -> list[str]:
+    known = sorted({queue for topology in topologies for queue in topology.queues})
+    for queue in wanted:
+        if queue not in known:
+            hint = did_you_mean(queue, known) or f" They use {listing(known)}."
+            raise ConfigurationError(f"no node of these graphs has queue={queue!r}.{hint}")
+    return [
+        queue_name(topology.name, topology.version, queue)
+        for topology in topologies
+        for queue in sorted(topology.queues)
+        if queue in (wanted or known)
+    ]
