@@ -70,7 +70,7 @@ class Endpoint:
         tls = {"ssl": True} if "connection_class" in self.options else {}
         for_sentinels = {name: value for name, value in options.items() if name.startswith("ssl_")} | tls
         for_sentinels |= {name: options.pop(f"sentinel_{name}", None) for name in ("username", "password")}
-        manager = Sentinel(  # type: ignore[no-untyped-call]
+        manager = Sentinel(
             self.sentinels, sentinel_kwargs={**for_sentinels, "socket_timeout": 1, "retry": None, "protocol": 2}
         )
-        return SentinelConnectionPool(self.master, manager, **options, **tls)
+        return SentinelConnectionPool(self.master, manager, **options, **tls)  # type: ignore[no-untyped-call]
