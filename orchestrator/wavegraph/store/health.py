@@ -1,0 +1,94 @@
+"""Whether this Redis is set up to keep what it acknowledges. `doctor` shows all of it, and a coordinator the worst."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from redis.exceptions import ResponseError
+
+from wavegraph.store.database import Database
+
+_OLDEST_MAJOR = 7
+_NEARLY_FULL = 0.9
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    verdict: Literal["ok", "unknown", "warning", "problem"]
+    text: str
+    remedy: str = ""
+
+
+def check_redis(database: Database) -> list[Check]:
+    """Managed servers often forbid `CONFIG`, so all but the fsync policy comes from `INFO`."""
+    facts = _if_allowed(database, database.redis.info)
+    facts |= _if_allowed(database, lambda: database.redis.config_get("appendfsync"))
+    checks = []
+    for name, needs, judge in (
+        ("version", "redis_version", _version),
+        ("persistence", "aof_enabled", _persistence),
+        ("eviction", "maxmemory_policy", _eviction),
+        ("memory", "used_memory", _memory),
+    ):
+        hidden = ("unknown", f"Redis does not show its {needs}.", "Look it up in your provider's settings.")
+        checks.append(Check(name, *(judge(facts) if needs in facts else hidden)))
+    return checks
+
+
+def _if_allowed(database: Database, ask: Callable[[], Any]) -> dict[str, Any]:
+    def attempt() -> dict[str, Any]:
+        try:
+            return dict(ask())
+        except ResponseError:  # renamed away, or denied to this user
+            return {}
+
+    return database.call(attempt)
+
+
+def _version(facts: dict[str, Any]) -> tuple[Any, ...]:
+    server = f"Valkey {facts['valkey_version']}" if "valkey_version" in facts else f"Redis {facts['redis_version']}"
+    if int(str(facts["redis_version"]).split(".")[0]) < _OLDEST_MAJOR:
+        return "problem", f"{server} is too old for wavegraph's scripts.", f"Upgrade to {_OLDEST_MAJOR}.0 or later."
+    if facts.get("cluster_enabled"):
+        return "problem", f"{server} is in cluster mode.", "Use one primary, with replicas and Sentinel if you like."
+    if facts.get("role") == "slave":
+        return "problem", f"{server} is a replica, and takes no writes.", "Point the URL at the primary."
+    return "ok", f"{server}."
+
+
+def _persistence(facts: dict[str, Any]) -> tuple[Any, ...]:
+    if not facts["aof_enabled"]:
+        text = "Redis has no append-only file, so a restart loses all that came after its last snapshot."
+        return "problem", text, "Set `appendonly yes`."
+    if facts.get("aof_last_write_status", "ok") != "ok":
+        return "problem", "Redis cannot write its append-only file.", "Look at its log and its disk."
+    match facts.get("appendfsync"):
+        case None:
+            return "ok", "The append-only file is on. CONFIG is not allowed, so how often it is synced is unknown."
+        case "no":
+            text = "The append-only file is never synced, so a power cut may lose half a minute of writes."
+            return "warning", text, "Set `appendfsync everysec` or `always`."
+        case policy:
+            return "ok", f"The append-only file is on, with appendfsync {policy}."
+
+
+def _eviction(facts: dict[str, Any]) -> tuple[Any, ...]:
+    policy, remedy = facts["maxmemory_policy"], "Set `maxmemory-policy noeviction`."
+    if policy == "noeviction":
+        return "ok", "Redis evicts nothing."
+    if policy.startswith("allkeys") and facts.get("maxmemory") != 0:
+        return "problem", f"With the policy {policy}, a full Redis deletes parts of live runs.", remedy
+    if policy.startswith("allkeys"):
+        return "warning", f"The policy {policy} will delete parts of live runs once maxmemory is set.", remedy
+    return "warning", f"With the policy {policy}, a full Redis deletes keys that are set to expire.", remedy
+
+
+def _memory(facts: dict[str, Any]) -> tuple[Any, ...]:
+    used, most = facts["used_memory"], facts.get("maxmemory")
+    text = f"Redis uses {used / 2**20:,.0f} MB" + (f" of {most / 2**20:,.0f} MB." if most else ".")
+    if most and used > most * _NEARLY_FULL:
+        return "warning", f"{text} When it is full, it accepts no new run.", "Raise maxmemory."
+    return "ok", text
