@@ -1,13 +1,14 @@
-"""A checkpoint in a file."""
+"""Checkpoints in files."""
 
 from __future__ import annotations
 
 import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from wavegraph.checkpoints.backend import Backend, stored_name
 from wavegraph.checkpoints.protocol import Checkpoint
 from wavegraph.exceptions import CheckpointConflictError, CheckpointError
 from wavegraph.model.codec import digest
@@ -44,6 +45,32 @@ class SingleFile:
         except OSError as error:
             raise CheckpointError(f"cannot save the checkpoint {self._path}: {error}") from None
         return digest(text)
+
+
+class FileCheckpointer(Backend):
+    """A folder, made on demand, with one file a thread. `Graph.run(checkpoint=...)` reads the same files."""
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self._folder = Path(folder).resolve()
+
+    def delete(self, thread_id: str) -> None:
+        path = self._path(stored_name(thread_id))
+        try:
+            with _locked(self._folder):
+                path.unlink(missing_ok=True)
+        except OSError as error:
+            raise CheckpointError(f"cannot delete the checkpoint {path}: {error}") from None
+
+    def _read(self, name: str) -> Checkpoint | None:
+        return SingleFile(self._path(name)).load(name)
+
+    def _swap(self, name: str, text: str, expected: str | None) -> str | None:
+        with suppress(CheckpointConflictError):
+            return SingleFile(self._path(name)).save(name, text, expected)
+        return None
+
+    def _path(self, name: str) -> Path:
+        return self._folder / f"{name}.json"
 
 
 @contextmanager
