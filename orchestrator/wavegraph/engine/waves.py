@@ -72,9 +72,9 @@ def next_turn(step: Step, work: Work) -> None:
 def _open_wave(step: Step, scope: Scope, names: list[str]) -> None:
     record = step.record
     scope.waves, scope.steps, scope.in_wave, scope.pending = scope.waves + 1, scope.steps + 1, True, len(names)
-    record.waves[f"{scope.id}/{scope.waves}"] = Wave(names, step.at)
-    step.emit(SuperstepStartEvent, scope, wave=scope.waves, nodes=names)
     snapshot, owed, had_failed = state.snapshot(step, scope), set(scope.owed), {*scope.failed, *scope.handled}
+    record.waves[f"{scope.id}/{scope.waves}"] = Wave(names, step.at, again=[name for name in names if name in owed])
+    step.emit(SuperstepStartEvent, scope, wave=scope.waves, nodes=names)
     for name, marks in record.marks_of(scope, names).items():
         marks.fresh = []
         if name in owed:
@@ -100,8 +100,16 @@ def _close_wave(step: Step, scope: Scope) -> None:
         _route(step, scope, work)
     key = f"{scope.id}/{scope.waves}"
     wave = step.record.waves[key]
-    wrote = {work.node: list(work.output) for work in works if work.output}
-    step.record.waves[key] = replace(wave, ended=step.at, wrote=wrote, state=scope.state)
+    step.record.waves[key] = replace(
+        wave,
+        ended=step.at,
+        wrote={work.node: list(work.output) for work in works if work.output},
+        state=state.snapshot(step, scope),
+        raised=[work.node for work in works if work.output is None],
+        jumps=list(scope.jumps),
+        failed=list(scope.failed),
+        handled=list(scope.handled),
+    )
     scope.in_wave = False
     step.emit(SuperstepEndEvent, scope, wave=scope.waves, nodes=wave.nodes, ms=step.ms_since(wave.started))
 

@@ -123,6 +123,14 @@ class Wave:
     wrote: dict[str, list[str]] = field(default_factory=dict)
     state: Snapshot | None = None
     """The state after the merge."""
+    again: list[str] = field(default_factory=list)
+    """Those for which it was another turn, and no new visit."""
+    raised: list[str] = field(default_factory=list)
+    """Those that gave no output, and so fired no edge."""
+    jumps: list[str] = field(default_factory=list)
+    failed: list[str] = field(default_factory=list)
+    handled: list[str] = field(default_factory=list)
+    """With `jumps` and `failed`, the scope's lists as the wave left them. A fork starts from these."""
 
 
 @dataclass(frozen=True, slots=True)
