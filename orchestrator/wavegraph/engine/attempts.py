@@ -165,4 +165,4 @@ def _send(step: Step, work: Work, *, again: bool) -> None:
         output=work.output if work.stage == "finish" else None,
         awaited=bool(spec.map and spec.map.concurrency),
     )
-    step.commands.append(Start(order, spec.queue, again, bulk=work.item is not None or scope.in_map))
+    step.commands.append(Start(order, spec.queue, again, bulk=step.item_of(work) is not None))

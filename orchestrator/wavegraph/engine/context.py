@@ -39,6 +39,10 @@ class Step:
             return NodeSpec(START, queue=graph.specs[graph.wiring.targets[START][0]].queue)
         return graph.specs[work.node]
 
+    def item_of(self, work: Work) -> int | None:
+        """The item of a map that the work is, or lies inside."""
+        return self.record.scope(work.scope).item if work.item is None else work.item
+
     def move(self, work: Work, phase: Phase, *, wake_in: float | None = None) -> None:
         """The one way in which work changes phase. A phase has at most one timer, which ends with it."""
         self.run.busy += (phase in _BUSY) - (work.phase in _BUSY)
@@ -60,8 +64,8 @@ class Step:
 
     def emit_for(self, kind: type[GraphStreamEvent], work: Work, **fields: Any) -> None:
         if work.node != START:
-            scope = self.record.scope(work.scope)
-            self.emit(kind, scope, node=work.node, visit=work.visit, attempt=work.attempt, item=work.item, **fields)
+            scope, item = self.record.scope(work.scope), self.item_of(work)
+            self.emit(kind, scope, node=work.node, visit=work.visit, attempt=work.attempt, item=item, **fields)
 
     def ms_since(self, time: float) -> float:
         return round(max(self.at - time, 0) * 1000, 3)

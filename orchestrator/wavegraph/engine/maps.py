@@ -17,8 +17,7 @@ def begin(step: Step, work: Work) -> None:
     attempts.announce_start(step, work)
     refs, over = record.refs(work.snapshot), spec.map.over
     if work.items and work.items.source == refs.get(over):
-        items = work.items
-        items.again, items.flying, items.failed = sorted(items.again + items.flying + items.failed), [], []
+        work.items.again, work.items.flying = work.items.again + work.items.flying, []
     else:
         tree.forget_inside(record, work)
         if over not in refs:
@@ -33,6 +32,13 @@ def begin(step: Step, work: Work) -> None:
         work.items = Items(refs[over], len(values))
         for index, value in enumerate(values if spec.graph else ()):  # a function finds its item in the snapshot
             record.items[f"{work.key}/in/{index}"] = record.put(value)
+    grant_turns(step, work)
+
+
+def grant_turns(step: Step, work: Work) -> None:
+    """Line the failed items up again, and start as many as there is room for."""
+    assert work.items
+    work.items.again, work.items.failed = sorted(work.items.again + work.items.failed), []
     _go_on(step, work)
 
 

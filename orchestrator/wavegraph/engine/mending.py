@@ -30,7 +30,8 @@ def _obstacles(graph: Topology, record: Record, scope: Scope, also: set[str]) ->
     unwanted = set(scope.handled) - also - set(scope.owed)
     works = [work for work in tree.kept_work(record, scope) if work.node != START and work.node not in unwanted]
     routed = [name for work in works for name in work.targets]
-    needed = {*scope.fed, *scope.jumps, *scope.limited, *routed, *(work.node for work in works)}
+    unfinished = [work.node for work in works if work.phase != "done" or work.failure]
+    needed = {*scope.fed, *scope.jumps, *scope.limited, *scope.collided, *routed, *unfinished}
     if gone := sorted(needed - set(graph.specs)):
         yield f"it still needs {listing(gone)}, which the graph {graph.name!r} no longer has"
     for work in works:

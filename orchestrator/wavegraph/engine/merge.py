@@ -20,7 +20,7 @@ def merge(step: Step, scope: Scope, works: list[Work]) -> bool:
     if shared := {key: list(nodes) for key, nodes in writers.items() if len(nodes) > 1 and key not in reducers}:
         key, (first, second, *_) = next(iter(shared.items()))
         scope.errors[GRAPH] = f"{first!r} and {second!r} both wrote {key!r}"
-        scope.collided = step.graph(scope).in_order(node for nodes in shared.values() for node in nodes)
+        scope.collided = list(dict.fromkeys(node for nodes in shared.values() for node in nodes))
         return False
 
     changes: dict[str, Ref] = {}

@@ -14,10 +14,10 @@ from wavegraph.model.values import Ref
 
 def ask(step: Step, work: Work, asks: list[Ask]) -> None:
     step.move(work, "asking")
-    path = step.record.scope(work.scope).path
+    path, item = step.record.scope(work.scope).path, step.item_of(work)
     for each in asks:
         due = None if each.timeout is None else step.at + each.timeout
-        step.record.questions[each.id] = Question(each, work.key, work.node, path, work.item, asked=step.at, due=due)
+        step.record.questions[each.id] = Question(each, work.key, work.node, path, item, asked=step.at, due=due)
         step.run.questions.append(each.id)
         if each.id not in work.questions:
             work.questions.append(each.id)

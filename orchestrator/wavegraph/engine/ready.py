@@ -13,7 +13,7 @@ def fire(step: Step, scope: Scope, sources: list[str]) -> None:
     targets = step.graph(scope).wiring.targets
     arrivals: dict[str, list[str]] = {}
     for source in sources:
-        for target in targets[source]:
+        for target in targets.get(source, ()):  # a mended graph may have dropped a node that has finished
             arrivals.setdefault(target, []).append(source)
     for marks in step.record.marks_of(scope, (source for source in sources if source != START)).values():
         marks.succeeded = True

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from wavegraph.engine import attempts, questions, ready, tree, waves
+from wavegraph.engine import attempts, maps, questions, ready, tree, waves
 from wavegraph.engine.context import Step
 from wavegraph.model.codec import digest
 from wavegraph.model.commands import Wake
@@ -75,10 +75,10 @@ def _grant_inside(step: Step, work: Work) -> None:
     if work.child is not None:
         grant_turns(step, step.record.scope(work.child))
     elif work.items:
-        work.items.again, work.items.failed = sorted(work.items.again + work.items.failed), []
         for item in tree.inside(step.record, work):
             if item.phase == "nested":
                 _grant_inside(step, item)
+        maps.grant_turns(step, work)
 
 
 def _lift_visit_limits(step: Step, scope: Scope) -> None:

@@ -29,15 +29,16 @@ def end(step: Step, child: Scope) -> None:
         return
     refs = step.record.refs(child.state)
     mapping = step.spec(work).map
+    written = dict.fromkeys(key for wave in step.record.waves_of(child) for keys in wave.wrote.values() for key in keys)
     if mapping and mapping.result_key:
-        if mapping.result_key in refs:
+        inherited = step.record.refs(work.snapshot).keys() - {*written, mapping.item_key}  # no result of this item's
+        if mapping.result_key in refs and mapping.result_key not in inherited:
             attempts.deliver(step, work, {"": refs[mapping.result_key]})
         else:
             problem = f"KeyError: the subgraph ended without setting its result_key, {mapping.result_key!r}"
             attempts.fail(step, work, Failure(problem), retryable=False)
         return
     reducers = step.graph(step.record.scope(work.scope)).reducers
-    written = (key for wave in step.record.waves_of(child) for keys in wave.wrote.values() for key in keys)
     output: dict[str, Ref] = {key: child.added.get(key, refs[key]) if key in reducers else refs[key] for key in written}
     attempts.deliver(step, work, {"": step.record.put(step.record.public(output))} if mapping else output)
 

@@ -21,7 +21,7 @@ def open_scope(step: Step, identity: str, refs: Mapping[str, Ref], parent: Work 
     if parent:
         outer = step.record.scope(parent.scope)
         scope.parent, scope.path = parent.key, [*outer.path, parent.node]
-        scope.in_map = outer.in_map or parent.item is not None
+        scope.item = step.item_of(parent)
     state.write_whole(step, scope, refs)
     if step.graph(scope).schema:  # only user code can run the model's validators and default factories
         _open_prelude(step, scope, [Work(number, START, identity, scope.state, stage="admit")])

@@ -10,16 +10,17 @@ from typing import Any, Self, Unpack
 from pydantic import BaseModel
 
 from wavegraph.checkpoints.files import SingleFile
+from wavegraph.graph.checks import warnings
 from wavegraph.graph.compiler import compile_graph
 from wavegraph.graph.declaration import Declaration, DeclaredNode
 from wavegraph.graph.node import Body, Node, NodeOptions
 from wavegraph.local.driver import Driver
 from wavegraph.local.opening import Saved, open_run
 from wavegraph.model.events import Plugin
-from wavegraph.model.paths import reach
 from wavegraph.model.reducers import Reducer
+from wavegraph.model.submission import is_duration
 from wavegraph.model.text import listing
-from wavegraph.model.topology import START, Join, MapSpec
+from wavegraph.model.topology import Join, MapSpec
 from wavegraph.model.values import State, is_private
 from wavegraph.nodes.asking import request_human_input
 from wavegraph.nodes.program import Program
@@ -94,6 +95,8 @@ class Graph:
                 raise ValueError(f"a question is stored and shown, so it cannot hold the private {listing(private)}")
         except (TypeError, ValueError) as error:
             self._declared.problems.append(f"node {name!r}: its question is no valid template: {error}")
+        if timeout is not None and not is_duration(timeout):
+            self._declared.problems.append(f"node {name!r}: timeout must be a positive number of seconds")
         return self._add(name, ask, shared, options, key)
 
     def edge(self, source: str, *targets: str, back: bool | None = None) -> Self:
@@ -110,11 +113,7 @@ class Graph:
 
     def check(self) -> list[str]:
         """Raise `GraphError` if the graph cannot run. Otherwise return warnings about it."""
-        topology = program_of(self).topology
-        reached = reach(topology.wiring.paths, [START])
-        return [
-            f"nothing leads from START to {name!r}, so it never runs" for name in topology.specs if name not in reached
-        ]
+        return list(warnings(program_of(self).topology))
 
     def run(
         self,

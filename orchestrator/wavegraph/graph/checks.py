@@ -12,11 +12,12 @@ from pydantic import BaseModel
 
 from wavegraph.exceptions import InvalidInput
 from wavegraph.graph.declaration import Declaration, DeclaredNode
+from wavegraph.model.paths import reach
 from wavegraph.model.reducers import Reducer
 from wavegraph.model.settings import bounds
 from wavegraph.model.submission import check_id, is_duration
 from wavegraph.model.text import did_you_mean, listing
-from wavegraph.model.topology import END, START, Join
+from wavegraph.model.topology import END, START, Join, Topology
 from wavegraph.model.values import ENGINE_KEYS, is_private
 from wavegraph.nodes.program import Function, label_text
 
@@ -29,6 +30,10 @@ def _is_retry_on(value: object) -> bool:
     if isinstance(value, tuple):
         return all(isinstance(each, type) and _is_retry_on(each) for each in value)
     return issubclass(value, BaseException) if isinstance(value, type) else callable(value)
+
+
+def _is_queue(value: object) -> bool:
+    return isinstance(value, str) and re.fullmatch(r"[\w.-]+", value, re.ASCII) is not None
 
 
 def _is_key(value: object) -> bool:
@@ -49,7 +54,7 @@ _NODE_OPTIONS: dict[str, _Rule] = {
     "retry_on": (_is_retry_on, "an exception class, a tuple of them, or a function of the exception"),
     "on_error": (lambda value: value is None or isinstance(value, str), "a node's name"),
     "timeout": (lambda value: value is None or is_duration(value), "a positive number of seconds"),
-    "queue": (lambda value: bool(re.fullmatch(r"[\w.-]+", str(value), re.ASCII)), "letters, digits, '_', '.' or '-'"),
+    "queue": (_is_queue, "letters, digits, '_', '.' or '-'"),
 }
 _MAP_OPTIONS: dict[str, _Rule] = {
     "over": _KEY,
@@ -68,6 +73,16 @@ def problems(graph: Declaration, enclosing: tuple[Declaration, ...] = ()) -> lis
     for node in graph.nodes:
         found += (f"node {node.name!r}: {problem}" for problem in _node(node, names, (*enclosing, graph)))
     return list(dict.fromkeys([*found, *_edges(graph, names), *_routers(graph, names)]))
+
+
+def warnings(graph: Topology) -> Iterator[str]:
+    """What looks like a mistake in a graph that can run."""
+    reached = reach(graph.wiring.paths, [START])
+    for node in graph.nodes:
+        if node.name not in reached:
+            yield f"nothing leads from START to {node.name!r}, so it never runs"
+        if node.graph:
+            yield from (f"inside {node.name!r}: {warning}" for warning in warnings(node.graph))
 
 
 def targets_of(route: Any) -> list[Any]:

@@ -38,7 +38,7 @@ def _compile(graph: Declaration, inherited: Mapping[str, Reducer]) -> Program:
             body = _compile(node.body, {} if node.map else reducers)
             options["graph"] = body.topology
         else:
-            body = Function.of(node.body or _nothing, graph.model, per_item=node.map is not None)
+            body = Function.of(_nothing if node.body is None else node.body, graph.model, per_item=node.map is not None)
         router = None
         if node.name in routers:
             call, routes = routers[node.name]

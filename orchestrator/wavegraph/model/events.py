@@ -32,6 +32,7 @@ class NodeEvent(Event):
     visit: int
     attempt: int
     item: int | None = None
+    """The index of the map's item that this is about, or inside."""
 
 
 class GraphStartEvent(Event):

@@ -76,7 +76,8 @@ class Scope:
     path: list[str] = field(default_factory=list)
     parent: str | None = None
     """The key of the work that this subgraph is."""
-    in_map: bool = False
+    item: int | None = None
+    """The index of the nearest enclosing item of a map."""
     slack: int = 0
     """How many more keys may be patched before the state is written whole again."""
     status: Status = "running"

@@ -2,19 +2,30 @@
 
 from __future__ import annotations
 
+import json
 from typing import Any, TypeAlias
 
 from pydantic import TypeAdapter
 
 from wavegraph.exceptions import InvalidInput
 from wavegraph.model.text import key_path, storable
+from wavegraph.model.values import encode
 
 Schema: TypeAlias = dict[str, Any]
 
 
 def schema_of(shape: Any) -> Schema:
     """`shape` is a type that pydantic understands, or a JSON Schema already."""
-    return shape if isinstance(shape, dict) else TypeAdapter(shape).json_schema(by_alias=False)
+    if not isinstance(shape, dict):
+        return TypeAdapter(shape).json_schema(by_alias=False)
+    from jsonschema import Draft202012Validator, SchemaError
+
+    schema: Schema = json.loads(encode(shape, "schema"))
+    try:
+        Draft202012Validator.check_schema(schema)
+    except SchemaError as error:
+        raise InvalidInput(f"the schema is no JSON Schema: {storable(error.message, 300)}") from None
+    return schema
 
 
 def check(value: object, schema: Schema, what: str) -> None:

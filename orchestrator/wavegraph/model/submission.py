@@ -19,7 +19,7 @@ from wavegraph.model.rows import Priority, Run
 from wavegraph.model.settings import bounds
 from wavegraph.model.text import listing
 from wavegraph.model.topology import Topology
-from wavegraph.model.values import ENGINE_KEYS, State, check_keys, encode, is_private
+from wavegraph.model.values import ENGINE_KEYS, State, check_keys, encode, fields_of, is_private
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Input:
     @classmethod
     def of(cls, state: object) -> Input:
         if isinstance(state, BaseModel):
-            state = dict(state)
+            state = fields_of(state)
         state = check_keys({} if state is None else state, "the input")
         is_result = "_run_id" in state and "_status" in state
         if state.get("errors") and not is_result:

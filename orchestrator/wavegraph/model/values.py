@@ -61,6 +61,13 @@ def encode(value: object, name: str) -> str:
     return text
 
 
+def fields_of(model: BaseModel) -> State:
+    """A model as a state: its JSON form without computed fields, and its private attributes as they are."""
+    public = json.loads(encode(model, type(model).__name__))
+    computed = type(model).model_computed_fields
+    return {key: value for key, value in public.items() if key not in computed} | (model.__pydantic_private__ or {})
+
+
 def check_keys(state: object, what: str) -> State:
     if not isinstance(state, dict):
         raise InvalidInput(f"{what} must be a dict, not {type(state).__name__}")
@@ -119,7 +126,7 @@ def _inside(step: str | int, value: object, depth: int) -> object:
 def _dump_model(model: BaseModel) -> object:
     try:
         _refuse_nan(model.model_dump(), bounds().max_depth)  # the JSON form may turn it into null without a word
-        return model.model_dump(mode="json")
+        return model.model_dump(mode="json", by_alias=False)
     except (PydanticSerializationError, ValueError) as error:
         raise _NotJson(f"is a {type(model).__name__} that has no JSON form: {error}") from None
 

@@ -64,15 +64,25 @@ def on_loop(awaitable: Awaitable[T], loop: asyncio.AbstractEventLoop | None) -> 
             raise RuntimeError(f"raised {error!r}") from error
 
     with _LOCK:
-        loop = loop or _shared_loop(os.getpid())
+        loop = loop or _shared_loop(os.getpid(), 0)
     return asyncio.run_coroutine_threadsafe(run(), loop)
 
 
+def spare_loop() -> asyncio.AbstractEventLoop | None:
+    """An async node that calls `Graph.run` blocks its shared loop, so the inner graph's nodes need the next one."""
+    if not (level := getattr(_THREAD, "loops_blocked", 0)):
+        return None
+    with _LOCK:
+        return _shared_loop(os.getpid(), level)
+
+
 _LOCK = threading.Lock()
+_THREAD = threading.local()
 
 
 @cache
-def _shared_loop(pid: int) -> asyncio.AbstractEventLoop:
+def _shared_loop(pid: int, level: int) -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
+    loop.call_soon(setattr, _THREAD, "loops_blocked", level + 1)
     threading.Thread(target=loop.run_forever, name=f"wavegraph-loop-{pid}", daemon=True).start()
     return loop

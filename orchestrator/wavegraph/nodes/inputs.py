@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
+
+from pydantic import BaseModel
 
 from wavegraph.model.commands import Order
 from wavegraph.model.record import Record
 from wavegraph.model.values import Ref, State, is_private
+from wavegraph.nodes.program import Program, validate
 
 _WORTH_SHARING = 1024
+_KEPT = 8
+
+_Texts: TypeAlias = tuple[tuple[str, str], ...]
 
 
 @dataclass(frozen=True)
@@ -39,16 +45,21 @@ class Inputs:
         )
 
 
-def own_copy(texts: Mapping[str, str], private: Mapping[str, Any]) -> State:
-    """A state that its reader may change freely."""
-    public = {key: _decode(text) for key, text in texts.items() if not is_private(key)}
+def own_copy(texts: Mapping[str, str], private: Mapping[str, Any], shared: Collection[str] = ()) -> State:
+    """A state that its reader may change freely, but for the `shared` keys."""
+    public = {key: _decode(text, key in shared) for key, text in texts.items() if not is_private(key)}
     return public | private_values(texts, private)
 
 
 def shared_copy(texts: Mapping[str, str], private: Mapping[str, Any]) -> State:
     """A state for the items of a map, which refuses change and so is decoded only once."""
-    public = {key: _decode_shared(text) for key, text in texts.items() if not is_private(key)}
-    return _FrozenDict(public | private_values(texts, private))
+    return _FrozenDict(_frozen_state(_public(texts)) | private_values(texts, private))
+
+
+def shared_model(texts: Mapping[str, str], program: Program) -> BaseModel:
+    """`shared_copy` for items that take the state as a model, which is validated only once."""
+    assert program.model
+    return _frozen_model(program.model, _public(texts)).model_copy()
 
 
 def private_values(texts: Mapping[str, str], private: Mapping[str, Any]) -> State:
@@ -57,17 +68,29 @@ def private_values(texts: Mapping[str, str], private: Mapping[str, Any]) -> Stat
     return {key: private[name] for key, name in found if name in private}
 
 
-def _decode(text: str) -> Any:
-    return _decode_shared(text) if len(text) > _WORTH_SHARING and text[0] == '"' else json.loads(text)
+def _public(texts: Mapping[str, str]) -> _Texts:
+    return tuple((key, text) for key, text in texts.items() if not is_private(key))
 
 
-def _decode_shared(text: str) -> Any:
-    return _decode_large(text) if len(text) > _WORTH_SHARING else _freeze(json.loads(text))
+def _decode(text: str, is_shared: bool) -> Any:
+    is_long_string = len(text) > _WORTH_SHARING and text[0] == '"'
+    return _frozen_value(text) if is_shared or is_long_string else json.loads(text)
 
 
-@lru_cache(maxsize=8)
-def _decode_large(text: str) -> Any:
+@lru_cache(maxsize=_KEPT)
+def _frozen_value(text: str) -> Any:
     return _freeze(json.loads(text))
+
+
+@lru_cache(maxsize=_KEPT)
+def _frozen_state(texts: _Texts) -> State:
+    return {key: _freeze(json.loads(text)) for key, text in texts}
+
+
+@lru_cache(maxsize=_KEPT)
+def _frozen_model(model: type[BaseModel], texts: _Texts) -> BaseModel:
+    valid = validate(model, dict(texts), "the state")
+    return valid.model_copy(update={key: _freeze(value) for key, value in valid if type(value) in (dict, list)})
 
 
 def _freeze(value: Any) -> Any:

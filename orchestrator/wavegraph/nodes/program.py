@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any, TypeAlias
@@ -73,14 +73,23 @@ class Program:
         return program
 
     def validate(self, texts: Mapping[str, str], what: str) -> BaseModel:
-        """Strictly and from JSON, so that the model agrees with its published schema: "3" is no int."""
         assert self.model
-        keys = (key for key in texts if not is_private(key) and (key != "errors" or key in self.model.model_fields))
-        document = "{" + ",".join(f"{dumps(key)}:{texts[key]}" for key in keys) + "}"
-        try:
-            return self.model.model_validate_json(document, strict=True, by_name=True, by_alias=False)
-        except ValidationError as error:
-            raise InvalidInput(f"{what} does not fit {self.model.__name__}: {first_problem(error)}") from None
+        return validate(self.model, texts, what)
+
+    def lists_mapped(self, path: Sequence[str]) -> list[str]:
+        """The keys that the maps among these enclosing nodes are over."""
+        specs = (self.topology.at(path[:depth]).specs[name] for depth, name in enumerate(path))
+        return [spec.map.over for spec in specs if spec.map and spec.map.over != spec.map.item_key]
+
+
+def validate(model: type[BaseModel], texts: Mapping[str, str], what: str) -> BaseModel:
+    """Strictly and from JSON, so that the model agrees with its published schema: "3" is no int."""
+    keys = (key for key in texts if not is_private(key) and (key != "errors" or key in model.model_fields))
+    document = "{" + ",".join(f"{dumps(key)}:{texts[key]}" for key in keys) + "}"
+    try:
+        return model.model_validate_json(document, strict=True, by_name=True, by_alias=False)
+    except ValidationError as error:
+        raise InvalidInput(f"{what} does not fit {model.__name__}: {first_problem(error)}") from None
 
 
 def is_async(call: object) -> bool:

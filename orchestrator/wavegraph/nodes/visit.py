@@ -14,17 +14,19 @@ from functools import partial
 from typing import Any
 from uuid import uuid4
 
+from pydantic import BaseModel
+
 from wavegraph.exceptions import DoNotRetry, InvalidInput
 from wavegraph.model.commands import Order
 from wavegraph.model.facts import Asked, Failed, Outcome, Succeeded
-from wavegraph.model.reducers import combine
+from wavegraph.model.reducers import combine, misfit
 from wavegraph.model.rows import Failure
 from wavegraph.model.text import storable
 from wavegraph.model.values import ENGINE_KEYS, Ref, check_keys, encode, is_private, refer
-from wavegraph.nodes.calling import Call, call_on_loop, in_thread, on_loop, run_inline
+from wavegraph.nodes.calling import Call, call_on_loop, in_thread, on_loop, run_inline, spare_loop
 from wavegraph.nodes.context import Channel, Context, Place, Session, entered
-from wavegraph.nodes.failures import failure_of
-from wavegraph.nodes.inputs import Inputs, own_copy, private_values, shared_copy
+from wavegraph.nodes.failures import failure_of, redacted
+from wavegraph.nodes.inputs import Inputs, own_copy, private_values, shared_copy, shared_model
 from wavegraph.nodes.program import Function, Program, label_text
 
 
@@ -49,11 +51,12 @@ class Visit:
     ) -> None:
         """`portable` says that private values leave this process, and so must be JSON."""
         self._program = program.at(order.path)
+        self._lists_mapped = program.lists_mapped(order.path)
         self._order = order
         self._inputs = inputs
         self._session = Session(order, inputs, channel)
         self._portable = portable
-        self._loop = loop
+        self._loop = loop or spare_loop()
         self._awaiting: Future[Any] | None = None
         self._values: dict[Ref, str] = {}
         self._private: dict[str, Any] = {}
@@ -104,7 +107,7 @@ class Visit:
         """The defaults of the keys that the input left out."""
         model = self._program.validate(self._inputs.state, f"the input of {self._program.topology.name!r}")
         absent = [key for key in type(model).model_fields if key not in self._inputs.state]
-        defaults = model.model_dump(mode="json", include=set(absent))
+        defaults = model.model_dump(mode="json", by_alias=False, include=set(absent))
         return Succeeded(output=self._refs({key: encode(value, key) for key, value in defaults.items()}))
 
     async def _run_and_route(self, call: Call) -> Succeeded:
@@ -118,16 +121,22 @@ class Visit:
             assert isinstance(code.body, Function)
             value = await call(self._bind_item(code.body, self._order.item))
             return Succeeded(output=self._refs({"": encode(value, f"results[{self._order.item}]")}))
+        merged = self._as_merged(output)
         if self._program.model:
-            self._program.validate(state | output, f"what {self._order.node!r} returned")
+            self._program.validate(merged, f"what {self._order.node!r} returned")
         succeeded = Succeeded(output=self._refs(output))
         if code.router:
             try:
-                label = await call(self._bind(code.router, self._as_merged(output)))
-                succeeded.label = storable(label_text(label), 200)
+                succeeded.label = self._checked_label(await call(self._bind(code.router, merged)))
             except BaseException as error:
                 succeeded.router_failure = self._failure(error)
         return succeeded
+
+    def _checked_label(self, label: object) -> str:
+        """An unknown label ends up in an error message."""
+        text = label_text(label)
+        is_known = text in (self._program.topology.specs[self._order.node].routes or ())
+        return text if is_known else storable(redacted(text, self._secrets()), 200)
 
     def _as_merged(self, output: dict[str, str]) -> dict[str, str]:
         """The snapshot with this node's output, and no sibling's."""
@@ -135,25 +144,31 @@ class Visit:
         for key, reducer in self._program.topology.reducers.items():
             if key in output:
                 parts = [json.loads(text) for text in (self._inputs.state.get(key, "null"), output[key])]
-                merged[key] = encode(combine(reducer, parts), key)
+                if not any(misfit(key, reducer, part) for part in parts if part is not None):  # or the engine objects
+                    merged[key] = encode(combine(reducer, parts), key)
         return merged
 
     def _bind(self, function: Function, texts: dict[str, str]) -> Callable[[], Any]:
-        state = self._as_model(texts) if function.takes_model else own_copy(texts, self._all_private())
+        state: object
+        if function.takes_model:
+            state = self._with_private(self._program.validate(texts, "the state"), texts)
+        else:
+            state = own_copy(texts, self._all_private(), shared=self._lists_mapped)
         return partial(function.call, state, **self._ctx(function))
 
     def _bind_item(self, function: Function, index: int) -> Callable[[], Any]:
         mapping = self._program.topology.specs[self._order.node].map
         assert mapping
-        shared = shared_copy(self._inputs.state, self._inputs.private)
-        state = [self._as_model(self._inputs.state) if function.takes_model else shared] if function.takes_state else []
-        return partial(function.call, deepcopy(shared[mapping.over][index]), *state, **self._ctx(function))
+        texts = self._inputs.state
+        shared = shared_copy(texts, self._inputs.private)
+        state = self._with_private(shared_model(texts, self._program), texts) if function.takes_model else shared
+        arguments = [deepcopy(shared[mapping.over][index]), state][: 1 + function.takes_state]
+        return partial(function.call, *arguments, **self._ctx(function))
 
     def _ctx(self, function: Function) -> dict[str, Context]:
         return {"ctx": Context(self._session)} if function.takes_ctx else {}
 
-    def _as_model(self, texts: dict[str, str]) -> object:
-        model = self._program.validate(texts, "the state")
+    def _with_private(self, model: BaseModel, texts: dict[str, str]) -> BaseModel:
         for key, value in private_values(texts, self._all_private()).items():
             if key in model.__private_attributes__:
                 setattr(model, key, value)
@@ -188,4 +203,8 @@ class Visit:
         return Failed(failure=self._failure(error), retryable=retryable)
 
     def _failure(self, error: BaseException) -> Failure:
-        return failure_of(error, [*private_values(self._inputs.state, self._inputs.private).values(), self._private])
+        return failure_of(error, self._secrets())
+
+    def _secrets(self) -> list[object]:
+        inputs = self._inputs
+        return [*private_values(inputs.state | inputs.output, inputs.private).values(), *self._private.values()]

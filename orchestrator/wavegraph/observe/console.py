@@ -6,6 +6,8 @@ import sys
 from typing import TextIO
 
 from rich.console import Console
+from rich.control import Control
+from rich.segment import ControlType
 from rich.text import Text
 
 from wavegraph.model import events
@@ -16,6 +18,9 @@ from wavegraph.model.topology import END
 _COLOURS = {"done": "green", "paused": "yellow", "stalled": "yellow", "cancelled": "yellow"}
 _NAMES_IN_A_WAVE = 8
 _WAVES_IN_A_PATH = 40
+_ITEM_ERRORS_SHOWN = 5
+_BAR_WIDTH = 20
+_LINES_FOR_A_MAP = 4
 
 
 class ConsoleTrace:
@@ -24,15 +29,38 @@ class ConsoleTrace:
     def __init__(self, file: TextIO | None = None) -> None:
         self._console = Console(file=file or sys.stderr, highlight=False, soft_wrap=True)
         self._is_open = False
+        self._maps: dict[str, events.MapProgressEvent] = {}
+        """The latest progress of each map that is under way."""
+        self._item_errors = 0
+        self._live_rows = 0
 
     def __call__(self, event: GraphStreamEvent) -> None:
+        if isinstance(event, events.NodeStreamEvent) or self._is_left_to_the_bar(event):
+            return
+        with self._console:  # one write, so that the bars do not flicker
+            self._erase_bars()
+            self._show(event)
+            self._draw_bars()
+
+    def _is_left_to_the_bar(self, event: GraphStreamEvent) -> bool:
+        """Of what happens inside a map, only its questions and its first few errors get lines."""
+        if not isinstance(event, events.NodeEvent) or event.item is None:
+            return False
+        if isinstance(event, events.NodeErrorEvent):
+            self._item_errors += 1
+            return self._item_errors > _ITEM_ERRORS_SHOWN
+        return not isinstance(event, events.NodeInterruptEvent)
+
+    def _show(self, event: GraphStreamEvent) -> None:
         match event:
             case events.GraphStartEvent():
                 verb = "resumes" if event.resumed else "run"
                 self._line("║ " if self._is_open else "╔═", f"{event.graph} · {verb} {event.run_id}", "bold")
-                self._is_open = True
+                self._is_open, self._item_errors = True, 0
             case events.NodeStartEvent():
                 self._inside(event, f"▶ {_name(event)}{_occasion(event)}", "cyan")
+            case events.MapProgressEvent():
+                self._progress(event)
             case events.NodeEndEvent():
                 self._inside(event, f"■ {_name(event)} {event.ms:,.0f} ms", "green")
             case events.NodeErrorEvent():
@@ -45,7 +73,33 @@ class ConsoleTrace:
             case events.GraphEndEvent():
                 self._end(event)
 
+    def _progress(self, event: events.MapProgressEvent) -> None:
+        """A terminal has a bar that moves. Anything else gets a line for each quarter."""
+        before = self._maps.pop(_name(event), None)
+        is_over = event.done + event.failed == event.total
+        if not is_over:
+            self._maps[_name(event)] = event
+        has_moved = _share(event, _LINES_FOR_A_MAP) > (_share(before, _LINES_FOR_A_MAP) if before else 0)
+        if is_over or (has_moved and not self._console.is_interactive):
+            self._inside(event, _bar(event), "cyan")
+
+    def _erase_bars(self) -> None:
+        for _ in range(self._live_rows):
+            self._console.control(Control.move(y=-1), Control((ControlType.ERASE_IN_LINE, 2)))
+        self._live_rows = 0
+
+    def _draw_bars(self) -> None:
+        """Below the lines, each cut to one row so that it can be erased again."""
+        if self._console.is_interactive:
+            for event in list(self._maps.values())[: self._console.height - 1]:
+                line = _framed("║ ", "  " * len(event.scope) + _bar(event), "cyan")
+                line.truncate(self._console.width - 1, overflow="ellipsis")
+                self._console.print(line)
+                self._live_rows += 1
+
     def _error(self, event: events.NodeErrorEvent) -> None:
+        if event.item is None:  # a subgraph that has timed out takes its maps with it
+            self._maps = {name: bar for name, bar in self._maps.items() if not name.startswith(f"{_name(event)}/")}
         who = f"the router of {_name(event)}" if event.in_router else _name(event)
         again = "" if event.retry_in is None else f" (again in {event.retry_in:.1f} s)"
         self._inside(event, f"✗ {who}: {event.error}{again}", "red")
@@ -54,6 +108,9 @@ class ConsoleTrace:
                 self._inside(event, f"    {line}", "dim")
 
     def _end(self, event: events.GraphEndEvent) -> None:
+        if self._item_errors > _ITEM_ERRORS_SHOWN:
+            self._line("║ ", f"✗ and {self._item_errors - _ITEM_ERRORS_SHOWN:,} more errors of items", "red")
+        self._maps.clear()
         if event.status == "failed":
             for node, error in event.errors.items():
                 self._line("║ ", f"{node}: {error}", "red")
@@ -67,7 +124,21 @@ class ConsoleTrace:
         self._line("║ ", "  " * len(event.scope) + text, style)
 
     def _line(self, frame: str, text: str, style: str) -> None:
-        self._console.print(Text.assemble((frame, "dim"), " ", (printable(text), style)))
+        self._console.print(_framed(frame, text, style))
+
+
+def _framed(frame: str, text: str, style: str) -> Text:
+    return Text.assemble((frame, "dim"), " ", (printable(text), style))
+
+
+def _share(event: events.MapProgressEvent, parts: int) -> int:
+    return (event.done + event.failed) * parts // event.total if event.total else parts
+
+
+def _bar(event: events.MapProgressEvent) -> str:
+    bar = ("█" * _share(event, _BAR_WIDTH)).ljust(_BAR_WIDTH, "░")
+    failed = f", {event.failed:,} failed" if event.failed else ""
+    return f"  {_name(event)} {bar} {event.done:,}/{event.total:,}{failed}"
 
 
 def _name(event: events.NodeEvent) -> str:
