@@ -44,6 +44,7 @@ from wavegraph.model.events import (
     SuperstepStartEvent,
 )
 from wavegraph.model.interrupts import Interrupt
+from wavegraph.model.limits import Limit
 from wavegraph.model.topology import END, START
 from wavegraph.nodes.asking import request_human_input
 from wavegraph.nodes.context import Context
@@ -96,6 +97,7 @@ __all__ = [
     "InterruptAlreadyResolved",
     "InterruptException",
     "InvalidInput",
+    "Limit",
     "MapProgressEvent",
     "Node",
     "NodeEndEvent",
