@@ -14,8 +14,9 @@ from wavegraph.model.codec import digest
 from wavegraph.model.commands import Order, Start, Stop
 from wavegraph.model.events import NodeEndEvent, NodeErrorEvent, NodeStartEvent, NodeStreamEvent
 from wavegraph.model.facts import Journalled, Succeeded
+from wavegraph.model.limits import Quota
 from wavegraph.model.reducers import misfit
-from wavegraph.model.rows import Failure, JournalEntry, Work
+from wavegraph.model.rows import Failure, JournalEntry, Usage, Work, work_key
 from wavegraph.model.text import did_you_mean, listing
 from wavegraph.model.values import Ref, is_private
 
@@ -24,6 +25,10 @@ LONGEST_BACKOFF = 300
 
 
 def dispatch(step: Step, work: Work) -> None:
+    limit = step.spec(work).limit
+    if work.stage == "run" and limit and limit.per is not None and limit.per not in step.record.refs(work.snapshot):
+        fail(step, work, Failure(f"KeyError: {limit.missing_key}"), retryable=False)
+        return
     step.run.tickets += 1
     work.ticket = step.run.tickets
     step.move(work, "queued")
@@ -64,6 +69,13 @@ def emitted(step: Step, work: Work, data: Ref) -> None:
 def journalled(step: Step, work: Work, fact: Journalled) -> None:
     step.record.journal[f"{work.identity}/{work.steps}"] = JournalEntry(fact.name, fact.value)
     work.steps += 1
+    if fact.usage:
+        _count(step, work, fact.usage)
+    if fact.streamed is not None:
+        for data in fact.streamed:
+            if work.ticket is not None:  # the limit on events may have failed it
+                emitted(step, work, data)
+        work.stream_from = None
 
 
 def lost(step: Step, work: Work, handed_back: bool) -> None:
@@ -85,7 +97,9 @@ def fail(step: Step, work: Work, failure: Failure, *, retryable: bool = True) ->
     if retryable and work.attempt <= spec.retries:
         jitter = int(digest(work.identity, work.turn, work.attempt), 16) / 2**128
         delay = min(spec.backoff * 2 ** min(work.attempt - 1, 30), LONGEST_BACKOFF) * (1 + jitter) / 2
-    step.emit_for(NodeErrorEvent, work, error=failure.message, traceback=failure.traceback, retry_in=delay)
+    step.emit_for(
+        NodeErrorEvent, work, error=failure.message, traceback=failure.traceback, retry_in=delay, usage=work.usage
+    )
     work.failure = failure
     if delay is None:
         work.output = None
@@ -108,7 +122,7 @@ def succeed(step: Step, work: Work, fact: Succeeded, *, finished: bool = True) -
         return
     if work.stage == "run" and work.item is None:
         public = {key: ref for key, ref in fact.output.items() if not is_private(key)}
-        step.emit_for(NodeEndEvent, work, ms=step.ms_since(work.since), output=public)
+        step.emit_for(NodeEndEvent, work, ms=step.ms_since(work.since), output=public, usage=work.usage)
     work.output, work.failure = fact.output, fact.router_failure
     if not finished and work.item is None:
         work.stage = "finish"
@@ -122,6 +136,16 @@ def succeed(step: Step, work: Work, fact: Succeeded, *, finished: bool = True) -
         )
     step.move(work, "done")
     step.agenda.append(work)
+
+
+def _count(step: Step, work: Work, usage: Usage) -> None:
+    name = "/".join([*step.record.scope(work.scope).path, work.node])
+    step.run.usage[name] = step.run.usage.get(name, Usage()) + usage
+    key: str | None = work.key
+    while key is not None:
+        owner = step.record.work[key]
+        owner.usage = (owner.usage or Usage()) + usage
+        key = step.record.scope(owner.scope).parent if owner.item is None else work_key(owner.scope, owner.node)
 
 
 def _choose_route(step: Step, work: Work, label: str) -> None:
@@ -141,6 +165,15 @@ def _misfit(step: Step, work: Work, output: dict[str, Ref]) -> str | None:
             if problem := problem or (None if before is None else misfit(key, reducer, before)):
                 return problem
     return None
+
+
+def _quota(step: Step, work: Work) -> Quota | None:
+    limit = step.spec(work).limit
+    if limit is None or work.stage != "run":
+        return None
+    if limit.per is None:
+        return limit.quota()
+    return limit.quota(step.record.texts({"": step.record.refs(work.snapshot)[limit.per]})[""])
 
 
 def _send(step: Step, work: Work, *, again: bool) -> None:
@@ -163,6 +196,8 @@ def _send(step: Step, work: Work, *, again: bool) -> None:
         answers={question.ask.id: question.answer for question in questions if question.answer is not None},
         private=list(step.run.private),
         output=work.output if work.stage == "finish" else None,
+        traceparent=step.run.trace.header(work.span) if step.run.trace else None,
+        quota=_quota(step, work),
         awaited=bool(spec.map and spec.map.concurrency),
     )
     step.commands.append(Start(order, spec.queue, again, bulk=step.item_of(work) is not None))

@@ -6,6 +6,7 @@ from collections import deque
 from datetime import UTC, datetime
 from typing import Any
 
+from wavegraph.engine import spans
 from wavegraph.model.commands import Command, Wake
 from wavegraph.model.events import GraphStreamEvent
 from wavegraph.model.record import Record
@@ -47,6 +48,7 @@ class Step:
         """The one way in which work changes phase. A phase has at most one timer, which ends with it."""
         self.run.busy += (phase in _BUSY) - (work.phase in _BUSY)
         work.phase, work.since = phase, self.at
+        spans.moved(self, work)
         due = None if wake_in is None else self.at + wake_in
         if due != work.due:
             work.due = due

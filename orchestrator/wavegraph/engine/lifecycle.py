@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from wavegraph.engine import maps, outcome, resume, tree, waves
+from wavegraph.engine import maps, outcome, resume, spans, tree, waves
 from wavegraph.engine.context import Step
 from wavegraph.model.commands import Wake
 from wavegraph.model.events import GraphEndEvent, GraphStartEvent
@@ -55,6 +55,7 @@ def settle(step: Step) -> None:
         return
     maps.announce_progress(step)
     run.status, run.ended = status, step.at
+    spans.status_changed(step)
     if status != "paused":
         _set_deadline(step, None)
     if root.in_wave:
@@ -68,11 +69,13 @@ def settle(step: Step) -> None:
         waves=[wave.nodes for wave in step.record.waves_of(root)],
         errors=root.errors,
         stalls=root.stalls,
+        usage=run.total_usage,
     )
 
 
 def _go_on(step: Step) -> None:
     step.run.status, step.run.ended = "running", None
+    spans.status_changed(step)
     step.emit(GraphStartEvent, step.record.root, graph=step.run.graph, resumed=True)
 
 

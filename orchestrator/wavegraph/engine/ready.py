@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from wavegraph.engine import spans
 from wavegraph.engine.context import Step
 from wavegraph.engine.settled import Holds
 from wavegraph.model.rows import Scope
@@ -13,6 +14,7 @@ def fire(step: Step, scope: Scope, sources: list[str]) -> None:
     targets = step.graph(scope).wiring.targets
     arrivals: dict[str, list[str]] = {}
     for source in sources:
+        spans.transitions(step, scope, source, targets[source], "edge")
         for target in targets.get(source, ()):  # a mended graph may have dropped a node that has finished
             arrivals.setdefault(target, []).append(source)
     for marks in step.record.marks_of(scope, (source for source in sources if source != START)).values():

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
-from wavegraph.engine import merge, outcome, ready, state, tree
+from wavegraph.engine import merge, outcome, ready, spans, state, tree
 from wavegraph.engine.context import Step
 from wavegraph.model.codec import digest
 from wavegraph.model.events import RouteEvent, SuperstepEndEvent, SuperstepStartEvent
@@ -131,6 +131,7 @@ def _route(step: Step, scope: Scope, work: Work) -> None:
 
 def _jump(step: Step, scope: Scope, work: Work, targets: list[str]) -> None:
     scope.jumps += targets
+    spans.transitions(step, scope, work.node, targets, "on_error" if work.label is None else "route", work.label)
     step.emit_for(RouteEvent, work, label=work.label, targets=targets)
 
 

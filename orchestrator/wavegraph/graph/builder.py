@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self, Unpack
+from weakref import WeakSet
 
 from pydantic import BaseModel
 
@@ -26,6 +28,9 @@ from wavegraph.nodes.asking import request_human_input
 from wavegraph.nodes.program import Program
 from wavegraph.nodes.templates import Template
 
+_DEFINED: WeakSet[Graph] = WeakSet()
+_LOCK = threading.Lock()
+
 
 class Graph:
     """Nodes over one shared state. Every call returns the graph, and the calls may come in any order."""
@@ -44,6 +49,8 @@ class Graph:
     ) -> None:
         self._declared = Declaration(name, max_steps, join, state, dict(reducers or {}))
         self._compiled: tuple[int, Program] | None = None
+        with _LOCK:
+            _DEFINED.add(self)
 
     @property
     def name(self) -> str:
@@ -154,12 +161,20 @@ class Graph:
         merged = {
             option: value for each in (*(part.options for part in parts), options) for option, value in each.items()
         }
-        self._declared.nodes.append(DeclaredNode(name, bodies[0] if bodies else None, merged, key, mapping))
+        self._declared.nodes.append(
+            DeclaredNode(name, bodies[0] if bodies else None, merged, key or parts[0].key, mapping)
+        )
         return self._edited()
 
     def _edited(self) -> Self:
         Graph._edits += 1
         return self
+
+
+def graphs_named(name: str) -> list[Graph]:
+    """Those that are defined in this process and still in use."""
+    with _LOCK:
+        return [graph for graph in _DEFINED if graph.name == name]
 
 
 def program_of(graph: Graph) -> Program:

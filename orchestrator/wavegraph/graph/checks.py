@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from wavegraph.exceptions import InvalidInput
 from wavegraph.graph.declaration import Declaration, DeclaredNode
+from wavegraph.model.limits import Limit
 from wavegraph.model.paths import reach
 from wavegraph.model.reducers import Reducer
 from wavegraph.model.settings import bounds
@@ -55,6 +56,7 @@ _NODE_OPTIONS: dict[str, _Rule] = {
     "on_error": (lambda value: value is None or isinstance(value, str), "a node's name"),
     "timeout": (lambda value: value is None or is_duration(value), "a positive number of seconds"),
     "queue": (_is_queue, "letters, digits, '_', '.' or '-'"),
+    "limit": (lambda value: value is None or isinstance(value, Limit), "a Limit"),
 }
 _MAP_OPTIONS: dict[str, _Rule] = {
     "over": _KEY,
@@ -129,6 +131,8 @@ def _node(node: DeclaredNode, names: Mapping[str, None], enclosing: tuple[Declar
     yield from _options(node.options, _NODE_OPTIONS)
     if isinstance(handler := node.options.get("on_error"), str):
         yield from _unknown(handler, names, "on_error")
+    if node.options.get("limit") and isinstance(node.body, Declaration):
+        yield "a subgraph takes no limit: put it on the nodes inside"
     if node.map:
         given = {name: value for name, value in vars(node.map).items() if value is not None}
         yield from _options({**given, "key": node.key}, _MAP_OPTIONS)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
 
+from wavegraph.model.limits import Limit
 from wavegraph.model.topology import Join
 from wavegraph.nodes.program import RetryOn
 
@@ -23,10 +24,14 @@ class NodeOptions(TypedDict, total=False):
     on_error: str | None
     timeout: float | None
     queue: str
+    limit: Limit | None
 
 
 class Node:
     """`Node(fn, retries=2)` is a node that lacks only a name. `Node(retries=2)` is options to share among nodes."""
+
+    key: str | None = None
+    """The one key that it sets, if that is known."""
 
     def __init__(self, fn: Body | None = None, **options: Unpack[NodeOptions]) -> None:
         self.fn = fn

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from wavegraph.model.codec import Codec
+from wavegraph.model.limits import Quota
 from wavegraph.model.rows import Snapshot, Stage
+from wavegraph.model.spans import Span
 from wavegraph.model.values import Ref
 
 
@@ -29,6 +31,9 @@ class Order:
     answers: dict[str, Ref] = field(default_factory=dict)
     private: list[str] = field(default_factory=list)
     output: dict[str, Ref] | None = None
+    traceparent: str | None = None
+    quota: Quota | None = None
+    """What this start must have a place in."""
     awaited: bool = False
     """Other work waits for this one alone, so its outcome should not wait for the rest of its chord."""
 
@@ -64,6 +69,11 @@ class Post:
     open: bool
 
 
-Command: TypeAlias = Start | Stop | Wake | Post
+@dataclass(frozen=True, slots=True)
+class Export:
+    span: Span
+
+
+Command: TypeAlias = Start | Stop | Wake | Post | Export
 
 ORDER: Codec[Order] = Codec(Order, "a node's order")

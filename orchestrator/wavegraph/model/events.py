@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from wavegraph.model.codec import Codec
 from wavegraph.model.interrupts import Interrupt
 from wavegraph.model.record import Record
-from wavegraph.model.rows import Status
+from wavegraph.model.rows import Status, Usage
 
 
 class Event(BaseModel):
@@ -70,6 +70,7 @@ class NodeEndEvent(NodeEvent):
     type: Literal["node_end"] = "node_end"
     ms: float
     output: dict[str, Any]
+    usage: Usage | None = None
 
 
 class NodeErrorEvent(NodeEvent):
@@ -79,6 +80,7 @@ class NodeErrorEvent(NodeEvent):
     in_router: bool = False
     retry_in: float | None = None
     """Seconds until the next attempt, if there is to be one."""
+    usage: Usage | None = None
 
 
 class NodeInterruptEvent(NodeEvent):
@@ -111,6 +113,7 @@ class GraphEndEvent(Event):
     errors: dict[str, str]
     stalls: list[str]
     """For each node that is left waiting: for what, why that never came, and what to do."""
+    usage: Usage | None = None
 
 
 GraphStreamEvent: TypeAlias = (

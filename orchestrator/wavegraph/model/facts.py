@@ -8,7 +8,7 @@ from typing import Annotated, Literal, TypeAlias
 from pydantic import Field
 
 from wavegraph.model.codec import Codec
-from wavegraph.model.rows import Ask, Failure
+from wavegraph.model.rows import Ask, Failure, Usage
 from wavegraph.model.values import Ref
 
 
@@ -88,6 +88,9 @@ class Journalled(Report):
     type: Literal["journalled"] = "journalled"
     name: str
     value: Ref
+    usage: Usage | None = None
+    streamed: list[Ref] | None = None
+    """The step's last stream events. A replay sends nothing, so they and all before them are never void."""
 
 
 @dataclass(kw_only=True, slots=True)

@@ -27,6 +27,7 @@ class Send(NamedTuple):
     size: int
     stamp: str
     """When it was put in line, by Redis's clock. The sweep compares stamps to tell a lost message from a backlog."""
+    traceparent: str = ""
 
 
 def queue_name(graph: str, version: str, queue: str) -> str:

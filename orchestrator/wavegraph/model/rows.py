@@ -5,10 +5,12 @@ Times are seconds since the epoch, by the driver's clock.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
+from operator import add
 from typing import Literal, TypeAlias
 
 from wavegraph.model.schemas import Schema
+from wavegraph.model.spans import Span, Trace
 from wavegraph.model.values import Ref
 
 Status: TypeAlias = Literal["running", "paused", "done", "failed", "stalled", "cancelled"]
@@ -23,6 +25,19 @@ ENDED: frozenset[Status] = frozenset({"done", "failed", "stalled", "cancelled"})
 ROOT = 0
 GRAPH = "_graph"
 """The key in `errors` for what is no single node's fault."""
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """What agents have spent, counted as it is journalled, and so once."""
+
+    model_calls: int = 0
+    tool_calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+    def __add__(self, other: Usage) -> Usage:
+        return Usage(*map(add, astuple(self), astuple(other)))
 
 
 @dataclass(slots=True)
@@ -52,6 +67,15 @@ class Run:
     seq: int = 0
     scopes: int = 0
     tickets: int = 0
+    traceparent: str | None = None
+    """The submitter's span."""
+    trace: Trace | None = None
+    usage: dict[str, Usage] = field(default_factory=dict)
+    """By node, as 'subgraph/node'."""
+
+    @property
+    def total_usage(self) -> Usage | None:
+        return sum(self.usage.values(), Usage()) if self.usage else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -183,6 +207,9 @@ class Work:
     """The node's, or its router's if there is an output too."""
     child: int | None = None
     items: Items | None = None
+    span: Span | None = None
+    usage: Usage | None = None
+    """Of this visit, with its items and subgraph."""
 
     @property
     def key(self) -> str:

@@ -31,6 +31,7 @@ class Settings(_Environment):
     prefix: str = Field("wavegraph", pattern=r"^[\w.:-]+$")
     lease_seconds: PositiveFloat = 10
     grace_seconds: float = Field(25, ge=0)
+    retention_seconds: PositiveFloat = 7 * 86_400
 
 
 class Bounds(_Environment):

@@ -17,6 +17,7 @@ from wavegraph.model.facts import Submitted
 from wavegraph.model.record import Record
 from wavegraph.model.rows import Priority, Run
 from wavegraph.model.settings import bounds
+from wavegraph.model.spans import ambient_traceparent
 from wavegraph.model.text import listing
 from wavegraph.model.topology import Topology
 from wavegraph.model.values import ENGINE_KEYS, State, check_keys, encode, fields_of, is_private
@@ -81,6 +82,7 @@ def new_run(
         priority=priority,
         deadline=deadline,
         private=list(given.private),
+        traceparent=ambient_traceparent(),
     )
     return record, Submitted(state={key: record.put_text(text) for key, text in given.public.items()})
 

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Literal, TypeAlias
 
 from wavegraph.model.codec import Codec, digest
+from wavegraph.model.limits import Limit
 from wavegraph.model.reducers import Reducer
 from wavegraph.model.schemas import Schema
 from wavegraph.model.wiring import Wiring
@@ -45,6 +46,7 @@ class NodeSpec:
     """The key that the node is known to set."""
     graph: Topology | None = None
     map: MapSpec | None = None
+    limit: Limit | None = None
 
     @property
     def jumps(self) -> list[str]:

@@ -22,6 +22,9 @@ T = TypeVar("T")
 
 Call: TypeAlias = Callable[[Callable[[], Any]], Awaitable[Any]]
 
+TASKS: contextvars.ContextVar[set[asyncio.Task[Any]]] = contextvars.ContextVar("wavegraph_tasks")
+"""Where the owner of a loop collects the tasks that nodes have on it."""
+
 
 def run_inline(coroutine: Coroutine[Any, Any, T]) -> T:
     try:
@@ -58,14 +61,27 @@ def on_loop(awaitable: Awaitable[T], loop: asyncio.AbstractEventLoop | None) -> 
     """Without a loop of the caller's, all async code of a process shares one, so that its clients can be reused."""
 
     async def run() -> T:
+        if (tasks := TASKS.get(None)) is not None and (task := asyncio.current_task()):
+            tasks.add(task)
+            task.add_done_callback(tasks.discard)
         try:
             return await awaitable
         except (SystemExit, KeyboardInterrupt) as error:  # which would stop the loop for everyone
             raise RuntimeError(f"raised {error!r}") from error
 
+    def close_if_unstarted() -> None:  # or Python warns that it was never awaited
+        if inspect.iscoroutine(awaitable) and inspect.getcoroutinestate(awaitable) == inspect.CORO_CREATED:
+            awaitable.close()
+
+    def when_done(future: Future[T]) -> None:
+        if future.cancelled() and not chosen.is_closed():
+            chosen.call_soon_threadsafe(close_if_unstarted)
+
     with _LOCK:
-        loop = loop or _shared_loop(os.getpid(), 0)
-    return asyncio.run_coroutine_threadsafe(run(), loop)
+        chosen = loop or _shared_loop(os.getpid(), 0)
+    future = asyncio.run_coroutine_threadsafe(run(), chosen)
+    future.add_done_callback(when_done)
+    return future
 
 
 def spare_loop() -> asyncio.AbstractEventLoop | None:

@@ -14,7 +14,8 @@ from typing import Any, Protocol
 
 from wavegraph.model.commands import Order
 from wavegraph.model.facts import Emitted, Journalled, Report
-from wavegraph.model.rows import Ask
+from wavegraph.model.limits import Places
+from wavegraph.model.rows import Ask, Usage
 from wavegraph.model.submission import check_id
 from wavegraph.model.values import Ref, encode, refer
 from wavegraph.nodes.calling import call_on_loop
@@ -33,6 +34,15 @@ class Stopped(BaseException):
     """Unwinds a node whose result nobody will take, before it has any more effects."""
 
 
+@dataclass(frozen=True)
+class Receipt:
+    """A step's value, with what is to be stored in the same write."""
+
+    value: object
+    usage: Usage | None = None
+    streamed: list[object] | None = None
+
+
 @dataclass
 class Session:
     """One start of a node, as its helpers see it."""
@@ -42,6 +52,10 @@ class Session:
     channel: Channel
     stop: threading.Event = field(default_factory=threading.Event)
     asks: dict[str, Ask] = field(default_factory=dict)
+    secrets: set[str] = field(default_factory=set)
+    """Texts to keep out of a failure, such as API keys."""
+    places: Places | None = None
+    """`None` counts shared limits within this process."""
 
     def report(self, report: Report, values: dict[Ref, str]) -> None:
         report.work, report.ticket = self.order.work, self.order.ticket
@@ -116,7 +130,11 @@ class Context:
         return check_id(name, "a step's name") in self._session.inputs.journal
 
     def _journal(self, name: str, value: object) -> None:
-        text = encode(value, f"step({name!r})")
+        receipt = value if isinstance(value, Receipt) else Receipt(value)
+        text = encode(receipt.value, f"step({name!r})")
         values: dict[Ref, str] = {}
-        self._session.report(Journalled(name=name, value=refer(text, values)), values)
+        fact = Journalled(name=name, value=refer(text, values), usage=receipt.usage)
+        if receipt.streamed is not None:
+            fact.streamed = [refer(encode(data, "data"), values) for data in receipt.streamed]
+        self._session.report(fact, values)
         self._session.inputs.journal[name] = text

@@ -19,6 +19,7 @@ from pydantic import BaseModel
 from wavegraph.exceptions import DoNotRetry, InvalidInput
 from wavegraph.model.commands import Order
 from wavegraph.model.facts import Asked, Failed, Outcome, Succeeded
+from wavegraph.model.limits import Places
 from wavegraph.model.reducers import combine, misfit
 from wavegraph.model.rows import Failure
 from wavegraph.model.text import storable
@@ -28,6 +29,7 @@ from wavegraph.nodes.context import Channel, Context, Place, Session, entered
 from wavegraph.nodes.failures import failure_of, redacted
 from wavegraph.nodes.inputs import Inputs, own_copy, private_values, shared_copy, shared_model
 from wavegraph.nodes.program import Function, Program, label_text
+from wavegraph.nodes.tracing import inside_span
 
 
 @dataclass
@@ -48,13 +50,14 @@ class Visit:
         *,
         portable: bool = False,
         loop: asyncio.AbstractEventLoop | None = None,
+        places: Places | None = None,
     ) -> None:
         """`portable` says that private values leave this process, and so must be JSON."""
         self._program = program.at(order.path)
         self._lists_mapped = program.lists_mapped(order.path)
         self._order = order
         self._inputs = inputs
-        self._session = Session(order, inputs, channel)
+        self._session = Session(order, inputs, channel, places=places)
         self._portable = portable
         self._loop = loop or spare_loop()
         self._awaiting: Future[Any] | None = None
@@ -93,7 +96,7 @@ class Visit:
 
     async def _perform(self, call: Call) -> Delivery:
         outcome: Outcome
-        with entered(Place(self._session)):
+        with entered(Place(self._session)), inside_span(self._order.traceparent):
             try:
                 outcome = self._admit() if self._order.stage == "admit" else await self._run_and_route(call)
             except BaseException as error:
@@ -206,5 +209,5 @@ class Visit:
         return failure_of(error, self._secrets())
 
     def _secrets(self) -> list[object]:
-        inputs = self._inputs
-        return [*private_values(inputs.state | inputs.output, inputs.private).values(), *self._private.values()]
+        given = private_values(self._inputs.state | self._inputs.output, self._inputs.private)
+        return [*given.values(), *self._private.values(), *self._session.secrets]
