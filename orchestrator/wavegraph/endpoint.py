@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
+import logging
+import math
+import time
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
 import redis
 from redis.connection import parse_url
-from redis.sentinel import Sentinel, SentinelConnectionPool
+from redis.sentinel import MasterNotFoundError, Sentinel, SentinelConnectionPool
 
-from wavegraph.exceptions import ConfigurationError
+from wavegraph.exceptions import ConfigurationError, RedisUnavailable
 from wavegraph.model.settings import Settings
 
+logger = logging.getLogger("wavegraph")
+
+RECONNECT_SECONDS = 0.2
+
+_QUIET_SECONDS = 3
+_REMINDER_SECONDS = 60
 _SCHEMES = "redis://, rediss://, unix://, redis+sentinel:// or rediss+sentinel://"
 _DEFAULTS = {"protocol": 2, "socket_connect_timeout": 2, "socket_timeout": 10, "max_connections": 2**20}
 
@@ -74,3 +83,38 @@ class Endpoint:
             self.sentinels, sentinel_kwargs={**for_sentinels, "socket_timeout": 1, "retry": None, "protocol": 2}
         )
         return SentinelConnectionPool(self.master, manager, **options, **tls)  # type: ignore[no-untyped-call]
+
+    def unavailable(self, error: Exception) -> RedisUnavailable:
+        """What a library's error means to people."""
+        if isinstance(error, RedisUnavailable):
+            return error
+        if isinstance(error.__cause__, redis.RedisError):  # kombu wraps some
+            error = error.__cause__
+        if isinstance(error, redis.OutOfMemoryError) or str(error).startswith("OOM"):
+            problem = "is full. Raise its maxmemory, or delete runs"
+        elif isinstance(error, redis.AuthenticationError):
+            problem = "did not accept the URL's user and password"
+        elif isinstance(error, MasterNotFoundError):  # whose text lists the sentinels' connections
+            problem = f"cannot be reached: no sentinel names a live master {self.master!r}"
+        else:
+            problem = f"{'refused' if isinstance(error, redis.ResponseError) else 'cannot be reached'}: {error}"
+        return RedisUnavailable(f"Redis at {self.shown} {problem}")
+
+
+class Outage:
+    """Logs a spell of trouble with Redis once, however many tries it takes and however many threads notice."""
+
+    def __init__(self) -> None:
+        self._latest = self._logged = -math.inf
+
+    def note(self, error: RedisUnavailable) -> None:
+        self._latest = now = time.monotonic()
+        if now - self._logged > _REMINDER_SECONDS:
+            self._logged = now
+            logger.warning("%s. Trying again.", str(error).rstrip("."))
+
+    def note_success(self) -> None:
+        """One success is not the end of it: a full Redis, for one, takes some commands and not others."""
+        if self._logged > -math.inf and time.monotonic() - self._latest > _QUIET_SECONDS:
+            self._logged = -math.inf
+            logger.info("Redis is working again")

@@ -1,6 +1,5 @@
 """A real Redis or Valkey with its append-only file on."""
 
-import shutil
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,10 +7,7 @@ import redis
 
 from tests.support.processes import Process, free_port
 from tests.support.waiting import wait_for
-
-
-def server_program():
-    return shutil.which("redis-server") or shutil.which("valkey-server")
+from wavegraph.embedded.programs import server_program
 
 
 class RedisServer:

@@ -7,6 +7,8 @@ import threading
 from collections.abc import Sequence
 from dataclasses import replace
 
+from wavegraph.endpoint import Endpoint, Outage
+from wavegraph.exceptions import RedisUnavailable
 from wavegraph.model.topology import Topology
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.database import Database
@@ -22,16 +24,19 @@ _LONGEST_PERIOD = 0.5  # it is also how long a cancelled node may go on
 class Heartbeat:
     def __init__(
         self,
-        database: Database,
-        leases: Leases,
+        endpoint: Endpoint,
         slots: Slots,
         member: Member,
         topologies: Sequence[Topology],
         lease_seconds: float,
+        outage: Outage,
     ) -> None:
+        # A connection that goes silent must be given up well before the leases run out.
+        database = Database(replace(endpoint, options=endpoint.options | {"socket_timeout": max(lease_seconds / 4, 1)}))
         self._members = Members(database)
         self._catalog = Catalog(database)
-        self._leases = leases
+        self._leases = Leases(database, member.id, lease_seconds)
+        self._outage = outage
         self._slots = slots
         self._member = member
         self._topologies = topologies
@@ -67,19 +72,20 @@ class Heartbeat:
                 self._slots.stop(token, pid)
 
     def _keep_beating(self) -> None:
-        trouble = ""
         while not self._ended.is_set():
             try:
                 with self._beating:
                     self._beat()
-                trouble = ""
-            except Exception as error:
-                if str(error) != trouble:
-                    logger.warning("cannot renew leases: %s", error)
-                trouble = str(error)
+                self._outage.note_success()
+            except RedisUnavailable as error:
+                self._outage.note(error)
+            except Exception:
+                logger.exception("cannot renew leases")
             self._ended.wait(min(self._seconds / 4, _LONGEST_PERIOD))
 
     def _beat(self) -> None:
+        if self._ended.is_set():  # while this thread waited for the lock
+            return
         is_new, holdings = self._members.beat(self._member, self._seconds)
         self._is_published &= not is_new  # Redis may have come back empty
         verdicts = {token: verdict for token, pid in holdings.items() if (verdict := self._slots.verdict(token, pid))}

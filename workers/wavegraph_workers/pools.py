@@ -2,64 +2,155 @@
 
 from __future__ import annotations
 
+import logging
+import mmap
 import os
-from contextlib import suppress
+import signal
+import struct
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import psutil
+from billiard.process import current_process
 
-from wavegraph.store.leases import Verdict
-from wavegraph_workers.task import NodeTask
+from wavegraph.nodes.visit import Visit
+from wavegraph.store.leases import Lease, Verdict
+
+logger = logging.getLogger("wavegraph")
+
+_SEAT = struct.Struct("q64p256p")  # a process id, its token, and what it is doing
+
+
+@dataclass
+class Job:
+    """A ticket that this process is working on."""
+
+    lease: Lease
+    title: str = "a node"
+    visit: Visit | None = None
+    awaited: bool = False
+    is_stopped: bool = False
+    reports: int = 0
+    lock: threading.Lock = field(default_factory=threading.Lock)
 
 
 class Slots(Protocol):
+    """A task calls the first three, and the heartbeat the others."""
+
+    def holding(self, job: Job) -> AbstractContextManager[None]: ...
+
+    def announce(self, job: Job) -> None:
+        """The job has learnt its title."""
+
+    def disown(self, job: Job) -> None:
+        """Its outcome was refused."""
+
     def verdict(self, token: str, pid: int) -> Verdict | None:
         """`None` for a holder that is frozen: its lease is left to run out, unless it thaws in time."""
 
     def stop(self, token: str, pid: int) -> None: ...
 
-    def disown(self) -> None:
-        """Called by a task whose outcome was refused."""
-
 
 class Processes:
-    """Prefork. The parent runs no user code, so a node that holds the GIL keeps its lease."""
+    """Prefork. The parent runs no user code, so a node that holds the GIL keeps its lease.
+
+    Each child shows its token in shared memory. Redis's word is not enough: after a failover it may have forgotten an
+    outcome, and the lease of a child that has moved on would be renewed for ever.
+    """
+
+    def __init__(self, most: int) -> None:
+        self._seats = mmap.mmap(-1, _SEAT.size * most)
+
+    @contextmanager
+    def holding(self, job: Job) -> Iterator[None]:
+        # A SIGTERM to the whole group is for the parent, which drains. Celery's handler would fail the node.
+        handler = signal.signal(signal.SIGTERM, lambda *_: None)
+        self.announce(job)
+        try:
+            yield
+        finally:
+            self._show("", "")
+            signal.signal(signal.SIGTERM, handler)
+
+    def announce(self, job: Job) -> None:
+        self._show(job.lease.token, job.title)
+
+    def disown(self, job: Job) -> None:
+        """The parent is about to kill this process for that ticket, so it must not take up another."""
+        _log_stop(job.title)
+        os._exit(0)
 
     def verdict(self, token: str, pid: int) -> Verdict | None:
-        child = self._child(pid)
-        with suppress(psutil.NoSuchProcess):
-            if child and (status := child.status()) != psutil.STATUS_ZOMBIE:
-                return None if status in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP) else "alive"
+        if self._seat_of(pid)[1] == token:
+            with suppress(psutil.NoSuchProcess):
+                if (status := psutil.Process(pid).status()) != psutil.STATUS_ZOMBIE:
+                    return None if status in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP) else "alive"
         return "dead"
 
     def stop(self, token: str, pid: int) -> None:
-        if child := self._child(pid):
+        """With whatever processes the node has started."""
+        offset, shown, title = self._seat_of(pid)
+        if shown == token:
+            _log_stop(title)
+            _SEAT.pack_into(self._seats, offset, 0, b"", b"")
             with suppress(psutil.NoSuchProcess):
-                child.kill()
+                child = psutil.Process(pid)
+                for process in [child, *child.children(recursive=True)]:
+                    with suppress(psutil.Error):
+                        process.kill()
 
-    def disown(self) -> None:
-        """The parent is about to kill this process for that ticket, so it must not take up another."""
-        os._exit(0)
+    def mourn(self, pid: int, cause: str) -> None:
+        """A child has died. Its seat is cleared, since its process id may be used again."""
+        offset, token, title = self._seat_of(pid)
+        if token:
+            logger.warning("process %d died (%s) while it ran %s", pid, cause, title)
+            _SEAT.pack_into(self._seats, offset, 0, b"", b"")
 
-    def _child(self, pid: int) -> psutil.Process | None:
-        with suppress(psutil.NoSuchProcess):
-            if (process := psutil.Process(pid)).ppid() == os.getpid():
-                return process
-        return None
+    def _show(self, token: str, title: str) -> None:
+        offset = current_process().index * _SEAT.size
+        # Not `pack_into`, which first blanks the token that the parent may be reading.
+        self._seats[offset : offset + _SEAT.size] = _SEAT.pack(os.getpid(), token.encode(), title.encode())
+
+    def _seat_of(self, pid: int) -> tuple[int, str, str]:
+        for index, (sitter, token, title) in enumerate(_SEAT.iter_unpack(self._seats[:])):
+            if sitter == pid:
+                return index * _SEAT.size, token.decode(), title.decode(errors="replace")
+        return 0, "", ""
 
 
 class Threads:
     """A thread cannot be killed, so a node is told through `ctx.cancelled`."""
 
-    def __init__(self, task: NodeTask) -> None:
-        self._task = task
+    def __init__(self) -> None:
+        self._jobs: dict[str, Job] = {}
+
+    @contextmanager
+    def holding(self, job: Job) -> Iterator[None]:
+        self._jobs[job.lease.token] = job
+        try:
+            yield
+        finally:
+            del self._jobs[job.lease.token]
+
+    def announce(self, job: Job) -> None:
+        pass
+
+    def disown(self, job: Job) -> None:
+        if not job.is_stopped:
+            _log_stop(job.title)
+        job.is_stopped = True
 
     def verdict(self, token: str, pid: int) -> Verdict | None:
-        return "alive" if token in self._task.jobs else "dead"
+        return "alive" if token in self._jobs else "dead"
 
     def stop(self, token: str, pid: int) -> None:
-        if (job := self._task.jobs.get(token)) and job.visit:
+        if (job := self._jobs.get(token)) and job.visit:
+            self.disown(job)
             job.visit.stop()
 
-    def disown(self) -> None:
-        pass
+
+def _log_stop(title: str) -> None:
+    logger.info("giving up %s: it was cancelled, timed out or passed to another worker", title)

@@ -17,8 +17,10 @@ from celery.worker import state as worker_state
 
 from wavegraph.broker.app import App
 from wavegraph.broker.chords import NODE_TASK
+from wavegraph.broker.consumer import Consumer, ProcessPool, Request
+from wavegraph.broker.transport import log_dropped
 from wavegraph.endpoint import Endpoint
-from wavegraph.exceptions import ConfigurationError, DamagedRecord, RedisUnavailable
+from wavegraph.exceptions import ConfigurationError, RedisUnavailable
 from wavegraph.graph.builder import Graph, program_of
 from wavegraph.model.codec import check_format
 from wavegraph.model.routing import queue_name
@@ -30,7 +32,7 @@ from wavegraph.store.database import Database
 from wavegraph.store.leases import Leases
 from wavegraph.store.members import Member
 from wavegraph_workers.heartbeat import Heartbeat
-from wavegraph_workers.pools import Processes, Slots, Threads
+from wavegraph_workers.pools import Processes, Threads
 from wavegraph_workers.task import NodeTask
 
 logger = logging.getLogger("wavegraph")
@@ -40,14 +42,21 @@ Pool: TypeAlias = Literal["prefork", "threads"]
 
 class Worker:
     def __init__(
-        self, graphs: Iterable[Graph], settings: Settings, *, pool: Pool, concurrency: int, queues: Collection[str] = ()
+        self,
+        graphs: Iterable[Graph],
+        settings: Settings,
+        *,
+        pool: Pool,
+        concurrency: int,
+        fewest: int | None = None,
+        queues: Collection[str] = (),
     ) -> None:
-        """With no `queues` it serves all that its graphs name."""
-        programs = [program_of(graph) for graph in graphs]
-        topologies = [program.topology for program in programs]
+        """With `fewest`, a prefork pool shrinks to that size when idle. With no `queues` it serves all of them."""
+        programs = {program.topology.version: program for program in map(program_of, graphs)}
+        topologies = [program.topology for program in programs.values()]
         endpoint = Endpoint.of(settings)
-        database = Database(endpoint)
         self._settings = settings
+        self._autoscale = None if fewest is None else (concurrency, fewest)
         self._member = Member(
             "worker",
             graphs={topology.name: topology.version for topology in topologies},
@@ -55,28 +64,34 @@ class Worker:
             pool=pool,
             slots=concurrency,
         )
-        leases = Leases(database, self._member.id, settings.lease_seconds)
-        self._task = NodeTask(database, leases, {program.topology.version: program for program in programs})
-        self._slots: Slots = Processes() if pool == "prefork" else Threads(self._task)
-        self._heartbeat = Heartbeat(database, leases, self._slots, self._member, topologies, settings.lease_seconds)
         self._users_app = _state.get_current_app()
         self._app = App(endpoint)
+        self._slots = Processes(concurrency) if pool == "prefork" else Threads()
+        database, outage = Database(endpoint), self._app.outage
+        leases = Leases(database, self._member.id, settings.lease_seconds)
+        self._task = NodeTask(database, leases, programs, self._slots, outage)
+        self._heartbeat = Heartbeat(endpoint, self._slots, self._member, topologies, settings.lease_seconds, outage)
         self._asked_to_stop = threading.Event()
         self._out_of_patience = threading.Event()
 
     def run(self) -> int:
         """Until SIGTERM or SIGINT; returns the exit code. Raises `RedisUnavailable` if Redis is not there at first."""
         self._heartbeat.publish()
-        self._app.task(name=NODE_TASK, shared=False, trail=False, typing=False)(self._node_task())
+        task: Any = self._app.task(
+            name=NODE_TASK, shared=False, trail=False, typing=False, Request=Request, lazy=False
+        )(self._node_task())
         setup_worker_optimizations(self._app, self._member.id)
-        if self._member.pool == "prefork":
+        if isinstance(self._slots, Processes):
+            task.on_process_lost = self._slots.mourn
             signals.worker_process_init.connect(self._prepare_process, weak=False)
         else:
             self._prepare_process()
         controller: Any = self._app.WorkController(
             hostname=f"wavegraph@{self._member.id}",
-            pool_cls=self._member.pool,
+            consumer_cls=Consumer,
+            pool_cls=ProcessPool if self._member.pool == "prefork" else "threads",
             concurrency=self._member.slots,
+            autoscale=self._autoscale,
             queues=self._member.queues,
             ready_callback=self._ready,
             without_gossip=True,
@@ -92,16 +107,18 @@ class Worker:
         return int(controller.exitcode or 0)
 
     def _node_task(self) -> Any:
-        def node(found: object, uid: str, ticket: int) -> None:
+        def node(*message: Any) -> None:
+            stack: Any = _state._task_stack  # type: ignore[attr-defined]
+            ours = stack.pop()  # or a task that the node sends would take this one for its parent
             try:
-                check_format(found, "a task's message")
-            except DamagedRecord as error:
-                logger.error("%s", error)
-                raise Ignore from None
-            accepted = self._task(uid, ticket)
-            if accepted is False:
-                self._slots.disown()
-            if not accepted:
+                check_format(message[0], "it")
+                is_accepted = self._task(*message[1:])
+            except Exception as error:
+                log_dropped(error)
+                is_accepted = False
+            finally:
+                stack.push(ours)
+            if not is_accepted:
                 raise Ignore  # the chord waits for the start that counts
 
         return node

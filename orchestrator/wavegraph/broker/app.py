@@ -10,7 +10,7 @@ from celery.app.log import Logging
 from celery.loaders.base import BaseLoader
 
 from wavegraph.broker.transport import Backend, Transport
-from wavegraph.endpoint import Endpoint
+from wavegraph.endpoint import Endpoint, Outage
 from wavegraph.model import routing
 
 _PLACEHOLDER_URL = "redis://unused"  # the transport and the backend get their connections from the endpoint
@@ -36,6 +36,8 @@ class _Logging(Logging):
 class App(Celery):
     def __init__(self, endpoint: Endpoint) -> None:
         super().__init__("wavegraph", loader=_Loader, log=_Logging, fixups=[], set_as_current=False)
+        self.endpoint = endpoint
+        self.outage = Outage()
         self.conf.update(
             broker_transport_options={
                 "endpoint": endpoint,
@@ -45,16 +47,18 @@ class App(Celery):
                 # No visibility timeout is right for both slow nodes and dead workers. Leases and the sweep do its job.
                 "ack_emulation": False,
                 "health_check_interval": 5,
+                "max_retries": 0,
             },
             result_backend_transport_options={"global_keyprefix": f"{endpoint.prefix}:chord:"},
             broker_connection_retry_on_startup=True,
-            broker_connection_max_retries=None,
+            task_publish_retry=False,
             broker_channel_error_retry=True,
             task_ignore_result=True,
             # With late acknowledgements and no multiplier, a worker takes a message only when it has a free slot.
             task_acks_late=True,
             worker_prefetch_multiplier=1,
-            worker_cancel_long_running_tasks_on_connection_loss=False,
+            # A new connection knows nothing of the nodes that are still running. This counts them.
+            worker_disable_prefetch=True,
             worker_enable_remote_control=False,
             worker_proc_alive_timeout=600,  # start hooks may load a model
         )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -10,10 +9,9 @@ from typing import Any
 from kombu import Consumer, Producer, Queue
 
 from wavegraph.broker.app import App
+from wavegraph.broker.transport import log_dropped
 from wavegraph.model.codec import FORMAT, check_format
 from wavegraph.model.routing import COORDINATORS, Send
-
-logger = logging.getLogger("wavegraph")
 
 NODE_TASK = "wavegraph.node"
 CALLBACK = "wavegraph.advance"
@@ -25,7 +23,7 @@ class Chords:
     def __init__(self, app: App) -> None:
         self._app = app
         self._connection: Any = app.connection_for_write()
-        self._connection.ensure_connection(max_retries=0)
+        self._connection.connect()
         self._producer: Any = Producer(self._connection.default_channel)
 
     def send(self, sends: Sequence[Send]) -> None:
@@ -47,7 +45,7 @@ class Chords:
                 (found, uid), *_ = message.decode()
                 check_format(found, "it")
             except Exception as error:  # the sweep advances the run all the same
-                logger.error("dropped a message for the coordinators: %s", error)
+                log_dropped(error)
             else:
                 advance(str(uid))
 

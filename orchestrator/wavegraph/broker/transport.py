@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import logging
+from contextlib import suppress
+from contextvars import ContextVar
 from queue import Empty
 from typing import Any
 
@@ -46,12 +48,18 @@ class Channel(_Channel):  # type: ignore[misc]
         return self._commands
 
     def _brpop_read(self, **options: Any) -> Any:
-        """A message that kombu cannot parse would end the process. The sweep replaces it."""
+        """A message that kombu cannot parse would end the process."""
         try:
             return super()._brpop_read(**options)
-        except (ValueError, TypeError, KeyError) as error:
-            logger.error("dropped a damaged message: %s: %s", type(error).__name__, error)
+        except (ValueError, TypeError, LookupError, AttributeError) as error:
+            log_dropped(error)
             raise Empty from None
+
+    def _queue_bind(self, *_: Any) -> None:
+        """Messages go straight to their queue. Bindings would stay for ever, and a full Redis would refuse them."""
+
+    def _restore(self, *_: Any, **__: Any) -> None:
+        """kombu would put back the messages of running nodes and, if Redis is away, dump them into a file."""
 
 
 class Transport(kombu_redis.Transport):
@@ -64,11 +72,34 @@ class Backend(RedisBackend):
     app: Any
 
     def _get_pool(self, **params: Any) -> redis.ConnectionPool:
-        endpoint: Endpoint = self.app.conf.broker_transport_options["endpoint"]
+        endpoint: Endpoint = self.app.endpoint
         return endpoint.pool()
+
+    def ensure(self, fun: Any, args: Any, **policy: Any) -> Any:
+        """One try. Celery's twenty would hold up a coordinator for as many seconds."""
+        return fun(*args)
 
     def on_task_call(self, producer: Any, task_id: str) -> None:
         """Celery would subscribe to each result and, since nobody fetches one, never unsubscribe."""
 
+    def mark_as_done(self, *args: Any, **kwargs: Any) -> None:
+        """The outcome is stored by now. If the callback is lost, the sweep advances the run, so it is no news."""
+        token = _is_counting.set(True)
+        with suppress(Exception):
+            super().mark_as_done(*args, **kwargs)
+        _is_counting.reset(token)
+
     def mark_as_failure(self, *args: Any, **kwargs: Any) -> None:
-        """A task whose process died is sent again under its id. Counted now, it would cost the chord its callback."""
+        """A task that broke is sent again under its id. Counted now, it would cost the chord its callback."""
+
+    def chord_error_from_stack(self, *args: Any, **kwargs: Any) -> None:
+        """Celery would store the error as the callback's result, which nobody reads."""
+
+
+def log_dropped(error: BaseException) -> None:
+    """If the message was ours, the sweep replaces it."""
+    logger.error("dropped a message that cannot be used: %s: %.300s", type(error).__name__, error)
+
+
+_is_counting = ContextVar("wavegraph_is_counting", default=False)
+logging.getLogger(RedisBackend.__module__).addFilter(lambda _: not _is_counting.get())

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+import re
 from typing import Annotated, Literal
 
 import typer
 
 from wavegraph.cli.options import Prefix, Url
+from wavegraph.exceptions import ConfigurationError
 
 Modules = Annotated[list[str], typer.Argument(metavar="MODULE...", help="Dotted modules or .py files.")]
 Pool = Annotated[Literal["prefork", "threads"], typer.Option(help="Processes can be stopped; threads are lighter.")]
@@ -32,6 +34,9 @@ def worker(
     modules: Modules,
     concurrency: Concurrency = None,
     pool: Pool = "prefork",
+    autoscale: Annotated[
+        str | None, typer.Option(metavar="MAX,MIN", help="Grow and shrink a prefork pool with the work at hand.")
+    ] = None,
     queue: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Serve only this queue. May be repeated. Default: all.")
     ] = None,
@@ -49,7 +54,21 @@ def worker(
     from wavegraph_workers.worker import Worker
 
     settings = Settings.read(url=url, prefix=prefix, lease_seconds=lease_seconds, grace_seconds=grace_seconds)
+    slots, fewest = _size(concurrency, autoscale, pool)
     graphs = load_graphs(modules).values()
     log_to_stderr()
-    slots = concurrency or os.cpu_count() or 1
-    raise typer.Exit(Worker(graphs, settings, pool=pool, concurrency=slots, queues=queue or ()).run())
+    raise typer.Exit(Worker(graphs, settings, pool=pool, concurrency=slots, fewest=fewest, queues=queue or ()).run())
+
+
+def _size(concurrency: int | None, autoscale: str | None, pool: str) -> tuple[int, int | None]:
+    """The most slots, and the fewest if their number is to vary."""
+    if autoscale is None:
+        return concurrency or os.cpu_count() or 1, None
+    if concurrency:
+        raise ConfigurationError("--autoscale and --concurrency both set the pool's size. Give one of them.")
+    if pool != "prefork":
+        raise ConfigurationError("--autoscale needs --pool prefork. Threads start on demand, up to --concurrency.")
+    numbers = re.fullmatch(r"([1-9][0-9]*), *([0-9]+)", autoscale)
+    if not numbers or int(numbers[1]) < int(numbers[2]):
+        raise ConfigurationError(f"--autoscale takes MAX,MIN with the larger first, such as 8,2, not {autoscale!r}")
+    return int(numbers[1]), int(numbers[2])

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from cachetools import LRUCache
 
 from wavegraph import engine
-from wavegraph.exceptions import RedisUnavailable
+from wavegraph.exceptions import RedisUnavailable, WavegraphError
 from wavegraph.model.codec import NewerFormat
 from wavegraph.model.facts import Retried
 from wavegraph.model.routing import Send
@@ -33,6 +33,7 @@ class Advancer:
         self._catalog = Catalog(database)
         self._dispatch = dispatch
         self._kept: LRUCache[str, Reading] = LRUCache(_RECORDS_KEPT)  # used only while its revision is current
+        self._left: LRUCache[str, bool] = LRUCache(_RECORDS_KEPT)
 
     def advance(self, uid: str) -> None:
         """A fault of the run stays with the run. One of Redis is raised, and the run stays due."""
@@ -41,10 +42,13 @@ class Advancer:
         except RedisUnavailable:
             raise
         except NewerFormat as error:
-            logger.error("run %s is left to a newer coordinator: %s", printable(uid), error)
+            if uid not in self._left:  # it stays due, so it comes up every second
+                logger.error("run %s is left to a newer coordinator: %s", printable(uid), error)
+            self._left[uid] = True
         except Exception as error:
             gave_up = self._ledger.blame(uid, f"{type(error).__name__}: {error}")
-            logger.exception("cannot advance run %s%s", printable(uid), ", so it has failed" if gave_up else "")
+            what = f"cannot advance run {printable(uid)}{', so it has failed' if gave_up else ''}"
+            logger.error("%s: %s", what, error, exc_info=gave_up and not isinstance(error, WavegraphError))
         else:
             if sends:
                 self._dispatch(sends)

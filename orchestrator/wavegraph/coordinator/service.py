@@ -5,20 +5,24 @@ from __future__ import annotations
 import logging
 import signal
 import time
+from collections.abc import Sequence
 from contextlib import closing, suppress
+
+from kombu.exceptions import OperationalError
+from redis import RedisError
 
 from wavegraph.broker.app import App
 from wavegraph.broker.chords import Chords
 from wavegraph.coordinator.advance import Advancer
-from wavegraph.endpoint import Endpoint
+from wavegraph.endpoint import RECONNECT_SECONDS, Endpoint
 from wavegraph.exceptions import RedisUnavailable
+from wavegraph.model.routing import Send
 from wavegraph.model.settings import Settings
 from wavegraph.store.database import Database
+from wavegraph.store.health import check_redis
 from wavegraph.store.members import Member, Members
 
 logger = logging.getLogger("wavegraph")
-
-_RECONNECT_SECONDS = 0.2
 
 
 class Coordinator:
@@ -30,28 +34,37 @@ class Coordinator:
         self._member = Member("coordinator")
         self._app = App(endpoint)
         self._stopping = False
-        self._trouble = ""
 
     def run(self) -> None:
         """Until SIGTERM or SIGINT. Raises `RedisUnavailable` only if Redis is not there at the start."""
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._stop)
         self._database.now()
+        for check in check_redis(self._database):
+            if check.verdict in ("warning", "problem"):
+                logger.warning("%s %s", check.text, check.remedy)
         logger.info("coordinator %s is ready on %s", self._member.id, self._database.endpoint.shown)
         while not self._stopping:
             try:
                 with closing(Chords(self._app)) as chords:
                     self._serve(chords)
-            except Exception as error:
-                if str(error) != self._trouble:
-                    logger.warning("%s: %s. Trying again.", type(error).__name__, error)
-                self._trouble = str(error)
-                time.sleep(_RECONNECT_SECONDS)
+            except (RedisUnavailable, RedisError, OperationalError, OSError) as error:
+                self._note(error)
+                time.sleep(RECONNECT_SECONDS)
+            except Exception:
+                logger.exception("the coordinator broke, and starts over")
+                time.sleep(1)
         with suppress(RedisUnavailable):
             self._members.leave(self._member)
 
     def _serve(self, chords: Chords) -> None:
-        advancer = Advancer(self._database, chords.send)
+        def dispatch(sends: Sequence[Send]) -> None:
+            try:
+                chords.send(sends)
+            except (RedisError, OperationalError) as error:  # the sweep sends them again, and other runs must not wait
+                self._note(error)
+
+        advancer = Advancer(self._database, dispatch)
         chords.listen(advancer.advance)
         next_sweep = next_beat = 0.0
         while not self._stopping:
@@ -60,8 +73,12 @@ class Coordinator:
                 next_beat = time.monotonic() + self._lease / 4
             if time.monotonic() >= next_sweep:
                 pause = advancer.sweep(self._lease)
-                next_sweep, self._trouble = time.monotonic() + pause, ""
+                next_sweep = time.monotonic() + pause
+                self._app.outage.note_success()
             chords.wait(next_sweep - time.monotonic())
+
+    def _note(self, error: Exception) -> None:
+        self._app.outage.note(self._database.endpoint.unavailable(error))
 
     def _stop(self, *_: object) -> None:
         self._stopping = True

@@ -16,16 +16,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from redis.exceptions import RedisError
-
+from wavegraph.endpoint import RECONNECT_SECONDS
 from wavegraph.store.database import Database
 
 logger = logging.getLogger("wavegraph")
 
 RECHECK_SECONDS = 5
 """How long a waiter trusts silence: a connection can die without a word."""
-
-_RECONNECT_SECONDS = 0.2
 
 
 class Bell:
@@ -77,9 +74,9 @@ class _Listener:
                 try:
                     with self._database.redis.pubsub() as subscription:
                         self._listen(subscription, poked)
-                except (RedisError, OSError) as error:
+                except Exception as error:  # of any kind, if the client was closed under it
                     logger.debug("cannot listen for runs' progress: %s", error)
-                    time.sleep(_RECONNECT_SECONDS)
+                    time.sleep(RECONNECT_SECONDS)
 
     def _retire(self) -> bool:
         with self._lock:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
@@ -9,12 +10,12 @@ from hashlib import sha1
 from importlib.resources import files
 from itertools import chain
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 import redis
 from redis import exceptions
 
 from wavegraph.endpoint import Endpoint
-from wavegraph.exceptions import RedisUnavailable
 from wavegraph.model.codec import Codec, check_format
 
 T = TypeVar("T")
@@ -29,9 +30,8 @@ class Database:
         """A call is repeated for `patience` seconds before it raises `RedisUnavailable`. Safe across forks."""
         self.endpoint = endpoint
         self._patience = patience
-        pool = endpoint.pool()
-        pool.connection_kwargs.update(decode_responses=True, encoding_errors="replace")
-        self.redis: Any = redis.Redis(connection_pool=pool)
+        self._connect()
+        _databases.add(self)
 
     def key(self, *parts: str) -> str:
         return ":".join((self.endpoint.prefix, *parts))
@@ -43,14 +43,16 @@ class Database:
             try:
                 return operation()
             except (*_PASSING, *_REFUSALS) as error:
+                if isinstance(error, exceptions.ReadOnlyError):  # after a failover its name leads to another server
+                    self.redis.connection_pool.disconnect(inuse_connections=False)
                 if isinstance(error, _REFUSALS) or time.monotonic() + pause > give_up:
-                    raise self._unavailable(error) from None
+                    raise self.endpoint.unavailable(error) from None
             except exceptions.ResponseError as error:
                 if str(error).startswith(_REFUSAL_CODES):
-                    raise self._unavailable(error) from None
+                    raise self.endpoint.unavailable(error) from None
                 raise
             except exceptions.InvalidResponse as error:
-                raise self._unavailable(error) from None
+                raise self.endpoint.unavailable(error) from None
             time.sleep(pause)
             pause = min(pause * 2, 0.25)
 
@@ -84,14 +86,20 @@ class Database:
     def close(self) -> None:
         self.redis.connection_pool.disconnect()
 
-    def _unavailable(self, error: Exception) -> RedisUnavailable:
-        if isinstance(error, exceptions.OutOfMemoryError) or str(error).startswith("OOM"):
-            problem = "is full. Raise its maxmemory, or delete runs"
-        elif isinstance(error, exceptions.AuthenticationError):
-            problem = "did not accept the URL's user and password"
-        else:
-            problem = f"{'cannot be reached' if isinstance(error, _PASSING) else 'refused'}: {error}"
-        return RedisUnavailable(f"Redis at {self.endpoint.shown} {problem}")
+    def _connect(self) -> None:
+        pool = self.endpoint.pool()
+        pool.connection_kwargs.update(decode_responses=True, encoding_errors="replace")
+        self.redis: Any = redis.Redis(connection_pool=pool)
+
+
+def _reconnect_all() -> None:
+    """Another thread may have held a pool's lock at the fork, and would never release the child's copy."""
+    for database in _databases:
+        database._connect()
+
+
+_databases: WeakSet[Database] = WeakSet()
+os.register_at_fork(after_in_child=_reconnect_all)
 
 
 def pairs(flat: list[str]) -> dict[str, str]:
