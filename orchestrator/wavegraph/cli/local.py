@@ -1,0 +1,93 @@
+"""The commands that need no cluster, because they bring their own."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from wavegraph.cli.options import RunInput, read_object
+from wavegraph.cli.output import leave, say, show, show_json
+from wavegraph.cli.processes import Modules, Pool
+from wavegraph.cli.runs import follow
+
+if TYPE_CHECKING:
+    from wavegraph.embedded.cluster import EmbeddedCluster
+
+Slots = Annotated[int, typer.Option("--concurrency", min=1, metavar="N", help="Nodes at a time.")]
+
+_DATA = Path(".wavegraph")
+_SLOTS = 4
+
+
+def run(
+    target: Annotated[str, typer.Argument(metavar="MODULE[:GRAPH]", help="A dotted module or a .py file.")],
+    input: RunInput = "{}",
+    local: Annotated[bool, typer.Option("--local", help="In this process, with no server.")] = False,
+    concurrency: Slots = _SLOTS,
+    pool: Pool = "prefork",
+) -> None:
+    """Run a graph once on a cluster of its own, and print the result."""
+    from wavegraph.graph.builder import program_of
+    from wavegraph.local.opening import open_run
+    from wavegraph.model.values import ENGINE_KEYS, is_private
+    from wavegraph_workers.loading import load_graph
+
+    state = read_object(input, "the input")
+    with redirect_stdout(sys.stderr):  # what the user's code prints is no part of the result
+        graph = load_graph(target)
+        for warning in graph.check():
+            say(f"warning: {warning}")
+        result = graph.run(state, trace=True) if local else None
+    if result is not None:
+        show_json({key: value for key, value in result.items() if key in ENGINE_KEYS or not is_private(key)})
+        leave(result["_status"])
+
+    from wavegraph.embedded.cluster import EmbeddedCluster
+
+    open_run(program_of(graph), state, None)  # refuses bad input before any process starts
+    with supervised(EmbeddedCluster([target], pool=pool, concurrency=concurrency)) as cluster:
+        follow(cluster.client.submit(graph.name, state))
+
+
+def dev(modules: Modules, concurrency: Slots = _SLOTS, pool: Pool = "prefork") -> None:
+    """Keep a cluster up until Ctrl-C, with its data in .wavegraph/, and print its URL."""
+    from wavegraph.embedded.cluster import PREFIX, EmbeddedCluster
+    from wavegraph.model.text import listing
+    from wavegraph_workers.loading import load_graphs
+
+    with redirect_stdout(sys.stderr):
+        graphs = load_graphs(modules)
+    for graph in graphs.values():
+        for warning in graph.check():
+            say(f"warning: {warning}")
+    with supervised(EmbeddedCluster(modules, data=_DATA, pool=pool, concurrency=concurrency)) as cluster:
+        (cluster.folder / ".gitignore").write_text("*\n")
+        prefix = f" WAVEGRAPH_PREFIX={PREFIX}" if os.environ.get("WAVEGRAPH_PREFIX") else ""
+        with suppress(KeyboardInterrupt):
+            show(cluster.url)
+            say(f"Serving {listing(graphs)} until Ctrl-C. In another terminal:")
+            say(f"  export WAVEGRAPH_URL=$(cat {shlex.quote(str(cluster.folder / 'url'))}){prefix}")
+            say(f"  wavegraph submit {shlex.quote(next(iter(graphs)))} --wait")
+            while True:
+                signal.pause()
+
+
+@contextmanager
+def supervised(cluster: EmbeddedCluster) -> Iterator[EmbeddedCluster]:
+    """SIGTERM stops it as Ctrl-C does, and if one of its processes dies, the command fails instead of waiting."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with cluster:
+        signal.signal(signal.SIGCHLD, lambda *_: cluster.check())
+        try:
+            cluster.check()
+            yield cluster
+        finally:
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)

@@ -1,0 +1,13 @@
+"""Which of a cluster's live processes are on this host."""
+
+from __future__ import annotations
+
+import socket
+
+from wavegraph.store.members import Members
+
+
+def beating_here(members: Members) -> dict[int, str]:
+    """Process id to role."""
+    places = ((member.id.rsplit("-", 2), member.role) for member in members.alive())
+    return {int(place[1]): role for place, role in places if place[0] == socket.gethostname()}
