@@ -8,12 +8,13 @@ from collections.abc import Callable
 
 import typer
 
-from wavegraph.cli import processes, runs
+from wavegraph.cli import demo, health, local, processes, runs
 from wavegraph.cli.output import Exit, say
 from wavegraph.exceptions import RedisUnavailable, ResultTimeout, StateCollision, WavegraphError
 
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
-    "Run a cluster": [processes.coordinator, processes.worker],
+    "On this machine": [demo.demo, local.run, local.dev],
+    "Run a cluster": [processes.coordinator, processes.worker, health.health],
     "Act on runs": [runs.submit, runs.runs, runs.status, runs.watch, runs.retry],
 }
 _EXITS = {StateCollision: Exit.NOT_DONE, RedisUnavailable: Exit.NO_REDIS, ResultTimeout: Exit.TIMEOUT}
