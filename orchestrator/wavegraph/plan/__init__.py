@@ -1,0 +1,15 @@
+"""What a graph will do, found without running any of its code.
+
+reading      text to a topology, by way of `edge_list`, `flowchart` or `state_diagram`, and then `sketch`
+drawing      a topology to a flowchart that reads back the same
+rehearsal    the real engine, with nodes that succeed at once
+exploration  a rehearsal for each choice of the routers, for `hazards` to look at
+planning     all that together, and `report` for people to read
+"""
+
+from wavegraph.plan.drawing import notebook_picture, to_mermaid
+from wavegraph.plan.planning import Plan, make_plan, plan_text
+from wavegraph.plan.reading import read_topology
+from wavegraph.plan.report import as_json, as_text
+
+__all__ = ["Plan", "as_json", "as_text", "make_plan", "notebook_picture", "plan_text", "read_topology", "to_mermaid"]

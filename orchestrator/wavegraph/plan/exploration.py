@@ -1,0 +1,133 @@
+"""Rehearses the routers' choices, those nearest to the shortest way first, until all are tried or the bound is met."""
+
+from __future__ import annotations
+
+from collections import Counter, deque
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeAlias
+
+from wavegraph.model.paths import reach
+from wavegraph.model.topology import START
+from wavegraph.plan.rehearsal import Rehearsal, Stage
+
+Trail: TypeAlias = tuple[tuple[str, str], ...]
+"""Each router that ran, with its label."""
+
+_ROWS_A_VISIT = 50  # copying that many rows, or comparing a fifth as many, costs about as much as a visit
+
+
+@dataclass(frozen=True)
+class _Branch:
+    """A wave that has begun, and the labels of it that leave the shortest way."""
+
+    rehearsal: Rehearsal
+    trail: Trail
+    touched: frozenset[str]
+    detours: Trail = ()
+
+
+class Exploration:
+    def __init__(self, stage: Stage, shortest: Mapping[str, str], visits: int) -> None:
+        self._stage = stage
+        self._graph = stage.graph
+        self._shortest = shortest
+        self._left: float = visits
+        self._seen: set[Hashable] = set()
+        self._queue: deque[Iterator[_Branch]] = deque()
+        self.complete = True
+
+    def endings(self) -> Iterator[tuple[Rehearsal, Trail]]:
+        """Runs that have ended. Of runs that come to the same point, only the first goes on."""
+        if not self._routers:
+            return
+        self._queue.append(iter([_Branch(Rehearsal.begin(self._stage), (), frozenset())]))
+        while self._queue and self.complete:
+            for branch in self._queue.popleft():
+                yield from self._follow(branch)
+                if not self.complete:
+                    break
+
+    def _follow(self, branch: _Branch) -> Iterator[tuple[Rehearsal, Trail]]:
+        rehearsal, trail, detours = self._copy(branch.rehearsal), branch.trail, branch.detours
+        touched = set(branch.touched)
+        if detours:
+            self._queue.append(self._further(branch))
+        while rehearsal.wave:
+            names = [order.node for order in rehearsal.wave]
+            if self._left < len(names):
+                self.complete = False
+                return
+            self._left -= len(names)
+            touched.update(names)
+            if not detours and not self._routers.isdisjoint(names):
+                if not self._is_new(rehearsal, touched):
+                    return
+                self._queue.append(self._further(_Branch(self._copy(rehearsal), trail, frozenset(touched))))
+            labels = {name: self._shortest[name] for name in names if name in self._shortest} | dict(detours)
+            trail, detours = (*trail, *labels.items()), ()
+            rehearsal.finish_wave(labels)
+        yield rehearsal, trail
+
+    def _further(self, branch: _Branch) -> Iterator[_Branch]:
+        """With one more detour, by a router later in the wave, so that each combination comes up once."""
+        names = [order.node for order in branch.rehearsal.wave]
+        for name in names[names.index(branch.detours[-1][0]) + 1 :] if branch.detours else names:
+            if name in self._routers:
+                routes = self._graph.specs[name].routes or {}
+                tried = {routes[self._shortest[name]]}
+                for label, targets in routes.items():
+                    if targets not in tried:
+                        tried.add(targets)
+                        yield replace(branch, detours=(*branch.detours, (name, label)))
+
+    def _copy(self, rehearsal: Rehearsal) -> Rehearsal:
+        copy = rehearsal.copy()
+        self._left -= 1 + len(copy.record.rows) / _ROWS_A_VISIT
+        return copy
+
+    def _is_new(self, rehearsal: Rehearsal, touched: set[str]) -> bool:
+        """Whether no run was here before. Drops from `touched` the nodes that cannot be reached any more."""
+        record, scope = rehearsal.record, rehearsal.record.root
+        wave = tuple(order.node for order in rehearsal.wave)
+        pending = {*wave, *scope.fed, *scope.jumps}
+        earliest = min(self._earliest[name] for name in pending)
+        touched -= {name for name in touched if self._earliest[name] < earliest}
+        touched |= pending
+        self._left -= 5 * len(touched) / _ROWS_A_VISIT
+        marks = frozenset(
+            (name, each.visits, frozenset(each.fired if self._graph.specs[name].join == "all" else ()))
+            for name, each in record.marks_of(scope, touched).items()
+        )
+        point = (wave, marks, *map(frozenset, (scope.fed, scope.jumps, scope.limited)))
+        is_new = point not in self._seen
+        self._seen.add(point)
+        return is_new
+
+    @cached_property
+    def _routers(self) -> set[str]:
+        """Those that lead to a join that might wait, or to a node whose key another sets too. No other matters."""
+        if not self._shortest:
+            return set()
+        edges_into = Counter(edge.target for edge in self._graph.edges)
+        writers = Counter(key for keys in self._stage.keys.values() for key in keys)
+        at_risk = [spec.name for spec in self._graph.nodes if spec.join == "all" and edges_into[spec.name] > 1]
+        at_risk += [name for name, keys in self._stage.keys.items() if any(writers[key] > 1 for key in keys)]
+        return reach(self._graph.wiring.paths_into, at_risk).intersection(self._shortest)
+
+    @cached_property
+    def _earliest(self) -> dict[str, int]:
+        """For each node, the first place in a breadth-first order that it leads to. No path ever lowers it."""
+        wiring = self._graph.wiring
+        order, seen = [START], {START}
+        for node in order:
+            found = [each for each in dict.fromkeys(wiring.paths[node]) if each not in seen]
+            order += found
+            seen.update(found)
+        earliest: dict[str, int] = {}
+        for place, node in enumerate(order):
+            if node not in earliest:
+                upstream = reach(wiring.paths_into, [node], through=lambda each: each not in earliest)
+                earliest.update(dict.fromkeys([node, *upstream], place))
+        return earliest

@@ -1,0 +1,95 @@
+"""What is likely to be a mistake in a graph, as rehearsals show it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from wavegraph.model.paths import reach
+from wavegraph.model.rows import GRAPH
+from wavegraph.model.topology import START, Topology
+from wavegraph.plan.exploration import Trail
+from wavegraph.plan.rehearsal import Rehearsal
+
+Kind: TypeAlias = Literal["stall", "collision", "unreachable", "limit"]
+
+_ROUTERS_NAMED = 4
+_NEAR = 1_000  # nodes upstream of a fault among which to look for the routers that caused it
+
+
+@dataclass(frozen=True)
+class Hazard:
+    kind: Kind
+    nodes: list[str]
+    message: str
+    routes: dict[str, list[str]] = field(default_factory=dict)
+    """The labels that lead there, visit by visit. Other routers take the shortest way."""
+
+
+class Hazards:
+    """Each fault of one graph once, with the first labels that were found to lead to it."""
+
+    def __init__(self, graph: Topology, shortest: Mapping[str, str], prefix: str) -> None:
+        """`prefix` is the path of a subgraph, which goes before its nodes' names."""
+        self._graph = graph
+        self._shortest = shortest
+        self._prefix = prefix
+        self._found: dict[tuple[str, ...], Hazard] = {}
+        reached = reach(graph.wiring.paths, [START])
+        for name in graph.specs:
+            if name not in reached:
+                self._add("unreachable", [name], f"nothing leads from START to {name!r}, so it never runs")
+
+    def __iter__(self) -> Iterator[Hazard]:
+        return iter(self._found.values())
+
+    def look_at(self, ended: Rehearsal, trail: Trail) -> None:
+        scope = ended.record.root
+        if scope.collided:
+            advice = "Give each its own key, or give the key a reducer."
+            self._add("collision", scope.collided, f"{scope.errors[GRAPH]} in one wave. {advice}", trail)
+        elif scope.status == "stalled" and not scope.handled:
+            has_advice = any("join=" in stall for stall in scope.stalls)
+            for name, stall in zip(scope.waiting, scope.stalls, strict=True):
+                advice = "" if has_advice else ' If it should not wait, declare it with join="any".'
+                self._add("stall", [name], stall + advice, trail)
+
+    def look_at_limits(self, shortest: Rehearsal) -> None:
+        """Any loop can be routed into its limit, so only the shortest way's are a fault."""
+        scope = shortest.record.root
+        for name in scope.limited:
+            self._add("limit", [name], f"even on the shortest way, {name!r} is cut off: {scope.errors[name]}")
+        if GRAPH in scope.errors and not scope.collided:
+            self._add("limit", [], f"even on the shortest way, the run is cut off: {scope.errors[GRAPH]}")
+        if shortest.wave:
+            self._add("limit", [], f"even the shortest way had not ended after {scope.waves:,} waves")
+
+    def _add(self, kind: Kind, nodes: list[str], text: str, trail: Trail = ()) -> None:
+        if (kind, *nodes) in self._found:
+            return
+        routes = {self._prefix + name: labels for name, labels in self._routes_to(nodes, trail).items()}
+        if routes:
+            choices = (f"{name!r} chooses {', then '.join(map(repr, labels))}" for name, labels in routes.items())
+            text = f"when {' and '.join(choices)}, {text}"
+        if self._prefix:
+            text = f"in {self._prefix[:-1]!r}: {text}"
+        self._found[kind, *nodes] = Hazard(kind, [self._prefix + name for name in nodes], text, routes)
+
+    def _routes_to(self, nodes: list[str], trail: Trail) -> dict[str, list[str]]:
+        """The routers nearest before these nodes, and every one that left the shortest way."""
+        if not trail:
+            return {}
+        routes: dict[str, list[str]] = {}
+        for name, label in trail:
+            routes.setdefault(name, []).append(label)
+        named = {name for name, label in trail if label != self._shortest[name]}
+        upstream, seen = list(nodes), set(nodes)
+        for node in upstream:
+            if len(named) >= _ROUTERS_NAMED or len(upstream) > _NEAR:
+                break
+            found = [each for each in self._graph.wiring.paths_into[node] if each not in seen]
+            upstream += found
+            seen.update(found)
+            named.update([each for each in found if each in routes][:_ROUTERS_NAMED])
+        return {name: labels for name, labels in routes.items() if name in named}

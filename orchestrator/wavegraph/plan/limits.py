@@ -1,0 +1,24 @@
+"""How much a plan may read and do."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Limits:
+    characters: int = 20_000_000
+    nodes: int | None = None
+    """`None` is as many as a graph may have."""
+    arrows: int = 200_000
+    depth: int = 30
+    """Of boxes within boxes."""
+    visits: int = 100_000
+    """Where the plan of a graph that goes on and on is cut short."""
+    explored: int = 4_000
+    """The visits that exploring the routers' choices may take, for each graph and subgraph."""
+    seconds: float | None = None
+
+
+OWN = Limits()
+UNTRUSTED = Limits(characters=20_000, nodes=200, arrows=1_000, visits=2_000, seconds=3)

@@ -1,0 +1,73 @@
+"""The pretend executor: the real engine runs one graph, and each node ends at once with the label that it is given."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+
+from wavegraph import engine
+from wavegraph.exceptions import InvalidInput
+from wavegraph.model.commands import Order, Start
+from wavegraph.model.facts import Fact, Failed, Succeeded
+from wavegraph.model.record import Record
+from wavegraph.model.rows import Failure
+from wavegraph.model.submission import Input, new_run
+from wavegraph.model.topology import Topology
+
+
+@dataclass
+class Stage:
+    """A graph made ready for rehearsals. Its subgraphs and maps are plain nodes, as they are to the waves around."""
+
+    graph: Topology
+    keys: Mapping[str, Collection[str]]
+    """What each node is known to set, less the keys that a reducer lets nodes share."""
+    deadline: float | None
+
+    @classmethod
+    def of(cls, graph: Topology, inner_keys: Mapping[str, Collection[str]], deadline: float | None) -> Stage:
+        keys = {}
+        for spec in graph.nodes:
+            own = [spec.key, spec.map.errors_key] if spec.map else [spec.key, *inner_keys.get(spec.name, ())]
+            if known := [key for key in own if key is not None and key not in graph.reducers]:
+                keys[spec.name] = known
+        nodes = (replace(spec, graph=None, map=None) if spec.graph or spec.map else spec for spec in graph.nodes)
+        return cls(replace(graph, nodes=tuple(nodes), schema=None), keys, deadline)
+
+
+@dataclass
+class Rehearsal:
+    stage: Stage
+    record: Record
+    wave: list[Order] = field(default_factory=list)
+    """The nodes that have been told to start. With none, the run is over."""
+
+    @classmethod
+    def begin(cls, stage: Stage) -> Rehearsal:
+        record, submitted = new_run(stage.graph, Input.of({}), "plan", window=1)
+        rehearsal = cls(stage, record)
+        rehearsal._step([submitted])
+        return rehearsal
+
+    def finish_wave(self, labels: Mapping[str, str], failures: Mapping[str, str] | None = None) -> None:
+        facts: list[Fact] = []
+        for order in self.wave:
+            if failures and order.node in failures:
+                failure = Failure(failures[order.node])
+                facts.append(Failed(work=order.work, ticket=order.ticket, failure=failure, retryable=False))
+            else:
+                output = dict.fromkeys(self.stage.keys.get(order.node, ()), "null")
+                label = labels.get(order.node)
+                facts.append(Succeeded(work=order.work, ticket=order.ticket, output=output, label=label))
+        self._step(facts)
+
+    def copy(self) -> Rehearsal:
+        self.record.flush()
+        return Rehearsal(self.stage, Record(self.record.rows, self.record.values), self.wave)
+
+    def _step(self, facts: list[Fact]) -> None:
+        if self.stage.deadline is not None and time.monotonic() > self.stage.deadline:
+            raise InvalidInput("this graph takes too long to plan here. Plan it with the command `wavegraph plan`.")
+        commands, _ = engine.step(self.stage.graph, self.record, facts, now=1)
+        self.wave = [command.order for command in commands if isinstance(command, Start)]

@@ -1,0 +1,104 @@
+"""A plan, for people and for programs."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+from wavegraph.model.rows import GRAPH
+from wavegraph.model.text import listing, printable
+from wavegraph.model.topology import END, Topology
+from wavegraph.plan.planning import Choice, Plan
+
+
+def as_json(plan: Plan) -> dict[str, Any]:
+    warnings = [asdict(hazard) for hazard in plan.warnings]
+    return _course(plan) | {"warnings": warnings, "explored": {"all": plan.explored_all, "bound": plan.bound}}
+
+
+def as_text(plan: Plan) -> str:
+    """Without the warnings, which belong on another stream."""
+    lines = [*_waves(plan), "", *_ending(plan)]
+    lines += (f"back edge: {edge}" for edge in _back_edges(plan, ""))
+    if _took_shortest(plan):
+        lines.append("Routers take the shortest way to the end, unless --route NODE=LABEL,LABEL chooses.")
+    if plan.seconds:
+        waves, sequence = plan.seconds_in_waves, plan.seconds_in_sequence
+        gain = f" ({sequence / waves:.1f} times as fast)" if sequence > waves > 0 else ""
+        lines.append(f"{_seconds(waves)} in waves, against {_seconds(sequence)} in sequence{gain}.")
+        if untimed := dict.fromkeys(name for wave in plan.waves for name in wave if name not in plan.seconds):
+            lines.append(f"Counted as 0 s: {listing(untimed)}.")
+    if not plan.explored_all:
+        lines.append(f"Not every choice of the routers was explored: the bound is {plan.bound:,} visits.")
+    return "\n".join(map(printable, lines))
+
+
+def _course(plan: Plan) -> dict[str, Any]:
+    time = {"waves": plan.seconds_in_waves, "sequence": plan.seconds_in_sequence, "slowest": plan.slowest}
+    return {
+        "waves": plan.waves,
+        "graph": plan.graph.name,
+        "status": plan.status,
+        "errors": plan.errors,
+        "waiting": plan.waiting,
+        "routes": [asdict(choice) | {"targets": _targets(plan.graph, choice)} for choice in plan.choices],
+        "back_edges": sorted(map(list, plan.graph.wiring.back_edges)),
+        "time": time if plan.seconds else None,
+        "subgraphs": {name: _course(inner) for name, inner in plan.subgraphs.items()},
+    }
+
+
+def _waves(plan: Plan) -> Iterator[str]:
+    choices = defaultdict(list)
+    for choice in plan.choices:
+        choices[choice.wave].append(choice)
+    width = len(str(len(plan.waves)))
+    indent = " " * len(f"wave {'':{width}}  ")
+    unshown = dict(plan.subgraphs)
+    for number, (wave, slowest) in enumerate(zip(plan.waves, plan.slowest, strict=True), 1):
+        time = "" if slowest is None else f"  [{_seconds(plan.seconds[slowest])}, slowest: {slowest}]"
+        yield f"wave {number:{width}}  {', '.join(_caption(plan.graph, name) for name in wave)}{time}"
+        for name in wave:
+            if inner := unshown.pop(name, None):
+                yield f"{indent}inside {name}:"
+                yield from (f"{indent}  {line}" for line in _waves(inner))
+        for choice in choices[number]:
+            targets = ", ".join(_targets(plan.graph, choice)) or END
+            yield f"{indent}{choice.node} --{choice.label}--> {targets}{'' if choice.given else '  (shortest way)'}"
+
+
+def _ending(plan: Plan) -> Iterator[str]:
+    waves, visits = len(plan.waves), sum(map(len, plan.waves))
+    status = "cut short" if plan.status == "running" else plan.status
+    yield f"{status} after {waves:,} wave{'s' * (waves != 1)} and {visits:,} visit{'s' * (visits != 1)}"
+    for name, error in plan.errors.items():
+        yield error if name == GRAPH else f"{name}: {error}"
+    for name, missing in plan.waiting.items():
+        yield f"{name!r} waits for {listing(missing)}"
+    if waves > Topology.max_steps:
+        yield f"This needs max_steps={waves} or more; the default is {Topology.max_steps}."
+
+
+def _back_edges(plan: Plan, prefix: str) -> Iterator[str]:
+    yield from (f"{prefix}{source} -> {prefix}{target}" for source, target in sorted(plan.graph.wiring.back_edges))
+    for name, inner in plan.subgraphs.items():
+        yield from _back_edges(inner, f"{prefix}{name}/")
+
+
+def _took_shortest(plan: Plan) -> bool:
+    return not all(choice.given for choice in plan.choices) or any(map(_took_shortest, plan.subgraphs.values()))
+
+
+def _caption(graph: Topology, name: str) -> str:
+    mapping = graph.specs[name].map
+    return f"{name} (each of {mapping.over})" if mapping else name
+
+
+def _targets(graph: Topology, choice: Choice) -> list[str]:
+    return list((graph.specs[choice.node].routes or {})[choice.label])
+
+
+def _seconds(seconds: float) -> str:
+    return f"{seconds:,.3f}".rstrip("0").rstrip(".") + " s"

@@ -1,0 +1,122 @@
+"""What a reader has seen, in any notation: nodes, the boxes that hold them, arrows and options, each with its line."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from wavegraph.exceptions import GraphError
+from wavegraph.model.settings import bounds
+from wavegraph.model.text import storable
+from wavegraph.model.topology import END, START
+from wavegraph.plan.limits import Limits
+
+_OPTIONS = re.compile(r"\s*+wavegraph(?:\s++([^:{]++))?:\s*+(\{.*)")
+
+
+def refusal(line: int, problem: str) -> GraphError:
+    return GraphError(f"line {line}: {problem}")
+
+
+def quoted(text: str) -> str:
+    """A piece of the source, short enough for a message."""
+    return repr(storable(text.strip(), 60))
+
+
+def terminal_or(name: str) -> str:
+    return name.upper() if name.upper() in (START, END) else name
+
+
+@dataclass
+class Options:
+    values: dict[str, Any] = field(default_factory=dict)
+    line: int = 1
+
+
+@dataclass
+class Shape:
+    line: int
+    box: str | None = None
+    is_box: bool = False
+    is_graph: bool = False
+    """A box is only a frame around some nodes, unless it is a node itself."""
+    join: str | None = None
+
+
+@dataclass(frozen=True)
+class Arrow:
+    source: str
+    target: str
+    label: str | None
+    line: int
+    on_error: bool = False
+
+
+class Sketch:
+    """Nodes go by their id, which is their name unless an option gives another."""
+
+    def __init__(self, limits: Limits) -> None:
+        self.shapes: dict[str, Shape] = {}
+        self.arrows: list[Arrow] = []
+        self.options: dict[str | None, Options] = {}
+        """By id, and under `None` the graph's own."""
+        self.join = "all"
+        self.open_boxes: list[str] = []
+        self._limits = limits
+        self._most_nodes = limits.nodes or bounds().max_nodes
+
+    def mention(self, node: str, line: int) -> None:
+        """As in Mermaid, a node belongs to the innermost of the first boxes to mention it."""
+        if node in (START, END):
+            return
+        shape = self.shapes.setdefault(node, Shape(line))
+        if len(self.shapes) > self._most_nodes:
+            raise refusal(line, f"there are too many nodes: the limit is {self._most_nodes:,}")
+        if self.open_boxes and (shape.box is None or shape.box in self.open_boxes[:-1]):
+            box = self.open_boxes[-1]
+            if node != box and node not in self.boxes_around(box):
+                shape.box = box
+
+    def connect(
+        self, sources: Iterable[str], targets: list[str], label: str | None, line: int, *, on_error: bool = False
+    ) -> None:
+        for source in sources:
+            self.arrows += [Arrow(source, target, label, line, on_error) for target in targets]
+            if len(self.arrows) > self._limits.arrows:
+                raise refusal(line, f"there are too many arrows: the limit is {self._limits.arrows:,}")
+
+    def open_box(self, box: str, line: int, *, is_graph: bool = False) -> None:
+        if box in (START, END):
+            raise refusal(line, f"{box} cannot hold other nodes. Rename it.")
+        self.mention(box, line)
+        self.shapes[box].is_box = True
+        self.shapes[box].is_graph |= is_graph
+        self.open_boxes.append(box)
+
+    def close_box(self, word: str, line: int) -> None:
+        if not self.open_boxes:
+            raise refusal(line, f"{word!r} closes nothing")
+        self.open_boxes.pop()
+
+    def boxes_around(self, node: str) -> Iterator[str]:
+        """Innermost first."""
+        shape = self.shapes[node]
+        for _ in range(self._limits.depth):
+            if shape.box is None:
+                return
+            yield shape.box
+            shape = self.shapes[shape.box]
+        raise refusal(self.shapes[node].line, f"boxes are nested too deeply: the limit is {self._limits.depth}")
+
+    def comment(self, text: str, line: int) -> None:
+        """`wavegraph edit: {"join": "any"}` gives a node's options, and `wavegraph: {…}` the graph's."""
+        if match := _OPTIONS.match(text):
+            options = self.options.setdefault(match[1] and match[1].strip(), Options())
+            options.line = line
+            try:
+                options.values |= json.loads(match[2])
+            except (ValueError, RecursionError) as error:
+                raise refusal(line, f'options must be JSON, such as {{"join": "any"}}: {error}') from None
