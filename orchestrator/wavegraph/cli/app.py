@@ -8,12 +8,12 @@ from collections.abc import Callable
 
 import typer
 
-from wavegraph.cli import demo, health, local, processes, runs
+from wavegraph.cli import demo, health, local, planning, processes, runs
 from wavegraph.cli.output import Exit, say
 from wavegraph.exceptions import RedisUnavailable, ResultTimeout, StateCollision, WavegraphError
 
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
-    "On this machine": [demo.demo, local.run, local.dev],
+    "On this machine": [demo.demo, local.run, local.dev, planning.plan],
     "Run a cluster": [processes.coordinator, processes.worker, health.health],
     "Act on runs": [runs.submit, runs.runs, runs.status, runs.watch, runs.retry],
 }
