@@ -3,35 +3,32 @@
 from __future__ import annotations
 
 import asyncio
-import queue
 import time
+import warnings
 from collections.abc import Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
-from dataclasses import dataclass, field
+from concurrent.futures import Future, wait
 from functools import partial
-from typing import Any
 
 from wavegraph import engine
+from wavegraph.exceptions import WavegraphWarning
+from wavegraph.local.feed import Feed
+from wavegraph.local.inbox import Inbox, Message
 from wavegraph.local.opening import Opening, Saved
-from wavegraph.model.commands import Command, Order, Start, Stop, Wake
-from wavegraph.model.events import Plugin, with_values
-from wavegraph.model.facts import Fact, Failed, Journalled, Outcome, Report, Started, Woke
-from wavegraph.model.values import Ref, State
+from wavegraph.local.pruning import Pruner
+from wavegraph.model.commands import Command, Export, Order, Start, Stop, Wake
+from wavegraph.model.events import GraphStreamEvent, Plugin, with_values
+from wavegraph.model.facts import Fact, Failed, Outcome, Started, Woke
+from wavegraph.model.values import State
 from wavegraph.nodes.failures import failure_of
 from wavegraph.nodes.inputs import Inputs, private_values
 from wavegraph.nodes.program import Program
 from wavegraph.nodes.visit import Delivery, Visit
 from wavegraph.observe.plugins import notify
+from wavegraph.observe.tracing import tracer
 
-
-@dataclass
-class _Message:
-    """What a node's thread or task sends to the driver's."""
-
-    fact: Any
-    values: dict[Ref, str]
-    private: dict[str, Any] = field(default_factory=dict)
-    saved: Future[bool] | None = None
+GRACE = 1
+"""Seconds that a stopping driver gives plain nodes to finish, and then any node to unwind."""
+_IDLE = 0.25
 
 
 class Driver:
@@ -43,7 +40,10 @@ class Driver:
         opening: Opening,
         saved: Saved | None,
         plugins: Sequence[Plugin] = (),
+        *,
         loop: asyncio.AbstractEventLoop | None = None,
+        inbox: Inbox | None = None,
+        feed: Feed | None = None,
     ) -> None:
         self._program = program
         self._opening = opening
@@ -52,47 +52,80 @@ class Driver:
         self._saved = saved
         self._plugins = plugins
         self._loop = loop
-        self._inbox: queue.SimpleQueue[_Message] = queue.SimpleQueue()
-        self._visits: dict[int, Visit] = {}
+        self._inbox = inbox or Inbox()
+        self._feed = feed
+        self._tracer = tracer()
+        self._pruner = Pruner(self._record, self._private)
+        self._visits: dict[int, tuple[Visit, Future[Delivery]]] = {}
         self._timers: dict[str, float] = {}
-        self._closed: Future[bool] = Future()
 
     def run(self) -> State:
-        """Until the run ends or pauses. If this raises, the last checkpoint stands."""
-        try:
-            if self._opening.facts:
-                self._apply(self._opening.facts)
-            while self._record.run.status == "running" or self._overdue():
-                self._take(self._wait())
-        finally:
-            self._closed.set_result(True)
-            for visit in self._visits.values():
-                visit.stop()
+        self.drive()
+        return self.result()
+
+    def result(self) -> State:
+        if self._record.run.status == "paused" and not self._saved:
+            problem = "has paused for a question, and cannot be resumed: it has no checkpoint. Run it with one."
+            warnings.warn(f"{self._record.run.graph!r} {problem}", WavegraphWarning, stacklevel=4)
         given = {name: name for name in self._record.run.private}
         private = private_values({**given, **self._record.refs(self._record.root.state)}, self._private)
         return engine.result(self._record) | private
 
-    def _wait(self) -> list[_Message]:
-        """Whatever has arrived, so that one save covers all that finished during the last."""
-        timeout = max(min(self._timers.values()) - time.time(), 0) if self._timers else None
+    def drive(self) -> None:
+        """Until the run ends or pauses, or the inbox says to stop. If this raises, the last checkpoint stands."""
+        if self._tracer and not self._record.run.scopes:
+            self._tracer.begin(self._record.run, time.time())
         try:
-            messages = [self._inbox.get(timeout=timeout)]
-        except queue.Empty:
-            return []
-        return messages + [self._inbox.get() for _ in range(self._inbox.qsize())]
+            if self._opening.facts:
+                self._apply(self._opening.facts)
+            while not self._inbox.is_stopping and (self._record.run.status == "running" or self._overdue()):
+                self._take(self._wait())
+            if self._inbox.is_stopping:
+                self._wind_down()
+        finally:
+            self._inbox.close()
+            for visit, _ in self._visits.values():
+                visit.stop()
+        wait([future for _, future in self._visits.values() if future.running()], GRACE)
+
+    def _wind_down(self) -> None:
+        """Async nodes are cancelled. Plain ones cannot be, so those that finish soon have their results saved."""
+        for visit, future in self._visits.values():
+            if not future.running():
+                visit.stop()
+        give_up = time.monotonic() + GRACE
+        while self._visits and (left := give_up - time.monotonic()) > 0:
+            self._take(self._inbox.take(left))
+
+    def _wait(self) -> list[Message]:
+        waits = [min(self._timers.values()) - time.time()] if self._timers else []
+        if self._feed and self._saved and self._saved.unread:
+            waits.append(_IDLE)  # an idle step saves how far the reader has got
+        messages = self._inbox.take(min(waits, default=None))
+        if self._feed and self._feed.is_full:
+            latest = messages
+            # The reader cannot catch up while a node blocks its loop.
+            while not (self._feed.is_low or self._inbox.is_stopping or any(each.blocks_loop for each in latest)):
+                latest = self._inbox.take(None)
+                messages += latest
+        return messages
 
     def _overdue(self) -> list[str]:
         now = time.time()
         return [timer for timer, due in self._timers.items() if due <= now]
 
-    def _take(self, messages: list[_Message]) -> None:
+    def _take(self, messages: list[Message]) -> None:
+        self._inbox.make_room()
         for message in messages:
             self._record.values.update(message.values)
             self._private.update(message.private)
         overdue = self._overdue()
         for timer in overdue:
             del self._timers[timer]
-        self._apply([*(message.fact for message in messages), *(Woke(timer=timer) for timer in overdue)])
+        facts = [message.fact for message in messages]
+        if self._inbox.is_stopping:  # being stopped is no failure of the node's
+            facts = [fact for fact in facts if not isinstance(fact, Failed)]
+        self._apply([*facts, *(Woke(timer=timer) for timer in overdue)])
         for message in messages:
             if message.saved:
                 message.saved.set_result(message.fact.ticket in self._visits)
@@ -104,22 +137,32 @@ class Driver:
         commands, events = engine.step(topology, record, facts, time.time())
         stopped = {command.ticket for command in commands if isinstance(command, Stop)}
         orders = [each.order for each in commands if isinstance(each, Start) and each.order.ticket not in stopped]
+        if self._inbox.is_stopping:  # they stay queued, for whoever resumes
+            orders = []
         # Nothing queues here, so the starts share this step's save.
         started = [Started(work=order.work, ticket=order.ticket) for order in orders]
         timers, starts = engine.step(topology, record, started, time.time()) if started else ([], [])
-        if self._saved:
-            self._saved.save(record)
-        for event in (*events, *starts) if self._plugins else ():
-            notify(self._plugins, with_values(event, record))
+        self._save_and_tell([*events, *starts])
         for command in (*commands, *timers):
             self._carry_out(command)
         for order in orders:
             self._launch(order)
+        self._pruner.after_step(self._saved.unread if self._saved else ())
+
+    def _save_and_tell(self, events: list[GraphStreamEvent]) -> None:
+        if self._saved:
+            self._saved.save(self._record, self._feed.unread([*self._saved.unread, *events]) if self._feed else ())
+        for event in events if self._plugins else ():
+            notify(self._plugins, with_values(event, self._record))
+        if self._feed and events:
+            self._feed.add([with_values(event, self._record) for event in events])
 
     def _carry_out(self, command: Command) -> None:
         match command:
             case Stop(ticket) if ticket in self._visits:
-                self._visits.pop(ticket).stop()
+                self._visits.pop(ticket)[0].stop()
+            case Export(span) if self._tracer:
+                self._tracer.hand_over([span])
             case Wake(timer, None):
                 self._timers.pop(timer, None)
             case Wake(timer, float(due)):
@@ -127,22 +170,14 @@ class Driver:
 
     def _launch(self, order: Order) -> None:
         inputs = Inputs.read(order, self._record.refs(order.snapshot), self._record, self._private)
-        visit = self._visits[order.ticket] = Visit(self._program, order, inputs, self._report, loop=self._loop)
-        visit.start().add_done_callback(partial(self._deliver, order))
+        visit = Visit(self._program, order, inputs, self._inbox.report, loop=self._loop)
+        future = visit.start()
+        self._visits[order.ticket] = visit, future
+        future.add_done_callback(partial(self._deliver, order))
 
     def _deliver(self, order: Order, future: Future[Delivery]) -> None:
         try:
             delivery = future.result()
         except BaseException as error:  # the loop that ran it was shut down, say
             delivery = Delivery(Failed(work=order.work, ticket=order.ticket, failure=failure_of(error, ())))
-        delivery.outcome.at = time.time()
-        self._inbox.put(_Message(delivery.outcome, delivery.values, delivery.private))
-
-    def _report(self, report: Report, values: dict[Ref, str]) -> bool:
-        report.at = time.time()
-        saved: Future[bool] | None = Future() if isinstance(report, Journalled) else None
-        self._inbox.put(_Message(report, values, saved=saved))
-        if saved is None:
-            return True
-        wait([saved, self._closed], return_when=FIRST_COMPLETED)
-        return saved.done() and saved.result()
+        self._inbox.put(Message(delivery.outcome, delivery.values, delivery.private))

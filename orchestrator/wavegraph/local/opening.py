@@ -2,18 +2,29 @@
 
 from __future__ import annotations
 
+import time
 import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from uuid import uuid4
 
 from wavegraph.checkpoints import document
 from wavegraph.checkpoints.protocol import Checkpointer
 from wavegraph.engine import mending
-from wavegraph.exceptions import CheckpointError, DamagedRecord, InvalidInput, WavegraphWarning
-from wavegraph.model.answers import answer_to
-from wavegraph.model.facts import Fact, Recovered, Retried
+from wavegraph.exceptions import (
+    CheckpointConflictError,
+    CheckpointError,
+    DamagedRecord,
+    InvalidInput,
+    UnknownInterrupt,
+    WavegraphWarning,
+)
+from wavegraph.model.answers import already_resolved, answer_to
+from wavegraph.model.events import GraphStreamEvent
+from wavegraph.model.facts import Fact, Recovered, Retried, Woke
 from wavegraph.model.record import Record
 from wavegraph.model.submission import Input, new_run
+from wavegraph.model.text import listing
 from wavegraph.model.values import State
 from wavegraph.nodes.program import Program
 
@@ -28,24 +39,58 @@ class Saved:
     thread_id: str
     name: str
     """What to call it in a message."""
-    revision: str | None = None
+    unread: list[GraphStreamEvent] = field(default_factory=list)
+    """As the checkpoint has them."""
+    answering: list[str] = field(default_factory=list)
+    """The questions that the next save closes."""
+    _revision: str | None = None
+    _save: str | None = None
 
     def load(self) -> Record | None:
         stored = self.checkpointer.load(self.thread_id)
         if stored is None:
             return None
-        self.revision = stored.revision
-        try:
-            return document.read(stored.text)
-        except DamagedRecord as error:
-            raise self.refusal(str(error)) from None
+        record, self.unread, self._save = self._parse(stored.text)
+        self._revision = stored.revision
+        return record
 
-    def save(self, record: Record) -> None:
-        record.flush()
-        self.revision = self.checkpointer.save(self.thread_id, document.write(record), self.revision)
+    def save(self, record: Record, unread: Sequence[GraphStreamEvent] = ()) -> None:
+        has_changed = bool(record.flush().rows)
+        if not has_changed and len(unread) == len(self.unread):
+            return
+        save = uuid4().hex if has_changed else self._save
+        text = document.write(record, unread, save)
+        while True:
+            try:
+                self._revision = self.checkpointer.save(self.thread_id, text, self._revision)
+                break
+            except CheckpointConflictError:
+                if not self._catch_up():
+                    raise
+        self._save, self.unread, self.answering = save, list(unread), []
 
     def refusal(self, reason: str) -> CheckpointError:
         return CheckpointError(f"cannot resume from {self.name}: {reason}")
+
+    def _catch_up(self) -> bool:
+        """After a conflict: True if the other writer only noted how far a stream was read, which takes no run over."""
+        stored = self.checkpointer.load(self.thread_id)
+        if stored is None or stored.revision == self._revision:
+            return False
+        theirs = self._parse(stored.text)
+        if theirs.save == self._save:
+            self._revision = stored.revision
+            return True
+        for question in self.answering:
+            if question not in theirs.record.run.questions:
+                raise already_resolved(question) from None
+        return False
+
+    def _parse(self, text: str) -> document.Document:
+        try:
+            return document.parse(text)
+        except DamagedRecord as error:
+            raise self.refusal(str(error)) from None
 
 
 @dataclass
@@ -85,10 +130,40 @@ def reopen(
     """Resuming asks for another turn for what failed. Answering does not."""
     if problems := mending.obstacles(program.topology, record):
         raise saved.refusal("; ".join(problems))
+    if not isinstance(answers, Mapping | None):
+        raise InvalidInput(f"answers must be a dict of questions' ids and their answers, not {type(answers).__name__}")
     answered = [answer_to(record, question, value) for question, value in (answers or {}).items()]
+    saved.answering = [fact.question for fact in answered]
+    for question in saved.answering:
+        if _has_expired(record, question):
+            raise already_resolved(question)
     if record.run.status == "done":
         return Opening(record, [], private)
     for warning in mending.warnings(program.topology, record, private):
         warnings.warn(warning, WavegraphWarning, stacklevel=4)
     retried = Retried(version=program.topology.version, private=list(private), turns=not answered)
-    return Opening(record, [Recovered(), retried, *answered], private)
+    overdue = [Woke(timer="run/")] if _has_passed(record.run.due) else []  # before any node can start
+    return Opening(record, [Recovered(), retried, *overdue, *answered], private)
+
+
+def only_question(record: Record) -> str:
+    """The question that an answer without an id is meant for."""
+    still_open = [question for question in record.run.questions if not _has_expired(record, question)]
+    if len(still_open) > 1:
+        raise InvalidInput(
+            f"run {record.run.id!r} has the open questions {listing(still_open)}. Say which with answers={{id: value}}."
+        )
+    if still_open:
+        return still_open[0]
+    if asked := record.every(record.questions):
+        raise already_resolved(max(asked, key=lambda question: question.asked).ask.id)
+    raise UnknownInterrupt(f"run {record.run.id!r} has asked no question. To resume it, leave input out.")
+
+
+def _has_expired(record: Record, question: str) -> bool:
+    """No timer runs while a run is paused, so the record may still list a question whose time is up."""
+    return _has_passed(record.questions[question].due) or _has_passed(record.run.due)
+
+
+def _has_passed(due: float | None) -> bool:
+    return due is not None and due <= time.time()

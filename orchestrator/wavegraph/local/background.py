@@ -1,0 +1,169 @@
+"""A driver on a thread of its own, as seen from the caller's event loop, where the async nodes run."""
+
+from __future__ import annotations
+
+import asyncio
+import atexit
+import contextvars
+import logging
+import os
+import threading
+import weakref
+from collections.abc import AsyncGenerator, Callable, Sequence
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, suppress
+from typing import Any, TypeAlias
+
+from wavegraph.exceptions import CheckpointConflictError, InvalidInput
+from wavegraph.local.driver import GRACE, Driver
+from wavegraph.local.feed import Feed
+from wavegraph.local.inbox import Inbox
+from wavegraph.local.opening import Opening, Saved
+from wavegraph.model.events import GraphStreamEvent, Plugin, with_values
+from wavegraph.model.record import Record
+from wavegraph.model.rows import ENDED
+from wavegraph.model.values import State
+from wavegraph.nodes.calling import TASKS
+from wavegraph.nodes.program import Program
+
+logger = logging.getLogger("wavegraph")
+
+Opener: TypeAlias = AbstractContextManager[tuple[Program, Opening, Saved | None]]
+"""Entered on the driver's thread, since loading a checkpoint blocks."""
+
+_LIVE: set[Background] = set()
+_PATIENCE_AT_EXIT = 10
+
+
+class Background:
+    """Use `result` or `stream`, once."""
+
+    def __init__(self, thread_id: str, opener: Opener, plugins: Sequence[Plugin]) -> None:
+        self._thread_id = thread_id
+        self._opener = opener
+        self._plugins = plugins
+        self._inbox = Inbox()
+        self._feed: Feed | None = None
+        self._after: int | None = None
+        self._uid: str | None = None
+        self._outcome: Future[State] = Future()
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._news = asyncio.Event()
+
+    async def result(self) -> State:
+        self._start()
+        try:
+            await self._until(self._outcome.done)
+            return self._outcome.result()
+        finally:
+            await self._close()
+
+    def stream(self, after: int | None = None) -> AsyncGenerator[GraphStreamEvent, None]:
+        self._feed, self._after = Feed(self._wake, self._inbox.nudge), after
+        events = self._events(self._feed)
+        # After a `break`, asyncio closes the generator only some turns later, by when the caller may have resumed.
+        weakref.finalize(events, self._inbox.stop)
+        return events
+
+    async def _events(self, feed: Feed) -> AsyncGenerator[GraphStreamEvent, None]:
+        self._start()
+        try:
+            while True:
+                self._news.clear()
+                has_ended = self._outcome.done()
+                while event := feed.next():
+                    yield event
+                if has_ended:
+                    break
+                await self._news.wait()
+            self._outcome.result()
+        finally:
+            await self._close()
+
+    def _start(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        leaving = [other for other in list(_LIVE) if other._thread_id == self._thread_id and other._inbox.is_stopping]
+        run = contextvars.copy_context().run
+        self._thread = threading.Thread(target=run, args=[self._work, leaving], name="wavegraph-driver", daemon=True)
+        _LIVE.add(self)
+        self._thread.start()
+
+    async def _close(self) -> None:
+        self._inbox.stop()
+        await self._until(lambda: self not in _LIVE)
+        self._thread.join()
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=GRACE)
+
+    async def _until(self, condition: Callable[[], bool]) -> None:
+        while not condition():
+            await self._news.wait()
+            self._news.clear()
+
+    def _wake(self) -> None:
+        with suppress(RuntimeError):  # the loop has been closed
+            self._loop.call_soon_threadsafe(self._news.set)
+
+    def _work(self, leaving: list[Background]) -> None:
+        TASKS.set(self._tasks)
+        try:
+            while leaving:  # their last saves come first
+                leaving.pop()._thread.join()
+            with self._opener as (program, opening, saved):
+                if self._feed and saved:
+                    self._pick_up(self._feed, opening, saved)
+                driver = Driver(
+                    program, opening, saved, self._plugins, loop=self._loop, inbox=self._inbox, feed=self._feed
+                )
+                driver.drive()
+                try:
+                    self._outcome.set_result({} if self._inbox.is_stopping else driver.result())
+                except Exception as error:  # a collision, whose events are worth noting as read all the same
+                    self._outcome.set_exception(error)
+                self._wake()
+                if self._feed and saved:
+                    self._see_off(self._feed, opening.record, saved)
+        except BaseException as error:
+            if self._inbox.is_stopping:
+                logger.warning("the last save of the thread %r failed: %s", self._thread_id, error)
+            if not self._outcome.done():
+                self._outcome.set_exception(error)
+        finally:
+            _LIVE.discard(self)
+            self._wake()
+
+    def _pick_up(self, feed: Feed, opening: Opening, saved: Saved) -> None:
+        """Start with the events that the last reader has not had. That reader may still be here, in its loop's body."""
+        run = opening.record.run
+        kept_after = saved.unread[0].seq - 1 if saved.unread else run.seq
+        if self._after is not None and not (type(self._after) is int and kept_after <= self._after <= run.seq):
+            raise InvalidInput(
+                f"after must be from {kept_after} to {run.seq}, not {self._after!r}: "
+                "earlier events have been read and are not kept, and later ones have not happened"
+            )
+        here = [other._feed.shown for other in list(_LIVE) if other._feed and other._uid == run.uid]
+        self._uid = run.uid
+        feed.read = feed.shown = min(max([kept_after, *here]), run.seq) if self._after is None else self._after
+        unread = feed.unread(saved.unread)
+        if unread and run.status in ENDED:  # nobody has seen it fail yet, so nobody is asking for another turn
+            opening.facts.clear()
+        feed.add([with_values(event, opening.record) for event in unread])
+
+    def _see_off(self, feed: Feed, record: Record, saved: Saved) -> None:
+        """Once the reader has left, note how far it got."""
+        while not self._inbox.is_stopping:
+            self._inbox.take(None)
+        feed.read = feed.shown
+        with suppress(CheckpointConflictError):  # somebody has carried the run on already
+            saved.save(record, feed.unread(saved.unread))
+
+
+@atexit.register
+def _leave_all() -> None:
+    for background in list(_LIVE):
+        background._inbox.stop()
+    for background in list(_LIVE):
+        background._thread.join(_PATIENCE_AT_EXIT)
+
+
+os.register_at_fork(after_in_child=_LIVE.clear)

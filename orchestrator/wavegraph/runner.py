@@ -1,0 +1,156 @@
+"""`Runner`: run a graph in this process from async code, and carry it on from a checkpoint in any other."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from typing import Any
+from uuid import uuid4
+
+from pydantic import BaseModel
+
+from wavegraph.checkpoints import Checkpointer, checkpointer_at
+from wavegraph.exceptions import GraphError, InvalidInput, UnknownGraph, UnknownRun
+from wavegraph.graph.builder import Graph, graphs_named, program_of
+from wavegraph.local.background import Background
+from wavegraph.local.opening import Opening, Saved, only_question, open_run, reopen
+from wavegraph.model.events import GraphStreamEvent, Plugin
+from wavegraph.model.rows import Run
+from wavegraph.model.submission import check_id, check_private
+from wavegraph.model.values import State
+from wavegraph.nodes.program import Program
+
+
+class Runner:
+    """Async nodes run on the caller's loop. `checkpointer` may be a URL, and `thread_id` is the run's id."""
+
+    @staticmethod
+    async def arun_graph(
+        graph: Graph,
+        initial_state: State | BaseModel | None = None,
+        checkpointer: Checkpointer | str | None = None,
+        thread_id: str | None = None,
+        plugins: Iterable[Plugin] = (),
+    ) -> State:
+        """Run until the graph ends or pauses, and return the result. If the thread exists, go on from it."""
+        return await _started(graph, initial_state, checkpointer, thread_id, plugins).result()
+
+    @staticmethod
+    def arun_graph_streamed(
+        graph: Graph,
+        initial_state: State | BaseModel | None = None,
+        checkpointer: Checkpointer | str | None = None,
+        thread_id: str | None = None,
+        plugins: Iterable[Plugin] = (),
+    ) -> AsyncGenerator[GraphStreamEvent, None]:
+        """`arun_graph`, as events. Leaving the stream early stops the run where it can be resumed."""
+        return _started(graph, initial_state, checkpointer, thread_id, plugins).stream()
+
+    @staticmethod
+    async def arun_graph_from_checkpoint(
+        checkpointer: Checkpointer | str,
+        thread_id: str,
+        input: Any = ...,
+        *,
+        answers: Mapping[str, object] | None = None,
+        graph: Graph | None = None,
+        private: State | None = None,
+        plugins: Iterable[Plugin] = (),
+    ) -> State:
+        """Carry a run on. `input`, even `None`, answers its one open question; `answers` names questions by id."""
+        opener = _resume(checkpointer, thread_id, input, answers, graph, private)
+        return await Background(thread_id, opener, list(plugins)).result()
+
+    @staticmethod
+    def arun_graph_from_checkpoint_streamed(
+        checkpointer: Checkpointer | str,
+        thread_id: str,
+        input: Any = ...,
+        *,
+        answers: Mapping[str, object] | None = None,
+        graph: Graph | None = None,
+        private: State | None = None,
+        plugins: Iterable[Plugin] = (),
+        after: int | None = None,
+    ) -> AsyncGenerator[GraphStreamEvent, None]:
+        """`arun_graph_from_checkpoint`, as events: from the first unread one, or from the one after `seq` `after`."""
+        opener = _resume(checkpointer, thread_id, input, answers, graph, private)
+        return Background(thread_id, opener, list(plugins)).stream(after)
+
+
+def _started(
+    graph: Graph, state: object, checkpointer: Checkpointer | str | None, given: str | None, plugins: Iterable[Plugin]
+) -> Background:
+    thread_id = uuid4().hex if given is None else given
+    return Background(thread_id, _start(_program(graph), state, checkpointer, thread_id), list(plugins))
+
+
+@contextmanager
+def _start(
+    program: Program, state: object, checkpointer: Checkpointer | str | None, thread_id: str
+) -> Iterator[tuple[Program, Opening, Saved | None]]:
+    with nullcontext() if checkpointer is None else _thread(checkpointer, thread_id) as saved:
+        yield program, open_run(program, state, saved, run_id=thread_id), saved
+
+
+@contextmanager
+def _resume(
+    checkpointer: Checkpointer | str,
+    thread_id: str,
+    input: Any,
+    answers: Mapping[str, object] | None,
+    graph: Graph | None,
+    private: State | None,
+) -> Iterator[tuple[Program, Opening, Saved | None]]:
+    if input is not ... and answers is not None:
+        raise InvalidInput("give input or answers, not both")
+    with _thread(checkpointer, thread_id) as saved:
+        record = saved.load()
+        if record is None:
+            raise UnknownRun(f"the checkpointer has no thread {thread_id!r}. Start it with Runner.arun_graph.")
+        if input is not ...:
+            answers = {only_question(record): input}
+        program = _program(_graph_of(record.run) if graph is None else graph)
+        yield program, reopen(program, record, saved, check_private(private), answers), saved
+
+
+@contextmanager
+def _thread(checkpointer: Checkpointer | str, thread_id: str) -> Iterator[Saved]:
+    check_id(thread_id, "thread_id")
+    if isinstance(checkpointer, type) or not isinstance(checkpointer, Checkpointer | str):
+        raise InvalidInput(
+            "checkpointer must be a URL, such as 'file:runs', or an object with the methods load and save, "
+            f"not {type(checkpointer).__name__}"
+        )
+    with checkpointer_at(checkpointer) if isinstance(checkpointer, str) else nullcontext(checkpointer) as store:
+        yield Saved(store, thread_id, f"the thread {thread_id!r}")
+
+
+def _program(graph: object) -> Program:
+    if not isinstance(graph, Graph):
+        raise InvalidInput(f"graph must be a Graph, not {type(graph).__name__}")
+    return program_of(graph)
+
+
+def _graph_of(run: Run) -> Graph:
+    """Of several with the run's name, the one that has its shape. Running the wrong code is worse than asking."""
+    if len(graphs_named(run.graph)) > 1:
+        gc.collect()  # one that was defined again may linger in a cycle
+    named = graphs_named(run.graph)
+    if not named:
+        raise UnknownGraph(
+            f"the thread {run.id!r} is a run of {run.graph!r}, and this process has no graph of that name. "
+            "Import the module that defines it, or pass graph=."
+        )
+    fitting = named if len(named) == 1 else [graph for graph in named if _version(graph) == run.version]
+    if len(fitting) != 1:
+        raise UnknownGraph(f"this process has {len(named)} graphs named {run.graph!r}. Say which with graph=.")
+    return fitting[0]
+
+
+def _version(graph: Graph) -> str | None:
+    try:
+        return program_of(graph).topology.version
+    except GraphError:
+        return None
