@@ -49,6 +49,7 @@ from wavegraph.model.topology import END, START
 from wavegraph.nodes.asking import request_human_input
 from wavegraph.nodes.context import Context
 from wavegraph.nodes.hooks import on_worker_start
+from wavegraph.runner import Runner
 
 if TYPE_CHECKING:
     from wavegraph.client import AsyncClient, AsyncRun, Client, Run, RunPage, RunSummary
@@ -112,6 +113,7 @@ __all__ = [
     "RunConflict",
     "RunPage",
     "RunSummary",
+    "Runner",
     "StateCollision",
     "SuperstepEndEvent",
     "SuperstepStartEvent",
