@@ -46,29 +46,31 @@ class Endpoint:
             return cls._parse(settings.url.strip(), settings.prefix)
         except (ValueError, TypeError):  # whose text may quote the password
             raise ConfigurationError(
-                f"the Redis URL is malformed. It must start with {_SCHEMES}, name a numeric port and database, "
-                "and have special characters in its password percent-encoded."
+                f"the Redis URL is malformed. It must start with {_SCHEMES}, name a numeric port and database "
+                "(and for Sentinel a master), use only known options, and have special characters in its password "
+                "percent-encoded."
             ) from None
 
     @classmethod
     def _parse(cls, url: str, prefix: str) -> Endpoint:
         parts = urlsplit(url)
         credentials, at, hosts = parts.netloc.rpartition("@")
-        if "@" in parts.path + parts.fragment and parts.scheme != "unix":
-            raise ValueError
+        if "@" in parts.path + parts.fragment + parts.query.partition("=")[0] and parts.scheme != "unix":
+            raise ValueError  # an unescaped password spilled over
         shown, sentinels, master = f"{parts.scheme}://{hosts}{parts.path}", [], ""
         if parts.scheme.endswith("+sentinel"):
             addresses = [urlsplit(f"//{host}") for host in hosts.split(",")]
             sentinels = [(each.hostname or "localhost", each.port or 26379) for each in addresses]
             master, _, database = parts.path.strip("/").partition("/")
+            if not master:
+                raise ValueError
             scheme = parts.scheme.removesuffix("+sentinel")
             parts = parts._replace(scheme=scheme, netloc=f"{credentials}{at}master", path=f"/{database}")
             url = parts.geturl()
         if parts.scheme != "unix":
             int(parts.path.strip("/") or 0)
         endpoint = cls(shown, prefix, _DEFAULTS | parse_url(url), tuple(sentinels), master)  # type: ignore[no-untyped-call]
-        if not sentinels:
-            endpoint.pool().make_connection()  # refuses an unknown option, and does not connect
+        endpoint.pool().make_connection()  # refuses an unknown option, and does not connect
         return endpoint
 
     def pool(self) -> redis.ConnectionPool:

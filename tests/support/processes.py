@@ -7,6 +7,8 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 from tests.support.waiting import PATIENCE, wait_for
 
 ROOT = Path(__file__).parents[2]
@@ -22,6 +24,13 @@ def clean_environment(**extra):
     """Without the settings of whoever runs the tests, which may name other servers."""
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(("WAVEGRAPH_", "CELERY_", "OTEL_"))}
     return inherited | {name: str(value) for name, value in extra.items()}
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 class Process:

@@ -46,7 +46,7 @@ class App(Celery):
                 "priority_steps": routing.LEVELS,
                 # No visibility timeout is right for both slow nodes and dead workers. Leases and the sweep do its job.
                 "ack_emulation": False,
-                "health_check_interval": 5,
+                "health_check_interval": 2,  # seconds that a BRPOP's reply may be overdue
                 "max_retries": 0,
             },
             result_backend_transport_options={"global_keyprefix": f"{endpoint.prefix}:chord:"},

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from billiard import util as billiard_util
 from billiard.exceptions import WorkerLostError
 from celery.concurrency import prefork
 from celery.exceptions import Ignore
@@ -80,6 +81,8 @@ class Request(_Request):  # type: ignore[misc]
 
 class ProcessPool(_TaskPool):  # type: ignore[misc]
     def on_start(self) -> None:
-        """Celery closes a pool that loses 100 children in a second, as a large one does when a map is cancelled."""
+        # `Request` tells of a death that matters, and names the node.
+        billiard_util.get_logger().addFilter(lambda record: "exited with" not in str(record.msg))
+        # Celery closes a pool that loses 100 children in a second, as a large one does when a map is cancelled.
         self.options["max_restarts"] = None
         super().on_start()

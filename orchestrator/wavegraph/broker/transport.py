@@ -89,9 +89,6 @@ class Backend(RedisBackend):
             super().mark_as_done(*args, **kwargs)
         _is_counting.reset(token)
 
-    def mark_as_failure(self, *args: Any, **kwargs: Any) -> None:
-        """A task that broke is sent again under its id. Counted now, it would cost the chord its callback."""
-
     def chord_error_from_stack(self, *args: Any, **kwargs: Any) -> None:
         """Celery would store the error as the callback's result, which nobody reads."""
 
@@ -103,3 +100,5 @@ def log_dropped(error: BaseException) -> None:
 
 _is_counting = ContextVar("wavegraph_is_counting", default=False)
 logging.getLogger(RedisBackend.__module__).addFilter(lambda _: not _is_counting.get())
+# kombu replaces a silent connection by itself. If Redis is really away, we say so.
+logging.getLogger(kombu_redis.__name__).addFilter(lambda record: "got no reply" not in str(record.msg))
