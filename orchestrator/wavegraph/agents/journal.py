@@ -1,0 +1,88 @@
+"""What agents write in a visit's journal, and under which names.
+
+A name says where a call stands in its conversation, never when it was made, so parallel calls may end in any order.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic_ai import RunContext
+from pydantic_core import to_json
+
+from wavegraph.agents.keys import keys_in_environment, without
+from wavegraph.exceptions import InterruptException
+from wavegraph.model.codec import FORMAT, check_format, digest
+from wavegraph.model.rows import Usage
+from wavegraph.nodes.context import PLACE, Context, Receipt
+
+
+class Journal:
+    """One start of an agent's node. The agents that its tools call share it."""
+
+    def __init__(self, *, stream: bool) -> None:
+        self.stream = stream
+        self.session = PLACE.get().session
+        self.session.secrets.update(keys_in_environment())
+        self.ctx = Context(self.session)
+        self.blamed: list[BaseException] = []
+        """Errors that an inner agent has given up with, which are no fault of the agents around it."""
+        self._named: Counter[str] = Counter()
+
+    def converse(self, run: RunContext[Any]) -> Conversation:
+        """Inner agents may start in any order, so they go by what they are asked."""
+        if not self._named:
+            return Conversation(self, run, self.name("agent"), is_inner=False)
+        return Conversation(self, run, self.name("agent", PLACE.get().step, run.model.model_id, run.prompt), True)
+
+    def name(self, kind: str, *parts: object) -> str:
+        """The same parts give the same series of names in every start."""
+        stem = f"_{kind}/{digest(*parts)}"
+        self._named[stem] += 1
+        return f"{stem}/{self._named[stem]}"
+
+    def has(self, name: str) -> bool:
+        return name in self.session.inputs.journal
+
+    async def once(self, name: str, call: Callable[[], Awaitable[Receipt]]) -> Any:
+        """The value that `call` gave, now or in an earlier start."""
+        entry = await self.ctx.astep(name, call)
+        check_format(entry.get("format"), "an agent's journal")
+        return entry["value"]
+
+    def receipt(self, value: object, usage: Usage | None = None, streamed: list[Any] | None = None) -> Receipt:
+        return Receipt({"format": FORMAT, "value": self.public(value)}, usage, self.public(streamed))
+
+    def public(self, value: object) -> Any:
+        """As JSON, without API keys."""
+        text = to_json(value, bytes_mode="base64", inf_nan_mode="null").decode()
+        return json.loads(without(self.session.secrets, text))
+
+
+@dataclass
+class Conversation:
+    """One run of one agent."""
+
+    journal: Journal
+    run: RunContext[Any]
+    name: str
+    is_inner: bool
+    responses: int = 0
+    latest: str | None = None
+    """The name of the response that the agent is acting on."""
+    tools: list[asyncio.Task[Any]] = field(default_factory=list)
+    pause: InterruptException | None = None
+    """A question that is held back until the other calls of its turn have ended or asked theirs."""
+
+    def raise_pause(self) -> None:
+        if self.pause:
+            raise self.pause
+
+    def event(self, kind: str, **fields: object) -> dict[str, object]:
+        """The data of a `NodeStreamEvent`."""
+        return {"type": kind, **fields, **({"inner": True} if self.is_inner else {})}

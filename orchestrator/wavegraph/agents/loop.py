@@ -1,0 +1,78 @@
+"""`Loop`: turns an agent into a node."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from pydantic_ai import UsageLimits
+from pydantic_ai.agent import AbstractAgent
+
+from wavegraph.agents.capability import journalling
+from wavegraph.agents.journal import Journal
+from wavegraph.exceptions import GraphError
+from wavegraph.graph.node import Node
+from wavegraph.model.values import State
+from wavegraph.nodes.calling import call_on_loop
+from wavegraph.nodes.context import Context
+from wavegraph.nodes.program import Function
+from wavegraph.nodes.templates import Template
+
+
+class Loop:
+    """Any pydantic-ai agent, with each model response and tool result journalled as it arrives."""
+
+    def __init__(
+        self, agent: AbstractAgent[Any, Any], *, usage_limits: UsageLimits | None = None, stream: bool = True
+    ) -> None:
+        """`usage_limits` hold for one visit, however often it starts. `stream=False` asks for whole responses."""
+        if not isinstance(agent, AbstractAgent):
+            raise GraphError(f"Loop takes a pydantic-ai Agent, not {type(agent).__name__}. Write Loop(Agent(...)).")
+        self._agent = agent
+        self._usage_limits = usage_limits
+        self._stream = stream
+
+    def as_node(
+        self, prompt: str | Callable[..., Any], *, key: str | None = None, deps: Callable[..., Any] | None = None
+    ) -> Node:
+        """A node that sets `key`, by default its own name, to the agent's output.
+
+        `prompt` is a template over the state, or a function of it, as is `deps`. In a map, the state has `item` too.
+        """
+        if key is not None and not isinstance(key, str):
+            raise GraphError(f"as_node: key must be a string, not {key!r}")
+        prompt_of = _function_of_state(_template(prompt) if isinstance(prompt, str) else prompt, "prompt")
+        deps_of = None if deps is None else _function_of_state(deps, "deps")
+
+        async def agent_loop(first: Any, shared: Any = None, *, ctx: Context) -> Any:
+            state = first if ctx.item is None else {**shared, "item": first}
+            user_prompt = await _call(prompt_of, state, ctx)
+            dependencies = deps_of and await _call(deps_of, state, ctx)
+            with journalling(Journal(stream=self._stream)):
+                result = await self._agent.run(
+                    user_prompt, deps=dependencies, usage_limits=self._usage_limits, infer_name=False
+                )
+            return {key or ctx.node: result.output} if ctx.item is None else result.output
+
+        node = Node(agent_loop)
+        node.key = key
+        return node
+
+
+def _template(text: str) -> Template:
+    try:
+        return Template(text)
+    except ValueError as error:
+        raise GraphError(f"as_node: the prompt is no valid template: {error}") from None
+
+
+def _function_of_state(call: Callable[..., Any], name: str) -> Function:
+    try:
+        return Function.of(call, None)
+    except TypeError as error:
+        raise GraphError(f"as_node: {name} must be a function of the state: {error}") from None
+
+
+async def _call(function: Function, state: State, ctx: Context) -> Any:
+    return await call_on_loop(partial(function.call, state, **({"ctx": ctx} if function.takes_ctx else {})))

@@ -1,0 +1,103 @@
+"""Model calls: each is made once, and its response is journalled."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+from itertools import count
+from typing import Any
+
+from pydantic_ai import ModelMessage, ModelMessagesTypeAdapter, ModelResponse, ModelSettings, RunContext, RunUsage
+from pydantic_ai.models import CompletedStreamedResponse, Model, ModelRequestParameters, StreamedResponse
+from pydantic_ai.models.wrapper import WrapperModel
+
+from wavegraph.agents.journal import Conversation
+from wavegraph.agents.keys import keys_of
+from wavegraph.agents.streaming import Relay, can_stream
+from wavegraph.model.rows import Usage
+from wavegraph.nodes.context import Receipt
+
+
+class JournalledModel(WrapperModel):
+    def __init__(self, model: Model, conversation: Conversation) -> None:
+        super().__init__(model)
+        self._conversation = conversation
+        conversation.journal.session.secrets.update(keys_of(model))
+
+    async def request(
+        self,
+        messages: list[ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: ModelRequestParameters,
+    ) -> ModelResponse:
+        conversation, journal = self._conversation, self._conversation.journal
+        conversation.raise_pause()
+        conversation.latest = None
+        call = partial(self._call, messages, model_settings, model_request_parameters)
+        for take in count(1):
+            name = f"{conversation.name}/response/{conversation.responses + 1}.{take}"
+            response = _response_from(await journal.once(name, call))
+            if not journal.has(_rejection_of(name)):
+                break
+            _count_against_limits(conversation.run, response)
+        conversation.responses += 1
+        conversation.latest = name
+        return response
+
+    @asynccontextmanager
+    async def request_stream(
+        self,
+        messages: list[ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: ModelRequestParameters,
+        run_context: RunContext[Any] | None = None,
+    ) -> AsyncIterator[StreamedResponse]:
+        """An agent that reads a stream itself gets it whole, since it must not act on what is not journalled."""
+        response = await self.request(messages, model_settings, model_request_parameters)
+        _, parameters = self.prepare_request(model_settings, model_request_parameters)
+        yield CompletedStreamedResponse(response, model_request_parameters=parameters, replay_events=True)
+
+    async def _call(
+        self, messages: list[ModelMessage], settings: ModelSettings | None, parameters: ModelRequestParameters
+    ) -> Receipt:
+        conversation, relay = self._conversation, Relay(self._conversation)
+        # Inner agents run side by side, and only one unfinished stream at a time can be declared void.
+        if conversation.journal.stream and not conversation.is_inner and can_stream(self.wrapped):
+            async with self.wrapped.request_stream(messages, settings, parameters, conversation.run) as stream:
+                await relay.follow(stream)
+            response = stream.get()
+        else:
+            response = await self.wrapped.request(messages, settings, parameters)
+            relay.take(response)
+        [value] = json.loads(ModelMessagesTypeAdapter.dump_json([response]))
+        usage = Usage(1, input_tokens=response.usage.input_tokens, output_tokens=response.usage.output_tokens)
+        return conversation.journal.receipt(value, usage, relay.last_events(response))
+
+
+async def reject_latest(conversation: Conversation) -> None:
+    """The agent has given up on this response, and would again. The next start asks for another in its place."""
+
+    async def reject() -> Receipt:
+        return conversation.journal.receipt(None)
+
+    if conversation.latest:
+        await conversation.journal.once(_rejection_of(conversation.latest), reject)
+
+
+def _response_from(value: object) -> ModelResponse:
+    [response] = ModelMessagesTypeAdapter.validate_json(json.dumps([value]))
+    assert isinstance(response, ModelResponse)
+    return response
+
+
+def _rejection_of(name: str) -> str:
+    return f"{name}/rejected"
+
+
+def _count_against_limits(run: RunContext[Any], rejected: ModelResponse) -> None:
+    """The agent never sees it again, but it was paid for."""
+    run.usage.incr(RunUsage(requests=1) + rejected.usage)
+    if run.usage_limits:
+        run.usage_limits.check_before_request(run.usage)

@@ -1,0 +1,80 @@
+"""A model's response as `NodeStreamEvent`s: text in batches, then its tool calls."""
+
+from __future__ import annotations
+
+import asyncio
+from functools import partial
+from uuid import uuid4
+
+from pydantic_ai import ModelResponse, PartDeltaEvent, PartStartEvent, TextPart, TextPartDelta
+from pydantic_ai.exceptions import ModelConnectionError
+from pydantic_ai.models import Model, StreamedResponse
+from pydantic_ai.models.function import FunctionModel
+from pydantic_ai.models.wrapper import WrapperModel
+
+from wavegraph.agents.journal import Conversation
+from wavegraph.nodes.calling import call_on_loop
+
+BATCH_SECONDS = 0.1
+
+
+class Relay:
+    """For one model call."""
+
+    def __init__(self, conversation: Conversation) -> None:
+        self._conversation = conversation
+        self._id = uuid4().hex[:12]
+        self._unsent: list[str] = []
+
+    async def follow(self, stream: StreamedResponse) -> None:
+        ended = asyncio.Event()
+        sending = asyncio.create_task(self._send_until(ended))
+        try:
+            async for event in stream:
+                match event:
+                    case PartStartEvent(part=TextPart(content=text)) | PartDeltaEvent(delta=TextPartDelta(text)):
+                        self._unsent.append(text)
+                if sending.done():  # the run was cancelled
+                    break
+        finally:
+            ended.set()
+            await sending
+        # Of a chat completion that just stops, pydantic-ai reports that it finished, and only this field knows better.
+        if stream.get().state == "incomplete" or not getattr(stream, "_has_finish_reason", True):
+            problem = "the stream ended in mid-answer. If this server never marks the end, use Loop(stream=False)."
+            raise ModelConnectionError(model_name=stream.model_name, message=problem, phase="read")
+
+    def take(self, response: ModelResponse) -> None:
+        """For a response that came whole."""
+        self._unsent += [part.content for part in response.parts if isinstance(part, TextPart)]
+
+    def last_events(self, response: ModelResponse) -> list[object]:
+        """They are stored in one write with the response, so they are sent exactly once."""
+        event = partial(self._conversation.event, "tool_call", response=self._id)
+        calls = [
+            event(id=call.tool_call_id, tool=call.tool_name, args=call.args_as_dict()) for call in response.tool_calls
+        ]
+        return [*self._batch(), *calls]
+
+    async def _send_until(self, ended: asyncio.Event) -> None:
+        journal = self._conversation.journal
+        while True:
+            try:
+                await asyncio.wait_for(ended.wait(), BATCH_SECONDS)
+                return
+            except TimeoutError:
+                for batch in self._batch():
+                    await call_on_loop(partial(journal.ctx.emit, journal.public(batch)))
+
+    def _batch(self) -> list[object]:
+        text, self._unsent = "".join(self._unsent), []
+        return [self._conversation.event("text", response=self._id, text=text)] if text else []
+
+
+def can_stream(model: Model) -> bool:
+    if isinstance(model, WrapperModel):
+        return can_stream(model.wrapped)
+    if isinstance(model, FunctionModel):
+        return model.stream_function is not None
+    has_method = type(model).request_stream is not Model.request_stream
+    return has_method and all(map(can_stream, getattr(model, "models", ())))
