@@ -1,0 +1,164 @@
+"""`crash_test`: the real in-process driver, with a checkpointer that dies just before each save in turn."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import BaseModel
+
+from wavegraph.checkpoints import document
+from wavegraph.checkpoints.memory import MemoryCheckpointer
+from wavegraph.checkpoints.protocol import Checkpoint, Checkpointer
+from wavegraph.exceptions import WavegraphError
+from wavegraph.graph import Graph
+from wavegraph.graph.builder import program_of
+from wavegraph.model.text import listing, storable
+from wavegraph.model.values import State, is_private
+from wavegraph.testing.scripts import Script
+from wavegraph.testing.stubs import stubbed
+from wavegraph.testing.witness import Witness
+
+_COMPARED = ("_status", "_waves", "_waiting")
+_PROBLEMS_SHOWN = 10
+
+
+@dataclass
+class CrashReport:
+    result: State
+    """Of the run without a crash."""
+    crashes: int = 0
+    repeated: list[str] = field(default_factory=list)
+    """The nodes whose code ran twice."""
+    differing: list[str] = field(default_factory=list)
+    """Those of them whose output was another the second time."""
+    problems: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        head = f"After {self.crashes} crashes, the code of {listing(self.repeated) or 'no node'} had run twice."
+        shown = self.problems[:_PROBLEMS_SHOWN]
+        if len(self.problems) > len(shown):
+            shown.append(f"and {len(self.problems) - len(shown)} more")
+        advice = "Give ctx.idempotency_key to whatever a node changes, and put what varies in a ctx.step."
+        return "\n".join([head, *(f"  - {problem}" for problem in shown), *([advice] if shown else [])])
+
+
+class CrashTestFailed(WavegraphError, AssertionError):
+    """A crash changed what a graph did. `report` says how."""
+
+    def __init__(self, report: CrashReport) -> None:
+        super().__init__(report)
+        self.report = report
+
+
+def crash_test(
+    graph: Graph,
+    input: State | BaseModel | None = None,
+    *,
+    stubs: Mapping[str, Any] | None = None,
+    answers: Mapping[str, Any] | None = None,
+    reset: Callable[[], object] = lambda: None,
+    effects: Callable[[], object] = lambda: None,
+) -> CrashReport:
+    """Crash and resume the graph at each point where it saves. Raise `CrashTestFailed` if that changes anything.
+
+    `reset` is called before each run, to put fake services back as they were. What `effects` returns after each run,
+    such as the charges made, must be the same too. `stubs` and `answers` are as for `run_graph`.
+    """
+    program, script = program_of(stubbed(graph, stubs or {})), Script.of(graph, input, answers)
+
+    def process(checkpointer: Checkpointer) -> tuple[State | None, Witness]:
+        witness = Witness()
+        try:
+            return script.play(witness.watching(program), checkpointer), witness
+        except _Crash:
+            return None, witness
+        finally:
+            witness.close()
+
+    def outcome(result: State | None) -> dict[str, object]:
+        assert result is not None
+        kept = {repr(key): value for key, value in result.items() if key in _COMPARED or not is_private(key)}
+        return kept | {"effects()": deepcopy(effects())}
+
+    reset()
+    result, _ = process(MemoryCheckpointer())
+    report, expected = CrashReport(result or {}), outcome(result)
+    reset()
+    unsteady = _difference(expected, outcome(process(MemoryCheckpointer())[0]))
+
+    tried: set[Hashable] = set()
+    changes: dict[tuple[str, ...], str] = {}
+    while True:
+        reset()
+        survivor = MemoryCheckpointer()
+        result, before = process(_Mortal(survivor, tried))
+        if result is not None:
+            break
+        result, after = process(survivor)
+        report.crashes += 1
+        repeated = _note_repeats(report, before, after)
+        if not unsteady and (change := _difference(expected, outcome(result))):
+            changes.setdefault(repeated, f"after a crash that ran {listing(repeated) or 'no node'} again, {change}")
+    report.problems += changes.values()
+    if unsteady:
+        report.problems.append(f"even without a crash, {unsteady}. Stub what varies, or give reset=.")
+    if report.problems:
+        raise CrashTestFailed(report)
+    return report
+
+
+def _note_repeats(report: CrashReport, before: Witness, after: Witness) -> tuple[str, ...]:
+    twice = [call for call in before.calls if call in after.calls]
+    for call in twice:
+        if call.node not in report.repeated:
+            report.repeated.append(call.node)
+        first, second = before.calls[call], after.calls[call]
+        if first and second and first != second and call.node not in report.differing:
+            report.differing.append(call.node)
+            who = f"the router of {call.node!r}" if call.is_router else repr(call.node)
+            report.problems.append(f"{who} ran twice, and gave {storable(first, 200)}, then {storable(second, 200)}")
+    return tuple(sorted({call.node for call in twice}))
+
+
+def _difference(expected: Mapping[str, object], found: Mapping[str, object]) -> str | None:
+    for key in {**expected, **found}:
+        if key not in expected or key not in found or expected[key] != found[key]:
+            now, usually = (storable(repr(each[key]), 200) if key in each else "missing" for each in (found, expected))
+            return f"{key} was {now} instead of {usually}"
+    return None
+
+
+class _Crash(BaseException):
+    """The death of the process, which nothing can handle."""
+
+
+class _Mortal:
+    """Dies instead of making the first save that no earlier run died at.
+
+    Saves cannot be told apart by their number, because nodes that finish together share one. They are known by the
+    work that they would move on.
+    """
+
+    def __init__(self, survivor: Checkpointer, tried: set[Hashable]) -> None:
+        self._survivor = survivor
+        self._tried = tried
+        self._standing: set[Hashable] = {"the first save"}
+
+    def load(self, thread_id: str) -> Checkpoint | None:
+        return self._survivor.load(thread_id)
+
+    def save(self, thread_id: str, text: str, expected: str | None) -> str:
+        record = document.read(text)
+        standing: set[Hashable] = {
+            (work.identity, work.stage, work.phase, work.attempt, work.steps, len(work.questions))
+            for work in record.every(record.work)
+            if work.phase not in ("done", "failed")
+        }
+        if untried := self._standing - standing - self._tried:
+            self._tried |= untried
+            raise _Crash
+        self._standing = standing
+        return self._survivor.save(thread_id, text, expected)

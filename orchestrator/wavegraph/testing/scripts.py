@@ -1,0 +1,87 @@
+"""Runs a graph in this process, with its questions answered from a script."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+from uuid import uuid4
+
+from pydantic import BaseModel
+
+from wavegraph.checkpoints.memory import MemoryCheckpointer
+from wavegraph.checkpoints.protocol import Checkpointer
+from wavegraph.exceptions import InvalidInput
+from wavegraph.graph import Graph
+from wavegraph.graph.builder import program_of
+from wavegraph.local.driver import Driver
+from wavegraph.local.opening import Saved, open_run
+from wavegraph.model.events import Plugin
+from wavegraph.model.facts import Retried
+from wavegraph.model.interrupts import Interrupt, interrupt_of
+from wavegraph.model.values import State
+from wavegraph.nodes.program import Program
+from wavegraph.testing.stubs import check_nodes, stubbed
+
+
+def run_graph(
+    graph: Graph,
+    state: State | BaseModel | None = None,
+    *,
+    stubs: Mapping[str, Any] | None = None,
+    answers: Mapping[str, Any] | None = None,
+    plugins: Iterable[Plugin] = (),
+) -> State:
+    """Run with `stubs` in place of some nodes, and return the result.
+
+    `answers` gives, by node, an answer, an iterator of answers, or a function of the `Interrupt`. If only other nodes'
+    questions are open, the result is `paused`.
+    """
+    script = Script.of(graph, state, answers)
+    return script.play(program_of(stubbed(graph, stubs or {})), MemoryCheckpointer(), list(plugins))
+
+
+@dataclass
+class Script:
+    """One run, which can be played many times with the same id, idempotency keys and answers."""
+
+    state: State | BaseModel | None
+    answers: Mapping[str, Any]
+    _uid: str = field(default_factory=lambda: uuid4().hex)
+    _given: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, graph: Graph, state: State | BaseModel | None, answers: Mapping[str, Any] | None) -> Script:
+        check_nodes(graph, answers or {}, "answers")
+        return cls(state, answers or {})
+
+    def play(self, program: Program, checkpointer: Checkpointer, plugins: Sequence[Plugin] = ()) -> State:
+        """From what `checkpointer` holds, if anything."""
+        answers: dict[str, Any] = {}
+        while True:
+            saved = Saved(checkpointer, self._uid, "the test's checkpoint")
+            opening = open_run(program, self.state, saved, run_id=self._uid, answers=answers)
+            opening.record.run.uid = self._uid
+            # As on a cluster, coming back from a crash gives a failed node no other turn.
+            opening.facts = [replace(f, turns=False) if isinstance(f, Retried) else f for f in opening.facts]
+            result = Driver(program, opening, saved, plugins).run()
+            interrupts = [interrupt_of(opening.record, question) for question in opening.record.run.questions]
+            answers = {each.id: self._answer(each) for each in interrupts if _asker(each) in self.answers}
+            if not answers:
+                return result
+
+    def _answer(self, interrupt: Interrupt) -> Any:
+        if interrupt.id not in self._given:
+            answer = self.answers[_asker(interrupt)]
+            if isinstance(answer, Iterator):
+                try:
+                    answer = next(answer)
+                except StopIteration:
+                    problem = f"{_asker(interrupt)!r} asks {interrupt.question!r}, but its answers have run out"
+                    raise InvalidInput(problem) from None
+            self._given[interrupt.id] = answer(interrupt) if callable(answer) else answer
+        return self._given[interrupt.id]
+
+
+def _asker(interrupt: Interrupt) -> str:
+    return "/".join([*interrupt.scope, interrupt.node])

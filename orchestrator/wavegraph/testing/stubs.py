@@ -1,0 +1,67 @@
+"""A copy of a graph in which some nodes are stand-ins."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
+from wavegraph.exceptions import InvalidInput
+from wavegraph.graph import Graph
+from wavegraph.graph.declaration import Declaration, DeclaredNode
+from wavegraph.model.text import did_you_mean
+
+
+def stubbed(graph: Graph, stubs: Mapping[str, Any]) -> Graph:
+    """A copy whose named nodes return a dict, raise an exception or call a function instead. Retries do not wait.
+
+    Edges, routers and options stay. A node inside a subgraph is named `outer/inner`.
+    """
+    check_nodes(graph, stubs, "stubs")
+    twin = copy(graph)
+    twin._declared, twin._compiled = _stub_graph(graph._declared, stubs, ""), None
+    return twin
+
+
+def check_nodes(graph: Graph, names: Iterable[str], what: str) -> None:
+    """A misspelt stub would let the real node run."""
+    known = set(_names(graph._declared, ()))
+    for name in names:
+        if name not in known:
+            raise InvalidInput(f"{what} names {name!r}, which is no node of {graph.name!r}.{did_you_mean(name, known)}")
+
+
+def _names(graph: Declaration, enclosing: tuple[Declaration, ...]) -> Iterator[str]:
+    if graph in enclosing:
+        raise InvalidInput(f"the graph {graph.name!r} contains itself")
+    for node in graph.nodes:
+        yield str(node.name)
+        if isinstance(node.body, Declaration):
+            yield from (f"{node.name}/{inner}" for inner in _names(node.body, (*enclosing, graph)))
+
+
+def _stub_graph(graph: Declaration, stubs: Mapping[str, Any], prefix: str) -> Declaration:
+    nodes = [_stub_node(node, stubs, f"{prefix}{node.name}") for node in graph.nodes]
+    return replace(
+        graph, nodes=nodes, edges=list(graph.edges), routers=list(graph.routers), problems=list(graph.problems)
+    )
+
+
+def _stub_node(node: DeclaredNode, stubs: Mapping[str, Any], name: str) -> DeclaredNode:
+    node = replace(node, options={**node.options, "backoff": 0})
+    is_subgraph = isinstance(node.body, Declaration)
+    if name not in stubs:
+        return replace(node, body=_stub_graph(node.body, stubs, f"{name}/")) if is_subgraph else node
+    stub = stubs[name]
+    if isinstance(stub, BaseException) or (isinstance(stub, type) and issubclass(stub, BaseException)):
+
+        def fail(state: object) -> None:
+            raise stub
+
+        return replace(node, body=fail, map=None)
+    if callable(stub):  # in a map it gets each item, like the function or graph that it replaces
+        return replace(node, body=stub, map=node.map and replace(node.map, item_key=None, result_key=None))
+    if stub is None or isinstance(stub, dict):
+        return replace(node, body=lambda state: stub, map=None)
+    raise InvalidInput(f"the stub of {name!r} must be a dict, an exception or a function, not {type(stub).__name__}")

@@ -1,0 +1,101 @@
+"""Notes which of a graph's functions start in one pretend process, and what they return."""
+
+from __future__ import annotations
+
+import inspect
+import threading
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from wavegraph.exceptions import WavegraphError
+from wavegraph.model.values import encode, is_private
+from wavegraph.nodes.context import PLACE, Stopped
+from wavegraph.nodes.program import Function, Program
+
+_PATIENCE = 60
+
+
+class Call(NamedTuple):
+    """A retry, or a start after an answer, is another call: those happen without any crash."""
+
+    node: str
+    is_router: bool
+    identity: str
+    attempt: int
+    answers: int
+
+
+class Witness:
+    def __init__(self) -> None:
+        self.calls: dict[Call, str | None] = {}
+        """What each returned or raised, and `None` for one that was cut off."""
+        self._running: list[str] = []
+        self._is_over = False
+        self._changed = threading.Condition()
+
+    def watching(self, program: Program) -> Program:
+        code = {
+            name: replace(
+                each,
+                body=self.watching(each.body) if isinstance(each.body, Program) else self._wrap(each.body, False),
+                router=each.router and self._wrap(each.router, True),
+            )
+            for name, each in program.code.items()
+        }
+        return replace(program, code=code)
+
+    def close(self) -> None:
+        """Threads cannot be killed, so wait for them: their effects must not land in the process that comes next."""
+        with self._changed:
+            self._is_over = True
+            if not self._changed.wait_for(lambda: not self._running, _PATIENCE):
+                problem = f"{self._running[0]!r} is still running {_PATIENCE} s after it was stopped"
+                raise WavegraphError(f"{problem}. Have it look at ctx.cancelled, or stub it.")
+
+    def _wrap(self, function: Function, is_router: bool) -> Function:
+        def plain(*args: Any, **kwargs: Any) -> Any:
+            call = _current_call(is_router)
+            with self._during(call):
+                value = function.call(*args, **kwargs)
+                return awaited(call, lambda: value) if inspect.isawaitable(value) else self._returned(call, value)
+
+        async def on_loop(*args: Any, **kwargs: Any) -> Any:
+            return await awaited(_current_call(is_router), lambda: function.call(*args, **kwargs))
+
+        async def awaited(call: Call, begin: Callable[[], Awaitable[Any]]) -> Any:
+            with self._during(call):
+                return self._returned(call, await begin())
+
+        return replace(function, call=on_loop if function.is_async else plain)
+
+    @contextmanager
+    def _during(self, call: Call) -> Iterator[None]:
+        with self._changed:
+            if self._is_over:
+                raise Stopped
+            self._running.append(call.node)
+            self.calls[call] = None
+        try:
+            yield
+        except Exception as error:
+            self.calls[call] = f"raised {type(error).__name__}: {error}"
+            raise
+        finally:
+            with self._changed:
+                self._running.remove(call.node)
+                self._changed.notify_all()
+
+    def _returned(self, call: Call, value: Any) -> Any:
+        public = {k: v for k, v in value.items() if not is_private(str(k))} if isinstance(value, dict) else value
+        try:
+            self.calls[call] = encode(public, "output")
+        except WavegraphError:  # the node is about to fail for this, in the engine's words
+            self.calls[call] = "no JSON"
+        return value
+
+
+def _current_call(is_router: bool) -> Call:
+    order = PLACE.get().session.order
+    return Call("/".join([*order.path, order.node]), is_router, order.identity, order.attempt, len(order.answers))
