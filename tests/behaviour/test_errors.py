@@ -25,7 +25,10 @@ def counted(state, ctx):
     """Fails as many times as the state says under its name."""
     if Ledger.of(state).note(ctx.node, f"{ctx.visit} {ctx.attempt} {ctx.idempotency_key}") <= state.get(ctx.node, 0):
         raise ConnectionError("no line")
-    return {f"{ctx.node}_saw": sorted(key for key in state if key.endswith("_saw")), f"{ctx.node}_errors": state["errors"]}
+    return {
+        f"{ctx.node}_saw": sorted(key for key in state if key.endswith("_saw")),
+        f"{ctx.node}_errors": state["errors"],
+    }
 
 
 def counting(name, edges, **options):
@@ -83,7 +86,9 @@ async def raising_on_the_loop(state):
 
 
 choosy = alone("choosy", raising, retries=1, backoff=0, retry_on=(KeyError, DoNotRetry))
-choosy_async = alone("choosy_async", raising_on_the_loop, retries=1, backoff=0, retry_on=lambda error: "k" in error.args)
+choosy_async = alone(
+    "choosy_async", raising_on_the_loop, retries=1, backoff=0, retry_on=lambda error: "k" in error.args
+)
 
 
 @pytest.mark.parametrize("graph", [choosy, choosy_async], ids=["plain", "async"])
@@ -226,7 +231,9 @@ async def checkout_on_the_loop(state, ctx):
 
 shop = alone("shop", checkout, retries=1, backoff=0)
 shop_async = alone("shop_async", checkout_on_the_loop, retries=1, backoff=0)
-shop_twice = alone("shop_twice", checkout, retries=2, backoff=0).router("only", lambda _, ctx: ctx.visit, {1: "only", 2: END})
+shop_twice = alone("shop_twice", checkout, retries=2, backoff=0).router(
+    "only", lambda _, ctx: ctx.visit, {1: "only", 2: END}
+)
 
 
 @pytest.mark.parametrize("graph", [shop, shop_async], ids=["plain", "async"])

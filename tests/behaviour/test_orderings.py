@@ -12,7 +12,7 @@ from wavegraph.model.rows import Ask
 
 
 @pytest.mark.parametrize("in_one_step", [False, True])
-@pytest.mark.parametrize("order", permutations(["done", "cancelled", "failed"]), ids=" ".join)
+@pytest.mark.parametrize("order", list(permutations(["done", "cancelled", "failed"])), ids=" ".join)
 def test_of_the_last_node_a_cancel_and_the_deadline_the_first_decides(order, in_one_step):
     bench = Bench(alone("g", None), deadline=5)
     bench.now += 5

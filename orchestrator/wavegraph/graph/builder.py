@@ -12,7 +12,7 @@ from weakref import WeakSet
 from pydantic import BaseModel
 
 from wavegraph.checkpoints.files import SingleFile
-from wavegraph.graph.checks import warnings
+from wavegraph.exceptions import GraphError
 from wavegraph.graph.compiler import compile_graph
 from wavegraph.graph.declaration import Declaration, DeclaredNode
 from wavegraph.graph.node import Body, Node, NodeOptions
@@ -119,8 +119,16 @@ class Graph:
         return self._edited()
 
     def check(self) -> list[str]:
-        """Raise `GraphError` if the graph cannot run. Otherwise return warnings about it."""
-        return list(warnings(program_of(self).topology))
+        """Raise `GraphError` if the graph cannot run. Otherwise return the warnings that `wavegraph plan` gives."""
+        from wavegraph.plan import make_plan
+
+        return [hazard.message for hazard in make_plan(program_of(self).topology).warnings]
+
+    def to_mermaid(self) -> str:
+        """The graph as a Mermaid flowchart, which `wavegraph plan` reads back."""
+        from wavegraph.plan import to_mermaid
+
+        return to_mermaid(program_of(self).topology)
 
     def run(
         self,
@@ -144,6 +152,15 @@ class Graph:
 
     def __repr__(self) -> str:
         return f"<Graph {self.name!r} of {len(self._declared.nodes)} nodes>"
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        """The picture in a notebook. A graph that is still being built has none."""
+        from wavegraph.plan import notebook_picture
+
+        try:
+            return notebook_picture(program_of(self).topology)
+        except GraphError:
+            return {}
 
     def _add(
         self,

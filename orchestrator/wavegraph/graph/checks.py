@@ -13,12 +13,11 @@ from pydantic import BaseModel
 from wavegraph.exceptions import InvalidInput
 from wavegraph.graph.declaration import Declaration, DeclaredNode
 from wavegraph.model.limits import Limit
-from wavegraph.model.paths import reach
 from wavegraph.model.reducers import Reducer
 from wavegraph.model.settings import bounds
 from wavegraph.model.submission import check_id, is_duration
 from wavegraph.model.text import did_you_mean, listing
-from wavegraph.model.topology import END, START, Join, Topology
+from wavegraph.model.topology import END, START, Join
 from wavegraph.model.values import ENGINE_KEYS, is_private
 from wavegraph.nodes.program import Function, label_text
 
@@ -75,16 +74,6 @@ def problems(graph: Declaration, enclosing: tuple[Declaration, ...] = ()) -> lis
     for node in graph.nodes:
         found += (f"node {node.name!r}: {problem}" for problem in _node(node, names, (*enclosing, graph)))
     return list(dict.fromkeys([*found, *_edges(graph, names), *_routers(graph, names)]))
-
-
-def warnings(graph: Topology) -> Iterator[str]:
-    """What looks like a mistake in a graph that can run."""
-    reached = reach(graph.wiring.paths, [START])
-    for node in graph.nodes:
-        if node.name not in reached:
-            yield f"nothing leads from START to {node.name!r}, so it never runs"
-        if node.graph:
-            yield from (f"inside {node.name!r}: {warning}" for warning in warnings(node.graph))
 
 
 def targets_of(route: Any) -> list[Any]:

@@ -26,6 +26,10 @@ TASKS: contextvars.ContextVar[set[asyncio.Task[Any]]] = contextvars.ContextVar("
 """Where the owner of a loop collects the tasks that nodes have on it."""
 
 
+class Exited(RuntimeError):
+    """Carries an exit, its cause, out of a loop that the exit itself would stop for everyone."""
+
+
 def run_inline(coroutine: Coroutine[Any, Any, T]) -> T:
     try:
         coroutine.send(None)
@@ -66,8 +70,8 @@ def on_loop(awaitable: Awaitable[T], loop: asyncio.AbstractEventLoop | None) -> 
             task.add_done_callback(tasks.discard)
         try:
             return await awaitable
-        except (SystemExit, KeyboardInterrupt) as error:  # which would stop the loop for everyone
-            raise RuntimeError(f"raised {error!r}") from error
+        except (SystemExit, KeyboardInterrupt) as error:
+            raise Exited(f"raised {error!r}") from error
 
     def close_if_unstarted() -> None:  # or Python warns that it was never awaited
         if inspect.iscoroutine(awaitable) and inspect.getcoroutinestate(awaitable) == inspect.CORO_CREATED:

@@ -24,7 +24,7 @@ from wavegraph.model.reducers import combine, misfit
 from wavegraph.model.rows import Failure
 from wavegraph.model.text import storable
 from wavegraph.model.values import ENGINE_KEYS, Ref, check_keys, encode, is_private, refer
-from wavegraph.nodes.calling import Call, call_on_loop, in_thread, on_loop, run_inline, spare_loop
+from wavegraph.nodes.calling import Call, Exited, call_on_loop, in_thread, on_loop, run_inline, spare_loop
 from wavegraph.nodes.context import Channel, Context, Place, Session, entered
 from wavegraph.nodes.failures import failure_of, redacted
 from wavegraph.nodes.inputs import Inputs, own_copy, private_values, shared_copy, shared_model
@@ -92,7 +92,10 @@ class Visit:
         self._awaiting = on_loop(value, self._loop)
         if self._session.stop.is_set():
             self._awaiting.cancel()
-        return self._awaiting.result()
+        try:
+            return self._awaiting.result()
+        except Exited as carrier:
+            raise carrier.__cause__ or carrier from None
 
     async def _perform(self, call: Call) -> Delivery:
         outcome: Outcome
