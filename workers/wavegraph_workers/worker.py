@@ -28,6 +28,7 @@ from wavegraph.model.settings import Settings
 from wavegraph.model.text import did_you_mean, listing
 from wavegraph.model.topology import Topology
 from wavegraph.nodes import hooks
+from wavegraph.observe.tracing import tracer
 from wavegraph.store.database import Database
 from wavegraph.store.leases import Leases
 from wavegraph.store.members import Member
@@ -76,6 +77,8 @@ class Worker:
 
     def run(self) -> int:
         """Until SIGTERM or SIGINT; returns the exit code. Raises `RedisUnavailable` if Redis is not there at first."""
+        if tracing := tracer():
+            tracing.check()
         self._heartbeat.publish()
         task: Any = self._app.task(
             name=NODE_TASK, shared=False, trail=False, typing=False, Request=Request, lazy=False
@@ -131,6 +134,9 @@ class Worker:
             hooks.run_pending()
         except Exception:
             logger.exception("a start hook failed, and will be tried again before each node")
+        if tracing := tracer():  # after the hooks, which may install a provider
+            tracing.instrument_worker()
+            signals.worker_process_shutdown.connect(lambda **_: tracing.flush(), weak=False)
 
     def _ready(self, _: object) -> None:
         self._heartbeat.start()

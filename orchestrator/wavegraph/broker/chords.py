@@ -42,8 +42,9 @@ class Chords:
 
         def receive(message: Any) -> None:
             try:
-                (found, uid), *_ = message.decode()
+                (found, *arguments), *_ = message.decode()
                 check_format(found, "it")
+                [uid] = arguments
             except Exception as error:  # the sweep advances the run all the same
                 log_dropped(error)
             else:
@@ -87,7 +88,7 @@ class Chords:
             message,
             queue=send.queue,
             priority=send.level,
-            headers={"stamp": send.stamp},
+            headers={"stamp": send.stamp} | ({"traceparent": send.traceparent} if send.traceparent else {}),
             declare=[],
             retry=False,
         )

@@ -13,9 +13,10 @@ from cachetools import LRUCache
 from wavegraph import engine
 from wavegraph.exceptions import RedisUnavailable, WavegraphError
 from wavegraph.model.codec import NewerFormat
-from wavegraph.model.facts import Retried
+from wavegraph.model.facts import Retried, Submitted
 from wavegraph.model.routing import Send
 from wavegraph.model.text import printable
+from wavegraph.observe.tracing import tracer
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.database import Database
 from wavegraph.store.ledger import Ledger, Reading
@@ -32,6 +33,7 @@ class Advancer:
         self._ledger = Ledger(database)
         self._catalog = Catalog(database)
         self._dispatch = dispatch
+        self._tracer = tracer()
         self._kept: LRUCache[str, Reading] = LRUCache(_RECORDS_KEPT)  # used only while its revision is current
         self._left: LRUCache[str, bool] = LRUCache(_RECORDS_KEPT)
 
@@ -86,5 +88,7 @@ class Advancer:
         del reading.facts[min(retries, default=len(reading.facts)) :]
         first = reading.facts[0]
         topology = self._catalog.topology(first.version if isinstance(first, Retried) else reading.record.run.version)
+        if self._tracer and isinstance(first, Submitted):
+            self._tracer.begin(reading.record.run, first.at)
         commands, events = engine.step(topology, reading.record, reading.facts, reading.now)
         return self._ledger.commit(reading, commands, events)

@@ -14,6 +14,7 @@ from redis import RedisError
 from wavegraph.broker.app import App
 from wavegraph.broker.chords import Chords
 from wavegraph.coordinator.advance import Advancer
+from wavegraph.coordinator.exporting import start_exporting
 from wavegraph.endpoint import RECONNECT_SECONDS, Endpoint
 from wavegraph.exceptions import RedisUnavailable
 from wavegraph.model.routing import Send
@@ -43,6 +44,7 @@ class Coordinator:
         for check in check_redis(self._database):
             if check.verdict in ("warning", "problem"):
                 logger.warning("%s %s", check.text, check.remedy)
+        start_exporting(self._database, self._lease)
         logger.info("coordinator %s is ready on %s", self._member.id, self._database.endpoint.shown)
         while not self._stopping:
             try:

@@ -1,0 +1,1 @@
+"""Runs graphs on a real cluster while killing, freezing and restarting its parts, and counts what went wrong."""

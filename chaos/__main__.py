@@ -1,0 +1,120 @@
+"""`python -m chaos`. The exit code is 1 if a run was lost, stuck, wrong or committed twice, or a process died."""
+
+import argparse
+import random
+import shutil
+import statistics
+import sys
+import tempfile
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stdout
+from pathlib import Path
+
+from chaos import audit, faults, witness
+from chaos.fleet import Fleet
+from chaos.graphs import EXPECTED
+from chaos.users import Case, Users
+from tests.support.cluster import Cluster
+from tests.support.redis_server import RedisServer
+
+
+def read_options():
+    parser = argparse.ArgumentParser("python -m chaos", formatter_class=argparse.ArgumentDefaultsHelpFormatter)
+    parser.add_argument("--runs", type=int, default=1000, help="runs to submit")
+    parser.add_argument("--faults", type=int, default=200, help="faults to inject meanwhile")
+    parser.add_argument("--interval", type=float, default=1, help="mean seconds between faults")
+    parser.add_argument("--lease", type=float, default=2, help="WAVEGRAPH_LEASE_SECONDS")
+    parser.add_argument("--patience", type=float, default=60, help="seconds without progress that count as stuck")
+    parser.add_argument("--seed", type=int, default=1, help="fixes the runs and the draws, though not the timing")
+    parser.add_argument("--keep", action="store_true", help="keep the logs even if all went well")
+    return parser.parse_args()
+
+
+def inject(fleet, options):
+    rng = random.Random(options.seed)
+    with ThreadPoolExecutor(32) as threads:
+        healing = []
+        for _ in range(options.faults):
+            time.sleep(rng.uniform(0, 2 * options.interval))
+            if fleet.is_over:  # Ctrl-C
+                break
+            healing.append(threads.submit(faults.strike(fleet, rng)))
+        for each in healing:
+            each.result()
+
+
+def submit(users, fleet, injecting, options):
+    """In step with the faults, so that there is work to hit from the first to the last."""
+    rng, kinds = random.Random(options.seed), list(EXPECTED)
+    for number in range(options.runs):
+        while number * options.faults > (len(fleet.blows) + 1) * options.runs and not injecting.done():
+            users.attend()
+            time.sleep(0.1)
+        users.submit(Case(f"run-{number}", kinds[number % len(kinds)], rng.randrange(1000)))
+        time.sleep(0.8 * options.interval * options.faults / options.runs)
+        if number % 5 == 0:
+            users.attend()
+        if number % 100 == 99:
+            print(f"{number + 1} runs submitted, {len(fleet.blows)} faults so far", file=sys.stderr)
+
+
+def storm(folder, options):
+    """Returns the cases, the blows, and the logs of processes that died of themselves."""
+    settings = {"WAVEGRAPH_LEASE_SECONDS": options.lease, witness.VARIABLE: folder / "testimony"}
+    with (
+        (folder / "last-words.log").open("w") as last_words,
+        redirect_stdout(last_words),
+        RedisServer(folder / "redis", "--appendfsync", "always") as server,
+        Cluster(server.url, folder, **settings) as cluster,
+        ThreadPoolExecutor(1) as thread,
+    ):
+        fleet, users = Fleet(server, cluster, options.lease), Users(cluster.client)
+        injecting = thread.submit(inject, fleet, options)
+        try:
+            submit(users, fleet, injecting, options)
+            injecting.result()
+        finally:
+            fleet.is_over = True
+        users.wait_for_all(options.patience)
+        return users.cases, fleet.blows, [str(process.log) for process in fleet.deaths()]
+
+
+def spread(seconds):
+    if not seconds:
+        return "none measured"
+    return f"median {statistics.median(seconds):.1f} s, worst {max(seconds):.1f} s, of {len(seconds)}"
+
+
+def main():
+    options, began = read_options(), time.monotonic()
+    folder = Path(tempfile.mkdtemp(prefix="wavegraph-chaos-"))
+    (folder / "testimony").touch()
+    cases, blows, deaths = storm(folder, options)
+    testimony = witness.testimony(folder / "testimony")
+    violations = audit.violations(cases, testimony) | {"processes that died unprovoked": deaths}
+    every, undisturbed = audit.recoveries(testimony, blows, options.lease)
+    goal = options.lease + 2
+    kinds = ", ".join(f"{count} {kind}" for kind, count in Counter(blow.kind for blow in blows).most_common())
+    report = {
+        "runs": f"{len(cases)}, seed {options.seed}, in {time.monotonic() - began:.0f} s",
+        "faults": f"{len(blows)}: {kinds}",
+        **{name: " ".join([str(len(found)), *found[:5]]) for name, found in violations.items()},
+        "repeated node starts": f"{len(audit.repeats(testimony))} of {sum(x['kind'] == 'start' for x in testimony)}",
+        "retries after 3 lost starts": sum(case.retries for case in cases),
+        "recovery": f"{spread(undisturbed)}; {sum(each > goal for each in undisturbed)} over lease + 2 = {goal:g} s",
+        "recovery, outages included": spread(every),
+    }
+    for name, value in report.items():
+        print(f"{name:32}{value}")
+    has_failed = any(violations.values())
+    if has_failed or options.keep:
+        print(f"The logs and Redis's data are in {folder}")
+    else:
+        shutil.rmtree(folder)
+    return int(has_failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,69 @@
+"""The cluster's users: they submit runs, answer questions, and try again when they get an error."""
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from chaos.graphs import answer_to
+from wavegraph import InterruptAlreadyResolved, RedisUnavailable, UnknownRun
+
+
+@dataclass
+class Case:
+    """An accepted run, and what became of it."""
+
+    id: str
+    graph: str
+    n: int
+    status: str = "running"
+    result: dict = field(default_factory=dict)
+    events: list = field(default_factory=list)
+    retries: int = 0
+
+
+class Users:
+    def __init__(self, client):
+        self.client = client
+        self.cases = []
+        self._open = []
+
+    def submit(self, case):
+        while True:
+            with suppress(RedisUnavailable):
+                self.client.submit(case.graph, {"n": case.n}, run_id=case.id)
+                break
+        self.cases.append(case)
+        self._open.append(case)
+
+    def attend(self):
+        """Look at each unfinished run once. Returns how many are left."""
+        with suppress(RedisUnavailable):
+            for case in self._open:
+                try:
+                    self._attend(case, self.client.get(case.id))
+                except UnknownRun:
+                    case.status = "lost"
+        self._open = [case for case in self._open if case.status == "running"]
+        return len(self._open)
+
+    def wait_for_all(self, patience):
+        """Until every run has ended, or none has for `patience` seconds."""
+        left, since = len(self._open), time.monotonic()
+        while left and time.monotonic() - since < patience:
+            time.sleep(0.1)
+            if (now_left := self.attend()) < left:
+                left, since = now_left, time.monotonic()
+
+    def _attend(self, case, run):
+        status = run.status()
+        if status == "paused":
+            for interrupt in run.interrupts():
+                with suppress(InterruptAlreadyResolved):  # an earlier try got through, and its reply did not
+                    run.answer(interrupt.id, answer_to(interrupt.question))
+        elif status != "running":
+            result = run.result(60)
+            if any("WorkerLost" in error for error in result["errors"].values()):
+                run.retry()  # a node that was hit in three starts fails by design
+                case.retries += 1
+            else:
+                case.result, case.events, case.status = result, list(run.events()), status

@@ -1,0 +1,130 @@
+"""The workarounds in `broker/` that the tests of whole clusters would not miss. Each test fails without its own."""
+
+import gc
+import logging
+import os
+import signal
+import time
+from contextlib import closing
+
+import pytest
+from celery import Celery
+from celery.app.task import Context
+from kombu import Queue
+from redis import RedisError
+
+from tests.support.processes import free_port
+from tests.support.waiting import wait_for
+from wavegraph.broker.app import App
+from wavegraph.broker.chords import CALLBACK, Chords
+from wavegraph.broker.consumer import Consumer, ProcessPool
+from wavegraph.endpoint import Endpoint
+from wavegraph.model.routing import Send
+from wavegraph.model.settings import Settings
+
+
+@pytest.fixture
+def app(cluster):
+    with App(Endpoint.of(Settings.read(url=cluster.url, prefix=cluster.prefix))) as app:
+        yield app
+
+
+@pytest.fixture
+def stranded(monkeypatch):
+    """An app whose Redis is away, in a world where nobody may wait for it."""
+    for module in ("time", "kombu.utils.functional"):
+        monkeypatch.setattr(f"{module}.sleep", lambda _: pytest.fail("it backed off"))
+    with App(Endpoint.of(Settings.read(url=f"redis://127.0.0.1:{free_port()}"))) as app:
+        yield app
+
+
+def member():
+    return Context(id="task", group="chord", group_index=0, chord={"task": CALLBACK, "options": {}}, ignore_result=True)
+
+
+def test_our_app_never_becomes_the_current_or_the_default_one(app):
+    from celery import _state
+
+    before = _state.get_current_app(), _state.default_app
+
+    app.set_current()
+    app.set_default()
+
+    assert (_state.get_current_app(), _state.default_app) == before
+    assert not any(name.startswith("wavegraph") for name in Celery(set_as_current=False).tasks)
+
+
+def test_a_worker_tries_to_connect_without_backing_off(stranded):
+    consumer = Consumer.__new__(Consumer)
+    consumer.app = stranded
+
+    with pytest.raises(Exception, match="refused"):
+        consumer.ensure_connected(stranded.connection_for_read())
+
+
+def test_a_coordinator_sizes_a_chord_without_backing_off(stranded):
+    with pytest.raises(RedisError):
+        stranded.backend.set_chord_size("chord", 1)
+
+
+def test_a_member_that_cannot_be_counted_is_no_error(stranded, caplog):
+    stranded.backend.mark_as_done("task", None, member(), store_result=False)
+
+    assert caplog.records == []
+
+
+def test_a_callback_that_cannot_be_sent_leaves_no_traceback_and_no_result(app, cluster, redis_server, caplog):
+    app.backend.set_chord_size("chord", 1)
+    app.send_task = lambda *_, **__: 1 / 0
+
+    app.backend.mark_as_done("task", None, member(), store_result=False)
+
+    assert caplog.records == []
+    assert redis_server.client.keys(f"{cluster.prefix}:chord:*task-meta-*") == []
+    logging.getLogger("celery.backends.redis").error("a user's own backend is still heard")
+    assert len(caplog.records) == 1
+
+
+def test_sending_subscribes_to_no_result(app, cluster, redis_server):
+    with closing(Chords(app)) as chords:
+        chords.send([Send("uid", ticket, "queue", 0, "chord", ticket, 2, "1") for ticket in range(2)])
+    app.send_task(CALLBACK, queue="queue")
+
+    assert redis_server.client.llen(f"{cluster.prefix}:queue:queue") == 3
+    assert redis_server.client.pubsub_channels(f"{cluster.prefix}:*") == []
+
+
+def test_a_channel_keeps_one_client_for_its_commands(app):
+    with app.connection_for_write() as connection:
+        assert connection.default_channel._create_client() is connection.default_channel._create_client()
+
+
+def test_declaring_a_queue_writes_nothing(app, cluster, redis_server):
+    with app.connection_for_read() as connection:
+        app.amqp.queues["queue"](connection).declare()
+
+    assert redis_server.client.keys(f"{cluster.prefix}:*") == []
+
+
+def test_the_message_of_a_running_node_is_not_put_back_when_its_connection_closes(app, cluster, redis_server):
+    app.send_task(CALLBACK, queue="queue")
+    with app.connection_for_read() as connection:
+        assert Queue("queue")(connection).get()
+    gc.collect()
+
+    assert redis_server.client.keys(f"{cluster.prefix}:*") == []
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded.*:DeprecationWarning")
+def test_a_pool_replaces_its_children_however_fast_they_die(app):
+    pool = ProcessPool(1, app=app, initargs=(app, "test"), threads=False, max_restarts=1, max_restart_freq=time.time())
+    pool.start()
+    try:
+        for _ in range(3):
+            [child] = pool._pool._pool
+            os.kill(child.pid, signal.SIGKILL)
+            wait_for(lambda child=child: child.exitcode is not None, "its death")
+            pool.maintain_pool()
+        assert len(pool._pool._pool) == 1
+    finally:
+        pool.terminate()

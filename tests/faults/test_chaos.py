@@ -1,0 +1,60 @@
+"""The chaos harness works, and its audit can fail."""
+
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from chaos import audit
+from chaos.fleet import Blow
+from chaos.users import Case
+from tests.support.processes import ROOT, clean_environment
+
+RIGHT = {"out": 4, "_status": "done", "errors": {}, "by_pay": {"work": "pay/1/None", "stamp": "one"}}
+
+
+def ended(seq, node="pay"):
+    return SimpleNamespace(type="node_end", seq=seq, scope=[], node=node, visit=1, item=None)
+
+
+def line(kind="start", pid=1, at=0, saw=()):
+    return {"kind": kind, "run": "r", "work": "pay/1/None", "pid": pid, "at": at, "saw": saw}
+
+
+@pytest.mark.timeout(300)
+def test_a_small_storm_breaks_no_promise():
+    command = [sys.executable, "-m", "chaos", "--runs", "30", "--faults", "8"]
+
+    done = subprocess.run(command, cwd=ROOT, env=clean_environment(), capture_output=True, text=True)
+
+    assert done.returncode == 0, done.stdout + done.stderr
+    report = {text[:32].strip(): text[32:] for text in done.stdout.splitlines()}
+    assert report["runs"].startswith("30,") and report["faults"].startswith("8:")
+
+
+@pytest.mark.parametrize(
+    ("changes", "saw", "found"),
+    [
+        ({}, [RIGHT["by_pay"]], []),
+        ({"status": "lost"}, [], ["runs lost"]),
+        ({"status": "running"}, [], ["runs stuck"]),
+        ({"result": RIGHT | {"out": 5}}, [], ["wrong results"]),
+        ({"events": [ended(2)]}, [], ["wrong results"]),
+        ({"events": [ended(1), ended(2)]}, [], ["double commits"]),
+        ({}, [{"work": "pay/1/None", "stamp": "another"}], ["double commits"]),
+    ],
+)
+def test_the_audit_finds_each_kind_of_violation(changes, saw, found):
+    case = Case("r", "journal", 1, **{"status": "done", "result": RIGHT, "events": [ended(1)]} | changes)
+
+    assert [name for name, runs in audit.violations([case], [line(saw=saw)]).items() if runs] == found
+
+
+def test_recovery_runs_from_the_blow_to_the_next_start():
+    testimony = [line(pid=1, at=10), line(pid=2, at=14), line("asked", pid=2, at=15), line(pid=3, at=30)]
+    kill, outage = Blow("worker killed", [1], 11, 12), Blow("Redis restarted", [], 12, 13, stops_all=True)
+
+    assert len(audit.repeats(testimony)) == 1
+    assert audit.recoveries(testimony, [kill], lease=2) == ([3], [3])
+    assert audit.recoveries(testimony, [kill, outage], lease=2) == ([3], [])
