@@ -21,6 +21,10 @@ RunId = Annotated[str, typer.Argument(metavar="RUN", help="The run's id.")]
 RunInput = Annotated[
     str, typer.Option("--input", metavar="JSON|@FILE|-", help="A JSON object, a file that holds one, or stdin.")
 ]
+NewId = Annotated[str | None, typer.Option("--id", metavar="ID", help="For the new run. Makes this safe to repeat.")]
+Private = Annotated[str, typer.Option("--private", metavar="JSON|@FILE|-", help="The private keys, again.")]
+PageSize = Annotated[int, typer.Option("--limit", metavar="N", help="The most to list.")]
+Cursor = Annotated[str | None, typer.Option("--cursor", metavar="CURSOR", help="From the page before.")]
 Wait = Annotated[bool, typer.Option("--wait", help="Follow the run, and print its result.")]
 
 
@@ -31,21 +35,25 @@ def connect(url: str | None, prefix: str | None) -> Client:
 
 
 def read_json(argument: str, what: str) -> Any:
-    """Given bytes, `json` reads UTF-8, UTF-16 and UTF-32, with or without a byte-order mark."""
-    document: str | bytes = argument
+    """The argument is JSON, `@FILE`, or `-` for stdin."""
     if argument == "-":
-        document, what = sys.stdin.buffer.read(), f"{what} on stdin"
-    elif argument.startswith("@"):
-        try:
-            document, what = Path(argument[1:]).expanduser().read_bytes(), f"{what} in {argument[1:]}"
-        except OSError as error:
-            raise InvalidInput(f"cannot read {what} from {argument[1:]}: {error.strerror}") from None
+        return parse_json(sys.stdin.buffer.read(), f"{what} on stdin")
+    if not argument.startswith("@"):
+        return parse_json(argument, what, f" For a file, write @{argument}" if argument.endswith(".json") else "")
+    try:
+        document = Path(argument[1:]).expanduser().read_bytes()
+    except (OSError, RuntimeError) as error:
+        raise InvalidInput(f"cannot read {what} from {argument[1:]}: {getattr(error, 'strerror', error)}") from None
+    return parse_json(document, f"{what} in {argument[1:]}")
+
+
+def parse_json(document: str | bytes, what: str, hint: str = "") -> Any:
+    """Given bytes, `json` reads UTF-8, UTF-16 and UTF-32, with or without a byte-order mark."""
     try:
         return json.loads(document, object_pairs_hook=_without_repeats)
     except UnicodeDecodeError as error:
         raise InvalidInput(f"{what} is not UTF-8 (see byte {error.start}). Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
-        hint = f" For a file, write @{argument}" if argument.endswith(".json") and argument is document else ""
         raise InvalidInput(f"{what} is not JSON: {error}.{hint}") from None
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from enum import IntEnum
 from typing import Any, NoReturn
 
@@ -16,7 +17,7 @@ from wavegraph.model.text import printable
 class Exit(IntEnum):
     DONE = 0
     NOT_DONE = 1
-    """The run failed, stalled or was cancelled."""
+    """The run failed, stalled or was cancelled, or a check found a problem."""
     BAD_INPUT = 2
     PAUSED = 3
     NO_REDIS = 4
@@ -44,10 +45,19 @@ def show_json(value: Any, *, indent: int | None = 2) -> None:
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    cells = [list(header), *([printable(str(cell)) for cell in row] for row in rows)]
+    cells = [[printable(str(cell)) for cell in row] for row in (header, *rows) if row]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def say_more(cursor: str | None) -> None:
+    if cursor:
+        say(f"There are more: add --cursor {cursor}")
+
+
+def clock(moment: datetime | None) -> str:
+    return f"{moment:%Y-%m-%d %H:%M:%S}Z" if moment else ""
 
 
 def leave(status: str) -> NoReturn:

@@ -1,23 +1,41 @@
-"""The commands that start runs, list them and follow them."""
+"""The commands that start runs, list them, follow them and stop them."""
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NoReturn, cast
 
 import typer
 
-from wavegraph.cli.options import AsJson, Prefix, RunId, RunInput, Url, Wait, connect, read_object
-from wavegraph.cli.output import leave, say, show, show_json, show_table
+from wavegraph.cli.options import (
+    AsJson,
+    Cursor,
+    NewId,
+    PageSize,
+    Prefix,
+    Private,
+    RunId,
+    RunInput,
+    Url,
+    Wait,
+    connect,
+    read_object,
+)
+from wavegraph.cli.output import clock, leave, say, say_more, show, show_json, show_table
+from wavegraph.exceptions import DamagedRecord, InvalidInput, ResultTimeout, StateCollision
 
 if TYPE_CHECKING:
     from wavegraph.client import Run
+    from wavegraph.model.rows import Usage
+
+_SETBACKS = ("failed", "handled", "exhausted", "stalled", "damaged")
 
 
 def submit(
     graph: Annotated[str, typer.Argument(help="The name that a worker has published.")],
     input: RunInput = "{}",
-    run_id: Annotated[str | None, typer.Option("--id", metavar="ID", help="Makes the submit safe to repeat.")] = None,
+    run_id: NewId = None,
     wait: Wait = False,
     deadline: Annotated[float | None, typer.Option(metavar="SECONDS", help="Fail the run after this long.")] = None,
     priority: Literal["high", "normal", "low"] = "normal",
@@ -28,14 +46,14 @@ def submit(
     """Start a run, and print its id."""
     state = read_object(input, "the input")
     run = connect(url, prefix).submit(graph, state, run_id=run_id, deadline=deadline, priority=priority)
-    _acknowledge(run, wait, as_json)
+    acknowledge(run, wait, as_json)
 
 
 def runs(
     graph: Annotated[str | None, typer.Option("--graph", metavar="NAME")] = None,
     status: Annotated[str | None, typer.Option("--status", metavar="STATUS")] = None,
-    limit: Annotated[int, typer.Option(metavar="N")] = 50,
-    cursor: Annotated[str | None, typer.Option("--cursor", metavar="CURSOR", help="From the page before.")] = None,
+    limit: PageSize = 50,
+    cursor: Cursor = None,
     as_json: AsJson = False,
     url: Url = None,
     prefix: Prefix = None,
@@ -45,10 +63,9 @@ def runs(
     if as_json:
         show_json({"runs": [asdict(run) for run in page], "cursor": page.cursor})
         return
-    rows = [(run.id, run.graph, run.status, f"{run.created:%Y-%m-%d %H:%M:%S}Z") for run in page]
+    rows = [(run.id, run.graph, run.status, clock(run.created)) for run in page]
     show_table(("RUN", "GRAPH", "STATUS", "CREATED"), rows)
-    if page.cursor:
-        say(f"There are more: add --cursor {page.cursor}")
+    say_more(page.cursor)
 
 
 def watch(
@@ -79,7 +96,7 @@ def retry(
         typer.Option(metavar="NAME", help="Also this node, whose failure was handled. May be repeated."),
     ] = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="With new idempotency keys and empty journals.")] = False,
-    private: Annotated[str, typer.Option(metavar="JSON|@FILE|-", help="The private keys, again.")] = "{}",
+    private: Private = "{}",
     wait: Wait = False,
     as_json: AsJson = False,
     url: Url = None,
@@ -87,30 +104,51 @@ def retry(
 ) -> None:
     """Give an ended run's failed nodes another turn."""
     run = connect(url, prefix).get(run_id)
-    seen = run._progress().seq
+    seen = run.summary().seq
     if run.status() == "done" and not node:
         say(f"run {run_id!r} is done, so there is nothing to retry")
     run.retry(node or (), fresh=fresh, private=read_object(private, "--private"))
-    _acknowledge(run, wait, as_json, after=seen)
+    acknowledge(run, wait, as_json, after=seen)
+
+
+def cancel(run_id: RunId, wait: Wait = False, as_json: AsJson = False, url: Url = None, prefix: Prefix = None) -> None:
+    """Stop a run. Finished work stands, and `retry` goes on from there."""
+    run = connect(url, prefix).get(run_id)
+    seen = run.summary().seq
+    if not run.cancel():
+        say(f"run {run_id!r} had ended already, as {run.status()}")
+    acknowledge(run, wait, as_json, after=seen)
 
 
 def status(run_id: RunId, as_json: AsJson = False, url: Url = None, prefix: Prefix = None) -> None:
     """Show where a run is, with its errors and their tracebacks. With --json, also its result."""
+    from wavegraph.model.rows import Usage
+
     run = connect(url, prefix).get(run_id)
-    summary, progress = run.summary(), run._progress()
+    summary, explanation = run.summary(), run.explain()
+    setbacks = [finding for finding in explanation.findings if finding.kind in _SETBACKS]
+    usage = run.usage() if explanation.version else {}
+    total = sum(usage.values(), Usage())
     if as_json:
-        has_result = summary.status != "running" and progress.has_result
-        fields = {name: getattr(progress, name) for name in ("version", "waves", "errors", "tracebacks", "stalls")}
-        show_json(asdict(summary) | fields | {"result": run.result() if has_result else None})
+        result = None
+        with suppress(ResultTimeout, StateCollision, InvalidInput, DamagedRecord):  # the setbacks tell of these
+            result = None if summary.status == "running" else run.result(timeout=0)
+        progress = {"version": explanation.version, "waves": explanation.wave, "setbacks": setbacks, "result": result}
+        show_json(asdict(summary) | progress | {"usage": {"total": total, "nodes": usage} if usage else None})
         return
-    show(f"run     {summary.id}\ngraph   {summary.graph} (version {progress.version})\nstatus  {summary.status}")
-    show(f"since   {summary.changed:%Y-%m-%d %H:%M:%S}Z\nwaves   {progress.waves}")
-    for node, phase in progress.unfinished.items():
-        show(f"  {node}: {phase}")
-    for node, error in progress.errors.items():
-        show(f"\n{node}: {error}\n{progress.tracebacks.get(node, '')}".rstrip())
-    for stall in progress.stalls:
-        show(f"\n{stall}")
+    facts = {
+        "run": summary.id,
+        "graph": f"{summary.graph} (version {explanation.version or 'unknown'})",
+        "status": summary.status,
+        "since": clock(summary.changed),
+        "waves": explanation.wave,
+    }
+    show_table((), facts.items())
+    if usage:
+        show("")
+        show_table((), [*((node, _spent(each)) for node, each in usage.items()), ("total", _spent(total))])
+    for finding in setbacks:
+        show(f"\n{finding}")
 
 
 def follow(run: Run, after: int = 0) -> NoReturn:
@@ -125,10 +163,17 @@ def follow(run: Run, after: int = 0) -> NoReturn:
     leave(result["_status"])
 
 
-def _acknowledge(run: Run, wait: bool, as_json: bool, after: int = 0) -> None:
+def acknowledge(run: Run, wait: bool, as_json: bool, after: int = 0) -> None:
     if wait:
         follow(run, after)
     elif as_json:
         show_json(asdict(run.summary()))
     else:
-        show(run.id)
+        show_table((), [[run.id]])
+
+
+def _spent(usage: Usage) -> str:
+    from wavegraph.client.wording import counted
+
+    calls = f"{counted(usage.model_calls, 'model call')}, {counted(usage.tool_calls, 'tool call')}"
+    return f"{calls}, {counted(usage.input_tokens, 'token')} in, {usage.output_tokens:,} out"

@@ -1,8 +1,30 @@
 """Submitting runs to a cluster and following them. It needs Redis alone: no Celery, and none of the graph's code."""
 
 from wavegraph.client.asynchronous import AsyncClient, AsyncRun
-from wavegraph.client.client import Client, RunPage
+from wavegraph.client.client import Client, Page
+from wavegraph.client.explain import Explanation, Finding
+from wavegraph.client.fleet import Fleet, GraphInfo, QueueInfo, WorkerInfo
+from wavegraph.client.history import WaveSummary
 from wavegraph.client.run import Run
+from wavegraph.store.health import Check
 from wavegraph.store.runs import RunSummary
 
-__all__ = ["AsyncClient", "AsyncRun", "Client", "Run", "RunPage", "RunSummary"]
+RunPage = Page
+
+__all__ = [
+    "AsyncClient",
+    "AsyncRun",
+    "Check",
+    "Client",
+    "Explanation",
+    "Finding",
+    "Fleet",
+    "GraphInfo",
+    "Page",
+    "QueueInfo",
+    "Run",
+    "RunPage",
+    "RunSummary",
+    "WaveSummary",
+    "WorkerInfo",
+]

@@ -52,6 +52,13 @@ class AsyncRun(_Face[Run]):
     answer = _awaited(Run.answer)
     cancel = _awaited(Run.cancel)
     retry = _awaited(Run.retry)
+    explain = _awaited(Run.explain)
+    describe = _awaited(Run.describe)
+    usage = _awaited(Run.usage)
+    history = _awaited(Run.history)
+    state = _awaited(Run.state)
+    fork = _awaited_run(Run.fork)
+    export = _awaited(Run.export)
 
     async def result(self, timeout: float | None = None) -> State:
         [result] = [each async for each in self._sync._result(timeout)]
@@ -71,9 +78,13 @@ class AsyncClient(_Face[Client]):
         self._sync = Client(url, prefix=prefix)
 
     graphs = _awaited(Client.graphs)
+    describe = _awaited(Client.describe)
     submit = _awaited_run(Client.submit)
     get = _awaited_run(Client.get)
     runs = _awaited(Client.runs)
+    interrupts = _awaited(Client.interrupts)
+    workers = _awaited(Client.workers)
+    doctor = _awaited(Client.doctor)
     close = _awaited(Client.close)
 
     async def __aenter__(self) -> Self:

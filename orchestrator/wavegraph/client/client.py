@@ -2,33 +2,39 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
-from typing import Self, get_args
+from typing import Self, TypeVar, get_args
 
 from pydantic import BaseModel
 
-from wavegraph.client.cluster import Cluster
+from wavegraph.client.cluster import MAP_WINDOW, Cluster
+from wavegraph.client.doctor import examine
+from wavegraph.client.fleet import Fleet, GraphInfo, fleet_of, graph_info
 from wavegraph.client.run import Run
 from wavegraph.exceptions import InvalidInput, UnknownGraph
 from wavegraph.graph.builder import Graph, program_of
+from wavegraph.model.interrupts import Interrupt
 from wavegraph.model.rows import Priority, Status
 from wavegraph.model.settings import Settings
 from wavegraph.model.submission import Input, check_id, new_run
 from wavegraph.model.text import did_you_mean, listing
 from wavegraph.model.topology import Topology
 from wavegraph.model.values import State
+from wavegraph.store.health import Check
 from wavegraph.store.runs import RunSummary
 
-_WINDOW = 1_000
+T = TypeVar("T")
+
 _LONGEST_PAGE = 1_000
 
 
-class RunPage(list[RunSummary]):
-    """Runs, newest first. Pass `cursor` back for the next page; on the last it is `None`."""
+class Page(list[T]):
+    """Pass `cursor` back for the next page. On the last it is `None`."""
 
-    def __init__(self, runs: Iterable[RunSummary], cursor: str | None) -> None:
-        super().__init__(runs)
-        self.cursor = cursor
+    def __init__(self, members: Iterable[T], following: int | None) -> None:
+        super().__init__(members)
+        self.cursor = None if following is None else str(following)
 
 
 class Client:
@@ -40,6 +46,15 @@ class Client:
     def graphs(self) -> list[str]:
         """The names that workers have published."""
         return self._cluster.catalog.names()
+
+    def describe(self, graph: str, version: str | None = None) -> GraphInfo:
+        """What workers have published of a graph: by default, the version that a new run would get."""
+        info = graph_info(self._cluster, self._topology(graph)[0])
+        if version is None:
+            return info
+        if version not in info.versions:
+            raise UnknownGraph(f"the graph {info.name!r} has no version {version!r}, only {listing(info.versions)}")
+        return graph_info(self._cluster, self._cluster.catalog.topology(version))
 
     def submit(
         self,
@@ -53,7 +68,7 @@ class Client:
         """Start a run. With the `run_id`, graph and input of an earlier one, return that one."""
         given = Input.of(input)
         topology, is_published = self._topology(graph)
-        record, fact = new_run(topology, given, run_id, window=_WINDOW, deadline=deadline, priority=priority)
+        record, fact = new_run(topology, given, run_id, window=MAP_WINDOW, deadline=deadline, priority=priority)
         if not is_published:
             self._cluster.catalog.publish(topology)
         return Run(self._cluster, record.run.id, self._cluster.runs.submit(record, fact, given.private))
@@ -63,19 +78,27 @@ class Client:
 
     def runs(
         self, graph: str | None = None, status: Status | None = None, *, limit: int = 50, cursor: str | None = None
-    ) -> RunPage:
+    ) -> Page[RunSummary]:
+        """Newest first."""
         statuses = get_args(Status)
         if status is not None and status not in statuses:
             hint = did_you_mean(status, statuses) or f" There are {listing(statuses)}."
             raise InvalidInput(f"there is no status {status!r}.{hint}")
-        if not 1 <= limit <= _LONGEST_PAGE:
-            raise InvalidInput(f"limit must be from 1 to {_LONGEST_PAGE:,}, not {limit}")
-        if cursor is not None and not cursor.isdecimal():
-            raise InvalidInput(f"{cursor!r} is not the cursor of an earlier page")
         if graph is not None:
-            self._topology(graph)  # a typo should not look like a graph without runs
-        runs, following = self._cluster.runs.page(graph, status, limit, None if cursor is None else int(cursor))
-        return RunPage(runs, None if following is None else str(following))
+            graph = self._topology(graph)[0].name  # a typo should not look like a graph without runs
+        return Page(*self._cluster.runs.page(graph, status, limit, _position(limit, cursor)))
+
+    def interrupts(self, *, limit: int = 50, cursor: str | None = None) -> Page[Interrupt]:
+        """The open questions of all runs, oldest first."""
+        return Page(*self._cluster.questions.page(limit, _position(limit, cursor)))
+
+    def workers(self) -> Fleet:
+        """The live workers and coordinators, and what waits in each queue."""
+        return fleet_of(self._cluster)
+
+    def doctor(self) -> list[Check]:
+        """Whether Redis's settings are safe, and whether anything needs a process that is not there."""
+        return examine(self._cluster)
 
     def close(self) -> None:
         self._cluster.database.close()
@@ -98,3 +121,11 @@ class Client:
             return self._cluster.catalog.current(graph.name), True
         except UnknownGraph:
             return own, False
+
+
+def _position(limit: int, cursor: str | None) -> int | None:
+    if not isinstance(limit, int) or not 1 <= limit <= _LONGEST_PAGE:
+        raise InvalidInput(f"limit must be from 1 to {_LONGEST_PAGE:,}, not {limit!r}")
+    if cursor is not None and not re.fullmatch("[0-9]{1,15}", str(cursor)):
+        raise InvalidInput(f"{cursor!r} is not the cursor of an earlier page")
+    return None if cursor is None else int(cursor)

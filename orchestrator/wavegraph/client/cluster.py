@@ -8,7 +8,12 @@ from wavegraph.store.bell import Bell
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.database import Database
 from wavegraph.store.members import Members
+from wavegraph.store.questions import Questions
+from wavegraph.store.queues import Queues
 from wavegraph.store.runs import Runs
+
+MAP_WINDOW = 1_000
+"""How many items of one map are in flight when it sets no `concurrency`."""
 
 
 class Cluster:
@@ -18,4 +23,6 @@ class Cluster:
         self.runs = Runs(self.database)
         self.catalog = Catalog(self.database)
         self.members = Members(self.database)
+        self.queues = Queues(self.database)
+        self.questions = Questions(self.database)
         self.bell = Bell(self.database)

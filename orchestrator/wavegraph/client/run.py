@@ -8,7 +8,10 @@ from uuid import uuid4
 
 from wavegraph import engine
 from wavegraph.client.cluster import Cluster
-from wavegraph.client.progress import Progress, progress_of
+from wavegraph.client.explain import Explanation, explain
+from wavegraph.client.export import checkpoint_of
+from wavegraph.client.fleet import GraphInfo, graph_info
+from wavegraph.client.history import WaveSummary, fork_of, history_of, state_at
 from wavegraph.client.waiting import Wait
 from wavegraph.engine import mending
 from wavegraph.exceptions import DamagedRecord, InvalidInput, RunConflict, WavegraphWarning
@@ -16,7 +19,7 @@ from wavegraph.model.answers import already_resolved, answer_to
 from wavegraph.model.events import GraphStreamEvent
 from wavegraph.model.facts import Cancelled, Retried
 from wavegraph.model.interrupts import Interrupt, interrupt_of
-from wavegraph.model.rows import ENDED, Status
+from wavegraph.model.rows import ENDED, Status, Usage
 from wavegraph.model.submission import check_private
 from wavegraph.model.values import State
 from wavegraph.store.runs import RunSummary, StoredRun
@@ -45,23 +48,19 @@ class Run:
 
     def interrupts(self) -> list[Interrupt]:
         """The open questions."""
-
-        def read(stored: StoredRun) -> list[Interrupt]:
-            still_open = self._cluster.runs.unanswered(self._uid, stored.record.run.questions)
-            stored.record.questions.load(still_open)
-            return [interrupt_of(stored.record, question) for question in still_open]
-
-        return self._cluster.runs.read(self._uid, read)
+        stored = self._cluster.runs.glance(self._uid)
+        if stored.status in ENDED:
+            return []
+        still_open = self._cluster.questions.unanswered(self._uid, stored.record.run.questions)
+        stored.record.questions.load(still_open)
+        return [interrupt_of(stored.record, question) for question in still_open]
 
     def answer(self, interrupt_id: str, value: object, by: str | None = None) -> None:
         """Record an answer. Only the first is accepted: any other raises `InterruptAlreadyResolved`."""
-
-        def send(stored: StoredRun) -> None:
-            fact = answer_to(stored.record, interrupt_id, value, by)
-            if not self._cluster.runs.request(self._uid, fact, interrupt_id, stored.record.flush().values):
-                raise already_resolved(interrupt_id)
-
-        self._cluster.runs.read(self._uid, send)
+        record = self._cluster.runs.glance(self._uid).record
+        fact = answer_to(record, interrupt_id, value, by)
+        if not self._cluster.runs.request(self._uid, fact, interrupt_id, record.flush().values):
+            raise already_resolved(interrupt_id)
 
     def cancel(self) -> bool:
         """Ask for the run to stop. False if it had ended already; if it is just ending, it may still end otherwise."""
@@ -89,14 +88,47 @@ class Run:
                 raise RunConflict(f"run {self.id!r} has just been retried by someone else")
             return advice
 
-        for warning in self._cluster.runs.read(self._uid, send):
-            warnings.warn(warning, WavegraphWarning, stacklevel=2)
+        _warn(self._cluster.runs.read(self._uid, send))
+
+    def explain(self) -> Explanation:
+        """What the run is waiting for, or what went wrong, and what to do. Print it."""
+        return explain(self._cluster, self._uid)
+
+    def describe(self) -> GraphInfo:
+        """The version of its graph that the run is on."""
+        version = self._cluster.runs.glance(self._uid).record.run.version
+        return graph_info(self._cluster, self._cluster.catalog.topology(version))
+
+    def usage(self) -> dict[str, Usage]:
+        """What its agents have spent so far, by node."""
+        return self._cluster.runs.glance(self._uid).record.run.usage
+
+    def history(self, after: int = 0, limit: int | None = None) -> list[WaveSummary]:
+        """The waves whose number is above `after`, with what each changed."""
+        _check_count(after, "after must be the number of a wave, or 0")
+        _check_count(limit or 0, "limit must be a number of waves")
+        return history_of(self._cluster.runs.glance(self._uid).record, after, limit)
+
+    def state(self, wave: int | None = None) -> State:
+        """The state after that wave, with its `errors`. Wave 0 gives the input, and `None` the latest."""
+        return state_at(self._cluster.runs.glance(self._uid).record, wave)
+
+    def fork(
+        self, wave: int, patch: State | None = None, private: State | None = None, *, run_id: str | None = None
+    ) -> Run:
+        """Start a new run from the state after `wave`, with the keys of `patch` replaced. This one is left alone."""
+        source, values = self._cluster.runs.glance(self._uid).record, check_private(private)
+        record, fact, advice = fork_of(self._cluster, source, wave, patch, values, run_id)
+        uid = self._cluster.runs.submit(record, fact, values)
+        _warn(advice)
+        return Run(self._cluster, record.run.id, uid)
+
+    def export(self) -> str:
+        """The text of a checkpoint file, from which `Graph.run` goes on in one process. This run is left alone."""
+        return checkpoint_of(self._cluster, self._uid)
 
     def __repr__(self) -> str:
         return f"<Run {self.id!r}>"
-
-    def _progress(self) -> Progress:
-        return self._cluster.runs.read(self._uid, progress_of)
 
     def _result(self, timeout: float | None) -> Wait[State]:
         def read(stored: StoredRun) -> tuple[list[State], bool]:
@@ -111,8 +143,7 @@ class Run:
         )
 
     def _events(self, after: int) -> Wait[GraphStreamEvent]:
-        if not isinstance(after, int) or after < 0:
-            raise InvalidInput(f"after must be the seq of an event, or 0, not {after!r}")
+        _check_count(after, "after must be the seq of an event, or 0")
 
         def look() -> tuple[list[GraphStreamEvent], bool]:
             nonlocal after
@@ -121,3 +152,13 @@ class Run:
             return events, is_over
 
         return Wait(self._cluster.bell, self._cluster.database.key("run", self._uid, "events"), self.id, look)
+
+
+def _check_count(value: object, rule: str) -> None:
+    if not isinstance(value, int) or not 0 <= value < 2**62:
+        raise InvalidInput(f"{rule}, not {value!r}")
+
+
+def _warn(advice: list[str]) -> None:
+    for warning in advice:
+        warnings.warn(warning, WavegraphWarning, stacklevel=3)

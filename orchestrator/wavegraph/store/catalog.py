@@ -21,6 +21,10 @@ class Catalog:
     def names(self) -> list[str]:
         return sorted(self._database.command("SMEMBERS", self._database.key("graphs")))
 
+    def versions(self, name: str) -> list[str]:
+        """Newest first."""
+        return list(self._database.command("ZRANGE", self._database.key("versions", name), 0, -1, "REV"))
+
     def current(self, name: str) -> Topology:
         """The version that a new run gets."""
         if version := self._database.script("current", name):

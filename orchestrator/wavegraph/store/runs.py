@@ -11,12 +11,14 @@ from uuid import uuid4
 from wavegraph.exceptions import RunConflict, UnknownRun
 from wavegraph.model.codec import check_format
 from wavegraph.model.events import EVENT, GraphStreamEvent, with_values
-from wavegraph.model.facts import FACT, Answered, Cancelled, Retried, Submitted
+from wavegraph.model.facts import FACT, Answered, Cancelled, Fact, Retried, Submitted
 from wavegraph.model.record import Record
 from wavegraph.model.rows import Status
 from wavegraph.model.text import did_you_mean
 from wavegraph.model.values import Ref, encode
 from wavegraph.store.database import Database
+from wavegraph.store.inbox import Inbox, fact_of
+from wavegraph.store.reading import commands
 from wavegraph.store.records import FEW_ROWS, Outdated, StoredRows, record_of
 
 T = TypeVar("T")
@@ -33,6 +35,8 @@ class RunSummary:
     created: datetime
     changed: datetime
     """When it got this status."""
+    seq: int
+    """That of its latest event."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,7 @@ class Runs:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def submit(self, record: Record, fact: Submitted, private: Mapping[str, Any]) -> str:
+    def submit(self, record: Record, fact: Submitted | Retried, private: Mapping[str, Any]) -> str:
         """Returns the uid of the run with this id, which is an earlier one if the submit is a repeat."""
         run, changes = record.run, record.flush()
         uid, graph, given = self._database.script(
@@ -85,12 +89,6 @@ class Runs:
             raise _gone()
         return bool(reply == "accepted")
 
-    def unanswered(self, uid: str, questions: list[str]) -> list[str]:
-        """Those that would still accept an answer, which a record learns only at its next step."""
-        members = [f"{uid} {question}" for question in questions]
-        places = self._database.command("ZMSCORE", self._database.key("questions"), *members) if members else []
-        return [question for question, place in zip(questions, places, strict=True) if place is not None]
-
     def uid(self, run_id: str) -> str:
         if uid := self._database.command("HGET", self._database.key("ids"), run_id):
             return str(uid)
@@ -116,26 +114,45 @@ class Runs:
     def read(self, uid: str, reader: Callable[[StoredRun], T], *, at_rest_only: bool = False) -> T:
         """`reader` sees one revision: if the run moves on under it, it is called again."""
         while True:
-            found, revision, status, fault, fields = self._database.script("load", uid, FEW_ROWS, at_rest_only)
-            if revision is None:
-                raise _gone()
-            check_format(found, "the run's record")
-            record = record_of(StoredRows(self._database, uid, revision), fields)
             try:
-                return reader(StoredRun(record, revision, status, fault))
+                return reader(self._load(uid, at_rest_only=at_rest_only, one_revision=True))
             except Outdated:
                 continue
 
+    def glance(self, uid: str) -> StoredRun:
+        """No busy run can starve this. In return, the rows of a large record may be of several revisions."""
+        return self._load(uid, at_rest_only=False, one_revision=False)
+
+    def inbox(self, uid: str) -> Inbox:
+        key = self._database.key
+        oldest, is_cancelling = commands(
+            self._database, [("LINDEX", key("run", uid, "inbox"), 0), ("HEXISTS", key("run", uid), "cancelling")]
+        )
+        return Inbox(fact_of(oldest).at if oldest else None, is_cancelling)
+
+    def whole(self, uid: str) -> tuple[Record, list[Fact]]:
+        """All of the record at one moment, and the facts that it has yet to see, unless they broke it."""
+        key = self._database.key
+        reads = [
+            ("HGETALL", key("run", uid)),
+            ("HGETALL", key("run", uid, "values")),
+            ("LRANGE", key("run", uid, "inbox"), 0, -1),
+        ]
+        fields, values, inbox = commands(self._database, reads, at_once=True)
+        if not fields:
+            raise _gone()
+        check_format(fields.get("format"), "the run's record")
+        record = Record({name: text for name, text in fields.items() if "/" in name}, values)
+        return record, [] if "fault" in fields else [fact_of(entry) for entry in inbox]
+
     def events(self, uid: str, after: int) -> tuple[list[GraphStreamEvent], bool]:
         """The next events, and whether they are the last until someone answers or retries."""
-
-        def fetch() -> Any:
-            with self._database.redis.pipeline(transaction=False) as both:  # the status first, so that none is missed
-                both.hmget(self._database.key("run", uid), "format", "status")
-                both.lrange(self._database.key("run", uid, "events"), after, after + _EVENTS_IN_A_READ - 1)
-                return both.execute()
-
-        (found, status), texts = self._database.call(fetch)
+        key = self._database.key
+        reads = [  # the status first, so that no event is missed
+            ("HMGET", key("run", uid), "format", "status"),
+            ("LRANGE", key("run", uid, "events"), after, after + _EVENTS_IN_A_READ - 1),
+        ]
+        (found, status), texts = commands(self._database, reads)
         if status is None:
             raise _gone()
         check_format(found, "the run's record")
@@ -143,16 +160,23 @@ class Runs:
         events = [with_values(EVENT.load(text), values) for text in texts]
         return events, status != "running" and len(events) < _EVENTS_IN_A_READ
 
-    def _summaries(self, uids: list[str]) -> list[RunSummary]:
-        def fetch() -> Any:
-            with self._database.redis.pipeline(transaction=False) as each:
-                for uid in uids:
-                    each.hmget(self._database.key("run", uid), "id", "graph", "status", "created", "changed")
-                return each.execute()
+    def _load(self, uid: str, *, at_rest_only: bool, one_revision: bool) -> StoredRun:
+        found, revision, status, fault, fields = self._database.script("load", uid, FEW_ROWS, at_rest_only)
+        if revision is None:
+            raise _gone()
+        check_format(found, "the run's record")
+        source = StoredRows(self._database, uid, revision if one_revision else None)
+        return StoredRun(record_of(source, fields), revision, status, fault)
 
+    def _summaries(self, uids: list[str]) -> list[RunSummary]:
+        key, reads = self._database.key, list[tuple[str, ...]]()
+        for uid in uids:
+            reads.append(("HMGET", key("run", uid), "id", "graph", "status", "created", "changed"))
+            reads.append(("LLEN", key("run", uid, "events")))
+        replies = commands(self._database, reads)
         return [
-            RunSummary(run_id, graph, status, _time(created), _time(changed))
-            for run_id, graph, status, created, changed in self._database.call(fetch)
+            RunSummary(run_id, graph, status, moment(float(created)), moment(float(changed)), seq)
+            for (run_id, graph, status, created, changed), seq in zip(replies[::2], replies[1::2], strict=True)
             if status
         ]
 
@@ -161,8 +185,8 @@ def _json(private: Mapping[str, Any]) -> dict[str, str]:
     return {key: encode(value, key) for key, value in private.items()}
 
 
-def _time(seconds: str) -> datetime:
-    return datetime.fromtimestamp(float(seconds), UTC)
+def moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
 
 
 def _gone() -> UnknownRun:

@@ -1,0 +1,54 @@
+"""The commands that say why a run waits, and how the cluster stands. They change nothing."""
+
+from __future__ import annotations
+
+import typer
+
+from wavegraph.cli.options import AsJson, Prefix, RunId, Url, connect
+from wavegraph.cli.output import Exit, say, show, show_json, show_table
+
+
+def explain(run_id: RunId, as_json: AsJson = False, url: Url = None, prefix: Prefix = None) -> None:
+    """Say what a run is waiting for, or what went wrong, and what to do."""
+    explanation = connect(url, prefix).get(run_id).explain()
+    if as_json:
+        show_json(explanation)
+    else:
+        show(str(explanation))
+
+
+def workers(as_json: AsJson = False, url: Url = None, prefix: Prefix = None) -> None:
+    """Show each worker's graphs and load, and what waits in each queue."""
+    from wavegraph.client.wording import counted, duration
+
+    fleet = connect(url, prefix).workers()
+    if as_json:
+        show_json(fleet)
+        return
+    rows = []
+    for worker in fleet.workers:
+        graphs = [f"{name}@{version}" for name, version in worker.graphs.items()] or ["(draining)"]
+        rows.append((worker.id, worker.pool, f"{worker.busy}/{worker.slots}", ",".join(worker.queues), graphs[0]))
+        rows += [("", "", "", "", graph) for graph in graphs[1:]]
+    show_table(("WORKER", "POOL", "BUSY", "QUEUES", "GRAPHS"), rows)
+    show("")
+    waits = ["" if each.oldest_wait is None else duration(each.oldest_wait) for each in fleet.queues]
+    show_table(
+        ("GRAPH", "QUEUE", "WORKERS", "DEPTH", "OLDEST WAIT"),
+        [
+            (f"{each.graph}@{each.version}", each.name, each.workers, each.depth, wait)
+            for each, wait in zip(fleet.queues, waits, strict=True)
+        ],
+    )
+    say(f"{counted(len(fleet.workers), 'worker')} and {counted(len(fleet.coordinators), 'coordinator')} are alive.")
+
+
+def doctor(as_json: AsJson = False, url: Url = None, prefix: Prefix = None) -> None:
+    """Check Redis's settings, and that coordinators and workers are there. Exits with 1 if there is a problem."""
+    checks = connect(url, prefix).doctor()
+    if as_json:
+        show_json({"checks": checks})
+    else:
+        show_table((), [(check.verdict, check.name, f"{check.text} {check.remedy}") for check in checks])
+    if any(check.verdict == "problem" for check in checks):
+        raise typer.Exit(Exit.NOT_DONE)

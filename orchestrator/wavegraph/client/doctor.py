@@ -1,0 +1,48 @@
+"""Whether a cluster is fit to keep its promise: Redis's settings, live processes, and a worker for every queue."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from wavegraph.client.cluster import Cluster
+from wavegraph.client.fleet import Fleet, fleet_of
+from wavegraph.client.wording import START_COORDINATOR, counted, duration, start_worker
+from wavegraph.store.health import Check, check_redis
+
+
+def examine(cluster: Cluster) -> list[Check]:
+    fleet = fleet_of(cluster)
+    unserved = list(_unserved(cluster, fleet))
+    served = Check("queues", "ok", "No queue lacks a worker.")
+    return [*check_redis(cluster.database), _coordinators(fleet), _workers(fleet), *(unserved or [served])]
+
+
+def _coordinators(fleet: Fleet) -> Check:
+    if not fleet.coordinators:
+        return Check("coordinators", "problem", "No coordinator is alive, so no run moves on.", START_COORDINATOR)
+    return Check("coordinators", "ok", f"{len(fleet.coordinators)} alive.")
+
+
+def _workers(fleet: Fleet) -> Check:
+    if not fleet.workers:
+        return Check("workers", "problem", "No worker is alive, so no node runs.", start_worker())
+    slots, busy = sum(each.slots for each in fleet.workers), sum(each.busy for each in fleet.workers)
+    return Check("workers", "ok", f"{len(fleet.workers)} alive, with {counted(slots, 'slot')}, {busy} busy.")
+
+
+def _unserved(cluster: Cluster, fleet: Fleet) -> Iterator[Check]:
+    """It is a problem once a task waits there. Until then it is a warning, if the version is otherwise served."""
+    for queue in fleet.queues:
+        if not queue.workers:
+            text = (
+                f"Nobody serves the queue {queue.name!r} of {queue.graph!r}, version {queue.version}, "
+                f"which has held {counted(queue.depth, 'task')} for up to {duration(queue.oldest_wait or 0)}."
+            )
+            yield Check("queues", "problem", text, start_worker(queue.name, " that has this version"))
+    seen = {(queue.version, queue.name) for queue in fleet.queues}
+    for version in sorted({version for worker in fleet.workers for version in worker.graphs.values()}):
+        topology = cluster.catalog.topology(version)
+        for name in sorted(topology.queues):
+            if (version, name) not in seen:
+                text = f"Nobody serves the queue {name!r} of {topology.name!r}, version {version}. It is empty so far."
+                yield Check("queues", "warning", text, start_worker(name))

@@ -1,0 +1,86 @@
+"""What is there to run graphs: the graphs that were published, the live processes, and the queues between them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from wavegraph.client.cluster import Cluster
+from wavegraph.model.schemas import Schema
+from wavegraph.model.topology import Topology
+from wavegraph.store.queues import Backlog
+
+
+@dataclass(frozen=True)
+class GraphInfo:
+    name: str
+    version: str
+    versions: list[str]
+    """All that were published, newest first."""
+    input_schema: Schema | None
+    topology: Topology
+
+
+@dataclass(frozen=True)
+class WorkerInfo:
+    id: str
+    graphs: dict[str, str]
+    """Name to version. A worker that is draining has none."""
+    queues: list[str]
+    pool: str
+    slots: int
+    busy: int
+
+
+@dataclass(frozen=True)
+class QueueInfo:
+    """One queue of one version of a graph."""
+
+    graph: str
+    version: str
+    name: str
+    depth: int
+    oldest_wait: float | None
+    """In seconds. `None` when it is empty."""
+    workers: int
+
+
+@dataclass(frozen=True)
+class Fleet:
+    coordinators: list[str]
+    workers: list[WorkerInfo]
+    queues: list[QueueInfo]
+    """Those that a worker serves or a task waits in."""
+
+
+def graph_info(cluster: Cluster, topology: Topology) -> GraphInfo:
+    versions = cluster.catalog.versions(topology.name)
+    return GraphInfo(topology.name, topology.version, versions, topology.schema, topology)
+
+
+def fleet_of(cluster: Cluster) -> Fleet:
+    alive, backlogs, now = cluster.members.alive(), cluster.queues.backlogs(), cluster.database.now()
+    members = [member for member in alive if member.role == "worker"]
+    workers = [
+        WorkerInfo(
+            id=member.id,
+            graphs=member.graphs,
+            queues=sorted({parts_of(queue)[1] for queue in member.queues}),
+            pool=member.pool,
+            slots=member.slots,
+            busy=busy,
+        )
+        for member, busy in zip(members, cluster.queues.loads([member.id for member in members]), strict=True)
+    ]
+    queues = []
+    for queue in sorted({*backlogs, *(queue for member in members for queue in member.queues)}):
+        (version, name), backlog = parts_of(queue), backlogs.get(queue, Backlog())
+        wait = None if backlog.since is None else round(max(now - backlog.since, 0), 3)
+        servers = sum(queue in member.queues for member in members)
+        queues.append(QueueInfo(cluster.catalog.topology(version).name, version, name, backlog.depth, wait, servers))
+    return Fleet([member.id for member in alive if member.role == "coordinator"], workers, queues)
+
+
+def parts_of(broker_queue: str) -> tuple[str, str]:
+    """The version and the queue that `routing.queue_name` put together."""
+    _, version, name = broker_queue.split(".", 2)
+    return version, name

@@ -1,0 +1,109 @@
+"""A fork is the record as it would be had the run been cancelled right after one of its waves. A retry starts it.
+
+It takes with it all the waves so far and their values, so it needs nothing of its source afterwards. It reads only
+rows that never change or only grow, so the source may be running.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from wavegraph.engine import ready, state
+from wavegraph.engine.context import Step
+from wavegraph.model.codec import digest
+from wavegraph.model.record import Record
+from wavegraph.model.rows import ROOT, Failure, Marks, Scope, Wave, Work
+from wavegraph.model.topology import START, Topology
+from wavegraph.model.values import Ref, is_private, is_stored
+
+
+def fork(
+    topology: Topology, source: Record, waves: Sequence[Wave], into: Record, patch: Mapping[str, Ref], now: float
+) -> None:
+    """`topology` is the source's and `waves` are its first, all merged. `into` has only a new run's first row."""
+    step, last = Step(topology, into, now), waves[-1]
+    assert last.state
+    run = step.run
+    run.scopes, run.created, run.status = 1, now, "cancelled"
+    _copy_past(source, waves, into)
+    root = into.scopes[str(ROOT)] = Scope(
+        ROOT,
+        identity=run.uid,
+        state=replace(last.state, errors="{}"),
+        status="cancelled",
+        waves=len(waves),
+        jumps=list(last.jumps),
+        failed=list(last.failed),
+        handled=list(last.handled),
+    )
+    # A node that `max_visits` left out is fed again, so the ready rule will decide on it anew.
+    errors = {node: ready.error_before_limit(error) for node, error in into.value(last.state.errors).items()}
+    root.errors = {node: error for node, error in errors.items() if error}
+    state.write_whole(step, root, {**into.refs(root.state), **patch})
+    _rebuild_marks(step, root, source, waves)
+    for name in (*root.failed, *root.handled):
+        work = _failed_visit(into, root, name, waves)
+        into.work[work.key] = work
+
+
+def _copy_past(source: Record, waves: Sequence[Wave], into: Record) -> None:
+    snapshots = [wave.state for wave in waves if wave.state]
+    keys = [f"{ROOT}/{index}" for index in range(snapshots[-1].top + 1)]
+    refs = {snapshot.errors for snapshot in snapshots}
+    for key, patch in zip(keys, source.patches.many(keys), strict=True):
+        into.patches[key] = {name: ref for name, ref in patch.items() if not is_private(name)}
+        refs.update(into.patches[key].values())
+    for text in source.texts({ref: ref for ref in refs if is_stored(ref)}).values():
+        into.put_text(text)
+    for number, wave in enumerate(waves, 1):
+        into.waves[f"{ROOT}/{number}"] = wave
+
+
+def _rebuild_marks(step: Step, root: Scope, source: Record, waves: Sequence[Wave]) -> None:
+    """The edges are those that the source has fired, since it may have been mended on its way."""
+    names = list(dict.fromkeys([*step.topology.specs, *(name for wave in waves for name in wave.nodes)]))
+    source.marks.load(f"{ROOT}/{name}" for name in names)
+    targets: dict[str, list[str]] = {}
+    for name in names:
+        for origin in (source.marks.peek(f"{ROOT}/{name}") or Marks()).fired:
+            targets.setdefault(origin, []).append(name)
+
+    fired: dict[str, dict[str, None]] = {name: {} for name in names}
+    fresh: dict[str, dict[str, None]] = {name: {} for name in names}
+    marks = {name: Marks() for name in names}
+
+    def fire(origin: str) -> None:
+        for target in targets.get(origin, ()):
+            fired[target][origin] = fresh[target][origin] = None
+
+    fire(START)
+    for wave in waves:
+        again, raised = set(wave.again), set(wave.raised)
+        for name in wave.nodes:
+            marks[name].visits += name not in again
+            fresh[name].clear()
+        for name in wave.nodes:
+            if name not in raised:
+                marks[name].succeeded = True
+                fire(name)
+    for name in names:
+        if marks[name].visits or fired[name]:
+            step.record.marks[f"{ROOT}/{name}"] = replace(marks[name], fired=[*fired[name]], fresh=[*fresh[name]])
+    root.fed = [name for name in names if fresh[name]]
+
+
+def _failed_visit(record: Record, root: Scope, name: str, waves: Sequence[Wave]) -> Work:
+    """Enough of it for another turn. If only its router failed, that will see the fork's own state."""
+    wave = next(wave for wave in reversed(waves) if name in wave.nodes)
+    visit, has_raised = record.marks[f"{ROOT}/{name}"].visits, name in wave.raised
+    return Work(
+        ROOT,
+        name,
+        digest(root.identity, name, visit),
+        root.state,
+        visit=visit,
+        phase="failed" if has_raised else "done",
+        output=None if has_raised else {},
+        failure=Failure(root.errors.get(name, "")),
+    )

@@ -1,0 +1,52 @@
+"""The questions that still accept an answer. A record learns that one has closed only at its next step."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from wavegraph.exceptions import DamagedRecord
+from wavegraph.model.codec import check_format
+from wavegraph.model.interrupts import Interrupt, interrupt_of
+from wavegraph.model.record import Record
+from wavegraph.model.rows import ENDED
+from wavegraph.store.database import Database
+from wavegraph.store.reading import commands
+from wavegraph.store.records import StoredRows
+
+
+class Questions:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def unanswered(self, uid: str, questions: Sequence[str]) -> list[str]:
+        members = [f"{uid} {question}" for question in questions]
+        places = self._database.command("ZMSCORE", self._database.key("questions"), *members) if members else []
+        return [question for question, place in zip(questions, places, strict=True) if place is not None]
+
+    def page(self, limit: int, after: int | None) -> tuple[list[Interrupt], int | None]:
+        """Those of all runs, oldest first, and where the next page starts."""
+        database = self._database
+        found = database.call(
+            lambda: database.redis.zrangebyscore(
+                database.key("questions"), f"({after or 0}", "+inf", 0, limit + 1, withscores=True
+            )
+        )
+        asked = [member.split(" ", 1) for member, _ in found[:limit]]
+        return self._interrupts(asked), int(found[limit - 1][1]) if found[limit:] else None
+
+    def _interrupts(self, asked: list[list[str]]) -> list[Interrupt]:
+        fields = ("format", "status", "cancelling", "run/")
+        reads = (("HMGET", self._database.key("run", uid), *fields, f"question/{each}") for uid, each in asked)
+        interrupts = []
+        for (uid, question), reply in zip(asked, commands(self._database, reads), strict=True):
+            found, status, is_cancelling, run, row = reply
+            if status in ENDED or is_cancelling:
+                continue
+            with suppress(DamagedRecord):  # which is that run's affair, and must not hide the others' questions
+                check_format(found, "the run's record")
+                record = Record(
+                    {"run/": run, f"question/{question}": row}, source=StoredRows(self._database, uid, None)
+                )
+                interrupts.append(interrupt_of(record, question))
+        return interrupts
