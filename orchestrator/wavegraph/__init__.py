@@ -52,7 +52,23 @@ from wavegraph.nodes.hooks import on_worker_start
 from wavegraph.runner import Runner
 
 if TYPE_CHECKING:
-    from wavegraph.client import AsyncClient, AsyncRun, Client, Run, RunPage, RunSummary
+    from wavegraph.client import (
+        AsyncClient,
+        AsyncRun,
+        Check,
+        Client,
+        Explanation,
+        Finding,
+        Fleet,
+        GraphInfo,
+        Page,
+        QueueInfo,
+        Run,
+        RunPage,
+        RunSummary,
+        WaveSummary,
+        WorkerInfo,
+    )
     from wavegraph.observe.console import ConsoleTrace
 
 GraphNode = Node
@@ -60,11 +76,20 @@ GraphNode = Node
 _ON_DEMAND = {
     "AsyncClient": "wavegraph.client",
     "AsyncRun": "wavegraph.client",
+    "Check": "wavegraph.client",
     "Client": "wavegraph.client",
     "ConsoleTrace": "wavegraph.observe.console",
+    "Explanation": "wavegraph.client",
+    "Finding": "wavegraph.client",
+    "Fleet": "wavegraph.client",
+    "GraphInfo": "wavegraph.client",
+    "Page": "wavegraph.client",
+    "QueueInfo": "wavegraph.client",
     "Run": "wavegraph.client",
     "RunPage": "wavegraph.client",
     "RunSummary": "wavegraph.client",
+    "WaveSummary": "wavegraph.client",
+    "WorkerInfo": "wavegraph.client",
 }
 
 
@@ -80,6 +105,7 @@ __all__ = [
     "START",
     "AsyncClient",
     "AsyncRun",
+    "Check",
     "CheckpointConflictError",
     "CheckpointError",
     "Client",
@@ -88,9 +114,13 @@ __all__ = [
     "Context",
     "DamagedRecord",
     "DoNotRetry",
+    "Explanation",
+    "Finding",
+    "Fleet",
     "Graph",
     "GraphEndEvent",
     "GraphError",
+    "GraphInfo",
     "GraphNode",
     "GraphStartEvent",
     "GraphStreamEvent",
@@ -106,6 +136,8 @@ __all__ = [
     "NodeInterruptEvent",
     "NodeStartEvent",
     "NodeStreamEvent",
+    "Page",
+    "QueueInfo",
     "RedisUnavailable",
     "ResultTimeout",
     "RouteEvent",
@@ -120,8 +152,10 @@ __all__ = [
     "UnknownGraph",
     "UnknownInterrupt",
     "UnknownRun",
+    "WaveSummary",
     "WavegraphError",
     "WavegraphWarning",
+    "WorkerInfo",
     "on_worker_start",
     "request_human_input",
 ]
