@@ -1,5 +1,4 @@
 #!lua flags=allow-oom
--- uses tickets
 -- Takes: a process's id, what it says of itself, for how many seconds it counts as alive (0: it is leaving), and the
 -- versions that it serves. Returns whether Redis did not know it, and what it holds.
 
@@ -18,5 +17,6 @@ for _, version in ipairs(versions) do
   local serving = prefix .. 'serving:' .. version
   redis.call('ZADD', serving, now + lease, id)
   redis.call('ZREMRANGEBYSCORE', serving, '-inf', now)
+  redis.call('ZADD', prefix .. 'served', 'XX', 'GT', now + lease, version)
 end
 return {is_new, redis.call('HGETALL', holdings_key(id))}

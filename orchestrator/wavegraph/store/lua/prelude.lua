@@ -26,6 +26,7 @@ end
 
 local function seconds(time) return string.format('%.6f', time) end
 local function run_key(uid, part) return prefix .. 'run:' .. uid .. (part and ':' .. part or '') end
+local function holdings_key(worker) return prefix .. 'holdings:' .. worker end
 
 -- In portions, because unpack fails near 8,000 items.
 local function call_with(command, key, list)
@@ -53,25 +54,63 @@ local function add_fact(uid, fact)
   return waiting + tonumber(redis.call('HGET', run_key(uid), 'consumed') or 0)
 end
 
+local function member(uid, name) return uid .. ' ' .. name end
+local function split(text) return string.match(text, '^(%S+) (.*)$') end
+
 local function index_key(status, graph) return prefix .. 'runs/' .. status .. '/' .. graph end
+local function version_key(version, part) return prefix .. 'version:' .. version .. ':' .. part end
 
--- The status that clients see, its indexes, and the bell for those who wait.
+local function ring(uid)
+  redis.pcall('PUBLISH', run_key(uid, 'status'), '')
+  redis.pcall('PUBLISH', run_key(uid, 'events'), '')
+end
+
+-- The status that clients see, its indexes, and the bell for those who wait. A damaged run can still be given one.
 local function set_status(uid, status)
-  local old, graph, number = unpack(redis.call('HMGET', run_key(uid), 'status', 'graph', 'number'))
+  local old, graph, number, version = unpack(redis.call('HMGET', run_key(uid), 'status', 'graph', 'number', 'version'))
   if old == status then return end
-  for _, name in ipairs({'', graph}) do
-    if old then redis.call('ZREM', index_key(old, name), uid) end
-    redis.call('ZADD', index_key(status, name), number, uid)
-  end
   redis.call('HSET', run_key(uid), 'status', status, 'changed', seconds(now))
-  if ENDED[status] then redis.call('UNLINK', run_key(uid, 'private')) end
-  if status ~= 'running' then
-    redis.pcall('PUBLISH', run_key(uid, 'status'), '')
-    redis.pcall('PUBLISH', run_key(uid, 'events'), '')
+  for _, name in ipairs({'', graph or ''}) do
+    if old then redis.call('ZREM', index_key(old, name), uid) end
+    redis.call('ZADD', index_key(status, name), tonumber(number) or 0, uid)
+  end
+  if version then redis.call(ENDED[status] and 'SREM' or 'SADD', version_key(version, 'unfinished'), uid) end
+  if ENDED[status] then
+    redis.call('UNLINK', run_key(uid, 'private'))
+    redis.call('ZADD', prefix .. 'ended', now, uid)
+  elseif ENDED[old] then
+    redis.call('ZREM', prefix .. 'ended', uid)
+  end
+  if status ~= 'running' then ring(uid) end
+end
+
+local function set_version(uid, version)
+  local old, status = unpack(redis.call('HMGET', run_key(uid), 'version', 'status'))
+  if old == version then return end
+  redis.call('HSET', run_key(uid), 'version', version)
+  for _, part in ipairs({'runs', not ENDED[status] and 'unfinished' or nil}) do
+    if old then redis.call('SREM', version_key(old, part), uid) end
+    redis.call('SADD', version_key(version, part), uid)
   end
 end
 
--- Returns whether the question was still open. Whoever closes it, an answer or its timer, has the only say.
-local function close_question(uid, id)
-  return redis.call('ZREM', prefix .. 'questions', uid .. ' ' .. id) == 1
+-- Timers and questions are in one sorted set for all runs, and in a set of the run's own for deleting it to find.
+local function enlist(kind, uid, name, score)
+  redis.call('ZADD', prefix .. kind, score, member(uid, name))
+  redis.call('SADD', run_key(uid, kind), name)
 end
+
+-- Returns whether it was there. Whoever takes a question out, an answer or its timer, has the only say.
+local function delist(kind, uid, name)
+  local found = redis.call('ZREM', prefix .. kind, member(uid, name)) == 1
+  redis.call('SREM', run_key(uid, kind), name)
+  return found
+end
+
+-- Returns nothing for what is no JSON object.
+local function decode(text)
+  local ok, object = pcall(cjson.decode, text)
+  return ok and type(object) == 'table' and object or nil
+end
+
+local function is_newer(uid) return (tonumber(redis.call('HGET', run_key(uid), 'format')) or 0) > FORMAT end

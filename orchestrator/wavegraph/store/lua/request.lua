@@ -7,18 +7,19 @@
 local uid, operation, kind, subject, fact = take(), take(), take(), take(), take()
 local values, private = take_list(), take_list()
 
-local status, revision = unpack(redis.call('HMGET', run_key(uid), 'status', 'revision'))
+local status, revision, fault = unpack(redis.call('HMGET', run_key(uid), 'status', 'revision', 'fault'))
 if not status then return 'unknown' end
 if redis.call('SISMEMBER', run_key(uid, 'requests'), operation) == 1 then return 'accepted' end
 
 if kind == 'retry' then
   if not ENDED[status] or revision ~= subject then return 'refused' end
   redis.call('HDEL', run_key(uid), 'fault', 'errors', 'cancelling')
+  if fault then add_fact(uid, '{"type":"recovered"}') end -- its tickets were dropped, and are to be issued anew
 elseif ENDED[status] then
   return 'refused'
 elseif kind == 'cancel' then
   redis.call('HSET', run_key(uid), 'cancelling', 1)
-elseif redis.call('HEXISTS', run_key(uid), 'cancelling') == 1 or not close_question(uid, subject) then
+elseif redis.call('HEXISTS', run_key(uid), 'cancelling') == 1 or not delist('questions', uid, subject) then
   return 'refused'
 end
 

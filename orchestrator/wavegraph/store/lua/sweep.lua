@@ -1,35 +1,52 @@
 #!lua flags=allow-oom
+-- uses limits
 -- uses tickets
 -- Takes: lease seconds, how long a message may be missing before it counts as lost, the most to do of each kind.
--- Turns lapsed leases and due timers into facts. Returns the runs to advance, the messages to send again, and the
--- seconds until it should be called next.
+-- Turns lapsed leases and due timers into facts. Returns the runs to advance, the messages to send again, those of
+-- tickets for which a limit has room, and the seconds until it should be called next.
 
 local lease, patience, most = tonumber(take()), tonumber(take()), tonumber(take())
 local BUSY_SECONDS, IDLE_SECONDS, ADVANCE_SECONDS = 0.025, math.min(0.25, lease / 4), 1
 local state = prefix .. 'sweep'
 
 local function overdue(name) return redis.call('ZRANGE', prefix .. name, '-inf', now, 'BYSCORE', 'LIMIT', 0, most) end
-local function split(text) return string.match(text, '^(%S+) (.*)$') end
+
+-- Takes each "uid name" out of the sorted set first, so that one that cannot be dealt with does not come up again.
+local function drain(key, members, act)
+  for _, each in ipairs(members) do
+    redis.call('ZREM', key, each)
+    local uid, name = split(each)
+    if uid then guarded(uid, function() act(uid, name) end) end
+  end
+end
 
 -- After a gap nobody knows whether workers could reach Redis, so they get one more period to renew.
 local tick, spared_until, checked = unpack(redis.call('HMGET', state, 'tick', 'spared_until', 'checked'))
 if now - tonumber(tick or 0) > lease / 2 then spared_until = seconds(now + lease) end
 redis.call('HSET', state, 'tick', seconds(now), 'spared_until', spared_until or 0)
 if now >= tonumber(spared_until or 0) then
-  for _, each in ipairs(overdue('leases')) do
-    local uid, ticket = split(each)
-    lapse(uid, ticket, get_hold(uid, ticket) or {}, false)
-  end
+  drain(prefix .. 'leases', overdue('leases'), function(uid, ticket)
+    local hold = get_hold(uid, ticket)
+    if hold then lapse(uid, ticket, hold, false) end
+  end)
 end
 
-for _, each in ipairs(overdue('timers')) do
-  local uid, timer = split(each)
-  redis.call('ZREM', prefix .. 'timers', each)
+drain(prefix .. 'timers', overdue('timers'), function(uid, timer)
+  delist('timers', uid, timer)
+  if redis.call('EXISTS', run_key(uid)) == 0 then return end
   local question = string.match(timer, '^question/(.*)$')
-  if not question or close_question(uid, question) then
+  if not question or delist('questions', uid, question) then
     add_fact(uid, cjson.encode({type = 'woke', timer = timer}))
     redis.call('ZADD', prefix .. 'due', now, uid)
   end
+end)
+
+-- These have been through their queue once, so they go ahead of everything but recovery.
+local admitted = {}
+for _, quota_key in ipairs(overdue('limits')) do
+  call_parked(quota_key, most, function(uid, ticket)
+    guarded(uid, function() send_if(admitted, 'parked', uid, ticket, 1) end)
+  end)
 end
 
 -- Every message stamped before this has left the line. A damaged one at its head tells nothing.
@@ -47,12 +64,8 @@ if now - tonumber(checked or 0) >= patience then
   for _, line in ipairs(redis.call('SMEMBERS', prefix .. 'lines')) do
     local sent = prefix .. 'sent:' .. line
     local horizon = redis.call('HGET', prefix .. 'horizons', line) or 0
-    for _, each in ipairs(redis.call('ZRANGE', sent, '-inf', '(' .. horizon, 'BYSCORE', 'LIMIT', 0, 10 * most)) do
-      local uid, ticket = split(each)
-      local hold = get_hold(uid, ticket)
-      redis.call('ZREM', sent, each)
-      if hold then resends[#resends + 1] = join_line(uid, ticket, hold, 0) end
-    end
+    local lost = redis.call('ZRANGE', sent, '-inf', '(' .. horizon, 'BYSCORE', 'LIMIT', 0, 10 * most)
+    drain(sent, lost, function(uid, ticket) send_if(resends, 'sent', uid, ticket, 0) end)
     if redis.call('EXISTS', sent) == 1 then
       redis.call('HSET', prefix .. 'horizons', line, seconds(horizon_of(line)))
     else
@@ -68,6 +81,8 @@ for _, uid in ipairs(runs) do redis.call('ZADD', prefix .. 'due', now + ADVANCE_
 
 local pause = redis.call('EXISTS', prefix .. 'leases', prefix .. 'due', prefix .. 'lines') > 0 and BUSY_SECONDS
   or IDLE_SECONDS
-local next_timer = redis.call('ZRANGE', prefix .. 'timers', 0, 0, 'WITHSCORES')[2]
-if next_timer then pause = math.min(pause, math.max(next_timer - now, 0)) end
-return {runs, resends, seconds(#runs == most and 0 or pause)}
+for _, name in ipairs({'timers', 'limits'}) do
+  local time = redis.call('ZRANGE', prefix .. name, 0, 0, 'WITHSCORES')[2]
+  if time then pause = math.min(pause, math.max(time - now, 0)) end
+end
+return {runs, resends, admitted, seconds(#runs == most and 0 or pause)}

@@ -1,0 +1,56 @@
+"""Deleting runs, on request or because they ended long ago, and the versions that nothing needs any more."""
+
+from __future__ import annotations
+
+import logging
+
+from wavegraph.exceptions import DamagedRecord, RunConflict
+from wavegraph.model import routing
+from wavegraph.model.codec import NewerFormat
+from wavegraph.store.catalog import Catalog
+from wavegraph.store.database import Database
+
+logger = logging.getLogger("wavegraph")
+
+_RUNS_AT_A_TIME = 50
+_SHORTEST_IDLE_SECONDS = 60  # a client that has just chosen a version must still find it when it submits
+
+
+class Retention:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def delete(self, uid: str, *, force: bool = False) -> None:
+        """`force` also deletes a run that has not ended, and its nodes are stopped. One that is gone is no error."""
+        while (reply := self._database.script("delete", uid, "" if force else 0)) == "more":
+            pass
+        if reply == "newer":
+            raise NewerFormat(
+                "a newer release wrote this run, and may keep more of it. Upgrade wavegraph to delete it."
+            )
+        if reply != "deleted":
+            raise RunConflict(f"the run is {reply}, and only one that has ended is deleted. Cancel it, or use force.")
+
+    def collect(self, seconds: float) -> bool:
+        """Delete a portion of what has been out of use for that long. True if more may be due already."""
+        idle = max(seconds, _SHORTEST_IDLE_SECONDS)
+        runs, versions = self._database.script("expired", seconds, idle, _RUNS_AT_A_TIME)
+        replies = [self._database.script("delete", uid, seconds) for uid in runs]
+        for version in versions:
+            self._retire(version, idle)
+        return len(runs) == _RUNS_AT_A_TIME or "more" in replies
+
+    def unfinished(self, version: str) -> set[str]:
+        """The uids of the version's running and paused runs."""
+        return set(self._database.command("SMEMBERS", self._database.key("version", version, "unfinished")))
+
+    def _retire(self, version: str, idle: float) -> None:
+        try:
+            topology = Catalog(self._database).topology(version)
+            queues = [routing.queue_name(topology.name, version, queue) for queue in topology.queues]
+        except NewerFormat:
+            return
+        except DamagedRecord as error:
+            logger.warning("the queues of the retired version %s stay: %s", version, error)
+            queues = []
+        self._database.script("retire", version, idle, queues, routing.LEVELS)

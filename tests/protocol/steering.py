@@ -1,0 +1,71 @@
+"""The real scripts on a real Redis, but with a clock that the test sets, and with any edits to their text."""
+
+from unittest.mock import patch
+from uuid import uuid4
+
+from wavegraph import Client
+from wavegraph.endpoint import Endpoint
+from wavegraph.model.settings import Settings
+from wavegraph.store import database as product
+
+EDITS = [
+    ("redis.call('TIME')", "{ARGV[#ARGV], 0}"),
+    # A set's order differs from one server to the next, and a seed must mean the same on each.
+    ("redis.call('SMEMBERS', prefix .. 'lines')", "redis.call('SORT', prefix .. 'lines', 'ALPHA')"),
+]
+
+
+class SteeredDatabase(product.Database):
+    """Has a key prefix of its own. Every script goes through `around(name, arguments, run)`."""
+
+    def __init__(self, url, edits=()):
+        super().__init__(Endpoint.of(Settings(url=url, prefix=f"test-{uuid4().hex[:8]}")))
+        self.url = url
+        self.time = 2e9
+        self.edits = [*EDITS, *edits]
+        self.edits_made = set()
+        self._shas = {}
+        self._execute = self.redis.execute_command
+        self.redis.execute_command = self._execute_edited
+
+    def around(self, name, arguments, run):
+        return run()
+
+    def script(self, name, *arguments):
+        source, sha = product._script(name)
+        if sha not in self._shas:
+            for old, new in self.edits:
+                if old in source:
+                    self.edits_made.add(old)
+                source = source.replace(old, new)
+            self._shas[sha] = self.redis.script_load(source)
+        return self.around(name, arguments, lambda: product.Database.script(self, name, *arguments))
+
+    def now(self):
+        return self.time
+
+    def client(self):
+        with patch("wavegraph.client.cluster.Database", lambda *_, **__: self):
+            return Client(self.url, prefix=self.endpoint.prefix)
+
+    def contents(self):
+        return contents(self.redis, self.endpoint.prefix)
+
+    def _execute_edited(self, *words, **options):
+        if words[0] == "EVALSHA" and words[1] in self._shas:
+            words = ("EVALSHA", self._shas[words[1]], *words[2:], f"{self.time:.6f}")
+        return self._execute(*words, **options)
+
+
+def contents(redis, prefix):
+    """Each key under the prefix with its members or fields. Counters and scores are left out."""
+    readers = {
+        "hash": redis.hkeys,
+        "set": redis.smembers,
+        "zset": lambda key: redis.zrange(key, 0, -1),
+        "list": lambda key: redis.lrange(key, 0, -1),
+    }
+    return {
+        key.removeprefix(f"{prefix}:"): sorted(readers.get(redis.type(key), lambda _: [])(key))
+        for key in redis.keys(f"{prefix}:*")
+    }
