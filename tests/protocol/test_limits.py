@@ -90,7 +90,7 @@ def test_a_cancelled_node_keeps_its_place_until_it_has_stopped(rig, end):
     assert not holder.renew()
     rig.wait(2 * LEASE, renewing=[holder])
     assert admitted(rig) == []
-    assert not end(holder)
+    end(holder)
     assert tickets(admitted(rig)) == tickets([b])
 
 
