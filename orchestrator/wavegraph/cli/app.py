@@ -8,14 +8,25 @@ from collections.abc import Callable
 
 import typer
 
-from wavegraph.cli import demo, health, local, planning, processes, runs
+from wavegraph.cli import demo, health, local, past, planning, processes, questions, runs
 from wavegraph.cli.output import Exit, say
 from wavegraph.exceptions import RedisUnavailable, ResultTimeout, StateCollision, WavegraphError
 
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
     "On this machine": [demo.demo, local.run, local.dev, planning.plan],
     "Run a cluster": [processes.coordinator, processes.worker, health.health],
-    "Act on runs": [runs.submit, runs.runs, runs.status, runs.watch, runs.retry],
+    "Act on runs": [
+        runs.submit,
+        runs.runs,
+        runs.status,
+        runs.watch,
+        runs.retry,
+        runs.cancel,
+        questions.questions,
+        questions.answer,
+        past.fork,
+        past.export,
+    ],
 }
 _EXITS = {StateCollision: Exit.NOT_DONE, RedisUnavailable: Exit.NO_REDIS, ResultTimeout: Exit.TIMEOUT}
 
