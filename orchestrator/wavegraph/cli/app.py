@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import typer
 
-from wavegraph.cli import demo, health, local, past, planning, processes, questions, runs
+from wavegraph.cli import demo, health, local, looking, past, planning, processes, questions, runs
 from wavegraph.cli.output import Exit, say
 from wavegraph.exceptions import RedisUnavailable, ResultTimeout, StateCollision, WavegraphError
 
@@ -27,6 +27,7 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
         past.fork,
         past.export,
     ],
+    "Look inside": [looking.explain, past.history, looking.workers, looking.doctor],
 }
 _EXITS = {StateCollision: Exit.NOT_DONE, RedisUnavailable: Exit.NO_REDIS, ResultTimeout: Exit.TIMEOUT}
 
