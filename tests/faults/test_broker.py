@@ -1,6 +1,7 @@
 """The workarounds in `broker/` that the tests of whole clusters would not miss. Each test fails without its own."""
 
 import gc
+import json
 import logging
 import os
 import signal
@@ -11,6 +12,7 @@ import pytest
 from celery import Celery
 from celery.app.task import Context
 from kombu import Queue
+from kombu.asynchronous import Hub
 from redis import RedisError
 
 from tests.support.processes import free_port
@@ -115,16 +117,40 @@ def test_the_message_of_a_running_node_is_not_put_back_when_its_connection_close
     assert redis_server.client.keys(f"{cluster.prefix}:*") == []
 
 
-@pytest.mark.filterwarnings("ignore:.*multi-threaded.*:DeprecationWarning")
-def test_a_pool_replaces_its_children_however_fast_they_die(app):
-    pool = ProcessPool(1, app=app, initargs=(app, "test"), threads=False, max_restarts=1, max_restart_freq=time.time())
+def test_a_message_that_arrives_as_its_consumer_stops_keeps_its_place(app, cluster, redis_server, caplog):
+    line = f"{cluster.prefix}:queue:queue/3"
+    with app.connection_for_read() as connection:
+        with connection.Consumer([Queue("queue")]), pytest.raises(TimeoutError):
+            connection.drain_events(timeout=0.01)  # which leaves a BRPOP outstanding
+        for task_id in ("first", "second"):
+            app.send_task(CALLBACK, queue="queue", priority=3, task_id=task_id)
+
+    assert [json.loads(each)["headers"]["id"] for each in redis_server.client.lrange(line, 0, -1)] == [
+        "second",
+        "first",
+    ]
+    assert caplog.records == []
+
+
+@pytest.fixture
+def pool(app):
+    """Of one child. Celery's limit of 100 deaths in a second is here one in an hour."""
+    pool = ProcessPool(1, app=app, initargs=(app, "test"), threads=False, max_restarts=1, max_restart_freq=3600)
     pool.start()
-    try:
+    yield pool
+    pool.terminate()
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded.*:DeprecationWarning")
+def test_a_pool_replaces_its_children_promptly_however_fast_they_die(pool):
+    with closing(Hub()) as hub:
+        pool.register_with_event_loop(hub)
+        assert hub.timer.queue[0].eta < time.monotonic() + 1
+
         for _ in range(3):
             [child] = pool._pool._pool
             os.kill(child.pid, signal.SIGKILL)
             wait_for(lambda child=child: child.exitcode is not None, "its death")
             pool.maintain_pool()
+
         assert len(pool._pool._pool) == 1
-    finally:
-        pool.terminate()

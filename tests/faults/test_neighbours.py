@@ -36,6 +36,6 @@ def test_neither_app_disturbs_the_other(cluster, tmp_path, pool):
             (each["headers"]["task"], *json.loads(base64.b64decode(each["body"]))[0]) for each in messages
         ) == [(task, origin) for task in ("bound", "shared") for origin in ("async", "plain", "thread")]
         assert {each["headers"]["parent_id"] for each in messages} == {None}
-        assert [key for key in theirs.client.keys() if not key.endswith("theirs")] == []
+        assert [key for key in theirs.client.scan_iter() if not key.endswith("theirs")] == []
         assert not (tmp_path / "theirs.log").exists()
         assert_calm(worker)

@@ -39,6 +39,7 @@ def test_a_killed_child_costs_one_more_start_and_one_line_of_log(shared):
     os.kill(child, signal.SIGKILL)
 
     trial.finish(b=2)
+    shared.processes[1].wait_for_line(trial.run.id)
     [line] = [line for line in shared.processes[1].output().splitlines() if trial.run.id in line]
     assert line.endswith(f"process {child} died (signal 9 (SIGKILL)) while it ran 'b' of run {trial.run.id!r}")
 

@@ -29,7 +29,8 @@ def rigged_coordinator(cluster, *faults):
 def assert_calm(*processes):
     """Every line is one of ours: no traceback, and no word from a library."""
     for process in processes:
-        assert [line for line in process.output().splitlines() if " wavegraph: " not in line] == []
+        noise = [line for line in process.output().splitlines() if " wavegraph: " not in line]
+        assert not noise, "\n".join(noise)
 
 
 class Trial:
@@ -49,6 +50,7 @@ class Trial:
             left -= {event.node} if event.type == "node_end" else set()
             if not left:
                 return self
+        raise AssertionError(f"the run ended without {left}")
 
     def finish(self, **starts):
         """Let it end. Each node has started once, or as often as `starts` says, and its last start counts."""

@@ -23,7 +23,7 @@ class Chords:
     def __init__(self, app: App) -> None:
         self._app = app
         self._connection: Any = app.connection_for_write()
-        self._connection.connect()
+        self._connection.ensure_connection(max_retries=0)
         self._producer: Any = Producer(self._connection.default_channel)
 
     def send(self, sends: Sequence[Send]) -> None:

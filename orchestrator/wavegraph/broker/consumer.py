@@ -28,8 +28,7 @@ _TaskPool: Any = prefork.TaskPool
 class Consumer(_Consumer):  # type: ignore[misc]
     def ensure_connected(self, conn: Any) -> Any:
         """One try. Celery would wait 2 s after the first, and then ever longer, up to half a minute."""
-        conn.connect()
-        return conn
+        return conn.ensure_connection(max_retries=0, reraise_as_library_errors=False)
 
     def on_connection_error_before_connected(self, exc: Exception) -> None:
         self.app.outage.note(self.app.endpoint.unavailable(exc))
@@ -86,3 +85,8 @@ class ProcessPool(_TaskPool):  # type: ignore[misc]
         # Celery closes a pool that loses 100 children in a second, as a large one does when a map is cancelled.
         self.options["max_restarts"] = None
         super().on_start()
+
+    def register_with_event_loop(self, loop: Any) -> None:
+        """Celery often looks for a dead child just before it can be reaped, and then not again for 5 s."""
+        super().register_with_event_loop(loop)
+        loop.call_repeatedly(0.25, self.maintain_pool)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import logging
 from contextlib import suppress
 from contextvars import ContextVar
@@ -17,6 +18,7 @@ from wavegraph.endpoint import Endpoint
 logger = logging.getLogger("wavegraph")
 
 _Channel: Any = kombu_redis.Channel  # the stubs leave out all that we override
+_Transport: Any = kombu_redis.Transport
 
 
 class Channel(_Channel):  # type: ignore[misc]
@@ -62,8 +64,17 @@ class Channel(_Channel):  # type: ignore[misc]
         """kombu would put back the messages of running nodes and, if Redis is away, dump them into a file."""
 
 
-class Transport(kombu_redis.Transport):
+class Transport(_Transport):  # type: ignore[misc]
     Channel = Channel
+
+    def _deliver(self, message: dict[str, Any], queue: str) -> None:
+        """A process that is stopping may get one more message. It goes back to the head of its line, not the tail."""
+        if queue in self._callbacks:
+            super()._deliver(message, queue)
+        else:
+            channel = self.channels[0]
+            line = channel._q_for_pri(queue, channel._get_message_priority(message, reverse=False))
+            channel._create_client().rpush(line, json.dumps(message))
 
 
 class Backend(RedisBackend):
