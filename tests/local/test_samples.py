@@ -65,7 +65,7 @@ def test_finished_failed_and_paused_runs_resume_and_repeat_nothing(restored):
         (lambda text: "[]", "no checkpoint at all"),
         (lambda text: text.replace('"format": 1', '"format": 99'), "Upgrade wavegraph"),
         (lambda text: text.replace('"scope/0"', '"scope/9"'), "damaged"),
-        (lambda text: json.dumps(json.loads(text) | {"values": {}}), "no value"),
+        (lambda text: json.dumps(json.loads(text) | {"state": {}, "values": {}}), "no value"),
     ],
 )
 def test_a_spoilt_checkpoint_is_refused_and_left_as_it_is(spoil, reason, tmp_path):

@@ -78,8 +78,10 @@ def parse(text: str) -> Document:
         raise DamagedRecord(f"it is damaged, or no checkpoint at all ({type(error).__name__}: {error})") from None
     record.patches[_patch_name(record.root.state).removeprefix("patch/")] = state | patch
     record.flush()
+    for refs in record.every(record.patches):  # a missing value is better found now than in mid-run
+        record.texts(refs)
     for event in unread:
-        with_values(event, record)  # raises if a value is missing
+        with_values(event, record)
     return Document(record, unread, save)
 
 

@@ -46,7 +46,8 @@ class S3Checkpointer(Backend):
         return None
 
     def _swap(self, name: str, text: str, expected: str | None) -> str | None:
-        request = self._object(name) | ({"IfNoneMatch": "*"} if expected is None else {"IfMatch": expected})
+        request = self._object(name)
+        request |= {"IfNoneMatch": "*"} if expected is None else {"IfMatch": expected}
         with self._explained(unless=_OVERTAKEN):
             return self._client.put_object(**request, Body=text.encode(), ContentType="application/json")["ETag"]
         return None

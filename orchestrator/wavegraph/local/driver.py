@@ -15,6 +15,7 @@ from wavegraph.local.feed import Feed
 from wavegraph.local.inbox import Inbox, Message
 from wavegraph.local.opening import Opening, Saved
 from wavegraph.local.pruning import Pruner
+from wavegraph.local.turnstile import Turnstile
 from wavegraph.model.commands import Command, Export, Order, Start, Stop, Wake
 from wavegraph.model.events import GraphStreamEvent, Plugin, with_values
 from wavegraph.model.facts import Fact, Failed, Outcome, Started, Woke
@@ -56,6 +57,7 @@ class Driver:
         self._feed = feed
         self._tracer = tracer()
         self._pruner = Pruner(self._record, self._private)
+        self._turnstile = Turnstile()
         self._visits: dict[int, tuple[Visit, Future[Delivery]]] = {}
         self._timers: dict[str, float] = {}
 
@@ -84,6 +86,7 @@ class Driver:
                 self._wind_down()
         finally:
             self._inbox.close()
+            self._turnstile.close()
             for visit, _ in self._visits.values():
                 visit.stop()
         wait([future for _, future in self._visits.values() if future.running()], GRACE)
@@ -99,6 +102,8 @@ class Driver:
 
     def _wait(self) -> list[Message]:
         waits = [min(self._timers.values()) - time.time()] if self._timers else []
+        if self._turnstile.patience is not None:
+            waits.append(self._turnstile.patience)
         if self._feed and self._saved and self._saved.unread:
             waits.append(_IDLE)  # an idle step saves how far the reader has got
         messages = self._inbox.take(min(waits, default=None))
@@ -137,16 +142,21 @@ class Driver:
         commands, events = engine.step(topology, record, facts, time.time())
         stopped = {command.ticket for command in commands if isinstance(command, Stop)}
         orders = [each.order for each in commands if isinstance(each, Start) and each.order.ticket not in stopped]
-        if self._inbox.is_stopping:  # they stay queued, for whoever resumes
-            orders = []
-        # Nothing queues here, so the starts share this step's save.
-        started = [Started(work=order.work, ticket=order.ticket) for order in orders]
-        timers, starts = engine.step(topology, record, started, time.time()) if started else ([], [])
-        self._save_and_tell([*events, *starts])
-        for command in (*commands, *timers):
-            self._carry_out(command)
-        for order in orders:
-            self._launch(order)
+        self._turnstile.withdraw(stopped)
+        # When stopping they stay queued, for whoever resumes.
+        orders = [] if self._inbox.is_stopping else self._turnstile.admit(orders)
+        try:
+            started = [Started(work=order.work, ticket=order.ticket) for order in orders]  # they share this save
+            timers, starts = engine.step(topology, record, started, time.time()) if started else ([], [])
+            self._save_and_tell([*events, *starts])
+            for command in (*commands, *timers):
+                self._carry_out(command)
+            for order in orders:
+                self._launch(order)
+        finally:
+            for order in orders:
+                if order.ticket not in self._visits:
+                    self._turnstile.release(order)
         self._pruner.after_step(self._saved.unread if self._saved else ())
 
     def _save_and_tell(self, events: list[GraphStreamEvent]) -> None:
@@ -176,6 +186,7 @@ class Driver:
         future.add_done_callback(partial(self._deliver, order))
 
     def _deliver(self, order: Order, future: Future[Delivery]) -> None:
+        self._turnstile.release(order)
         try:
             delivery = future.result()
         except BaseException as error:  # the loop that ran it was shut down, say
