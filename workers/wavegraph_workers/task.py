@@ -54,7 +54,8 @@ class NodeTask:
             self._slots.announce(job)
             hooks.run_pending()
             inputs = self._insist(partial(self._reader.inputs, job.lease.uid, order))
-            job.visit = Visit(self._programs[claim.version], order, inputs, partial(self._report, job), portable=True)
+            channel, places = partial(self._report, job), self._leases.places(job.lease, self._insist)
+            job.visit = Visit(self._programs[claim.version], order, inputs, channel, portable=True, places=places)
         except Exception as error:
             return Delivery(Failed(work=claim.work, ticket=job.lease.ticket, failure=failure_of(error, ())))
         return job.visit.run()

@@ -61,6 +61,8 @@ class Advancer:
         if overdue.lost:
             logger.warning("sending %d lost task(s) again", len(overdue.lost))
             self._dispatch(overdue.lost)
+        if overdue.admitted:
+            self._dispatch(overdue.admitted)
         for uid in overdue.runs:
             self.advance(uid)
         return overdue.pause

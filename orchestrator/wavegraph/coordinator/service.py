@@ -22,6 +22,7 @@ from wavegraph.model.settings import Settings
 from wavegraph.store.database import Database
 from wavegraph.store.health import check_redis
 from wavegraph.store.members import Member, Members
+from wavegraph.store.retention import Retention
 
 logger = logging.getLogger("wavegraph")
 
@@ -32,6 +33,8 @@ class Coordinator:
         self._lease = settings.lease_seconds
         self._database = Database(endpoint)
         self._members = Members(self._database)
+        self._retention = Retention(self._database)
+        self._retention_seconds = settings.retention_seconds
         self._member = Member("coordinator")
         self._app = App(endpoint)
         self._stopping = False
@@ -68,7 +71,7 @@ class Coordinator:
 
         advancer = Advancer(self._database, dispatch)
         chords.listen(advancer.advance)
-        next_sweep = next_beat = 0.0
+        next_sweep = next_beat = next_collection = 0.0
         while not self._stopping:
             if time.monotonic() >= next_beat:
                 self._members.beat(self._member, self._lease)
@@ -77,7 +80,10 @@ class Coordinator:
                 pause = advancer.sweep(self._lease)
                 next_sweep = time.monotonic() + pause
                 self._app.outage.note_success()
-            chords.wait(next_sweep - time.monotonic())
+            if time.monotonic() >= next_collection:
+                has_more = self._retention.collect(self._retention_seconds)
+                next_collection = time.monotonic() + (0 if has_more else self._lease / 4)
+            chords.wait(min(next_sweep, next_collection) - time.monotonic())
 
     def _note(self, error: Exception) -> None:
         self._app.outage.note(self._database.endpoint.unavailable(error))
