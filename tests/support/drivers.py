@@ -22,6 +22,10 @@ class LocalDriver:
     def answer(self, interrupt_id, value):
         return self._go(None, answers={interrupt_id: value})
 
+    def look(self):
+        """The result as it stands now. In one process nothing happens to a paused run until it is resumed."""
+        return self._go(None)
+
     def _go(self, state, **options):
         return self.graph.run(state, checkpoint=self.checkpoint, plugins=[self.events.append], **options)
 
@@ -42,6 +46,9 @@ class ClusterDriver:
 
     def answer(self, interrupt_id, value):
         self.handle.answer(interrupt_id, value)
+        return self.handle.result(PATIENCE)
+
+    def look(self):
         return self.handle.result(PATIENCE)
 
     @property
