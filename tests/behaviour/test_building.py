@@ -93,7 +93,7 @@ def test_every_problem_is_reported_before_anything_starts(tmp_path):
 def test_check_warns_of_a_node_that_nothing_leads_to():
     assert sound().check() == []
     assert alone("g", sound().node("island")).check() == [
-        "inside 'only': nothing leads from START to 'island', so it never runs"
+        "in 'only': nothing leads from START to 'island', so it never runs"
     ]
 
 

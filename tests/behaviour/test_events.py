@@ -197,7 +197,9 @@ def test_on_a_terminal_a_map_has_one_bar_that_moves_below_the_lines(terminal):
     screens = []
     graph = counting(lambda item: 1 / item, tolerate=9)
 
-    graph.run({"items": [0] * 7 + [1] * 3}, plugins=[ConsoleTrace(terminal), lambda _: screens.append(terminal.screen())])
+    graph.run(
+        {"items": [0] * 7 + [1] * 3}, plugins=[ConsoleTrace(terminal), lambda _: screens.append(terminal.screen())]
+    )
 
     assert "║    m ████████████████░░░░ 1/10, 7 failed" in [screen[-1] for screen in screens]
     assert screens[-1][1:-2] == [

@@ -281,7 +281,9 @@ def contribute(state, ctx):
 innermost = wire(Graph("innermost").node("y", contribute), "START > y")
 inner = wire(Graph("inner").node("x", contribute).node("deeper", innermost), "START > x > deeper")
 reduced = Graph("reduced", reducers=REDUCERS).node("a", contribute).node("b", contribute).node("child", inner)
-wire(reduced.node("routed"), "START > a b child").router("b", lambda state: "".join(state["log"]), {"0b": "routed", "b": END})
+wire(reduced.node("routed"), "START > a b child").router(
+    "b", lambda state: "".join(state["log"]), {"0b": "routed", "b": END}
+)
 
 
 def test_reducers_merge_in_declaration_order_and_a_subgraph_gives_only_what_it_added(driver, ledger):

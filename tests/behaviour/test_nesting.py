@@ -163,7 +163,10 @@ def test_only_a_node_can_ask():
 
 
 impatient = Graph("impatient").ask("lenient", "Stop?", key="stop", timeout=0.05, default=None)
-wire(impatient.ask("strict", "Sign?", key="signed", timeout=0.05, on_error="sorry").node("sorry"), "START > lenient strict")
+wire(
+    impatient.ask("strict", "Sign?", key="signed", timeout=0.05, on_error="sorry").node("sorry"),
+    "START > lenient strict",
+)
 
 
 def test_a_timeout_gives_the_default_or_fails_the_node(driver):

@@ -150,6 +150,24 @@ def test_what_a_map_writes_grows_no_faster_than_its_items_and_leaves_no_row_behi
     assert few_rows == many_rows
 
 
+def test_what_a_map_writes_grows_no_faster_than_its_items_when_all_fail_and_get_another_turn():
+    def run(size):
+        graph = wire(Graph("g").map("m", abs, over="items", key="out"), "START > m")
+        bench = Bench(graph, {"items": [0] * size}, window=10)
+        while bench.orders:
+            bench.fail(next(iter(bench.orders.values())))
+        bench.resume()
+        while bench.orders:
+            bench.succeed(order := next(iter(bench.orders.values())), {"": order.item})
+        assert bench.result["out"] == list(range(size))
+        return bench.written, len(bench.record.rows)
+
+    (small, few_rows), (large, many_rows) = run(100), run(1_000)
+
+    assert large < 11 * small
+    assert few_rows == many_rows
+
+
 def test_a_resume_gives_a_paused_maps_failed_items_their_turn_at_once():
     bench = Bench(wire(Graph("g").map("m", abs, over="items", key="out"), "START > m"), {"items": [1, 2]})
     first, second = bench.orders.values()

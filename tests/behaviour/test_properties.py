@@ -56,7 +56,7 @@ def test_finishing_order_changes_nothing():
 
 @pytest.mark.parametrize("turns", [False, True], ids=["to go on", "to give failures another turn"])
 def test_a_resume_after_any_node_changes_nothing(turns):
-    for seed in SEEDS:
+    for seed in (*SEEDS, 579):  # in that one, a settled node that is out of visits holds another
         sketch = Sketch.random(seed)
         for name, script in sketch.nodes.items() if turns else ():
             script.setdefault("on_error", name)  # a handled failure gets no turn

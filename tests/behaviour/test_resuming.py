@@ -84,7 +84,14 @@ def test_a_process_killed_in_mid_wave_repeats_no_finished_node_or_step(file, led
     result = killable.run(checkpoint=file)
 
     assert result["_waves"] == waves_of("first | sibling inner | last")
-    assert [ledger.count(name) for name in ("first", "sibling", "early", "charge", "held", "last")] == [1, 1, 1, 1, 2, 1]
+    assert [ledger.count(name) for name in ("first", "sibling", "early", "charge", "held", "last")] == [
+        1,
+        1,
+        1,
+        1,
+        2,
+        1,
+    ]
     assert len(set(ledger.notes("held"))) == 1
 
 
@@ -210,6 +217,7 @@ def without_row(name):
         ("g", None, without("format"), "no format version"),
         ("g", None, without("state"), "damaged"),
         ("g", None, without_row("run/"), "damaged"),
+        ("g", None, without_row("node/0/only"), "damaged"),
         ("g", None, without_row("work/0//only"), "damaged"),
     ],
 )

@@ -17,7 +17,8 @@ def begin(step: Step, work: Work) -> None:
     attempts.announce_start(step, work)
     refs, over = record.refs(work.snapshot), spec.map.over
     if work.items and work.items.source == refs.get(over):
-        work.items.again, work.items.flying = work.items.again + work.items.flying, []
+        for index in list(work.items.flying):  # they were halted
+            _line_up(step, work, index)
     else:
         tree.forget_inside(record, work)
         if over not in refs:
@@ -36,19 +37,19 @@ def begin(step: Step, work: Work) -> None:
 
 
 def grant_turns(step: Step, work: Work) -> None:
-    """Line the failed items up again, and start as many as there is room for."""
+    """Give the failed items another turn, and start as many as there is room for."""
     assert work.items
-    work.items.again, work.items.failed = sorted(work.items.again + work.items.failed), []
+    work.items.granted = work.items.tail
     _go_on(step, work)
 
 
 def item_ended(step: Step, item: Work) -> None:
     work = step.record.work[work_key(item.scope, item.node)]
     assert work.items and item.item is not None
-    work.items.flying.remove(item.item)
     if item.output is None:
-        work.items.failed.append(item.item)
+        _line_up(step, work, item.item)
     else:
+        work.items.flying.remove(item.item)
         work.items.done += 1
         step.record.items[f"{work.key}/out/{item.item}"] = item.output[""]
         tree.forget(step.record, item)
@@ -62,13 +63,22 @@ def announce_progress(step: Step) -> None:
     step.progressed.clear()
 
 
+def _line_up(step: Step, work: Work, index: int) -> None:
+    assert work.items
+    work.items.flying.remove(index)
+    step.record.items[f"{work.key}/line/{work.items.tail}"] = str(index)
+    work.items.tail += 1
+
+
 def _go_on(step: Step, work: Work) -> None:
     mapping, items = step.spec(work).map, work.items
     assert mapping and items
     step.progressed[work.key] = work
     while len(items.flying) < (mapping.concurrency or step.run.window) and (items.again or items.begun < items.size):
         if items.again:
-            index = items.again.pop(0)
+            [index] = step.record.lined_up(work, [items.head])
+            del step.record.items[f"{work.key}/line/{items.head}"]
+            items.head += 1
             item = step.record.work[work_key(work.scope, work.node, index)]
             item.snapshot = work.snapshot
             waves.next_turn(step, item)
@@ -84,8 +94,7 @@ def _go_on(step: Step, work: Work) -> None:
 def _gather(step: Step, work: Work) -> None:
     spec, items, record = step.spec(work), work.items, step.record
     assert spec.map and spec.key and items
-    failed = record.work.many(work_key(work.scope, work.node, index) for index in sorted(items.failed))
-    failures = {item.item: item.failure for item in failed if item.failure}
+    failures = {item.item: item.failure for item in tree.inside(record, work) if item.failure}
     if len(failures) > spec.map.tolerate:
         index, first = next(iter(failures.items()))
         problem = f"{len(failures)} of {items.size} items failed; item {index}: {first.message}"

@@ -14,8 +14,9 @@ def fire(step: Step, scope: Scope, sources: list[str]) -> None:
     targets = step.graph(scope).wiring.targets
     arrivals: dict[str, list[str]] = {}
     for source in sources:
-        spans.transitions(step, scope, source, targets[source], "edge")
-        for target in targets.get(source, ()):  # a mended graph may have dropped a node that has finished
+        fed = targets.get(source, [])  # a mended graph may have dropped a node that has finished
+        spans.transitions(step, scope, source, fed, "edge")
+        for target in fed:
             arrivals.setdefault(target, []).append(source)
     for marks in step.record.marks_of(scope, (source for source in sources if source != START)).values():
         marks.succeeded = True

@@ -41,9 +41,9 @@ def grant_turns(step: Step, scope: Scope, also: Iterable[str] = ()) -> None:
     graph = step.graph(scope)
     scope.status, scope.steps = "running", 0
     scope.errors.pop(GRAPH, None)
-    _lift_visit_limits(step, scope)
-    fit_to_graph(step, scope)
     owed = [*scope.owed, *scope.failed, *also]
+    _lift_visit_limits(step, scope, owed)
+    fit_to_graph(step, scope)
     collided, scope.collided = set(scope.collided), []
     for work in tree.current_work(step.record, scope):
         if work.node in collided or (work.node == START and work.failure):
@@ -81,8 +81,13 @@ def _grant_inside(step: Step, work: Work) -> None:
         maps.grant_turns(step, work)
 
 
-def _lift_visit_limits(step: Step, scope: Scope) -> None:
-    for name, marks in step.record.marks_of(scope, scope.limited).items():
+def _lift_visit_limits(step: Step, scope: Scope, owed: list[str]) -> None:
+    """A node that would only be left out again stays stopped. Were it fed meanwhile, it would hold fewer joins."""
+    limited, scope.limited = scope.limited, []
+    for name, marks in step.record.marks_of(scope, limited).items():
+        if name not in owed and marks.visits >= step.graph(scope).specs[name].max_visits:
+            scope.limited.append(name)
+            continue
         if earlier := ready.error_before_limit(scope.errors.pop(name, "")):
             scope.errors[name] = earlier
         marks.fresh = list(dict.fromkeys(marks.held_edges + marks.fresh))
@@ -91,7 +96,6 @@ def _lift_visit_limits(step: Step, scope: Scope) -> None:
         if marks.held_jump:
             scope.jumps.append(name)
         marks.held_edges, marks.held_jump = [], False
-    scope.limited = []
 
 
 def fit_to_graph(step: Step, scope: Scope) -> None:

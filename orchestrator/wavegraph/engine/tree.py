@@ -23,7 +23,7 @@ def kept_work(record: Record, scope: Scope) -> list[Work]:
 def inside(record: Record, work: Work) -> list[Work]:
     """The unfinished items of a map, or the kept work of a subgraph."""
     if work.items:
-        indexes = work.items.flying + work.items.again + work.items.failed
+        indexes = work.items.flying + sorted(record.lined_up(work, [*work.items.again, *work.items.failed]))
         return record.work.many(work_key(work.scope, work.node, index) for index in indexes)
     return [] if work.child is None else kept_work(record, record.scope(work.child))
 
@@ -53,6 +53,8 @@ def forget_inside(record: Record, work: Work) -> None:
     if work.items:
         for index in range(work.items.size):
             del record.items[f"{work.key}/in/{index}"], record.items[f"{work.key}/out/{index}"]
+        for place in (*work.items.again, *work.items.failed):
+            del record.items[f"{work.key}/line/{place}"]
     if work.child is not None:
         _forget_scope(record, record.scope(work.child))
     work.items = work.child = None

@@ -9,7 +9,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from wavegraph.exceptions import DamagedRecord
 from wavegraph.model.codec import Codec
-from wavegraph.model.rows import ROOT, JournalEntry, Marks, Question, Run, Scope, Snapshot, Wave, Work
+from wavegraph.model.rows import ROOT, JournalEntry, Marks, Question, Run, Scope, Snapshot, Wave, Work, work_key
 from wavegraph.model.values import Ref, dumps, is_private, is_stored, refer
 
 R = TypeVar("R")
@@ -156,6 +156,10 @@ class Record:
     def journal_of(self, identity: str, length: int) -> list[JournalEntry]:
         return self.journal.many(f"{identity}/{index}" for index in range(length))
 
+    def lined_up(self, work: Work, places: Iterable[int]) -> list[int]:
+        """The indexes of the items at these places in a map's line."""
+        return [int(index) for index in self.items.many(f"{work.key}/line/{place}" for place in places)]
+
     def refs(self, snapshot: Snapshot) -> Mapping[str, Ref]:
         """The state's keys. A checkpoint file keeps only the patches that snapshots end on, each written whole."""
         if self._folded is None or self._folded[0] != snapshot:
@@ -199,10 +203,23 @@ class Record:
         return [row for key in keys if (row := table.peek(key)) is not None]
 
     def check(self) -> None:
-        """Raise `DamagedRecord` now, rather than in mid-run, for a row that cannot be read."""
+        """Raise `DamagedRecord` now, rather than in mid-run, for what cannot be read or is missing."""
         for table in self._tables.values():
             self.every(table)
-        self.waves_of(self.root)
+        self.questions.many(self.run.questions)
+        for scope in (self.root, *self.every(self.scopes)):
+            waves = self.waves_of(scope)
+            ran = [name for wave in waves for name in wave.nodes]
+            self.marks.many(f"{scope.id}/{name}" for name in {*ran, *scope.fed})
+            current = [name for wave in waves[-1:] for name in wave.nodes] if scope.in_wave else scope.prelude
+            self.work.many(work_key(scope.id, name) for name in (*current, *scope.failed, *scope.handled, *scope.owed))
+            self.texts(self.refs(scope.state))
+        for work in self.every(self.work):
+            self.texts(self.refs(work.snapshot))
+            self.texts(work.output or {})
+            self.texts({entry.name: entry.value for entry in self.journal_of(work.identity, work.steps)})
+            self.questions.many(work.questions)
+        self._folded = None  # a checkpoint's reader has yet to put the public state into its patch
 
     def flush(self) -> Changes:
         """What has changed since the last flush. A checkpoint is the fold of these."""

@@ -166,15 +166,26 @@ class Failure:
 
 @dataclass(slots=True)
 class Items:
-    """The progress of a map."""
+    """The progress of a map. Items that must run again stand in a line of rows of their own, as there may be many."""
 
     source: Ref
     size: int
     begun: int = 0
     done: int = 0
     flying: list[int] = field(default_factory=list)
-    failed: list[int] = field(default_factory=list)
-    again: list[int] = field(default_factory=list)
+    head: int = 0
+    granted: int = 0
+    tail: int = 0
+
+    @property
+    def again(self) -> range:
+        """The places in the line of those that have been granted another turn."""
+        return range(self.head, self.granted)
+
+    @property
+    def failed(self) -> range:
+        """The places of those that have failed since."""
+        return range(self.granted, self.tail)
 
 
 @dataclass(slots=True)
