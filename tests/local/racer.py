@@ -9,9 +9,8 @@ import sys
 from tests.support.ledger import Ledger
 from tests.support.processes import ROOT
 from tests.support.waiting import PATIENCE
-from wavegraph import START, Graph, WavegraphError
+from wavegraph import START, Graph, Runner, WavegraphError
 from wavegraph.checkpoints import checkpointer_at
-from wavegraph.runner import Runner
 
 RACERS = 8
 

@@ -2,10 +2,12 @@
 
 import asyncio
 import json
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
+from urllib.parse import urlsplit
 
 import psycopg
 import pytest
@@ -13,9 +15,9 @@ import pytest
 from tests.local import racer
 from tests.local.servers import BUCKET, PASSWORD, aws_settings
 from tests.support.processes import free_port
-from wavegraph import START, CheckpointConflictError, CheckpointError, ConfigurationError, Graph
+from tests.support.proxy import Proxy
+from wavegraph import START, CheckpointConflictError, CheckpointError, ConfigurationError, Graph, Runner
 from wavegraph.checkpoints import MemoryCheckpointer, checkpointer_at
-from wavegraph.runner import Runner
 
 DURABLE = ["file", "redis", "postgres", "s3"]
 
@@ -52,6 +54,22 @@ def test_a_save_sent_again_after_a_lost_reply_is_no_conflict(store, thread):
     assert store.save(thread, '"one"', None) == first
     second = store.save(thread, '"two"', first)
     assert store.save(thread, '"two"', first) == second
+
+
+@pytest.mark.parametrize("kind", ["redis", "postgres", "s3"])
+def test_a_save_whose_reply_the_network_loses_succeeds(kind, url_of, thread, monkeypatch):
+    url = url_of(kind)
+    port = urlsplit(os.environ["AWS_ENDPOINT_URL"] if kind == "s3" else url).port
+    with Proxy(port) as proxy:
+        detour = urlsplit(proxy.url).port
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{detour}")
+        with checkpointer_at(url.replace(f":{port}/", f":{detour}/")) as store:
+            revision = store.load(thread)
+            for text in ('"the first"', '"the second"'):
+                proxy.to_lose.append(text.encode())
+                revision = store.save(thread, text, revision)
+
+                assert (proxy.to_lose, store.load(thread)) == ([], (text, revision))
 
 
 def test_awkward_thread_ids_are_kept_apart(store, thread, tmp_path):

@@ -109,7 +109,7 @@ interrupted = Graph("interrupted").node("quick", note).node("slow", note).edge(S
 def test_ctrl_c_does_not_wait_for_a_node_and_leaves_a_checkpoint(call, ledger, tmp_path):
     script = f"""
 import asyncio, signal
-from wavegraph.runner import Runner
+from wavegraph import Runner
 from {__name__} import interrupted as g
 signal.signal(signal.SIGINT, signal.default_int_handler)
 state, folder = {{"ledger": {str(ledger)!r}}}, {str(tmp_path)!r}

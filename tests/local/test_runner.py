@@ -16,6 +16,7 @@ from wavegraph import (
     Graph,
     InterruptAlreadyResolved,
     InvalidInput,
+    Runner,
     UnknownGraph,
     UnknownInterrupt,
     UnknownRun,
@@ -23,7 +24,6 @@ from wavegraph import (
     request_human_input,
 )
 from wavegraph.checkpoints import FileCheckpointer, MemoryCheckpointer
-from wavegraph.runner import Runner
 
 
 @pytest.fixture

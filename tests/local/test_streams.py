@@ -14,9 +14,8 @@ import pytest
 
 from tests.support.processes import ROOT
 from tests.support.waiting import PATIENCE, wait_for
-from wavegraph import START, CheckpointError, Graph, InvalidInput, StateCollision
+from wavegraph import START, CheckpointError, Graph, InvalidInput, Runner, StateCollision
 from wavegraph.checkpoints import MemoryCheckpointer
-from wavegraph.runner import Runner
 
 
 @pytest.fixture
