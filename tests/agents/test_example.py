@@ -1,34 +1,32 @@
-"""The article example, as a user starts it."""
+"""The article example, against a loopback server."""
 
 import json
-import subprocess
-import sys
+import runpy
 
 import pytest
 
 from tests.agents.provider import Provider
-from tests.support.processes import ROOT, clean_environment
-from tests.support.waiting import PATIENCE
+from tests.support.processes import ROOT
 
 
-def run_example(**env):
-    unset = {"ARTICLE_MODEL": "", "ARTICLE_BASE_URL": ""}
-    command = [sys.executable, ROOT / "examples" / "article.py", "moss"]
-    return subprocess.run(
-        command, env=clean_environment(**unset | env), capture_output=True, text=True, timeout=PATIENCE
-    )
+@pytest.fixture
+def run_example(monkeypatch):
+    def run(model, url=""):
+        monkeypatch.setenv("ARTICLE_MODEL", model)
+        monkeypatch.setenv("ARTICLE_BASE_URL", url)
+        monkeypatch.setattr("sys.argv", ["article.py", "moss"])
+        runpy.run_path(str(ROOT / "examples" / "article.py"), run_name="__main__")
+
+    return run
 
 
-@pytest.mark.parametrize("name", ["", "no-such-provider:model"])
-def test_without_a_model_it_says_how_to_get_one(name):
-    done = run_example(ARTICLE_MODEL=name)
-
-    assert (done.returncode, done.stdout) == (1, "")
-    assert "make real-model" in done.stderr
-    assert "Traceback" not in done.stderr
+@pytest.mark.parametrize("name", ["", "test", "no-such-provider:model"])
+def test_without_a_real_model_it_says_how_to_get_one(run_example, name):
+    with pytest.raises(SystemExit, match="make real-model"):
+        run_example(name)
 
 
-def test_a_review_sends_the_article_back():
+def test_a_review_sends_the_article_back(run_example, capsys):
     def reply(request):
         job, prompt = request["messages"][0]["content"].split()[0], request["messages"][-1]["content"]
         if job == "Plan":
@@ -38,7 +36,7 @@ def test_a_review_sends_the_article_back():
         return prompt.split()[-1] if job == "Write" else " ".join(prompt.split())
 
     with Provider(reply) as provider:
-        done = run_example(ARTICLE_MODEL="loopback", ARTICLE_BASE_URL=provider.url)
+        run_example("loopback", provider.url)
 
-    assert done.stdout == "green damp old Revise this. The reviewer says: shorter\n", done.stderr
+    assert capsys.readouterr().out == "green damp old Revise this. The reviewer says: shorter\n"
     assert len(provider.requests) == 8

@@ -1,14 +1,17 @@
 """Agent loops on both drivers: resuming, approvals, streaming and cost."""
 
 import asyncio
+import json
 
+import psutil
 import pytest
 from pydantic_ai import Agent, ApprovalRequired, ModelRetry, RunContext, Tool, UsageLimits
+from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.models.function import FunctionModel
 
 from tests.agents.scripts import call, counts, echo_results, graph_of, ledger_in, scripted, standing_stream, texts
-from tests.support.waiting import PATIENCE
-from wavegraph import START, Graph, GraphEndEvent, NodeEndEvent, NodeStreamEvent, request_human_input
+from tests.support.waiting import PATIENCE, wait_for
+from wavegraph import START, Graph, GraphEndEvent, Limit, NodeEndEvent, NodeStreamEvent, request_human_input
 from wavegraph.agents import Loop
 
 
@@ -104,6 +107,16 @@ def test_an_agent_in_a_tool_two_subgraphs_down_resumes_at_its_own_call_and_count
     assert {event.node: event.usage for event in driver.events if isinstance(event, NodeEndEvent)} == dict.fromkeys(
         ["ask", "down", "mid"], total
     )
+
+
+def test_status_shows_the_usage(serving, ledger):
+    handle = serving.client.submit(retried, {"ledger": str(ledger)})
+    handle.result(PATIENCE)
+
+    usage = json.loads(serving.command("status", handle.id, "--json").stdout)["usage"]
+
+    assert usage["nodes"] == {"ask": usage["total"]}
+    assert (usage["total"]["model_calls"], usage["total"]["tool_calls"]) == (3, 3)
 
 
 def picky(name):
@@ -278,31 +291,68 @@ def test_an_agent_is_the_body_of_a_map(driver, ledger):
 
 
 def wait(ctx: RunContext):
-    if ctx.deps.note("wait") == 1:
-        ctx.deps.pass_through("wait")
-    return "waited"
+    ctx.deps.note("wait")
+    ctx.deps.pass_through("wait")
 
 
-cancelled = graph_of("cancelled", Agent(scripted("m", [call("wait")], "went on"), tools=[wait]))
+class NotesItsEnd(AbstractCapability):
+    async def wrap_run(self, ctx, *, handler):
+        try:
+            return await handler()
+        finally:
+            ctx.deps.note("end")
+
+
+cancelled = graph_of(
+    "cancelled", Agent(scripted("m", [call("wait")], "went on"), tools=[wait], capabilities=[NotesItsEnd()])
+)
 
 
 def test_cancel_stops_the_loop_before_its_next_call(serving, ledger):
     handle = serving.client.submit(cancelled, {"ledger": str(ledger)})
-    ledger.wait_for_call("wait")
+    pid = int(ledger.wait_for_call("wait"))
+
     handle.cancel()
     assert handle.result(PATIENCE)["_status"] == "cancelled"
     ledger.open("wait")
 
-    handle.retry()
+    wait_for(lambda: ledger.count("end") or not psutil.pid_exists(pid), "the loop to end")
+    assert ledger.count("m-1") == 0
 
-    assert handle.result(PATIENCE)["answer"] == "went on"
-    assert (ledger.count("m-0"), ledger.count("m-1")) == (1, 1)
+
+async def takes_a_while(messages, info):
+    ledger = ledger_in(messages)
+    ledger.note("model", "in")
+    await asyncio.sleep(0.05)
+    ledger.note("model", "out")
+    yield "done"
+
+
+narrow = Loop(Agent(FunctionModel(stream_function=takes_a_while)), limit=Limit("model", concurrent=1))
+queued = Graph("queued").map("all", narrow.as_node("{ledger}"), over="items", key="said").edge(START, "all")
+
+
+def test_a_limit_admits_one_model_call_at_a_time(driver, ledger):
+    assert driver.run(queued, {"ledger": str(ledger), "items": [1, 2, 3, 4]})["said"] == ["done"] * 4
+    assert ledger.notes("model") == ["in", "out"] * 4
+
+
+rationed = graph_of(
+    "rationed",
+    Agent(scripted("m", [call("flaky")], "enough"), tools=[flaky]),
+    loop={"limit": Limit("ration", rate="2/d", per="ledger")},
+    retries=1,
+)
+
+
+def test_a_replayed_call_is_not_charged_to_a_limit(driver, ledger):
+    assert driver.run(rationed, {"ledger": str(ledger)}, deadline=PATIENCE / 2)["answer"] == "enough"
 
 
 @pytest.mark.parametrize("first", ["confirm", "look"])
-def test_a_question_does_not_let_a_sequential_tool_overtake(first, ledger):
+def test_a_question_does_not_let_a_sequential_tool_overtake(first, ledger, tmp_path):
     tools = [Tool(confirm, sequential=first == "confirm"), Tool(look, sequential=first == "look")]
     graph = graph_of("ordered", Agent(scripted("m", [call("confirm"), call("look", what="a")]), tools=tools))
 
-    assert graph.run({"ledger": str(ledger)})["_status"] == "paused"
+    assert graph.run({"ledger": str(ledger)}, checkpoint=tmp_path / "run.json")["_status"] == "paused"
     assert ledger.count("look-a") == 0

@@ -4,15 +4,31 @@ import asyncio
 from datetime import date
 
 import pytest
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from pydantic import BaseModel
-from pydantic_ai import Agent, BinaryContent, FunctionToolset, ModelResponse, RunContext, TextPart, ToolReturn
+from pydantic_ai import (
+    Agent,
+    BinaryContent,
+    FunctionToolset,
+    InstrumentationSettings,
+    ModelResponse,
+    ModelRetry,
+    RunContext,
+    TextPart,
+    Tool,
+    ToolReturn,
+)
+from pydantic_ai.capabilities import Instrumentation
 from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.test import TestModel
 
 from tests.agents.scripts import call, counts, echo_results, graph_of, prompt_in, scripted
-from wavegraph import START, Graph, GraphError
+from wavegraph import START, Graph, GraphError, Runner
 from wavegraph.agents import Loop
+from wavegraph.checkpoints import MemoryCheckpointer
 
 parrot = Loop(Agent(FunctionModel(lambda messages, info: ModelResponse([TextPart(prompt_in(messages))]))))
 STATE = {"topic": "{angles}", "angles": ["rise", "fall"], "order": {"total": 2.5, "tags": [{"a": None}]}}
@@ -57,6 +73,8 @@ def test_a_missing_key_or_an_attribute_fails_the_node_by_name(prompt, words):
     ("build", "words"),
     [
         (lambda: Loop("openai:gpt-5"), "Loop.Agent"),
+        (lambda: Loop(Agent(), limit="5/s"), "must be a wavegraph.Limit"),
+        (lambda: Loop(Agent(), usage_limits=5), "UsageLimits"),
         (lambda: parrot.as_node("{open"), "no valid template"),
         (lambda: parrot.as_node("{}"), "names no key"),
         (lambda: parrot.as_node(None), "prompt must be a function"),
@@ -146,6 +164,81 @@ def test_an_inner_agent_may_be_read_as_a_stream(ledger):
 
     assert graph.run({"ledger": str(ledger)})["answer"] == "heard fine"
     assert counts(ledger) == {"m-0": 1, "m-1": 1, "inner-0": 1, "flaky": 2}
+
+
+def test_inner_agents_that_a_tool_gathers_all_get_to_ask_before_the_pause(ledger, tmp_path):
+    async def dawdle(seconds: float):
+        await asyncio.sleep(seconds)
+
+    def agent_after(seconds):
+        model = scripted(f"inner{seconds}", [call("dawdle", seconds=seconds)], [call("once_flaky")])
+        return Agent(model, tools=[dawdle, Tool(once_flaky, requires_approval=True)])
+
+    async def both(ctx: RunContext):
+        await asyncio.gather(*(agent_after(seconds).run(str(ctx.deps)) for seconds in (0, 0.3)))
+
+    graph = graph_of("gathers", Agent(scripted("m", [call("both")]), tools=[both]))
+
+    assert len(graph.run({"ledger": str(ledger)}, checkpoint=tmp_path / "run.json")["_interrupts"]) == 2
+
+
+def test_an_inner_agent_may_run_on_a_plain_tools_own_loop(ledger):
+    def blocking(ctx: RunContext):
+        answer = asyncio.run(Agent(scripted("inner", "heard")).run(str(ctx.deps)))
+        return f"{answer.output} {once_flaky(ctx)}"
+
+    graph = graph_of("blocks", Agent(scripted("m", [call("blocking")], echo_results), tools=[blocking]), retries=1)
+
+    assert graph.run({"ledger": str(ledger)})["answer"] == "heard fine"
+    assert ledger.count("inner-0") == 1
+
+
+def test_a_judge_in_a_validator_is_replayed_and_its_refusal_stands(ledger):
+    judge = Agent(scripted("judge", lambda _, messages: "no" if "draft" in prompt_in(messages) else "yes"))
+    agent = Agent(scripted("m", "draft", [call("once_flaky")], "final"), tools=[once_flaky])
+
+    @agent.output_validator
+    async def judged(text):
+        if (await judge.run(f"{ledger}\n{text}")).output == "no":
+            raise ModelRetry("again")
+        return text
+
+    assert graph_of("judged", agent, retries=1).run({"ledger": str(ledger)})["answer"] == "final"
+    assert counts(ledger) == {"m-0": 1, "m-1": 1, "m-2": 1, "judge-0": 2, "flaky": 2}
+
+
+@pytest.mark.parametrize("kind", ["memory", "folder"])
+def test_a_runner_resumes_a_loop_from_its_checkpointer(kind, ledger, tmp_path):
+    checkpointer = MemoryCheckpointer() if kind == "memory" else f"file:{tmp_path / 'runs'}"
+    model = scripted("m", [call("once_flaky")], echo_results)
+    graph = graph_of("saved", Agent(model, tools=[Tool(once_flaky, requires_approval=True)]), retries=1)
+
+    async def pause_and_go_on():
+        await Runner.arun_graph(graph, {"ledger": str(ledger)}, checkpointer, "t")
+        return await Runner.arun_graph_from_checkpoint(checkpointer, "t", True, graph=graph)
+
+    assert asyncio.run(pause_and_go_on())["answer"] == "fine"
+    assert counts(ledger) == {"m-0": 1, "m-1": 1, "flaky": 2}
+
+
+def test_a_tool_may_run_a_graph_with_agents_of_its_own(ledger):
+    def run_graph():
+        return run(parrot.as_node("{angles[0]}"))["say"]
+
+    graph = graph_of("nests", Agent(scripted("m", [call("run_graph")], echo_results), tools=[run_graph]))
+
+    assert graph.run({"ledger": str(ledger)})["answer"] == "rise"
+
+
+def test_an_instrumented_agent_has_one_span_for_each_model_call_that_was_made(ledger):
+    exporter, provider = InMemorySpanExporter(), TracerProvider()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    traced = Instrumentation(InstrumentationSettings(tracer_provider=provider))
+    agent = Agent(scripted("m", [call("once_flaky")], "done"), tools=[once_flaky], capabilities=[traced])
+
+    graph_of("traced", agent, retries=1).run({"ledger": str(ledger)})
+
+    assert [span.name for span in exporter.get_finished_spans()].count("chat m") == 2
 
 
 def test_an_agent_outside_a_loop_is_left_alone(ledger):

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import wraps
@@ -23,6 +24,7 @@ from pydantic_ai import (
     UnexpectedModelBehavior,
 )
 from pydantic_ai.capabilities import AbstractCapability, WrapRunHandler
+from pydantic_ai.durable_exec import replay_scope
 from pydantic_ai.models import Model
 
 from wavegraph.agents.approvals import decide
@@ -39,7 +41,8 @@ def journalling(journal: Journal) -> Iterator[None]:
     """Every agent that runs in here is journalled: the node's own, and those that it calls."""
     token = _JOURNAL.set(journal)
     try:
-        yield
+        with replay_scope():
+            yield
     finally:
         _JOURNAL.reset(token)
 
@@ -66,30 +69,38 @@ class _Journalling(AbstractCapability[Any]):
         return decide(self._conversation, requests)
 
     async def wrap_run(self, ctx: RunContext[Any], *, handler: WrapRunHandler) -> AgentRunResult[Any]:
-        conversation = self._conversation
+        conversation, end = self._conversation, Future[None]()
         conversation.run = ctx
+        if conversation.is_inner:
+            end.set_running_or_notify_cancel()
+            self._journal.inner_ends.append(end)
         try:
-            result = await self._with_tools_finished(handler)
+            result = await self._with_siblings_finished(handler)
         except Exception as error:
             conversation.raise_pause()
             if isinstance(error, UnexpectedModelBehavior) and error not in self._journal.blamed:
                 self._journal.blamed.append(error)
                 await reject_latest(conversation)
             raise
+        finally:
+            end.set_result(None)
         conversation.raise_pause()
         return result
 
-    async def _with_tools_finished(self, handler: WrapRunHandler) -> AgentRunResult[Any]:
-        """pydantic-ai drops the siblings of a tool that raises. Their effects would then be had twice."""
+    async def _with_siblings_finished(self, handler: WrapRunHandler) -> AgentRunResult[Any]:
+        """A call that raises or asks leaves its siblings running. Unless they are journalled, they are made twice."""
         tools = self._conversation.tools
+        inner_ends = [] if self._conversation.is_inner else self._journal.inner_ends
         try:
             return await handler()
         except asyncio.CancelledError:
+            inner_ends = []
             for tool in tools:
                 tool.cancel()
             raise
         finally:
             await asyncio.gather(*tools, return_exceptions=True)
+            await asyncio.gather(*map(asyncio.wrap_future, inner_ends))
 
 
 _plain_iter = Agent.iter

@@ -9,15 +9,18 @@ import asyncio
 import json
 from collections import Counter
 from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic_ai import RunContext
+from pydantic_ai.durable_exec import record_durable_unit
 from pydantic_core import to_json
 
 from wavegraph.agents.keys import keys_in_environment, without
 from wavegraph.exceptions import InterruptException
 from wavegraph.model.codec import FORMAT, check_format, digest
+from wavegraph.model.limits import Limit
 from wavegraph.model.rows import Usage
 from wavegraph.nodes.context import PLACE, Context, Receipt
 
@@ -25,13 +28,16 @@ from wavegraph.nodes.context import PLACE, Context, Receipt
 class Journal:
     """One start of an agent's node. The agents that its tools call share it."""
 
-    def __init__(self, *, stream: bool) -> None:
+    def __init__(self, *, stream: bool, limit: Limit | None) -> None:
+        self.limit = limit
         self.stream = stream
         self.session = PLACE.get().session
         self.session.secrets.update(keys_in_environment())
         self.ctx = Context(self.session)
         self.blamed: list[BaseException] = []
         """Errors that an inner agent has given up with, which are no fault of the agents around it."""
+        self.inner_ends: list[Future[None]] = []
+        """One for each run of an inner agent, which may be on another thread."""
         self._named: Counter[str] = Counter()
 
     def converse(self, run: RunContext[Any]) -> Conversation:
@@ -51,7 +57,9 @@ class Journal:
 
     async def once(self, name: str, call: Callable[[], Awaitable[Receipt]]) -> Any:
         """The value that `call` gave, now or in an earlier start."""
+        is_new = not self.has(name)
         entry = await self.ctx.astep(name, call)
+        record_durable_unit(executed=is_new)  # pydantic-ai drops its spans of what was only replayed
         check_format(entry.get("format"), "an agent's journal")
         return entry["value"]
 

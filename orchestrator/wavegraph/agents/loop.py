@@ -13,6 +13,7 @@ from wavegraph.agents.capability import journalling
 from wavegraph.agents.journal import Journal
 from wavegraph.exceptions import GraphError
 from wavegraph.graph.node import Node
+from wavegraph.model.limits import Limit
 from wavegraph.model.values import State
 from wavegraph.nodes.calling import call_on_loop
 from wavegraph.nodes.context import Context
@@ -24,12 +25,22 @@ class Loop:
     """Any pydantic-ai agent, with each model response and tool result journalled as it arrives."""
 
     def __init__(
-        self, agent: AbstractAgent[Any, Any], *, usage_limits: UsageLimits | None = None, stream: bool = True
+        self,
+        agent: AbstractAgent[Any, Any],
+        *,
+        usage_limits: UsageLimits | None = None,
+        limit: Limit | None = None,
+        stream: bool = True,
     ) -> None:
-        """`usage_limits` hold for one visit, however often it starts. `stream=False` asks for whole responses."""
+        """`usage_limits` hold for one visit, however often it starts. `limit` is charged for each model call."""
         if not isinstance(agent, AbstractAgent):
             raise GraphError(f"Loop takes a pydantic-ai Agent, not {type(agent).__name__}. Write Loop(Agent(...)).")
+        if limit is not None and not isinstance(limit, Limit):
+            raise GraphError(f"Loop: limit must be a wavegraph.Limit, not {type(limit).__name__}")
+        if usage_limits is not None and not isinstance(usage_limits, UsageLimits):
+            raise GraphError(f"Loop: usage_limits must be pydantic-ai's UsageLimits, not {type(usage_limits).__name__}")
         self._agent = agent
+        self._limit = limit
         self._usage_limits = usage_limits
         self._stream = stream
 
@@ -46,10 +57,11 @@ class Loop:
         deps_of = None if deps is None else _function_of_state(deps, "deps")
 
         async def agent_loop(first: Any, shared: Any = None, *, ctx: Context) -> Any:
+            journal = Journal(stream=self._stream, limit=self._limit)
             state = first if ctx.item is None else {**shared, "item": first}
             user_prompt = await _call(prompt_of, state, ctx)
             dependencies = deps_of and await _call(deps_of, state, ctx)
-            with journalling(Journal(stream=self._stream)):
+            with journalling(journal):
                 result = await self._agent.run(
                     user_prompt, deps=dependencies, usage_limits=self._usage_limits, infer_name=False
                 )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from functools import partial
 from itertools import count
 from typing import Any
@@ -18,6 +18,7 @@ from wavegraph.agents.keys import keys_of
 from wavegraph.agents.streaming import Relay, can_stream
 from wavegraph.model.rows import Usage
 from wavegraph.nodes.context import Receipt
+from wavegraph.nodes.limiting import Limited
 
 
 class JournalledModel(WrapperModel):
@@ -62,18 +63,20 @@ class JournalledModel(WrapperModel):
     async def _call(
         self, messages: list[ModelMessage], settings: ModelSettings | None, parameters: ModelRequestParameters
     ) -> Receipt:
-        conversation, relay = self._conversation, Relay(self._conversation)
-        # Inner agents run side by side, and only one unfinished stream at a time can be declared void.
-        if conversation.journal.stream and not conversation.is_inner and can_stream(self.wrapped):
-            async with self.wrapped.request_stream(messages, settings, parameters, conversation.run) as stream:
-                await relay.follow(stream)
-            response = stream.get()
-        else:
-            response = await self.wrapped.request(messages, settings, parameters)
-            relay.take(response)
+        conversation, journal = self._conversation, self._conversation.journal
+        relay = Relay(conversation)
+        async with Limited(journal.limit) if journal.limit else nullcontext():
+            # Inner agents run side by side, and only one unfinished stream at a time can be declared void.
+            if journal.stream and not conversation.is_inner and can_stream(self.wrapped):
+                async with self.wrapped.request_stream(messages, settings, parameters, conversation.run) as stream:
+                    await relay.follow(stream)
+                response = stream.get()
+            else:
+                response = await self.wrapped.request(messages, settings, parameters)
+                relay.take(response)
         [value] = json.loads(ModelMessagesTypeAdapter.dump_json([response]))
         usage = Usage(1, input_tokens=response.usage.input_tokens, output_tokens=response.usage.output_tokens)
-        return conversation.journal.receipt(value, usage, relay.last_events(response))
+        return journal.receipt(value, usage, relay.last_events(response))
 
 
 async def reject_latest(conversation: Conversation) -> None:
