@@ -45,6 +45,7 @@ from wavegraph.model.events import (
 )
 from wavegraph.model.interrupts import Interrupt
 from wavegraph.model.limits import Limit
+from wavegraph.model.rows import Usage
 from wavegraph.model.topology import END, START
 from wavegraph.nodes.asking import request_human_input
 from wavegraph.nodes.context import Context
@@ -152,6 +153,7 @@ __all__ = [
     "UnknownGraph",
     "UnknownInterrupt",
     "UnknownRun",
+    "Usage",
     "WaveSummary",
     "WavegraphError",
     "WavegraphWarning",
