@@ -103,6 +103,14 @@ def test_a_plugin_that_raises_is_logged_and_harms_nothing(caplog):
     assert of_type(after, NodeEndEvent)
 
 
+def test_an_async_plugin_is_not_ignored_in_silence(caplog):
+    async def plugin(event):
+        pass
+
+    assert story.run(plugins=[plugin])["_status"] == "done"
+    assert "a plugin cannot be async" in caplog.text
+
+
 class Terminal(io.StringIO):
     def isatty(self):
         return True

@@ -150,6 +150,7 @@ def test_a_model_as_the_schema_gives_an_instance(driver):
     [
         ({"schema": {"type": "bool"}}, "no JSON Schema"),
         ({"schema": {"type": "boolean"}, "default": "no"}, "the default does not fit"),
+        ({"metadata": {"file": "caf\udce9"}}, "not valid Unicode"),
         ({"timeout": -1}, "timeout must be"),
     ],
 )

@@ -84,6 +84,16 @@ def test_a_node_that_a_jump_ran_earlier_can_still_be_waiting(driver):
     assert (result["_path"], result["_waiting"]) == (["a", "b", "j", "c"], {"j": ["never"]})
 
 
+held_back = sketch(
+    "held_back", "a never j", "START > a; a never > j", max_steps=1, a={"routes": {"go": ["j"]}, "labels": ["go"]}
+)
+
+
+def test_a_node_whose_jump_max_steps_holds_back_is_still_waiting_for_its_join(driver):
+    assert driver.run(held_back)["_waiting"] == {"j": ["never"]}
+    assert driver.retry()["_path"] == ["a", "j"]
+
+
 exact = sketch("exact", "a", "START > a > a", max_steps=3)
 fails_for_ever = sketch("fails_for_ever", "a", "START > a", a={"fails": [1, 2, 3], "on_error": "a"})
 

@@ -49,16 +49,14 @@ def survey(step: Step, scope: Scope) -> tuple[set[str], dict[str, list[str]]]:
     ]
     for name, marks in step.record.marks_of(scope, scope.fed).items():
         join = graph.specs[name].join
-        if name in due or join == "settled":
-            continue
         if join == "all" and (absent := graph.wiring.inputs[name].difference(marks.fired)):
-            missing[name] = sorted(absent)
-        else:
+            missing[name] = sorted(absent)  # even if it is due by a jump, which `max_steps` may hold back
+        elif join != "settled":
             due.add(name)
     if not settling:
         return due, missing
 
-    waiting = {*missing, *settling}
+    waiting = {*missing, *settling} - due
     stopped = {*scope.failed, *scope.limited} - waiting
     holds = Holds(graph.wiring, firm=due | stopped, waiting=waiting)
     for name in settling:

@@ -52,6 +52,10 @@ def request_human_input(
         timeout=timeout,
         default=None if default is ... else encode(default, "default"),
     )
+    try:  # unlike the state's values, these two stand in rows and events as they are, which must be UTF-8
+        json.dumps([json.loads(ask.metadata), ask.schema], ensure_ascii=False).encode()
+    except UnicodeEncodeError:
+        raise InvalidInput("the question's metadata or schema holds text that is not valid Unicode") from None
     if ask.schema and ask.default not in (None, "null"):
         schemas.check(json.loads(ask.default or ""), ask.schema, "the default")
     session.asks[ask.id] = ask
