@@ -1,0 +1,62 @@
+# Redis, two coordinators, and as many workers as you ask for: docker compose up --build --scale worker=3
+# docs/deploying.md explains the variables.
+name: wavegraph
+
+x-process: &process
+  build:
+    context: .
+    dockerfile: ops/Dockerfile
+  init: true
+  restart: unless-stopped
+  depends_on:
+    redis:
+      condition: service_healthy
+  environment:
+    WAVEGRAPH_URL: redis://:${REDIS_PASSWORD:-wavegraph}@redis:6379/0
+    WAVEGRAPH_GRACE_SECONDS: "25"
+
+x-health: &health
+  interval: 15s
+  timeout: 10s
+  retries: 3
+  start_period: 30s
+
+services:
+  redis:
+    image: redis:8
+    command: [redis-server, /etc/wavegraph/redis.conf, --requirepass, "${REDIS_PASSWORD:-wavegraph}"]
+    restart: unless-stopped
+    environment:
+      REDISCLI_AUTH: ${REDIS_PASSWORD:-wavegraph}
+    ports:
+      - 127.0.0.1:${REDIS_PORT:-6379}:6379
+    volumes:
+      - ./ops/redis.conf:/etc/wavegraph/redis.conf:ro
+      - runs:/data
+    healthcheck:
+      <<: *health
+      test: [CMD, redis-cli, -e, ping] # -e: an error, such as LOADING, fails the check
+      interval: 2s
+
+  coordinator:
+    <<: *process
+    command: [wavegraph, coordinator]
+    deploy:
+      replicas: 2
+    healthcheck:
+      <<: *health
+      test: [CMD, wavegraph, health, coordinator]
+
+  worker:
+    <<: *process
+    command: [wavegraph, worker, "${GRAPHS_MODULE:-words}", --concurrency, "${WORKER_SLOTS:-4}"]
+    working_dir: /graphs
+    volumes:
+      - ${GRAPHS_FOLDER:-./ops/graphs}:/graphs:ro
+    stop_grace_period: 35s # WAVEGRAPH_GRACE_SECONDS, and time to hand back what did not finish
+    healthcheck:
+      <<: *health
+      test: [CMD, wavegraph, health, worker]
+
+volumes:
+  runs:
