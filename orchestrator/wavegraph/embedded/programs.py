@@ -8,6 +8,8 @@ import re
 import shutil
 import subprocess
 import sys
+from collections.abc import Coroutine
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 import platformdirs
@@ -38,7 +40,7 @@ def fetch(package: str) -> Path:
                 if not complete.exists():
                     shutil.rmtree(prefix, ignore_errors=True)
                     print(f"Fetching {package} from conda-forge, once, into {prefix}", file=sys.stderr, flush=True)
-                    asyncio.run(_install(package, prefix, cache / "downloads"))
+                    _run_apart(_install(package, prefix, cache / "downloads"))
                     complete.touch()
         except Exception as error:  # rattler's errors have no common base
             raise ConfigurationError(
@@ -56,6 +58,12 @@ async def _install(package: str, prefix: Path, downloads: Path) -> None:
     megabytes = sum(record.size or 0 for record in records) / 1e6
     print(f"Downloading {len(records)} packages, {megabytes:.0f} MB", file=sys.stderr, flush=True)
     await rattler.install(records, prefix, downloads / "packages", execute_link_scripts=False)
+
+
+def _run_apart(work: Coroutine[None, None, None]) -> None:
+    """On a thread, since the caller's may have an event loop already. Ctrl-C does not wait for it."""
+    with ThreadPool(1) as pool:
+        pool.apply(asyncio.run, [work])
 
 
 def _major_version(program: str) -> int:
