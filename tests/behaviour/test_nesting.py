@@ -1,11 +1,13 @@
 """Questions and subgraphs. The cluster has one slot, so whatever held it while waiting would hang these."""
 
+import os
 from contextlib import suppress
 
 import pytest
 from pydantic import BaseModel
 
 from tests.behaviour.sketches import alone, of_type, waves_of, wire
+from tests.support.cluster import Cluster
 from tests.support.ledger import Ledger
 from tests.support.waiting import PATIENCE, wait_for
 from wavegraph import (
@@ -21,7 +23,14 @@ from wavegraph import (
     request_human_input,
 )
 
-SLOTS = 1
+
+@pytest.fixture(scope="module")
+def serving(redis_server, tmp_path_factory):
+    with Cluster(redis_server.url, tmp_path_factory.mktemp("cluster")) as cluster:
+        coordinator = cluster.coordinator(wait=False)
+        cluster.worker(__name__, concurrency=1)
+        coordinator.wait_for_line("is ready")
+        yield cluster
 
 
 def counted(state, ctx):
@@ -222,6 +231,21 @@ def test_cancelling_withdraws_an_inner_question_and_a_retry_asks_it_again(servin
     assert question(run.result(PATIENCE)) == asked
     run.answer(asked["id"], "me")
     assert (run.result(PATIENCE)["signed"], ledger.count("first")) == ("me", 1)
+
+
+def die_once(state):
+    if Ledger.of(state).note("dies") == 1:
+        os._exit(1)
+
+
+fragile = nested("fragile", alone("dies", die_once), 2)
+
+
+def test_finished_inner_nodes_never_repeat_after_a_workers_crash(serving, ledger):
+    result = serving.client.submit(fragile, {"ledger": str(ledger)}).result(PATIENCE)
+
+    assert (result["_status"], result["errors"]) == ("done", {})
+    assert [ledger.count(name) for name in ("before0", "before1", "dies")] == [1, 1, 2]
 
 
 def linger(state, ctx):
