@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
 
-from wavegraph.model.paths import reach
+from wavegraph.model.paths import Links, reach
 from wavegraph.model.topology import START
 from wavegraph.plan.rehearsal import Rehearsal, Stage
 
@@ -16,6 +16,17 @@ Trail: TypeAlias = tuple[tuple[str, str], ...]
 """Each router that ran, with its label."""
 
 _ROWS_A_VISIT = 50  # copying that many rows, or comparing a fifth as many, costs about as much as a visit
+
+
+def breadth_first(links: Links, origins: list[str]) -> Iterator[str]:
+    order, seen = list(origins), set(origins)
+    yield from origins
+    for node in order:
+        for found in links[node]:
+            if found not in seen:
+                seen.add(found)
+                order.append(found)
+                yield found
 
 
 @dataclass(frozen=True)
@@ -120,13 +131,8 @@ class Exploration:
     def _earliest(self) -> dict[str, int]:
         """For each node, the first place in a breadth-first order that it leads to. No path ever lowers it."""
         wiring = self._graph.wiring
-        order, seen = [START], {START}
-        for node in order:
-            found = [each for each in dict.fromkeys(wiring.paths[node]) if each not in seen]
-            order += found
-            seen.update(found)
         earliest: dict[str, int] = {}
-        for place, node in enumerate(order):
+        for place, node in enumerate(breadth_first(wiring.paths, [START])):
             if node not in earliest:
                 upstream = reach(wiring.paths_into, [node], through=lambda each: each not in earliest)
                 earliest.update(dict.fromkeys([node, *upstream], place))

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Literal, TypeAlias
 
 from wavegraph.model.paths import reach
 from wavegraph.model.rows import GRAPH
 from wavegraph.model.topology import START, Topology
-from wavegraph.plan.exploration import Trail
+from wavegraph.plan.exploration import Trail, breadth_first
 from wavegraph.plan.rehearsal import Rehearsal
 
 Kind: TypeAlias = Literal["stall", "collision", "unreachable", "limit"]
 
 _ROUTERS_NAMED = 4
-_NEAR = 1_000  # nodes upstream of a fault among which to look for the routers that caused it
+_NEAR = 100  # nodes upstream of a fault among which to look for the routers that caused it
 
 
 @dataclass(frozen=True)
@@ -45,15 +46,15 @@ class Hazards:
         return iter(self._found.values())
 
     def look_at(self, ended: Rehearsal, trail: Trail) -> None:
-        scope = ended.record.root
+        scope, taken = ended.record.root, _Taken(self._graph, self._shortest, trail)
         if scope.collided:
             advice = "Give each its own key, or give the key a reducer."
-            self._add("collision", scope.collided, f"{scope.errors[GRAPH]} in one wave. {advice}", trail)
+            self._add("collision", scope.collided, f"{scope.errors[GRAPH]} in one wave. {advice}", taken)
         elif scope.status == "stalled" and not scope.handled:
             has_advice = any("join=" in stall for stall in scope.stalls)
             for name, stall in zip(scope.waiting, scope.stalls, strict=True):
                 advice = "" if has_advice else ' If it should not wait, declare it with join="any".'
-                self._add("stall", [name], stall + advice, trail)
+                self._add("stall", [name], stall + advice, taken)
 
     def look_at_limits(self, shortest: Rehearsal) -> None:
         """Any loop can be routed into its limit, so only the shortest way's are a fault."""
@@ -65,10 +66,10 @@ class Hazards:
         if shortest.wave:
             self._add("limit", [], f"even the shortest way had not ended after {scope.waves:,} waves")
 
-    def _add(self, kind: Kind, nodes: list[str], text: str, trail: Trail = ()) -> None:
+    def _add(self, kind: Kind, nodes: list[str], text: str, taken: _Taken | None = None) -> None:
         if (kind, *nodes) in self._found:
             return
-        routes = {self._prefix + name: labels for name, labels in self._routes_to(nodes, trail).items()}
+        routes = {self._prefix + name: labels for name, labels in (taken.before(nodes) if taken else {}).items()}
         if routes:
             choices = (f"{name!r} chooses {', then '.join(map(repr, labels))}" for name, labels in routes.items())
             text = f"when {' and '.join(choices)}, {text}"
@@ -76,20 +77,22 @@ class Hazards:
             text = f"in {self._prefix[:-1]!r}: {text}"
         self._found[kind, *nodes] = Hazard(kind, [self._prefix + name for name in nodes], text, routes)
 
-    def _routes_to(self, nodes: list[str], trail: Trail) -> dict[str, list[str]]:
-        """The routers nearest before these nodes, and every one that left the shortest way."""
-        if not trail:
-            return {}
-        routes: dict[str, list[str]] = {}
+
+class _Taken:
+    """The labels of one run."""
+
+    def __init__(self, graph: Topology, shortest: Mapping[str, str], trail: Trail) -> None:
+        self._graph = graph
+        self._labels: dict[str, list[str]] = {}
         for name, label in trail:
-            routes.setdefault(name, []).append(label)
-        named = {name for name, label in trail if label != self._shortest[name]}
-        upstream, seen = list(nodes), set(nodes)
-        for node in upstream:
-            if len(named) >= _ROUTERS_NAMED or len(upstream) > _NEAR:
-                break
-            found = [each for each in self._graph.wiring.paths_into[node] if each not in seen]
-            upstream += found
-            seen.update(found)
-            named.update([each for each in found if each in routes][:_ROUTERS_NAMED])
-        return {name: labels for name, labels in routes.items() if name in named}
+            self._labels.setdefault(name, []).append(label)
+        self._place = {name: place for place, name in enumerate(self._labels)}
+        self._detours = {name for name, label in trail if label != shortest[name]}
+
+    def before(self, nodes: list[str]) -> dict[str, list[str]]:
+        """Those of the routers nearest before these nodes, and of every router that left the shortest way."""
+        named = set(self._detours)
+        for node in islice(breadth_first(self._graph.wiring.paths_into, nodes), _NEAR):
+            if node in self._labels and len(named) < _ROUTERS_NAMED:
+                named.add(node)
+        return {name: self._labels[name] for name in sorted(named, key=self._place.__getitem__)}
