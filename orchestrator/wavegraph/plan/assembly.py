@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from wavegraph.exceptions import DamagedRecord, InvalidInput
+from wavegraph.exceptions import DamagedRecord, WavegraphError
 from wavegraph.model.codec import FORMAT, check_format
 from wavegraph.model.paths import reach
 from wavegraph.model.submission import check_id
@@ -154,7 +154,7 @@ def _validated(shape: type[T], values: dict[str, Any], line: int, **drawn: objec
         made: T = _ADAPTERS[shape].validate_json(json.dumps(values | drawn, allow_nan=False), strict=True)
     except ValidationError as error:
         raise refusal(line, first_problem(error)) from None
-    except (InvalidInput, ValueError, RecursionError) as error:
+    except (WavegraphError, ValueError, RecursionError) as error:
         raise refusal(line, str(error)) from None
     return made
 
