@@ -139,6 +139,8 @@ def test_a_state_diagram_is_a_state_machine():
         ("a,, b -> c", "line 1: expected a node's name"),
         ("write up -> b", "line 1: .*double quotes"),
         ("a <- b", "line 1: expected an arrow"),
+        ("a -b -> c", "line 1: expected an arrow"),
+        ("a➜b", "line 1: expected an arrow"),
         ("a => b", "line 1: expected an arrow"),
         ("a -> b: yes", "line 1: expected an arrow"),
         ("a -- b --x--> c", "line 1: expected an arrow"),

@@ -7,11 +7,11 @@ from collections.abc import Iterable
 
 from wavegraph.plan.sketch import Sketch, quoted, refusal, terminal_or
 
-_WORD = r"[^\s\x00-\x7f→⟶–—“”‘’←↔⇒，；]|\w"  # noqa: RUF001
+_WORD = r"[^\s\x00-\x7f\u2010-\u2bff\uff0c\uff1b]|\w"  # not dashes, quotes, arrows or wide commas
 _NAME = re.compile(rf'\s*+(?:["“]([^"“”]++)["”]|((?:{_WORD})(?:{_WORD}|\.|-(?={_WORD}))*+))\s*+')
 _TIP = r"(?:[-–—]++\s?>|[→⟶])"  # noqa: RUF001
 _ARROW = re.compile(_TIP)
-_ROUTE = re.compile(rf'(?:-{{2,}}+|[–—]++|-(?=\w))\s*+(?:"([^"]*+)"\s*+|((?:(?!--)[^<>#"→⟶–—])+?))-*?{_TIP}')  # noqa: RUF001
+_ROUTE = re.compile(rf'(?:-{{2,}}+|[–—]++)\s*+(?:"([^"]*+)"\s*+|((?:(?!--)[^<>#"→⟶–—])+?))-*?{_TIP}')  # noqa: RUF001
 _EXAMPLES = "Lines look like `a -> b, c` or `review --fail--> edit`."
 
 

@@ -111,7 +111,7 @@ class Exploration:
             (name, each.visits, frozenset(each.fired if self._graph.specs[name].join == "all" else ()))
             for name, each in record.marks_of(scope, touched).items()
         )
-        point = (wave, marks, *map(frozenset, (scope.fed, scope.jumps, scope.limited)))
+        point = (wave, marks, frozenset(scope.fed), frozenset(scope.jumps), frozenset(scope.limited))
         is_new = point not in self._seen
         self._seen.add(point)
         return is_new
