@@ -110,7 +110,7 @@ class Processes:
             _SEAT.pack_into(self._seats, offset, 0, b"", b"")
 
     def _show(self, token: str, title: str) -> None:
-        offset = current_process().index * _SEAT.size
+        offset = current_process().index * _SEAT.size  # type: ignore[attr-defined]
         # Not `pack_into`, which first blanks the token that the parent may be reading.
         self._seats[offset : offset + _SEAT.size] = _SEAT.pack(os.getpid(), token.encode(), title.encode())
 

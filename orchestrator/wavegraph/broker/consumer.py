@@ -26,6 +26,8 @@ _TaskPool: Any = prefork.TaskPool
 
 
 class Consumer(_Consumer):  # type: ignore[misc]
+    connection: Any
+
     def ensure_connected(self, conn: Any) -> Any:
         """One try. Celery would wait 2 s after the first, and then ever longer, up to half a minute."""
         return conn.ensure_connection(max_retries=0, reraise_as_library_errors=False)

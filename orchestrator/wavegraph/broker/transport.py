@@ -100,7 +100,7 @@ class Backend(RedisBackend):
             super().mark_as_done(*args, **kwargs)
         _is_counting.reset(token)
 
-    def chord_error_from_stack(self, *args: Any, **kwargs: Any) -> None:
+    def chord_error_from_stack(self, *args: Any, **kwargs: Any) -> Any:
         """Celery would store the error as the callback's result, which nobody reads."""
 
 

@@ -8,7 +8,7 @@ import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
 
-from kombu.exceptions import OperationalError
+from kombu.exceptions import KombuError
 from redis import RedisError
 
 from wavegraph.broker.app import App
@@ -53,7 +53,7 @@ class Coordinator:
             try:
                 with closing(Chords(self._app)) as chords:
                     self._serve(chords)
-            except (RedisUnavailable, RedisError, OperationalError, OSError) as error:
+            except (RedisUnavailable, RedisError, KombuError, OSError) as error:
                 self._note(error)
                 time.sleep(RECONNECT_SECONDS)
             except Exception:
@@ -66,7 +66,7 @@ class Coordinator:
         def dispatch(sends: Sequence[Send]) -> None:
             try:
                 chords.send(sends)
-            except (RedisError, OperationalError) as error:  # the sweep sends them again, and other runs must not wait
+            except (RedisError, KombuError) as error:  # the sweep sends them again, and other runs must not wait
                 self._note(error)
 
         advancer = Advancer(self._database, dispatch)
