@@ -16,6 +16,7 @@ import redis
 from redis import exceptions
 
 from wavegraph.endpoint import Endpoint
+from wavegraph.exceptions import DamagedRecord
 from wavegraph.model.codec import Codec, check_format
 
 T = TypeVar("T")
@@ -50,6 +51,9 @@ class Database:
             except exceptions.ResponseError as error:
                 if str(error).startswith(_REFUSAL_CODES):
                     raise self.endpoint.unavailable(error) from None
+                if "WRONGTYPE" in str(error):
+                    problem = "a key in Redis is damaged, or something else uses our prefix"
+                    raise DamagedRecord(f"{problem}: {error}") from None
                 raise
             except exceptions.InvalidResponse as error:
                 raise self.endpoint.unavailable(error) from None
