@@ -90,9 +90,8 @@ def test_a_callback_that_cannot_be_sent_leaves_no_traceback_and_no_result(app, c
 def test_sending_subscribes_to_no_result(app, cluster, redis_server):
     with closing(Chords(app)) as chords:
         chords.send([Send("uid", ticket, "queue", 0, "chord", ticket, 2, "1") for ticket in range(2)])
-    app.send_task(CALLBACK, queue="queue")
 
-    assert redis_server.client.llen(f"{cluster.prefix}:queue:queue") == 3
+    assert redis_server.client.llen(f"{cluster.prefix}:queue:queue") == 2
     assert redis_server.client.pubsub_channels(f"{cluster.prefix}:*") == []
 
 

@@ -90,9 +90,6 @@ class Backend(RedisBackend):
         """One try. Celery's twenty would hold up a coordinator for as many seconds."""
         return fun(*args)
 
-    def on_task_call(self, producer: Any, task_id: str) -> None:
-        """Celery would subscribe to each result and, since nobody fetches one, never unsubscribe."""
-
     def mark_as_done(self, *args: Any, **kwargs: Any) -> None:
         """The outcome is stored by now. If the callback is lost, the sweep advances the run, so it is no news."""
         token = _is_counting.set(True)
