@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench chaos real-model
 
 demo: .venv/.product
 	wavegraph demo
@@ -19,6 +19,12 @@ lint: .venv/.dev
 
 bench: .venv/.dev
 	python -m benchmarks.against_chords $(ARGS)
+
+chaos: .venv/.dev
+	python -m chaos $(ARGS)
+
+real-model: .venv/.dev
+	python -m examples.article_on_llama $(ARGS)
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

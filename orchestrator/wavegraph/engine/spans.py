@@ -1,4 +1,4 @@
-"""The spans of a run that is traced. They name nodes, labels and types of error, and never hold a value or a message."""
+"""The spans of a traced run. They name nodes, labels and types of error, and never hold a value or a message."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from wavegraph.engine import tree
 from wavegraph.model.codec import digest
 from wavegraph.model.commands import Export
-from wavegraph.model.rows import ENDED, Failure, Phase, Scope, Work, work_key
+from wavegraph.model.rows import ENDED, Failure, Phase, Scope, Usage, Work, work_key
 from wavegraph.model.spans import Attributes, Note, Span
 from wavegraph.model.topology import END, START
 
@@ -29,7 +29,7 @@ def status_changed(step: Step) -> None:
     if run.status in ENDED:
         _abandon(step, tree.kept_work(step.record, step.record.root))
         root.start = max(root.start, run.created)
-        root.attributes |= {"wavegraph.version": run.version, "wavegraph.status": run.status}
+        root.attributes |= {"wavegraph.version": run.version, "wavegraph.status": run.status} | _cost(run.total_usage)
         _export(step, root, error=run.status if run.status in ("failed", "stalled") else None)
     elif root.end is None:
         _note(root, Note("paused" if run.status == "paused" else "resumed", step.at))
@@ -50,7 +50,7 @@ def moved(step: Step, work: Work) -> None:
         if work.failure:
             _note(span, Note("exception", step.at, {"exception.type": _kind(work.failure)}))
     if work.phase in ("failed", "done"):
-        span.attributes["wavegraph.attempts"] = work.attempt
+        span.attributes |= {"wavegraph.attempts": work.attempt} | _cost(work.usage)
         _export(step, span, error=_kind(work.failure) if work.failure else None)
         work.span = None
 
@@ -105,6 +105,17 @@ def _note(span: Span, note: Note) -> None:
 def _export(step: Step, span: Span, error: str | None = None) -> None:
     span.end, span.error = max(step.at, span.start), error
     step.commands.append(Export(replace(span, attributes=dict(span.attributes), notes=list(span.notes))))
+
+
+def _cost(usage: Usage | None) -> Attributes:
+    if usage is None:
+        return {}
+    return {
+        "gen_ai.usage.input_tokens": usage.input_tokens,
+        "gen_ai.usage.output_tokens": usage.output_tokens,
+        "wavegraph.usage.model_calls": usage.model_calls,
+        "wavegraph.usage.tool_calls": usage.tool_calls,
+    }
 
 
 def _kind(failure: Failure) -> str:
