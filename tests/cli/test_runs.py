@@ -75,6 +75,14 @@ def test_explain_and_cancel(wavegraph, client):
     assert "had ended already, as cancelled" in wavegraph("cancel", run.id).err
 
 
+def test_delete_spares_a_paused_run_unless_forced(wavegraph, client):
+    run = at_rest(client, "review")
+
+    assert "the run is paused" in wavegraph("delete", run.id).err
+    assert wavegraph("delete", run.id, "--force", "--json").json == {"id": run.id, "deleted": True}
+    assert "there is no run" in wavegraph("status", run.id).err
+
+
 def test_workers_and_doctor(wavegraph, client):
     version = client.describe("narrow").version
 

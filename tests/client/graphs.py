@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from tests.support.ledger import Ledger
-from wavegraph import END, START, Graph, request_human_input
+from wavegraph import END, START, Graph, Limit, request_human_input
 
 
 def chain(name, *nodes, **options):
@@ -67,6 +67,7 @@ press = chain("press", ("draft", noted), ("print", fragile), ("bind", noted))
 talk = chain("talk", ("talk", chatter))
 resting = chain("resting", ("call", boom, {"retries": 2, "backoff": 200}))
 narrow = chain("narrow", ("wait", gated, {"queue": "narrow"}))
+metered = chain("metered", ("wait", gated, {"limit": Limit("api", concurrent=1, rate="500/m", per="tenant")}))
 painter = chain("painter", ("paint", nothing, {"queue": "gpu"}))
 rescued = chain("rescued", ("charge", boom, {"on_error": "refund"})).node("refund", nothing)
 nested = chain("nested", ("outer", chain("middle", ("inner", press))))

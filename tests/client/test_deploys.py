@@ -4,7 +4,7 @@ import pytest
 
 from tests.client.helpers import finding, kinds
 from tests.support.waiting import PATIENCE, wait_for
-from wavegraph import RunConflict
+from wavegraph import RunConflict, WavegraphWarning
 
 SOURCE = """
 from tests.client.graphs import chain, gated
@@ -41,7 +41,9 @@ def test_versions_over_a_deploy_and_a_roll_back(cluster, tmp_path, gate, ledger)
 
     with pytest.raises(RunConflict, match="it still needs 'pack'"):
         early.fork(1)
-    assert early.fork(2).result(PATIENCE)["by"] == "wrap"
+    assert early.fork(0).result(PATIENCE)["by"] == "wrap"
+    with pytest.warns(WavegraphWarning, match="the edge 'pick' -> 'wrap' is new"):
+        early.fork(2)
 
     blocked.cancel()  # the remedy that explain gives
     blocked.result(PATIENCE)

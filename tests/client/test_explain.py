@@ -70,6 +70,17 @@ def test_queued_behind_others_and_priority_goes_first(client, gate, ledger):
     assert ledger.notes("wait") == [first.id, high.id, second.id, third.id, low.id]
 
 
+def test_waiting_for_a_limit(client, gate, ledger):
+    client.submit("metered", gate | {"tenant": "acme"})
+    ledger.wait_for_call("wait")
+    finding(client.submit("metered", gate | {"tenant": "acme"}), "limit")
+
+    assert finding(client.submit("metered", gate | {"tenant": "acme"}), "limit").text == (
+        """'wait' waits for the limit 'api' for tenant="acme", behind about 1 task: """
+        "1 of 1 place taken, 1 of 500 starts in 60 s used."
+    )
+
+
 def test_backing_off(client):
     run = client.submit("resting")
 

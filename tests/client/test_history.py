@@ -80,11 +80,11 @@ def test_a_fork_after_a_retry_counts_turns_apart_from_visits(client, gate, ledge
     assert json.loads(fork.export())["rows"]["node/0/print"]["visits"] == 1
 
 
-def test_a_fork_outlives_its_source(live, client, redis_server, gate, ledger):
+def test_a_fork_outlives_its_source(client, gate, ledger):
     source = at_rest(client, "press", gate | {"text": "ab"})
     fork = source.fork(1)
     fork.result(PATIENCE)
-    redis_server.client.delete(*redis_server.client.keys(record_key(live, source) + "*"))
+    source.delete()
     ledger.open("mended")
 
     fork.retry()

@@ -105,9 +105,10 @@ def retry(
     """Give an ended run's failed nodes another turn."""
     run = connect(url, prefix).get(run_id)
     seen = run.summary().seq
-    if run.status() == "done" and not node:
-        say(f"run {run_id!r} is done, so there is nothing to retry")
+    is_done = run.status() == "done" and not node
     run.retry(node or (), fresh=fresh, private=read_object(private, "--private"))
+    if is_done:
+        say(f"run {run_id!r} is done, so there is nothing to retry")
     acknowledge(run, wait, as_json, after=seen)
 
 
@@ -118,6 +119,19 @@ def cancel(run_id: RunId, wait: Wait = False, as_json: AsJson = False, url: Url 
     if not run.cancel():
         say(f"run {run_id!r} had ended already, as {run.status()}")
     acknowledge(run, wait, as_json, after=seen)
+
+
+def delete(
+    run_id: RunId,
+    force: Annotated[bool, typer.Option("--force", help="Even if it is running or paused.")] = False,
+    as_json: AsJson = False,
+    url: Url = None,
+    prefix: Prefix = None,
+) -> None:
+    """Remove all of a run from Redis."""
+    connect(url, prefix).get(run_id).delete(force=force)
+    if as_json:
+        show_json({"id": run_id, "deleted": True})
 
 
 def status(run_id: RunId, as_json: AsJson = False, url: Url = None, prefix: Prefix = None) -> None:

@@ -52,6 +52,7 @@ class AsyncRun(_Face[Run]):
     answer = _awaited(Run.answer)
     cancel = _awaited(Run.cancel)
     retry = _awaited(Run.retry)
+    delete = _awaited(Run.delete)
     explain = _awaited(Run.explain)
     describe = _awaited(Run.describe)
     usage = _awaited(Run.usage)

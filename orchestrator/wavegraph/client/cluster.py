@@ -7,9 +7,11 @@ from wavegraph.model.settings import Settings
 from wavegraph.store.bell import Bell
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.database import Database
+from wavegraph.store.limits import Limits
 from wavegraph.store.members import Members
 from wavegraph.store.questions import Questions
 from wavegraph.store.queues import Queues
+from wavegraph.store.retention import Retention
 from wavegraph.store.runs import Runs
 
 MAP_WINDOW = 1_000
@@ -25,4 +27,6 @@ class Cluster:
         self.members = Members(self.database)
         self.queues = Queues(self.database)
         self.questions = Questions(self.database)
+        self.limits = Limits(self.database)
+        self.retention = Retention(self.database)
         self.bell = Bell(self.database)

@@ -90,6 +90,10 @@ class Run:
 
         _warn(self._cluster.runs.read(self._uid, send))
 
+    def delete(self, *, force: bool = False) -> None:
+        """Remove all of an ended run, and free its id. `force` also stops and removes one that has not ended."""
+        self._cluster.retention.delete(self._uid, force=force)
+
     def explain(self) -> Explanation:
         """What the run is waiting for, or what went wrong, and what to do. Print it."""
         return explain(self._cluster, self._uid)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from wavegraph.exceptions import DamagedRecord
 from wavegraph.model.codec import Codec
+from wavegraph.model.limits import Quota
 from wavegraph.model.routing import LEVELS
 from wavegraph.store.database import Database
 from wavegraph.store.reading import commands
@@ -21,6 +22,7 @@ class Hold:
     line: str = ""
     worker: str = ""
     since: float = 0
+    quota: Quota | None = None
 
 
 @dataclass(frozen=True)

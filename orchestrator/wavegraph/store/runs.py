@@ -17,7 +17,7 @@ from wavegraph.model.rows import Status
 from wavegraph.model.text import did_you_mean
 from wavegraph.model.values import Ref, encode
 from wavegraph.store.database import Database
-from wavegraph.store.inbox import Inbox, fact_of
+from wavegraph.store.ledger import fact_of
 from wavegraph.store.reading import commands
 from wavegraph.store.records import FEW_ROWS, Outdated, StoredRows, record_of
 
@@ -47,6 +47,14 @@ class StoredRun:
     """What clients see: `running` as soon as a request is accepted, before the record has heard of it."""
     fault: str | None
     """Why coordinators gave up on it, if they did."""
+
+
+@dataclass(frozen=True)
+class Inbox:
+    """What a run has been told, and no coordinator has yet acted on."""
+
+    since: float | None
+    is_cancelling: bool
 
 
 class Runs:

@@ -1,12 +1,13 @@
 """Finds the work that matters to an explanation, level by level through subgraphs and maps.
 
-A level costs three reads, however wide it is. The run may move on meanwhile, so a row that is gone is passed over.
+A level costs a few reads, however wide it is. The run may move on meanwhile, so a row that is gone is passed over.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import TypeVar
 
 from wavegraph.client.explain.findings import Finding, Kind
@@ -84,12 +85,15 @@ class Survey:
         return f"in {duration(time - self.now)} (at {_clock(time)})" if time > self.now else "at any moment"
 
     def _inside(self, spots: list[Spot]) -> list[tuple[Place, str]]:
-        items = [
-            (spot.place, work_key(spot.work.scope, spot.work.node, index))
-            for spot in spots
-            if (progress := spot.work.items)
-            for index in (*progress.flying, *sorted(progress.failed))
-        ]
+        maps = [(spot, progress) for spot in spots if (progress := spot.work.items)]
+        line = ((spot, f"{spot.work.key}/line/{place}") for spot, progress in maps for place in progress.failed)
+        failed = list(islice(line, _ROWS_IN_A_LEVEL))
+        self.unseen += sum(len(progress.failed) for _, progress in maps) - len(failed)
+        self.record.items.load(key for _, key in failed)
+        indexes = [(spot, index) for spot, progress in maps for index in progress.flying]
+        known = [(spot, int(index)) for spot, key in failed if (index := self.record.items.peek(key))]
+        indexes += sorted(known, key=lambda each: each[1])
+        items = [(spot.place, work_key(spot.work.scope, spot.work.node, index)) for spot, index in indexes]
         self.record.scopes.load(str(spot.work.child) for spot in spots if spot.work.child is not None)
         children = [
             Place(scope, spot.spec.graph, spot)

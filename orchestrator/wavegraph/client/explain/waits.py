@@ -28,6 +28,7 @@ def findings(cluster: Cluster, survey: Survey, status: Status) -> Iterator[Findi
         yield from waits.questions()
         yield from waits.maps()
         yield from waits.tickets()
+        yield from waits.limits()
         yield from waits.timers()
 
 
@@ -127,6 +128,22 @@ class _Waits:
         for queue, spots in self._lines.items():
             if self._serving(queue):
                 yield self._queued(queue, spots)
+
+    def limits(self) -> Iterator[Finding]:
+        by_quota = grouped(self._by_state.get("parked", ()), lambda spot: self._hold(spot).quota)
+        quotas = [quota for quota in by_quota if quota]
+        for quota in quotas[:MOST_OF_A_KIND]:
+            spots = by_quota[quota]
+            first = min(spot.work.ticket or 0 for spot in spots)
+            standing = self._cluster.limits.standing(quota.key, self._run.uid, first)
+            uses = [f"{standing.inside:,} of {counted(quota.concurrent, 'place')} taken"] if quota.concurrent else []
+            if quota.starts:
+                uses.append(f"{standing.recent:,} of {counted(quota.starts, 'start')} in {duration(quota.period)} used")
+            behind = f", behind about {counted(standing.ahead, 'task')}" if standing.ahead else ""
+            text = f"{subject(spots, 'waits', 'wait')} for the limit {quota.label}{behind}: {', '.join(uses)}."
+            yield about(spots, "limit", text, "More workers would not help. Only a higher limit would.")
+        if rest := quotas[MOST_OF_A_KIND:]:
+            yield more("limit", sum(len(by_quota[quota]) for quota in rest))
 
     def timers(self) -> Iterator[Finding]:
         survey = self._survey
