@@ -26,6 +26,7 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
         questions.answer,
         past.fork,
         past.export,
+        runs.delete,
     ],
     "Look inside": [looking.explain, past.history, looking.workers, looking.doctor],
 }
