@@ -3,8 +3,24 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
+from wavegraph.model.commands import Order
 from wavegraph.model.text import printable
+
+_ORDER: ContextVar[Order] = ContextVar("wavegraph_logged_order")
+
+
+@contextmanager
+def logged_as(order: Order) -> Iterator[None]:
+    """Whatever is logged inside, by anyone, names this run and node. Tasks and our threads inherit that."""
+    token = _ORDER.set(order)
+    try:
+        yield
+    finally:
+        _ORDER.reset(token)
 
 
 class _Formatter(logging.Formatter):
