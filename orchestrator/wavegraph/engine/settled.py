@@ -39,6 +39,8 @@ class Holds:
 
     def last_nodes_before(self, join: str) -> list[str]:
         """The last node before `join` on each path that holds it. With none, it may run."""
+        if not self._firm and len(self._waiting) == 1:  # it is alone, so there is no need to search the graph
+            return []
         approach = _approach(self._wiring, join)
         holders = [node for node in self._waiting if node in self._region(node, join)]
         held_in_turn = self._held_by(join) if holders else set()

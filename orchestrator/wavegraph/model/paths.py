@@ -41,6 +41,7 @@ class Dominators:
             changed = False
             for node in reversed(order[:-1]):
                 known = [source for source in sources[node] if source in self._parent]
+                known.sort(key=self._rank.__getitem__)  # deepest first, so that the walk up is made once
                 parent = known[0]
                 for source in known[1:]:
                     parent = self._meet(parent, source)
