@@ -39,7 +39,7 @@ def revoke(step: Step, work: Work) -> None:
     """Whoever holds the work's ticket is to stop, and will not be heard."""
     if work.ticket is not None:
         step.commands.append(Stop(work.ticket))
-        work.ticket = None
+        work.revoked, work.ticket = work.ticket, None
 
 
 def started(step: Step, work: Work, worker: str | None) -> None:

@@ -27,7 +27,7 @@ def step(
     this = Step(topology, record, now)
     record.work.load(fact.work for fact in inbox if isinstance(fact, facts.Report))
     for fact in inbox:
-        if this.run.status in ENDED and not isinstance(fact, facts.Retried):
+        if this.run.status in ENDED and not isinstance(fact, facts.Retried | facts.Journalled):
             continue
         this.at = fact.at or now
         _apply(this, fact)
@@ -52,6 +52,9 @@ def _apply(step: Step, fact: Fact) -> None:
             resume.recover(step)
         case facts.Woke():
             _wake(step, *fact.timer.split("/", 1))
+        case facts.Journalled() if (work := step.record.work.get(fact.work)) and work.revoked == fact.ticket:
+            if work.ticket is None:  # otherwise an order is out that counts the entries without this one
+                attempts.journalled(step, work, fact)
         case _ if (work := step.record.work.get(fact.work)) and work.ticket == fact.ticket:
             _hear(step, work, fact)
 

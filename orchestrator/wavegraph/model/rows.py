@@ -206,6 +206,8 @@ class Work:
     phase: Phase = "idle"
     since: float = 0
     ticket: int | None = None
+    revoked: int | None = None
+    """The ticket that was last withdrawn. Steps that it had journalled by then still count."""
     worker: str | None = None
     due: float | None = None
     steps: int = 0
