@@ -1,0 +1,73 @@
+"""Who may do what: the tokens, the cookie that stands for one, and the names that the server answers to."""
+
+from __future__ import annotations
+
+import hmac
+import time
+from ipaddress import ip_address
+from typing import Annotated, Literal, TypeAlias
+
+from pydantic import Field, PositiveInt, ValidationInfo, field_validator
+from pydantic_settings import NoDecode
+
+from wavegraph.model.settings import _Environment
+
+Right: TypeAlias = Literal["read", "write"]
+
+COOKIE = "wavegraph_session"
+SESSION_SECONDS = 7 * 86_400
+
+_TOKEN = r"^[!-~]+$"  # what a header carries unchanged
+
+
+class Access(_Environment):
+    api_token: str | None = Field(None, pattern=_TOKEN, repr=False)
+    api_read_token: str | None = Field(None, pattern=_TOKEN, repr=False)
+    api_hosts: Annotated[list[str], NoDecode] = Field(default_factory=list)
+    api_max_body_bytes: PositiveInt = 16 * 2**20
+
+    @field_validator("api_hosts", mode="before")
+    @classmethod
+    def _split(cls, hosts: str | list[str]) -> list[str]:
+        return [host.strip().lower() for host in (hosts.split(",") if isinstance(hosts, str) else hosts)]
+
+    @field_validator("api_read_token")
+    @classmethod
+    def _differs(cls, token: str | None, info: ValidationInfo) -> str | None:
+        if token and token == info.data.get("api_token"):
+            raise ValueError("it is the same as WAVEGRAPH_API_TOKEN, so its holders could write")
+        return token
+
+    @property
+    def tokens(self) -> dict[Right, str]:
+        given: dict[Right, str | None] = {"write": self.api_token, "read": self.api_read_token}
+        return {right: token for right, token in given.items() if token}
+
+    def right_of_token(self, given: str) -> Right | None:
+        return next((right for right, token in self.tokens.items() if _same(given, token)), None)
+
+    def right_of_cookie(self, cookie: str) -> Right | None:
+        expiry = cookie.partition(".")[0]
+        right = next((right for right in self.tokens if _same(cookie, self._signed(right, expiry))), None)
+        return right if right and int(expiry) > time.time() else None
+
+    def cookie(self, right: Right) -> str:
+        """Signed with the token, so that any process can check it, and a new token ends every session."""
+        return self._signed(right, str(int(time.time()) + SESSION_SECONDS))
+
+    def answers_to(self, host: str) -> bool:
+        """An address is always ours: only a name can be turned to this machine by another site's DNS."""
+        name = (host[1:].partition("]") if host.startswith("[") else host.partition(":"))[0].lower()
+        try:
+            ip_address(name)
+        except ValueError:
+            return name == "localhost" or name in self.api_hosts or "*" in self.api_hosts
+        return True
+
+    def _signed(self, right: Right, expiry: str) -> str:
+        signature = hmac.new(self.tokens[right].encode(), f"{COOKIE} 1 {expiry}".encode(), "sha256")
+        return f"{expiry}.{signature.hexdigest()}"
+
+
+def _same(given: str, secret: str) -> bool:
+    return given.isascii() and hmac.compare_digest(given, secret)

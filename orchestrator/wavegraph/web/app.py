@@ -1,0 +1,41 @@
+"""`create_app`: the API as an ASGI app."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from importlib.metadata import version
+
+from fastapi import FastAPI
+
+from wavegraph.client import AsyncClient
+from wavegraph.web import cluster, problems, runs, session
+from wavegraph.web.access import Access
+from wavegraph.web.guard import Guard
+from wavegraph.web.streams import Streams
+
+
+def create_app(
+    client: AsyncClient | None = None,
+    *,
+    token: str | None = None,
+    read_token: str | None = None,
+    hosts: Iterable[str] | None = None,
+) -> FastAPI:
+    """Serve it, or mount it under any path. What is not given comes from the `WAVEGRAPH_*` variables."""
+    client = client or AsyncClient()
+    access = Access.read(api_token=token, api_read_token=read_token, api_hosts=hosts)
+    app = FastAPI(
+        title="wavegraph",
+        version=version("wavegraph"),
+        openapi_url="/v1/openapi.json",
+        docs_url=None,  # these pages load their scripts from a CDN
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.client, app.state.access, app.state.streams = client, access, Streams(client)
+    for router in (runs.router, cluster.router, session.router):
+        app.include_router(router, prefix="/v1")
+    problems.install(app)
+    app.add_middleware(Guard, access=access)
+    return app

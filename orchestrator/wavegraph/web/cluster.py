@@ -1,0 +1,56 @@
+"""The routes that are about no one run."""
+
+from __future__ import annotations
+
+import asyncio
+
+from fastapi import APIRouter
+
+from wavegraph.client import Check, Fleet, GraphInfo
+from wavegraph.model.interrupts import Interrupt
+from wavegraph.web.shapes import Cursor, Health, Limit, Listing, Segment, TheClient
+
+router = APIRouter(tags=["cluster"])
+
+
+@router.get("/graphs")
+async def list_graphs(client: TheClient) -> Listing[GraphInfo]:
+    """The current version of each, with the schema of its input."""
+    return Listing(items=[await client.describe(name) for name in await client.graphs()])
+
+
+@router.get("/graphs/{name}")
+async def get_graph(client: TheClient, name: Segment, version: str | None = None) -> GraphInfo:
+    return await client.describe(name, version)
+
+
+@router.get("/questions")
+async def list_questions(client: TheClient, limit: Limit = 50, cursor: Cursor = None) -> Listing[Interrupt]:
+    """The open questions of all runs, oldest first."""
+    page = await client.interrupts(limit=limit, cursor=cursor)
+    return Listing(items=page, cursor=page.cursor)
+
+
+@router.get("/workers")
+async def get_workers(client: TheClient) -> Fleet:
+    """The live workers and coordinators, and what waits in each queue."""
+    return await client.workers()
+
+
+@router.get("/doctor")
+async def doctor(client: TheClient) -> Listing[Check]:
+    """Whether Redis's settings are safe, and whether anything needs a process that is not there."""
+    return Listing(items=await client.doctor())
+
+
+@router.get("/health")
+async def health() -> Health:
+    """This process is alive."""
+    return Health()
+
+
+@router.get("/ready")
+async def ready(client: TheClient) -> Health:
+    """Redis answers."""
+    await asyncio.to_thread(client._sync._cluster.database.now)
+    return Health()

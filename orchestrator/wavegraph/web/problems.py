@@ -1,0 +1,103 @@
+"""Every error is answered with an RFC 9457 problem."""
+
+from __future__ import annotations
+
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, Field
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+
+from wavegraph import exceptions
+from wavegraph.model.text import key_path, storable
+
+MEDIA_TYPE = "application/problem+json"
+
+_KINDS: dict[type[Exception], tuple[int, str]] = {
+    exceptions.UnknownRun: (404, "unknown_run"),
+    exceptions.UnknownGraph: (404, "unknown_graph"),
+    exceptions.UnknownInterrupt: (404, "unknown_question"),
+    exceptions.RunConflict: (409, "run_conflict"),
+    exceptions.InterruptAlreadyResolved: (409, "question_closed"),
+    exceptions.InvalidInput: (422, "invalid_input"),
+    exceptions.GraphError: (422, "invalid_graph"),
+    exceptions.DamagedRecord: (500, "damaged_record"),
+    exceptions.RedisUnavailable: (503, "redis_unavailable"),
+}
+_HEADERS = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}}
+_LONGEST_TEXT = 2_000
+
+
+class Problem(BaseModel):
+    """RFC 9457."""
+
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str = Field(description="For people.")
+    code: str = Field(description="For programs, such as `unknown_run`.")
+    field: str | None = Field(None, description="The part of the request that was refused, such as `input.rows[2]`.")
+
+
+class Refusal(HTTPException):
+    def __init__(self, status: int, code: str, detail: str, field: str | None = None) -> None:
+        super().__init__(status, detail)
+        self.code = code
+        self.field = field
+
+
+def install(app: FastAPI) -> None:
+    for kind in (HTTPException, RequestValidationError, *_KINDS, Exception):
+        app.add_exception_handler(kind, _handle)
+
+
+def response_to(error: Exception) -> Response:
+    refusal = _refusal(error)
+    status = HTTPStatus(refusal.status_code)
+    problem = Problem(
+        title=status.phrase,
+        status=status,
+        detail=storable(refusal.detail, _LONGEST_TEXT),
+        code=refusal.code,
+        field=refusal.field and storable(refusal.field, _LONGEST_TEXT),
+    )
+    headers = error.headers if isinstance(error, HTTPException) and error.headers else _HEADERS.get(status)
+    return Response(problem.model_dump_json(exclude_none=True), status, headers, MEDIA_TYPE)
+
+
+def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    """For the OpenAPI document."""
+    content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+    return {status: {"description": HTTPStatus(status).phrase, "content": content} for status in statuses}
+
+
+async def _handle(_: object, error: Exception) -> Response:
+    return response_to(error)
+
+
+def _refusal(error: Exception) -> Refusal:
+    match error:
+        case Refusal():
+            return error
+        case HTTPException():
+            return Refusal(error.status_code, HTTPStatus(error.status_code).name.lower(), str(error.detail))
+        case RequestValidationError():
+            return _invalid(error)
+    for kind, (status, code) in _KINDS.items():
+        if isinstance(error, kind):
+            return Refusal(status, code, str(error))
+    return Refusal(500, "internal_error", "the server has met a bug. Its log has the traceback.")
+
+
+def _invalid(error: RequestValidationError) -> Refusal:
+    problem = error.errors()[0]
+    if problem["type"] == "json_invalid":
+        return Refusal(400, "bad_request", f"the body is not JSON: {problem['ctx']['error']}")
+    if isinstance(error.body, bytes):
+        return Refusal(415, "not_json", "send the body with 'Content-Type: application/json'")
+    source, *steps = problem["loc"]
+    field = (key_path("", steps) or source) if source == "body" else steps[0]
+    return Refusal(422, "invalid_input", f"{field}: {problem['msg']}", field)

@@ -1,0 +1,38 @@
+"""The process that serves the app."""
+
+from __future__ import annotations
+
+import socket
+from ipaddress import ip_address
+
+import uvicorn
+
+from wavegraph.client import AsyncClient
+from wavegraph.exceptions import ConfigurationError
+from wavegraph.web.access import Access
+from wavegraph.web.app import create_app
+
+_GRACE_SECONDS = 3
+
+
+class Server(uvicorn.Server):
+    """It listens as soon as it is made, so that its `address` is known even if the port was left to the system."""
+
+    def __init__(self, client: AsyncClient, host: str, port: int) -> None:
+        access = Access.read()
+        try:
+            family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+            is_exposed = not ip_address(address[0]).is_loopback
+            if is_exposed and not access.tokens:
+                raise ConfigurationError(f"other machines can reach {host}, so set WAVEGRAPH_API_TOKEN first")
+            self._socket = socket.create_server(address[:2], family=family)
+        except (OSError, UnicodeError) as error:
+            raise ConfigurationError(f"cannot listen on {host}:{port}: {error}. See --host and --port.") from None
+        self.address = f"http://{f'[{host}]' if ':' in host else host}:{self._socket.getsockname()[1]}"
+        app = create_app(client, hosts=access.api_hosts or ["*" if is_exposed else host])
+        super().__init__(
+            uvicorn.Config(app, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=_GRACE_SECONDS)
+        )
+
+    def serve_forever(self) -> None:
+        self.run([self._socket])

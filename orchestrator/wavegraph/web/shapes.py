@@ -1,0 +1,88 @@
+"""What requests and responses hold. Where the client has a dataclass for it, that is sent as it is."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Generic, TypeVar
+from urllib.parse import unquote
+
+from fastapi import Depends, Path, Query, Request
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from wavegraph.client import AsyncClient, RunSummary
+from wavegraph.model.rows import Priority
+
+T = TypeVar("T")
+
+
+async def _client(request: Request) -> AsyncClient:
+    client: AsyncClient = request.app.state.client
+    return client
+
+
+TheClient = Annotated[AsyncClient, Depends(_client)]
+Segment = Annotated[str, Path(description="Percent-encoded, slashes too."), AfterValidator(unquote)]
+Limit = Annotated[int, Query(ge=1, le=1_000)]
+Cursor = Annotated[str | None, Query(pattern="^[0-9]{1,15}$", description="That of the page before.")]
+
+LARGEST_COUNT = 2**53 - 1
+
+
+class _Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, use_attribute_docstrings=True)
+
+
+class Submission(_Body):
+    graph: str = Field(min_length=1)
+    input: dict[str, Any] = {}
+    id: str | None = Field(None, min_length=1)
+    """The same as an `Idempotency-Key`, for an id that a header cannot carry."""
+    deadline: float | None = Field(None, gt=0, allow_inf_nan=False)
+    """In seconds."""
+    priority: Priority = "normal"
+
+
+class Retry(_Body):
+    nodes: list[str] = []
+    """Failures that `on_error` handled, to be retried as well."""
+    fresh: bool = False
+    """With new idempotency keys and empty journals."""
+    private: dict[str, Any] = {}
+
+
+class Fork(_Body):
+    wave: int = Field(ge=0)
+    patch: dict[str, Any] = {}
+    private: dict[str, Any] = {}
+    id: str | None = Field(None, min_length=1)
+
+
+class Answer(_Body):
+    value: Any
+    by: str | None = None
+
+
+class SignIn(_Body):
+    token: str
+
+
+@dataclass(frozen=True)
+class Run(RunSummary):
+    result: dict[str, Any] | None
+    """`None` while it is running."""
+
+
+@dataclass(frozen=True)
+class Session:
+    read_only: bool
+    token_required: bool
+
+
+@dataclass(frozen=True)
+class Health:
+    status: str = "ok"
+
+
+class Listing(BaseModel, Generic[T]):
+    items: list[T]
+    cursor: str | None = Field(None, description="Send it back for the next page. On the last it is null.")

@@ -1,0 +1,71 @@
+"""A run's events as server-sent events.
+
+Nothing is pushed at a reader. Its stream reads on from Redis only when the last batch has been sent, so a reader that
+stalls holds one batch, and one that waits holds neither a thread nor a connection.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from starlette.responses import StreamingResponse
+
+from wavegraph.client import AsyncClient, AsyncRun
+from wavegraph.exceptions import RedisUnavailable, UnknownRun
+from wavegraph.model.events import EVENT
+from wavegraph.model.rows import ENDED
+from wavegraph.store.bell import RECHECK_SECONDS
+from wavegraph.store.database import Database
+from wavegraph.store.runs import Runs
+
+_THREADS = 4
+_KEEP_ALIVE = b": keep-alive\n\n"
+
+
+class EventStream(StreamingResponse):
+    media_type = "text/event-stream"
+
+    def __init__(self, content: AsyncIterator[bytes]) -> None:
+        super().__init__(content, headers={"x-accel-buffering": "no"})  # or nginx holds events back
+
+
+class Streams:
+    """With threads of their own and no patience, so that in an outage they do not hold up other requests."""
+
+    def __init__(self, client: AsyncClient) -> None:
+        self._cluster = client._sync._cluster
+        self._runs = Runs(Database(self._cluster.database.endpoint, patience=0))
+        self._threads = ThreadPoolExecutor(_THREADS, "wavegraph-streams")
+
+    async def of(self, run: AsyncRun, after: int) -> AsyncIterator[bytes]:
+        uid, rung, loop = run._sync._uid, asyncio.Event(), asyncio.get_running_loop()
+        channel = self._cluster.database.key("run", uid, "events")
+        with self._cluster.bell.ringing(channel, lambda: loop.call_soon_threadsafe(rung.set)):
+            yield b"retry: 1000\n\n"
+            while True:
+                rung.clear()
+                frames, is_over = await loop.run_in_executor(self._threads, self._read, uid, after)
+                if frames:
+                    after += len(frames)
+                    yield b"".join(frames)
+                if is_over:
+                    return
+                if not frames:
+                    with suppress(TimeoutError):
+                        await asyncio.wait_for(rung.wait(), RECHECK_SECONDS)
+                    if not rung.is_set():
+                        yield _KEEP_ALIVE
+
+    def _read(self, uid: str, after: int) -> tuple[list[bytes], bool]:
+        try:
+            events, is_at_rest = self._runs.events(uid, after)
+            summary = self._runs.summary(uid) if is_at_rest else None
+        except RedisUnavailable:
+            return [], False
+        except UnknownRun:
+            return [], True
+        frames = [f"id: {event.seq}\ndata: {EVENT.dump(event)}\n\n".encode() for event in events]
+        return frames, summary is not None and summary.status in ENDED and summary.seq <= after + len(events)
