@@ -8,13 +8,13 @@ from collections.abc import Callable
 
 import typer
 
-from wavegraph.cli import demo, health, local, looking, past, planning, processes, questions, runs
+from wavegraph.cli import demo, health, local, looking, past, planning, processes, questions, runs, serving
 from wavegraph.cli.output import Exit, say
 from wavegraph.exceptions import RedisUnavailable, ResultTimeout, StateCollision, WavegraphError
 
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
     "On this machine": [demo.demo, local.run, local.dev, planning.plan],
-    "Run a cluster": [processes.coordinator, processes.worker, health.health],
+    "Run a cluster": [processes.coordinator, processes.worker, health.health, serving.serve],
     "Act on runs": [
         runs.submit,
         runs.runs,
