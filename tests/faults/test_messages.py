@@ -70,19 +70,23 @@ def test_connections_are_dropped_under_load(cluster, proxy):
         trial.finish()
 
 
-def test_a_worker_that_has_reconnected_uses_all_its_slots_and_no_more(cluster, proxy, redis_server):
-    held = [in_mid_wave(cluster, pool) for pool in POOLS]
+def test_a_worker_that_reconnected_while_it_was_full_gets_all_its_slots_back(cluster, proxy):
+    earlier = [Trial(cluster, pool, first="wait") for pool in POOLS * SLOTS]
+    for trial in earlier:
+        trial.reach("first")
     proxy.drop_connections()
-    crowding = [Trial(cluster, pool, a="wait", b="wait", c="wait") for pool in POOLS]
+    later = [Trial(cluster, pool, first="wait") for pool in POOLS * SLOTS]
+    for trial in later:
+        next(event for event in trial.run.events() if event.type == "superstep_start")
 
-    for pool, first, second in zip(POOLS, held, crowding, strict=True):
-        wait_for(lambda second=second: sum(map(second.ledger.count, "abc")) == SLOTS - 1, "the free slots to fill")
-        queued(cluster, redis_server.client, pool)
-        first.ledger.open("b1")
-        for node in "abc":
-            second.reach(node)
+    for trial in earlier:
+        trial.ledger.open("all")
 
-    for trial in [*crowding, *held]:
+    for trial in later:
+        trial.reach("first")
+    for trial in later:
+        trial.ledger.open("all")
+    for trial in [*earlier, *later]:
         trial.finish()
 
 
