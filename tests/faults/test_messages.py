@@ -70,23 +70,26 @@ def test_connections_are_dropped_under_load(cluster, proxy):
         trial.finish()
 
 
-def test_a_worker_that_reconnected_while_it_was_full_gets_all_its_slots_back(cluster, proxy):
-    earlier = [Trial(cluster, pool, first="wait") for pool in POOLS * SLOTS]
+def test_a_worker_that_has_reconnected_takes_a_task_for_each_free_slot_and_no_more(cluster, proxy, redis_server):
+    redis, worker = redis_server.client, cluster.processes[1]
+    earlier = [Trial(cluster, "prefork", first="wait") for _ in range(SLOTS - 1)]
     for trial in earlier:
         trial.reach("first")
     proxy.drop_connections()
-    later = [Trial(cluster, pool, first="wait") for pool in POOLS * SLOTS]
-    for trial in later:
-        next(event for event in trial.run.events() if event.type == "superstep_start")
+    said = len(worker.output())
+    wait_for(lambda: "working again" in worker.output()[said:], "the worker to reconnect")
 
+    later = [Trial(cluster, "prefork", first="wait") for _ in range(SLOTS)]
+
+    later[0].reach("first")
+    line = queued(cluster, redis, "prefork")
+    assert line.endswith("/3"), "the worker took it without a slot, and it was sent again"
+    wait_for(lambda: redis.llen(line) == SLOTS - 1, "the others to wait in the queue")
     for trial in earlier:
         trial.ledger.open("all")
-
     for trial in later:
         trial.reach("first")
-    for trial in later:
-        trial.ledger.open("all")
-    for trial in [*earlier, *later]:
+    for trial in [*later, *earlier]:
         trial.finish()
 
 
