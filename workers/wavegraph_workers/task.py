@@ -15,6 +15,7 @@ from wavegraph.nodes import hooks
 from wavegraph.nodes.failures import failure_of
 from wavegraph.nodes.program import Program
 from wavegraph.nodes.visit import Delivery, Visit
+from wavegraph.observe.logs import logged_as
 from wavegraph.store.database import Database
 from wavegraph.store.leases import Claim, Lease, Leases
 from wavegraph_workers.pools import Job, Slots
@@ -58,7 +59,8 @@ class NodeTask:
             job.visit = Visit(self._programs[claim.version], order, inputs, channel, portable=True, places=places)
         except Exception as error:
             return Delivery(Failed(work=claim.work, ticket=job.lease.ticket, failure=failure_of(error, ())))
-        return job.visit.run()
+        with logged_as(order):
+            return job.visit.run()
 
     def _report(self, job: Job, report: Report, values: dict[Ref, str], private: dict[str, Any] | None = None) -> bool:
         with job.lock:  # a node's threads report one at a time, so that the numbers arrive in order

@@ -7,15 +7,15 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from cachetools import LRUCache
 
 from wavegraph import engine
-from wavegraph.exceptions import RedisUnavailable, WavegraphError
+from wavegraph.exceptions import DamagedRecord, RedisUnavailable, WavegraphError
 from wavegraph.model.codec import NewerFormat
 from wavegraph.model.facts import Retried, Submitted
 from wavegraph.model.routing import Send
-from wavegraph.model.text import printable
 from wavegraph.observe.tracing import tracer
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.database import Database
@@ -30,6 +30,7 @@ _RACES = 3
 
 class Advancer:
     def __init__(self, database: Database, dispatch: Callable[[Sequence[Send]], object]) -> None:
+        self._database = database
         self._ledger = Ledger(database)
         self._catalog = Catalog(database)
         self._dispatch = dispatch
@@ -45,12 +46,12 @@ class Advancer:
             raise
         except NewerFormat as error:
             if uid not in self._left:  # it stays due, so it comes up every second
-                logger.error("run %s is left to a newer coordinator: %s", printable(uid), error)
+                self._log(uid, f"is left to a newer coordinator: {error}")
             self._left[uid] = True
         except Exception as error:
             gave_up = self._ledger.blame(uid, f"{type(error).__name__}: {error}")
-            what = f"cannot advance run {printable(uid)}{', so it has failed' if gave_up else ''}"
-            logger.error("%s: %s", what, error, exc_info=gave_up and not isinstance(error, WavegraphError))
+            what = f"cannot be advanced{', so it has failed' if gave_up else ''}: {error}"
+            self._log(uid, what, traceback=gave_up and not isinstance(error, WavegraphError))
         else:
             if sends:
                 self._dispatch(sends)
@@ -66,6 +67,13 @@ class Advancer:
         for uid in overdue.runs:
             self.advance(uid)
         return overdue.pause
+
+    def _log(self, uid: str, what: str, *, traceback: bool = False) -> None:
+        """Under the id that people know it by."""
+        run_id = None
+        with suppress(DamagedRecord):
+            run_id = self._database.command("HGET", self._database.key("run", uid), "id")
+        logger.error("run %r %s", run_id or uid, what, exc_info=traceback, extra={"run_id": run_id})
 
     def _step_and_commit(self, uid: str) -> list[Send]:
         for _ in range(_RACES):  # the winner may have read less than we did
