@@ -8,6 +8,7 @@ Read in this order:
     attempts     one piece of work: start, lose, fail, try again, succeed
     questions, subgraphs, maps
     resume       halt, and grant another turn
+    migration    move to another version (and `mending`, for whether it can)
     outcome      the status and the result (and `stalls`, for why a node waits)
 """
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 
 from wavegraph.engine import tree
 from wavegraph.model.record import Record
-from wavegraph.model.rows import Marks, Scope
+from wavegraph.model.rows import Marks, Scope, Work
 from wavegraph.model.text import did_you_mean, listing
-from wavegraph.model.topology import START, Topology
+from wavegraph.model.topology import START, NodeSpec, Topology
 
 
 def obstacles(topology: Topology, record: Record, nodes: Iterable[str] = ()) -> list[str]:
@@ -23,7 +23,7 @@ def obstacles(topology: Topology, record: Record, nodes: Iterable[str] = ()) -> 
         for name in nodes
         if name not in failed
     ]
-    return problems + list(_obstacles(topology, record, record.root, set(nodes)))
+    return problems + list(dict.fromkeys(_obstacles(topology, record, record.root, set(nodes))))
 
 
 def _obstacles(graph: Topology, record: Record, scope: Scope, also: set[str]) -> Iterator[str]:
@@ -34,12 +34,14 @@ def _obstacles(graph: Topology, record: Record, scope: Scope, also: set[str]) ->
     needed = {*scope.fed, *scope.jumps, *scope.limited, *scope.collided, *routed, *unfinished}
     if gone := sorted(needed - set(graph.specs)):
         yield f"it still needs {listing(gone)}, which the graph {graph.name!r} no longer has"
+    if START in scope.prelude and graph.schema is None:
+        yield f"its input has yet to be checked, and the graph {graph.name!r} no longer has a state model"
     for work in works:
         spec = graph.specs.get(work.node)
         if spec is None:
             continue
-        if work.items and not spec.map:
-            yield f"{work.node!r} has begun as a map, and is one no longer"
+        if change := _change_of_map(spec, record, work):
+            yield f"{work.node!r} has begun as a map{change}"
         for inner in [work, *(tree.inside(record, work) if work.items else ())]:
             if inner.child is None:
                 continue
@@ -47,6 +49,18 @@ def _obstacles(graph: Topology, record: Record, scope: Scope, also: set[str]) ->
                 yield from _obstacles(spec.graph, record, record.scope(inner.child), set())
             else:
                 yield f"{work.node!r} has begun as a subgraph, and is one no longer"
+
+
+def _change_of_map(spec: NodeSpec, record: Record, work: Work) -> str | None:
+    if not work.items:
+        return None
+    if not spec.map:
+        return ", and is one no longer"
+    if spec.graph and work.items.size and record.items.peek(f"{work.key}/in/0") is None:
+        return " of a function, and now maps a graph"
+    if work.phase == "nested" and record.refs(work.snapshot).get(spec.map.over) != work.items.source:
+        return f" over another list than {spec.map.over!r}"
+    return None
 
 
 def warnings(topology: Topology, record: Record, private: Iterable[str]) -> list[str]:

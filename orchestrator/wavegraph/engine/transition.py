@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from wavegraph.engine import attempts, lifecycle, maps, questions, resume, subgraphs, waves
+from wavegraph.engine import attempts, lifecycle, maps, migration, questions, resume, subgraphs, waves
 from wavegraph.engine.context import Step
 from wavegraph.model import facts
 from wavegraph.model.commands import Command
@@ -48,6 +48,8 @@ def _apply(step: Step, fact: Fact) -> None:
             lifecycle.abort(step, "cancelled")
         case facts.Retried():
             lifecycle.retry(step, fact)
+        case facts.Migrated():
+            migration.migrate(step, fact)
         case facts.Recovered():
             resume.recover(step)
         case facts.Woke():

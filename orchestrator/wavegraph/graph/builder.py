@@ -46,8 +46,9 @@ class Graph:
         join: Join = "all",
         state: type[BaseModel] | None = None,
         reducers: Mapping[str, Reducer] | None = None,
+        pinned: bool = False,
     ) -> None:
-        self._declared = Declaration(name, max_steps, join, state, dict(reducers or {}))
+        self._declared = Declaration(name, max_steps, join, state, dict(reducers or {}), pinned)
         self._compiled: tuple[int, Program] | None = None
         with _LOCK:
             _DEFINED.add(self)

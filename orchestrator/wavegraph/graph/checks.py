@@ -92,6 +92,8 @@ def _settings(graph: Declaration) -> Iterator[str]:
     yield from _options({"max_steps": graph.max_steps, "join": graph.join}, {"max_steps": _POSITIVE, "join": _JOIN})
     if graph.model is not None and not (isinstance(graph.model, type) and issubclass(graph.model, BaseModel)):
         yield f"state must be a pydantic model, not {graph.model!r}"
+    if not isinstance(graph.pinned, bool):
+        yield f"pinned must be True or False, not {graph.pinned!r}"
     for key, reducer in graph.reducers.items():
         if not _is_key(key):
             yield f"a reducer needs a public key of the state, not {key!r}"

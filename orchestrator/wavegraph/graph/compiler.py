@@ -46,7 +46,8 @@ def _compile(graph: Declaration, inherited: Mapping[str, Reducer]) -> Program:
             options["routes"] = {label_text(label): _targets(route) for label, route in routes.items()}
         specs.append(NodeSpec(node.name, key=node.key, map=node.map, **options))
         code[node.name] = NodeCode(body, router, retry_on)
-    topology = Topology(graph.name, tuple(specs), _edges(graph), graph.max_steps, reducers, _schema(graph))
+    pinned = graph.pinned or any(spec.graph.pinned for spec in specs if spec.graph)
+    topology = Topology(graph.name, tuple(specs), _edges(graph), graph.max_steps, reducers, _schema(graph), pinned)
     return Program(topology, code, graph.model)
 
 

@@ -25,6 +25,7 @@ class Declaration:
     join: str
     model: Any
     reducers: Any
+    pinned: bool = False
     nodes: list[DeclaredNode] = field(default_factory=list)
     edges: list[tuple[str, str, bool | None]] = field(default_factory=list)
     routers: list[tuple[str, Any, Any]] = field(default_factory=list)

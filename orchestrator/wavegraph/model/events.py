@@ -41,6 +41,17 @@ class GraphStartEvent(Event):
     resumed: bool = False
 
 
+class GraphMigrateEvent(Event):
+    """The run has moved to another version of its graph. A paused run stays paused."""
+
+    type: Literal["graph_migrate"] = "graph_migrate"
+    from_version: str
+    to_version: str
+    requested: bool
+    """False if it moved because its version had no worker."""
+    warnings: list[str]
+
+
 class SuperstepStartEvent(Event):
     type: Literal["superstep_start"] = "superstep_start"
     wave: int
@@ -118,6 +129,7 @@ class GraphEndEvent(Event):
 
 GraphStreamEvent: TypeAlias = (
     GraphStartEvent
+    | GraphMigrateEvent
     | SuperstepStartEvent
     | NodeStartEvent
     | NodeStreamEvent

@@ -51,6 +51,16 @@ class Retried(_Fact):
 
 
 @dataclass(kw_only=True, slots=True)
+class Migrated(_Fact):
+    """The run is to move from `source` to `version`. It is a step of its own, with the topology of `version`."""
+
+    type: Literal["migrated"] = "migrated"
+    source: str
+    version: str
+    requested: bool = False
+
+
+@dataclass(kw_only=True, slots=True)
 class Recovered(_Fact):
     """A new in-process driver took over, and none of the old one's work or timers exist any more."""
 
@@ -123,8 +133,7 @@ class Asked(Report):
 
 
 Outcome: TypeAlias = Succeeded | Failed | Asked
-Fact: TypeAlias = (
-    Submitted | Answered | Cancelled | Retried | Recovered | Woke | Started | Emitted | Journalled | Lost | Outcome
-)
+_Request: TypeAlias = Submitted | Answered | Cancelled | Retried | Migrated
+Fact: TypeAlias = _Request | Recovered | Woke | Started | Emitted | Journalled | Lost | Outcome
 
 FACT: Codec[Fact] = Codec(Annotated[Fact, Field(discriminator="type")], "a fact in the run's inbox", defaults=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cache
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -31,7 +31,14 @@ class Settings(_Environment):
     prefix: str = Field("wavegraph", pattern=r"^[\w.:-]+$")
     lease_seconds: PositiveFloat = 10
     grace_seconds: float = Field(25, ge=0)
+    migrate_after_seconds: float = Field(300, ge=0)
     retention_seconds: PositiveFloat = 7 * 86_400
+
+
+class Logs(_Environment):
+    """How a long-lived process writes its log."""
+
+    log_format: Literal["text", "json"] = "text"
 
 
 class Bounds(_Environment):

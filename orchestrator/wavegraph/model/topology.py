@@ -71,6 +71,8 @@ class Topology:
     max_steps: int = 50
     reducers: dict[str, Reducer] = field(default_factory=dict)
     schema: Schema | None = None
+    pinned: bool = False
+    """Its runs change version only on request. True as well if any subgraph is pinned."""
 
     @cached_property
     def version(self) -> str:

@@ -57,6 +57,8 @@ class ConsoleTrace:
                 verb = "resumes" if event.resumed else "run"
                 self._line("║ " if self._is_open else "╔═", f"{event.graph} · {verb} {event.run_id}", "bold")
                 self._is_open, self._item_errors = True, 0
+            case events.GraphMigrateEvent():
+                self._migration(event)
             case events.NodeStartEvent():
                 self._inside(event, f"▶ {_name(event)}{_occasion(event)}", "cyan")
             case events.MapProgressEvent():
@@ -72,6 +74,13 @@ class ConsoleTrace:
                 self._inside(event, f"⤷ {_name(event)} --{label}--> {', '.join(event.targets) or END}", "magenta")
             case events.GraphEndEvent():
                 self._end(event)
+
+    def _migration(self, event: events.GraphMigrateEvent) -> None:
+        frame = "║ " if self._is_open else "  "  # a paused run's frame is closed
+        why = "on request" if event.requested else "as the old one has no worker"
+        self._line(frame, f"⇢ moved from version {event.from_version} to {event.to_version}, {why}", "blue")
+        for warning in event.warnings:
+            self._line(frame, f"  {warning}", "yellow")
 
     def _progress(self, event: events.MapProgressEvent) -> None:
         """A terminal has a bar that moves. Anything else gets a line for each quarter."""
