@@ -137,6 +137,14 @@ def test_runs_are_paged_newest_first_while_more_arrive(cluster):
     assert [[run.id for run in page] for page in every_page(client.runs, graph="double", limit=3)] == [["5", "3", "1"]]
 
 
+def test_a_damaged_run_does_not_spoil_the_list(cluster, redis_server):
+    first, second, third = (cluster.client.submit(graphs.spin) for _ in range(3))
+    redis_server.client.set(record_key(cluster, first, "events"), "?")
+    redis_server.client.set(record_key(cluster, second), "?")
+
+    assert [run.id for run in cluster.client.runs()] == [third.id, first.id]
+
+
 def test_runs_are_listed_under_their_present_status(client, gate, ledger):
     run = at_rest(client, "press", gate)
     assert client.runs("press", "failed")[0] == run.summary()

@@ -44,7 +44,7 @@ def test_running_on_a_worker_with_its_timeout_and_the_deadline(client, gate):
     wait_for(lambda: "It times out in 8 min" in finding(run, "running").text)
 
     assert re.match(
-        rf"'wait' has been running on {worker} for .* \(since \d\d:\d\d:\d\dZ\)", finding(run, "running").text
+        rf"'wait' has been running on {worker} for .* \(since .*\d\d:\d\d:\d\dZ\)", finding(run, "running").text
     )
     assert kinds(run) == ["running", "deadline"]
 

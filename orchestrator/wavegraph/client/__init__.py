@@ -9,8 +9,6 @@ from wavegraph.client.run import Run
 from wavegraph.store.health import Check
 from wavegraph.store.runs import RunSummary
 
-RunPage = Page
-
 __all__ = [
     "AsyncClient",
     "AsyncRun",
@@ -23,7 +21,6 @@ __all__ = [
     "Page",
     "QueueInfo",
     "Run",
-    "RunPage",
     "RunSummary",
     "WaveSummary",
     "WorkerInfo",

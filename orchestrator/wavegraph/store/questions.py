@@ -39,9 +39,9 @@ class Questions:
         fields = ("format", "status", "cancelling", "run/")
         reads = (("HMGET", self._database.key("run", uid), *fields, f"question/{each}") for uid, each in asked)
         interrupts = []
-        for (uid, question), reply in zip(asked, commands(self._database, reads), strict=True):
-            found, status, is_cancelling, run, row = reply
-            if status in ENDED or is_cancelling:
+        for (uid, question), reply in zip(asked, commands(self._database, reads, despite_damage=True), strict=True):
+            found, status, is_cancelling, run, row = reply or [None] * 5
+            if status in (None, *ENDED) or is_cancelling:
                 continue
             with suppress(DamagedRecord):  # which is that run's affair, and must not hide the others' questions
                 check_format(found, "the run's record")

@@ -181,12 +181,13 @@ class Runs:
         for uid in uids:
             reads.append(("HMGET", key("run", uid), "id", "graph", "status", "created", "changed"))
             reads.append(("LLEN", key("run", uid, "events")))
-        replies = commands(self._database, reads)
-        return [
-            RunSummary(run_id, graph, status, moment(float(created)), moment(float(changed)), seq)
-            for (run_id, graph, status, created, changed), seq in zip(replies[::2], replies[1::2], strict=True)
-            if status
-        ]
+        replies, summaries = commands(self._database, reads, despite_damage=True), []
+        for fields, seq in zip(replies[::2], replies[1::2], strict=True):
+            if fields and None not in fields:
+                run_id, graph, status, *times = fields
+                created, changed = (moment(float(each)) for each in times)
+                summaries.append(RunSummary(run_id, graph, status, created, changed, seq or 0))
+        return summaries
 
 
 def _json(private: Mapping[str, Any]) -> dict[str, str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from wavegraph.client.explain.findings import Finding
+from wavegraph.client.explain.findings import MOST_OF_A_KIND, Finding, more
 from wavegraph.client.explain.survey import Place, Spot, Survey, about, grouped, is_handled, subject
 from wavegraph.client.wording import command, counted
 from wavegraph.model.rows import ENDED, GRAPH, Failure
@@ -83,10 +83,13 @@ def _of_the_graph(survey: Survey, place: Place) -> Iterator[Finding]:
     elif error and not (scope.prelude == [START] and not scope.pending):  # a refused input is told as a failure
         text = f"{inside}{error}." if inside else f"The run was stopped with work left: {error}."
         yield Finding("exhausted", text, f"A retry counts it afresh: {_retry(survey)}.")
-    for stall in scope.stalls if scope.status in ENDED else ():
+    stalls = scope.stalls if scope.status in ENDED else []
+    for stall in stalls[:MOST_OF_A_KIND]:
         names = [place.name(name) for name in scope.waiting if stall.startswith(repr(name))]
         remedy = f"Mend the graph, {mend}" if scope.status == "stalled" else ""
         yield Finding("stalled", inside + stall, remedy, names, 1)
+    if rest := stalls[MOST_OF_A_KIND:]:
+        yield more("stalled", len(rest))
 
 
 def _has_parts(spot: Spot) -> bool:

@@ -79,10 +79,14 @@ class Survey:
             del level[_ROWS_IN_A_LEVEL:]
 
     def ago(self, time: float) -> str:
-        return f"{duration(self.now - time)} (since {_clock(time)})"
+        return f"{duration(self.now - time)} (since {self._clock(time)})"
 
     def until(self, time: float) -> str:
-        return f"in {duration(time - self.now)} (at {_clock(time)})" if time > self.now else "at any moment"
+        return f"in {duration(time - self.now)} (at {self._clock(time)})" if time > self.now else "at any moment"
+
+    def _clock(self, time: float) -> str:
+        is_today = moment(time).date() == moment(self.now).date()
+        return moment(time).strftime("%H:%M:%SZ" if is_today else "%Y-%m-%d %H:%M:%SZ")
 
     def _inside(self, spots: list[Spot]) -> list[tuple[Place, str]]:
         maps = [(spot, progress) for spot in spots if (progress := spot.work.items)]
@@ -149,7 +153,3 @@ def subject(spots: Sequence[Spot], singular: str = "", plural: str = "") -> str:
 
 def about(spots: Sequence[Spot], kind: Kind, text: str, remedy: str = "", traceback: str = "") -> Finding:
     return Finding(kind, text, remedy, [spot.name for spot in spots[:_NAMES_SHOWN]], len(spots), traceback)
-
-
-def _clock(time: float) -> str:
-    return f"{moment(time):%H:%M:%S}Z"
