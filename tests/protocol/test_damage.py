@@ -61,7 +61,7 @@ def test_damage_fails_its_own_run_and_no_other(rig, damage):
     carry_on(rig, 2 * LEASE)
 
     assert good.result(0)["_status"] == "done"
-    assert bad.status() == "failed"
+    assert rig.redis.hget(rig.key("run", bad._uid), "status") == "failed"
     with pytest.raises(DamagedRecord, match="damaged"):
         bad.result(0)
     rig.retention.delete(bad._uid)

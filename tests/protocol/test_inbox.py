@@ -133,12 +133,33 @@ def test_a_report_that_came_too_late_does_not_spoil_a_retry(rig):
     run, send = rig.start(parallel("a"))
     run.cancel()
     rig.before("commit", lambda: rig.claim(send))
-    rig.advance(run)
+    while run.status() == "running":
+        rig.advance(run)
     rig.before("request", lambda: rig.advance(run))
 
     run.retry()
 
     assert rig.finish(run)["_status"] == "done"
+
+
+@pytest.mark.parametrize("stop", ["cancel", "timeout", "deadline"])
+def test_a_step_that_was_acknowledged_stays_journalled_although_its_node_was_about_to_be_stopped(rig, stop):
+    run, send = rig.start(
+        parallel("a", timeout=5 if stop == "timeout" else None), deadline=6 if stop == "deadline" else 99
+    )
+    holder = rig.claim(send)
+    rig.advance(run)
+    if stop == "cancel":
+        run.cancel()
+    else:
+        rig.database.time += 7
+        rig.ledger.sweep(10)
+
+    assert holder.journal("paid")
+    rig.finish(run)
+    run.retry()
+
+    assert rig.claim(*rig.advance(run)).claim.order.steps == 1
 
 
 def test_of_two_retries_at_once_one_is_refused(rig):

@@ -32,14 +32,9 @@ local function store()
   redis.call('HDEL', run_key(uid), 'errors')
   set_version(uid, version)
 
-  local has_heard_all = (tonumber(requested) or 0) <= consumed
   redis.call('LTRIM', run_key(uid, 'inbox'), used, -1)
-  -- An ended run ignores reports. Reading them would only change the revision, under someone who is retrying it.
-  if has_heard_all and ENDED[status] then
-    redis.call('HINCRBY', run_key(uid), 'consumed', redis.call('LLEN', run_key(uid, 'inbox')))
-    redis.call('UNLINK', run_key(uid, 'inbox'))
-  end
-  if redis.call('EXISTS', run_key(uid, 'inbox')) == 1 then
+  local has_more = redis.call('EXISTS', run_key(uid, 'inbox')) == 1
+  if has_more then
     redis.call('ZADD', prefix .. 'due', now, uid)
   else
     redis.call('ZREM', prefix .. 'due', uid)
@@ -64,7 +59,8 @@ local function store()
       enlist('questions', uid, questions[i], redis.call('INCR', prefix .. 'asked'))
     end
   end
-  if has_heard_all then set_status(uid, status) end
+  -- Clients see an end only once the last facts are in the record, so its revision stands still for their retry.
+  if (tonumber(requested) or 0) <= consumed and not (ENDED[status] and has_more) then set_status(uid, status) end
 
   for i = 1, #restarts, 2 do
     local ticket, order = restarts[i], restarts[i + 1]

@@ -1,0 +1,195 @@
+"""Coordinators and workers as actors, and all that befalls them and their messages.
+
+Only Celery is played here. The steps, the node task, the store and the scripts are the product's own.
+"""
+
+import json
+from collections import Counter, defaultdict
+from functools import partial
+from itertools import count
+
+from greenlet import getcurrent
+
+from tests.protocol.rig import line_key
+from tests.simulation.auditor import Auditor
+from tests.simulation.graphs import Bystander
+from tests.simulation.scheduler import Killed, Process, Scheduler
+from wavegraph.coordinator.advance import Advancer
+from wavegraph.endpoint import Outage
+from wavegraph.model.routing import Send
+from wavegraph.store.leases import Leases
+from wavegraph.store.members import Member, Members
+from wavegraph_workers.pools import Threads
+from wavegraph_workers.task import NodeTask
+
+LEASE = 1
+_WORKERS, _SLOTS, _COORDINATORS = 2, 2, 2
+ODDS = {
+    "lose a reply": 0.08,
+    "stall a call": 0.04,
+    "freeze a process": 0.008,
+    "kill a process": 0.005,
+    "kill a slot": 0.02,
+    "drain a worker": 0.04,
+    "drop a message": 0.15,
+    "repeat a message": 0.15,
+    "delay a message": 0.15,
+    "purge the queues": 0.005,
+    "stop Redis": 0.002,
+}
+
+
+class Fleet(Bystander):
+    is_simulated = True
+
+    def __init__(self, database, random):
+        self.database, self.random = database, random
+        self.scheduler = Scheduler(database)
+        self.auditor = Auditor(database, LEASE)
+        self.programs = {}
+        self.happened = Counter()
+        self.trace = []
+        # Each seed has a climate of its own: some faults only show their harm when others do not hide it.
+        self._odds = {fault: odds * random.choice([0, 1, 1, 2]) for fault, odds in ODDS.items()}
+        self._lines = Counter()
+        self._chords = defaultdict(set)
+        self._names = count()
+        self._redis_is_back = 0
+        database.around = self._around
+
+    def start(self):
+        for _ in range(_COORDINATORS):
+            self._start_coordinator()
+        for _ in range(_WORKERS):
+            self._start_worker()
+
+    def calm_down(self):
+        self._odds = dict.fromkeys(self._odds, 0)
+
+    def work(self):
+        self.scheduler.sleep(self.random.choice([0.01, 0.1, 0.1, 0.4, 1.5]))
+
+    def effect(self, name):
+        self.auditor.effect(getcurrent().token, name)
+        self.scheduler.sleep(self.random.choice([0.01, 0.2]))
+        return name
+
+    def _strikes(self, fault):
+        if self.random.random() >= self._odds[fault]:
+            return False
+        self.happened[fault] += 1
+        self.trace.append(f"{self.database.time:.3f} {getcurrent().name}: {fault}")
+        return True
+
+    def _around(self, name, arguments, run):
+        actor = getcurrent()
+        if name == "claim":
+            actor.token = arguments[2]
+        while True:
+            self._boundary(0.15 if name == "charge" else 0.002)
+            reply = self.auditor.watch(name, arguments, run)
+            self.trace.append(f"{self.database.time:.3f} {actor.name}: {name} {arguments[:3]} -> {reply!s:.60}")
+            if not self._strikes("lose a reply"):
+                return reply
+
+    def _boundary(self, latency):
+        """Comes before every script and every message."""
+        actor, random, now = getcurrent(), self.random, self.database.time
+        if self._strikes("stop Redis"):
+            self._redis_is_back = now + random.uniform(0, 3 * LEASE)
+        if self._strikes("freeze a process"):
+            actor.process.frozen_until = now + random.uniform(LEASE, 4 * LEASE)
+        if hasattr(actor.process, "replace") and not actor.process.is_killed and self._strikes("kill a process"):
+            self._kill(actor.process)
+        if hasattr(actor, "replace") and not actor.is_killed and self._strikes("kill a slot"):
+            actor.is_killed = True
+            actor.replace()
+        self.scheduler.sleep(random.uniform(0, 2 * LEASE) if self._strikes("stall a call") else latency)
+        while self.database.time < self._redis_is_back:
+            self.scheduler.sleep(self._redis_is_back - self.database.time + random.uniform(0.001, 0.2))
+
+    def _kill(self, process):
+        process.is_killed = True
+        self.scheduler.spawn("supervisor", process.replace, after=self.random.uniform(0, LEASE))
+
+    def _travel(self, arrive):
+        copies = 0 if self._strikes("drop a message") else 2 if self._strikes("repeat a message") else 1
+        for _ in range(copies):
+            delay = self.random.uniform(0, 3 * LEASE) if self._strikes("delay a message") else 0.001
+            self.scheduler.spawn("network", arrive, after=delay)
+
+    def _dispatch(self, sends):
+        for send in sends:
+            self._boundary(0.001)
+            self._travel(partial(self._enqueue, send))
+
+    def _enqueue(self, send):
+        line = line_key(self.database, send)
+        self.database.redis.lpush(line, json.dumps({"headers": {"stamp": send.stamp}, "send": send}))
+        self._lines[send.level, line] += 1
+        if self._strikes("purge the queues"):
+            self.database.redis.delete(self.database.key("queue", "coordinators"), *(key for _, key in self._lines))
+            self._lines.clear()
+
+    def _start_coordinator(self):
+        process = Process()
+        process.replace = self._start_coordinator
+        self.scheduler.spawn(f"coordinator{next(self._names)}", self._coordinate, process)
+
+    def _coordinate(self):
+        advancer = Advancer(self.database, self._dispatch)
+        while True:
+            advancer.sweep(LEASE, patience=LEASE / 2)
+            for _ in range(2):
+                self.scheduler.sleep(self.random.uniform(0, LEASE / 4))
+                for message in self.database.redis.rpop(self.database.key("queue", "coordinators"), 3) or ():
+                    if not self._strikes("drop a message"):
+                        advancer.advance(json.loads(json.loads(message)["body"])[0][1])
+
+    def _start_worker(self):
+        process, slots = Process(), Threads()
+        process.replace, process.is_draining = self._start_worker, False
+        member = Member("worker", f"worker{next(self._names)}")
+        leases = Leases(self.database, member.id, LEASE)
+        task = NodeTask(self.database, leases, self.programs, slots, Outage())
+        self.scheduler.spawn(member.id, partial(self._beat, member, leases, slots), process)
+        for _ in range(_SLOTS):
+            self._start_slot(member, task, process)
+
+    def _start_slot(self, member, task, process):
+        def serve():
+            actor = getcurrent()
+            actor.replace, actor.token = partial(self._start_slot, member, task, process), None
+            while not process.is_draining:
+                self.scheduler.sleep(self.random.uniform(0.02, 0.15))
+                if waiting := sorted(+self._lines):
+                    self._lines[waiting[0]] -= 1
+                    self._perform(task, Send(*json.loads(self.database.redis.rpop(waiting[0][1]))["send"]))
+
+        self.scheduler.spawn(f"{member.id}/{next(self._names)}", serve, process)
+
+    def _perform(self, task, send):
+        try:
+            is_accepted = task(send.uid, send.ticket)
+        finally:
+            self.auditor.stopped(getcurrent().token)
+        if is_accepted:
+            self._boundary(0.001)
+            self._chords[send.chord].add(send.position)
+            if len(self._chords[send.chord]) == send.size:
+                message = json.dumps({"body": json.dumps([[1, send.uid]])})
+                self._travel(partial(self.database.redis.lpush, self.database.key("queue", "coordinators"), message))
+
+    def _beat(self, member, leases, slots):
+        process = getcurrent().process
+        while True:
+            holdings = dict(sorted(Members(self.database).beat(member, LEASE).holdings.items()))
+            if holdings and self._strikes("drain a worker"):
+                process.is_draining = True
+                leases.renew(dict.fromkeys(holdings, "handed_back"))
+                self._kill(process)
+                raise Killed
+            verdicts = {token: slots.verdict(token, pid) for token, pid in holdings.items()}
+            for token in leases.renew(verdicts) if verdicts else ():
+                slots.stop(token, holdings[token])
+            self.scheduler.sleep(LEASE / 4)

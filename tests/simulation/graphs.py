@@ -1,0 +1,116 @@
+"""Random graphs whose result depends on nothing but the graph, so that any two runs of one must agree."""
+
+import json
+from dataclasses import dataclass
+from functools import partial
+from random import Random
+
+from wavegraph import END, START, Graph, Limit, request_human_input
+from wavegraph.model.codec import digest
+from wavegraph.nodes.limiting import Limited
+
+INPUT = {"items": [1, 2, 3], "tenant": "acme", "_secret": "s"}
+ANSWER = "yes"
+NODE_LIMITS = [Limit("one", concurrent=1), Limit("two", concurrent=2, rate="3/s", per="tenant")]
+CALL_LIMIT = Limit("calls", concurrent=1, rate="3/s")
+
+
+class Bystander:
+    """What a node does beside working out its result. The simulation takes time there, and notes effects."""
+
+    is_simulated = False
+
+    def work(self):
+        pass
+
+    def effect(self, name):
+        return name
+
+
+@dataclass
+class Conduct:
+    steps: int
+    emits: bool
+    asks: bool
+    question_timeout: float | None
+    charges: bool
+    failing_attempts: int
+    failing_visit: int | None
+    failing_item: int | None
+
+    @classmethod
+    def draw(cls, random):
+        return cls(
+            steps=random.choice([0, 1, 2]),
+            emits=random.random() < 0.3,
+            asks=random.random() < 0.15,
+            question_timeout=random.choice([None, 2]),
+            charges=random.random() < 0.15,
+            failing_attempts=random.choice([0, 0, 0, 0, 1, 1, 2]),
+            failing_visit=random.choice([None] * 12 + [1, 2]),
+            failing_item=random.choice([None, None, 1]),
+        )
+
+    def play(self, bystander, state, ctx):
+        """A digest of all that the node saw, long enough to be stored under its hash."""
+        seen = [sorted(state.items()), ctx.node, ctx.visit, ctx.item]
+        for number in range(self.steps):
+            seen.append(ctx.step(f"step{number}", bystander.effect, f"step{number}"))
+        if self.emits:
+            ctx.emit(ctx.node)
+        if self.charges and bystander.is_simulated:
+            with Limited(CALL_LIMIT):
+                bystander.work()
+        bystander.work()
+        if self.asks:
+            timeout = self.question_timeout if bystander.is_simulated else None
+            seen.append(request_human_input("Well?", timeout=timeout, default=ANSWER))
+        is_doomed = ctx.visit == self.failing_visit or (ctx.item is not None and ctx.item == self.failing_item)
+        if is_doomed or ctx.attempt <= self.failing_attempts:
+            raise ValueError(f"attempt {ctx.attempt}")
+        return digest(json.dumps(seen, sort_keys=True)) * 4
+
+
+@dataclass
+class _Maker:
+    random: Random
+    bystander: Bystander
+
+    def graph(self, name, size, depth):
+        random = self.random
+        graph = Graph(name, max_steps=6, join=random.choice(["all", "all", "any", "settled"]))
+        names = [f"{name}{number}" for number in range(size)]
+        for index, node in enumerate(names):
+            self.node(graph, node, names[index + 1 :], depth)
+            for source in random.sample([START, START, *names[:index]], random.choice([1, 1, 2])):
+                graph.edge(source, node)
+            if random.random() < 0.3:
+                routes = {"first": random.choice(names), "later": random.choice([END, *names])}
+                graph.router(node, lambda state, ctx: "first" if ctx.visit == 1 else "later", routes)
+        return graph
+
+    def node(self, graph, name, later, depth):
+        random = self.random
+        options = {"retries": random.choice([1, 2, 2]), "max_visits": 2}
+        options["backoff"] = 0.3 if self.bystander.is_simulated else 0.001
+        options["on_error"] = random.choice([None, None, *later[:1]])
+        limit = random.choice([None, None, *NODE_LIMITS])
+        limit = limit if self.bystander.is_simulated else None
+        play = partial(Conduct.draw(random).play, self.bystander)
+        mapping = {"over": "items", "key": name, "concurrency": random.choice([None, 2]), "tolerate": 1}
+        key = "contested" if random.random() < 0.05 else name
+        match random.choice(["plain"] * 6 + ["map"] + ["subgraph", "map of graphs"] * (depth < 1)):
+            case "plain":
+                graph.node(name, lambda state, ctx: {key: play(state, ctx)}, limit=limit, **options)
+            case "map":
+                graph.map(name, lambda item, state, ctx: play(state, ctx), limit=limit, **mapping, **options)
+            case "subgraph":
+                graph.node(name, self.graph(f"{name}_", 2, depth + 1), **options)
+            case "map of graphs":
+                graph.map(name, self.graph(f"{name}_", 1, depth + 1), item_key="item", **mapping, **options)
+
+
+def random_graph(name, seed, bystander):
+    """The same seed gives the same graph, but for the limits and delays that only the simulation can afford."""
+    random = Random(seed)
+    return _Maker(random, bystander).graph(name, random.randint(2, 4), 0)
