@@ -1,0 +1,134 @@
+"""Deploys as a client sees them: which runs are blocked, which new code would strand, and moving them on request."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from wavegraph.client.cluster import Cluster
+from wavegraph.exceptions import DamagedRecord, ResultTimeout, RunConflict, UnknownRun
+from wavegraph.model.rows import ENDED
+from wavegraph.model.topology import Topology
+from wavegraph.store.migrations import Verdict
+from wavegraph.store.reading import commands
+from wavegraph.store.runs import RunSummary
+
+_LOOK_AGAIN_SECONDS = 0.05
+
+
+def outlooks(cluster: Cluster, uids: Sequence[str]) -> dict[str, Verdict]:
+    """For those whose version has no worker while another has. Worked out afresh, so it is never stale."""
+    served: dict[str, set[str]] = {}
+    for member in cluster.members.alive() if uids else ():
+        for graph, version in member.graphs.items():
+            served.setdefault(graph, set()).add(version)
+    key, found = cluster.database.key, {}
+    heads = commands(cluster.database, (("HMGET", key("run", uid), "graph", "version") for uid in uids))
+    for uid, (graph, version) in zip(uids, heads, strict=True):
+        if graph in served and version not in served[graph]:
+            with suppress(UnknownRun, DamagedRecord):  # `explain` tells of these
+                found[uid] = cluster.migrations.judge(uid, cluster.catalog.current(graph))[0]
+    return found
+
+
+def why_blocked(verdict: Verdict) -> str:
+    stays = f"version {verdict.from_version} has no worker, and the run cannot move to {verdict.to_version}"
+    return f"{stays}: {'; '.join(verdict.obstacles)}"
+
+
+def with_blocks(cluster: Cluster, summaries: Sequence[RunSummary]) -> list[RunSummary]:
+    """The same, with `blocked` filled in."""
+    live = [each.id for each in summaries if each.status not in ENDED]
+    uids = cluster.database.command("HMGET", cluster.database.key("ids"), *live) if live else []
+    found = outlooks(cluster, [uid for uid in uids if uid])
+    blocks = {verdict.run_id: why_blocked(verdict) for verdict in found.values() if verdict.obstacles}
+    return [replace(each, blocked=blocks.get(each.id)) for each in summaries]
+
+
+def rehearse(
+    cluster: Cluster, topologies: Sequence[Topology], *, is_whole: bool = True, unpin: bool = False
+) -> list[Verdict]:
+    """A verdict on each live run that would have to move if these graphs were deployed. It changes nothing.
+
+    `is_whole` says that the new workers will serve nothing else, so a graph that is missing has been dropped.
+    """
+    verdicts = [verdict for each in topologies for _, verdict in _judge_all(cluster, each, unpin)]
+    for graph in _dropped(cluster, {each.name for each in topologies}) if is_whole else ():
+        for version, uid in _live(cluster, graph):
+            with suppress(UnknownRun):
+                problem = f"its workers serve {graph!r} today, and the new code has no such graph"
+                verdicts.append(Verdict(cluster.runs.summary(uid).id, graph, version, "", [problem], []))
+    return verdicts
+
+
+def migrate(
+    cluster: Cluster, graph: str | None, run_ids: Collection[str], *, unpin: bool, timeout: float
+) -> list[Verdict]:
+    """Move these runs, or else all live runs of the graph or of every graph, to the current version.
+
+    Returns once coordinators have acted. A run whose verdict has no obstacles has moved.
+    """
+    judged = dict(_judge_named(cluster, run_ids, unpin))
+    for name in () if run_ids else [graph] if graph else cluster.catalog.names():
+        judged.update(_judge_all(cluster, cluster.catalog.current(name), unpin))
+    sent = {uid: cluster.migrations.request(uid, each) for uid, each in judged.items() if not each.obstacles}
+    _wait_until_heard(cluster, {uid: number for uid, number in sent.items() if number}, timeout)
+    heads = commands(cluster.database, (("HMGET", cluster.database.key("run", u), "version", "status") for u in sent))
+    for uid, (version, status) in zip(sent, heads, strict=True):
+        if version == judged[uid].to_version:
+            continue
+        if status is None or status in ENDED:
+            del judged[uid]
+        else:
+            judged[uid] = replace(judged[uid], obstacles=["it moved on before a coordinator took the request in"])
+    return list(judged.values())
+
+
+def _live(cluster: Cluster, graph: str, but: str = "") -> Iterator[tuple[str, str]]:
+    for version in cluster.catalog.versions(graph):
+        if version != but:
+            yield from ((version, uid) for uid in cluster.retention.unfinished(version))
+
+
+def _judge_all(cluster: Cluster, target: Topology, unpin: bool) -> Iterator[tuple[str, Verdict]]:
+    for version, uid in _live(cluster, target.name, but=target.version):
+        with suppress(UnknownRun):
+            try:
+                yield uid, cluster.migrations.judge(uid, target, unpin=unpin)[0]
+            except DamagedRecord as error:
+                yield uid, Verdict(cluster.runs.summary(uid).id, target.name, version, target.version, [str(error)], [])
+
+
+def _judge_named(cluster: Cluster, run_ids: Collection[str], unpin: bool) -> Iterator[tuple[str, Verdict]]:
+    for uid in map(cluster.runs.uid, run_ids):
+        run = cluster.runs.summary(uid)
+        if run.status in ENDED:
+            raise RunConflict(f"run {run.id!r} has ended, as {run.status}. A retry takes it to the current version.")
+        verdict, _ = cluster.migrations.judge(uid, cluster.catalog.current(run.graph), unpin=unpin)
+        if verdict.from_version != verdict.to_version:
+            yield uid, verdict
+
+
+def _dropped(cluster: Cluster, names: set[str]) -> list[str]:
+    """The other graphs that only such workers serve as the deploy will replace."""
+    fleets = [set(member.graphs) for member in cluster.members.alive()]
+    replaced = {graph for graphs in fleets if graphs & names for graph in graphs}
+    staying = {graph for graphs in fleets if not graphs & names for graph in graphs}
+    return sorted(replaced - staying - names)
+
+
+def _wait_until_heard(cluster: Cluster, numbers: dict[str, int], timeout: float) -> None:
+    """A request that is turned down rings no bell, so this looks again and again."""
+    give_up = time.monotonic() + timeout
+    while numbers:
+        reads = (("HMGET", cluster.database.key("run", uid), "consumed", "status") for uid in numbers)
+        heads = zip(numbers.items(), commands(cluster.database, reads), strict=True)
+        numbers = {uid: n for (uid, n), (heard, status) in heads if status and status not in ENDED and int(heard) < n}
+        if numbers and time.monotonic() >= give_up:
+            raise ResultTimeout(
+                f"after {timeout:g} s no coordinator has taken in {len(numbers):,} of the requests. They are recorded, "
+                "and the runs move as soon as one does."
+            )
+        time.sleep(_LOOK_AGAIN_SECONDS if numbers else 0)

@@ -1,0 +1,39 @@
+"""Moves the runs of a version that has lost its workers to the current version, where that can carry them."""
+
+from __future__ import annotations
+
+import logging
+
+from wavegraph.exceptions import RedisUnavailable, UnknownRun
+from wavegraph.model.text import printable
+from wavegraph.store.catalog import Catalog
+from wavegraph.store.database import Database
+from wavegraph.store.migrations import Forsaken, Migrations
+
+logger = logging.getLogger("wavegraph")
+
+
+class Migrator:
+    def __init__(self, database: Database, grace: float, lease: float) -> None:
+        self._migrations = Migrations(database)
+        self._catalog = Catalog(database)
+        self._grace = grace
+        self._lease = lease
+
+    def tend(self) -> bool:
+        """Judge a portion of the runs. True if more may be waiting. To be called a few times in each lease."""
+        runs = self._migrations.forsaken(self._grace, longest_gap=self._lease)
+        for run in runs:
+            try:
+                self._judge(run)
+            except RedisUnavailable:
+                raise
+            except Exception as error:  # one run must not hold up the rest
+                if not isinstance(error, UnknownRun):
+                    logger.error("cannot tell whether run %s can move: %s", printable(run.uid), error)
+                self._migrations.decide(run, moves=False)
+        return bool(runs)
+
+    def _judge(self, run: Forsaken) -> None:
+        verdict, revision = self._migrations.judge(run.uid, self._catalog.topology(run.heir))
+        self._migrations.decide(run, moves=not verdict.obstacles, revision=revision)

@@ -1,0 +1,77 @@
+"""Judging whether a run can move to another version, and telling it to."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from wavegraph.engine import mending
+from wavegraph.exceptions import DamagedRecord
+from wavegraph.model.facts import FACT, Migrated
+from wavegraph.model.record import Record
+from wavegraph.model.topology import Topology
+from wavegraph.store.catalog import Catalog
+from wavegraph.store.database import Database
+from wavegraph.store.runs import Runs
+
+PINNED = "the graph is pinned"
+
+_RUNS_AT_A_TIME = 50
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Whether one version can carry one run on."""
+
+    run_id: str
+    graph: str
+    from_version: str
+    to_version: str
+    obstacles: list[str]
+    """Empty if it can."""
+    warnings: list[str]
+
+
+class Forsaken(NamedTuple):
+    """A run whose version has had no worker for the grace period."""
+
+    uid: str
+    version: str
+    heir: str
+
+
+class Migrations:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._catalog = Catalog(database)
+        self._runs = Runs(database)
+
+    def judge(self, uid: str, target: Topology, *, unpin: bool = False) -> tuple[Verdict, str]:
+        """With the revision, which the rows that were read are no older than."""
+        stored = self._runs.glance(uid)
+        try:
+            return self._verdict(stored.record, target, unpin), stored.revision
+        except DamagedRecord:  # a large record may only have moved on under the glance
+            return self._verdict(self._runs.whole(uid)[0], target, unpin), stored.revision
+
+    def forsaken(self, grace: float, longest_gap: float) -> list[Forsaken]:
+        """A portion of those that have not been judged as they are now. Call it more often than `longest_gap`."""
+        return [Forsaken(*each) for each in self._database.script("forsaken", grace, longest_gap, _RUNS_AT_A_TIME)]
+
+    def decide(self, run: Forsaken, *, moves: bool, revision: str = "") -> None:
+        """It comes up no more until it changes. If it has changed since `revision`, this does nothing."""
+        fact = FACT.dump(Migrated(source=run.version, version=run.heir)) if moves else ""
+        self._database.script("migrate", run.uid, run.version, revision, run.heir, fact)
+
+    def request(self, uid: str, verdict: Verdict) -> int | None:
+        """The request's number among the run's facts, unless the run has ended or moved meanwhile."""
+        fact = Migrated(source=verdict.from_version, version=verdict.to_version, requested=True)
+        number: int | None = self._database.script("migrate", uid, fact.source, "", "", FACT.dump(fact))
+        return number
+
+    def _verdict(self, record: Record, target: Topology, unpin: bool) -> Verdict:
+        run = record.run
+        is_pinned = not unpin and (target.pinned or self._catalog.topology(run.version).pinned)
+        obstacles = mending.obstacles(target, record) + [PINNED] * is_pinned
+        warnings = [] if obstacles else mending.warnings(target, record, run.private)
+        return Verdict(run.id, run.graph, run.version, target.version, obstacles, warnings)
