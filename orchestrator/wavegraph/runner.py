@@ -60,7 +60,7 @@ class Runner:
     ) -> State:
         """Carry a run on. `input`, even `None`, answers its one open question; `answers` names questions by id."""
         opener = _resume(checkpointer, thread_id, input, answers, graph, private)
-        return await Background(thread_id, opener, list(plugins)).result()
+        return await Background(thread_id, opener, plugins).result()
 
     @staticmethod
     def arun_graph_from_checkpoint_streamed(
@@ -76,14 +76,14 @@ class Runner:
     ) -> AsyncGenerator[GraphStreamEvent, None]:
         """`arun_graph_from_checkpoint`, as events: from the first unread one, or from the one after `seq` `after`."""
         opener = _resume(checkpointer, thread_id, input, answers, graph, private)
-        return Background(thread_id, opener, list(plugins)).stream(after)
+        return Background(thread_id, opener, plugins).stream(after)
 
 
 def _started(
     graph: Graph, state: object, checkpointer: Checkpointer | str | None, given: str | None, plugins: Iterable[Plugin]
 ) -> Background:
     thread_id = uuid4().hex if given is None else given
-    return Background(thread_id, _start(_program(graph), state, checkpointer, thread_id), list(plugins))
+    return Background(thread_id, _start(_program(graph), state, checkpointer, thread_id), plugins)
 
 
 @contextmanager

@@ -198,3 +198,20 @@ def test_a_folders_file_is_a_checkpoint_for_graph_run(tmp_path):
     [question] = start(graph, FileCheckpointer(tmp_path))["_interrupts"]
 
     assert graph.run(checkpoint=tmp_path / "t.json", answers={question["id"]: 1})["ok"] == 1
+
+
+@pytest.mark.parametrize("plugins", [print, None, ["console"]])
+def test_plugins_that_are_no_list_of_functions_are_refused(plugins):
+    with pytest.raises(InvalidInput, match="plugins must be a list of functions"):
+        asyncio.run(Runner.arun_graph(asking("plugged"), plugins=plugins))
+
+
+@pytest.mark.parametrize("checkpoint", ["postgresql://me:secret@127.0.0.1:1/runs", "file:runs", MemoryCheckpointer()])
+def test_graph_run_does_not_take_a_url_for_the_name_of_a_file(checkpoint, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    with pytest.raises(InvalidInput, match="use Runner") as refusal:
+        asking("filed").run({}, checkpoint=checkpoint)
+
+    assert "secret" not in str(refusal.value)
+    assert list(tmp_path.iterdir()) == []

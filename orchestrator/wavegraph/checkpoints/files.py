@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import fcntl
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from wavegraph.checkpoints.backend import Backend, stored_name
 from wavegraph.checkpoints.protocol import Checkpoint
-from wavegraph.exceptions import CheckpointConflictError, CheckpointError
+from wavegraph.exceptions import CheckpointConflictError, CheckpointError, InvalidInput
 from wavegraph.model.codec import digest
 
 
@@ -18,6 +19,8 @@ class SingleFile:
     """One run in one file, whatever the run's id."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
+        if not isinstance(path, str | os.PathLike) or (isinstance(path, str) and re.match(r"file:|[\w+]+://", path)):
+            raise InvalidInput("checkpoint must be a file's path. For a URL or a checkpointer, use Runner.arun_graph.")
         self._path = Path(path).resolve()  # a node may change directory, and a link is to be followed, not replaced
 
     def load(self, thread_id: str) -> Checkpoint | None:

@@ -9,7 +9,7 @@ import logging
 import os
 import threading
 import weakref
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterable
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, suppress
 from typing import Any, TypeAlias
@@ -25,6 +25,7 @@ from wavegraph.model.rows import ENDED
 from wavegraph.model.values import State
 from wavegraph.nodes.calling import TASKS
 from wavegraph.nodes.program import Program
+from wavegraph.observe.plugins import check_plugins
 
 logger = logging.getLogger("wavegraph")
 
@@ -38,10 +39,10 @@ _PATIENCE_AT_EXIT = 10
 class Background:
     """Use `result` or `stream`, once."""
 
-    def __init__(self, thread_id: str, opener: Opener, plugins: Sequence[Plugin]) -> None:
+    def __init__(self, thread_id: str, opener: Opener, plugins: Iterable[Plugin]) -> None:
         self._thread_id = thread_id
         self._opener = opener
-        self._plugins = plugins
+        self._plugins = check_plugins(plugins)
         self._inbox = Inbox()
         self._feed: Feed | None = None
         self._after: int | None = None

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import json
+from contextlib import suppress
 from typing import Any
 
-from pydantic import TypeAdapter
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
-from wavegraph.exceptions import InterruptException, InvalidInput, WavegraphError
+from wavegraph.exceptions import DoNotRetry, InterruptException, InvalidInput, WavegraphError
 from wavegraph.model import schemas
 from wavegraph.model.codec import digest
 from wavegraph.model.interrupts import Interrupt
 from wavegraph.model.rows import Ask
 from wavegraph.model.submission import is_duration
-from wavegraph.model.text import storable
+from wavegraph.model.text import first_problem, storable
 from wavegraph.model.values import encode
 from wavegraph.nodes.context import PLACE
 
 _LONGEST_QUESTION = 100_000
+_MOST_REFUSALS = 10
 
 
 def request_human_input(
@@ -35,19 +37,41 @@ def request_human_input(
             "see contextvars.copy_context."
         )
     session, order = place.session, place.session.order
-    question_id = digest(order.identity, place.step, next(place.asked))[:16]
-    if (answer := session.inputs.answers.get(question_id)) is not None:
-        is_type = schema is not None and not isinstance(schema, dict) and answer != "null"
-        return TypeAdapter(schema).validate_json(answer, by_name=True) if is_type else json.loads(answer)
-
     if not isinstance(question, str):
         raise InvalidInput(f"a question must be a string, not {type(question).__name__}")
+    question_id, refusal = digest(order.identity, place.step, next(place.asked))[:16], ""
+    # An answer is accepted by a process that has only the JSON Schema, which leaves out a type's own validators.
+    for _ in range(_MOST_REFUSALS):
+        if (answer := session.inputs.answers.get(question_id)) is None:
+            break
+        try:
+            return _as_type(answer, schema)
+        except ValidationError as error:
+            problem = first_problem(error)
+            question_id, refusal = digest(question_id)[:16], f" (The last answer was refused: {problem})"
+    else:
+        raise DoNotRetry(f"{_MOST_REFUSALS} answers to {question!r} did not fit its schema. The last: {problem}")
+
+    ask = _ask(question_id, question + refusal, schema, timeout, default, metadata)
+    session.asks[ask.id] = ask
+    raise InterruptException(
+        Interrupt(ask.id, order.run_id, order.node, ask.question, ask.schema, metadata, tuple(order.path), order.item)
+    )
+
+
+def _as_type(answer: str, schema: Any) -> Any:
+    """`None` may be the default whatever the schema."""
+    is_type = schema is not None and not isinstance(schema, dict) and answer != "null"
+    return TypeAdapter(schema).validate_json(answer, by_name=True) if is_type else json.loads(answer)
+
+
+def _ask(question_id: str, question: str, schema: Any, timeout: float | None, default: Any, metadata: Any) -> Ask:
     if timeout is not None and not is_duration(timeout):
         raise InvalidInput(f"timeout must be a positive number of seconds, not {timeout!r}")
     ask = Ask(
         id=question_id,
         question=storable(question, _LONGEST_QUESTION),
-        schema=None if schema is None else schemas.schema_of(schema),
+        schema=None if schema is None else _json_schema(schema),
         metadata=encode(metadata, "metadata"),
         timeout=timeout,
         default=None if default is ... else encode(default, "default"),
@@ -56,9 +80,20 @@ def request_human_input(
         json.dumps([json.loads(ask.metadata), ask.schema], ensure_ascii=False).encode()
     except UnicodeEncodeError:
         raise InvalidInput("the question's metadata or schema holds text that is not valid Unicode") from None
-    if ask.schema and ask.default not in (None, "null"):
-        schemas.check(json.loads(ask.default or ""), ask.schema, "the default")
-    session.asks[ask.id] = ask
-    raise InterruptException(
-        Interrupt(ask.id, order.run_id, order.node, question, ask.schema, metadata, tuple(order.path), order.item)
+    if ask.schema and ask.default and ask.default != "null":
+        schemas.check(json.loads(ask.default), ask.schema, "the default")
+        try:
+            _as_type(ask.default, schema)
+        except ValidationError as error:
+            raise InvalidInput(f"the default does not fit its schema: {first_problem(error)}") from None
+    return ask
+
+
+def _json_schema(schema: Any) -> schemas.Schema:
+    with suppress(PydanticUserError):
+        if not isinstance(schema, str):  # which pydantic would evaluate
+            return schemas.schema_of(schema)
+    raise InvalidInput(
+        f"schema must be a JSON Schema or a type that pydantic can describe, not {schema!r}. "
+        'For a choice, write Literal["a", "b"].'
     )

@@ -11,7 +11,8 @@ from typing import Any
 from wavegraph.exceptions import DoNotRetry
 from wavegraph.model.text import did_you_mean, key_path
 
-_FIELD = re.compile(r"[^.\[\]]+(\.[^.\[\]]+|\[[^\[\]]+\])*")
+# One that starts with a quote or a space is an example of JSON whose braces were not doubled.
+_FIELD = re.compile(r"(?![\s\"'])[^.\[\]]+(\.[^.\[\]]+|\[[^\[\]]+\])*")
 _STEP = re.compile(r"\[([^\]]+)\]|([^.\[\]]+)")
 
 
@@ -22,10 +23,12 @@ class Template:
         """Raises ValueError if `text` is malformed."""
         self._parts = list(Formatter().parse(text))
         self.keys: set[str] = set()
-        for _, field, _, _ in self._parts:
+        for _, field, spec, conversion in self._parts:
             if field is not None:
                 if not _FIELD.fullmatch(field):
                     raise ValueError(f"{{{field}}} names no key. For a brace itself, write two")
+                if conversion not in (None, "r", "s", "a") or "{" in (spec or ""):
+                    raise ValueError(f"what follows {field!r} is no format. For a brace itself, write two")
                 self.keys.add(_steps(field)[0])
 
     def __call__(self, state: Mapping[str, Any]) -> str:
@@ -34,9 +37,16 @@ class Template:
             pieces.append(literal)
             if field is not None:
                 value = Formatter().convert_field(_look_up(state, _steps(field)), conversion)
-                is_text = isinstance(value, str) or spec
-                pieces.append(format(value, spec or "") if is_text else json.dumps(value, ensure_ascii=False))
+                pieces.append(_formatted(value, field, spec or ""))
         return "".join(pieces)
+
+
+def _formatted(value: object, field: str, spec: str) -> str:
+    try:
+        return format(value, spec) if isinstance(value, str) or spec else json.dumps(value, ensure_ascii=False)
+    except (TypeError, ValueError):
+        how = f"in the format {spec!r}" if spec else "as JSON"
+        raise DoNotRetry(f"the template cannot write {field!r}, of type {type(value).__name__}, {how}") from None
 
 
 def _steps(field: str) -> list[str]:
@@ -45,13 +55,17 @@ def _steps(field: str) -> list[str]:
 
 def _look_up(state: Mapping[str, Any], steps: list[str]) -> Any:
     value: Any = state
-    for depth, step in enumerate(steps):
+    taken: list[str | int] = []
+    for step in steps:
         if isinstance(value, Mapping) and step in value:
             value = value[step]
+            taken.append(step)
         elif isinstance(value, list) and re.fullmatch(r"-?\d+", step) and -len(value) <= int(step) < len(value):
             value = value[int(step)]
+            taken.append(int(step))
         else:
-            place = key_path("", steps[:depth]) or "the state"
+            place = key_path("", taken) or "the state"
             hint = did_you_mean(step, value) if isinstance(value, Mapping) else ""
+            hint += f" Its length is {len(value)}." if isinstance(value, list) else ""
             raise DoNotRetry(f"the template needs {step!r}, which {place} does not have.{hint}")
     return value
