@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.cluster import Cluster
+from tests.support.waiting import wait_for
 
 GRAPHS = "tests.client.graphs"
 
@@ -14,6 +15,8 @@ def live(redis_server, tmp_path_factory):
         cluster.worker(GRAPHS, "--queue", "default", pool="threads", concurrency=8)
         narrow.wait_for_line("serves")
         cluster.leader.wait_for_line("is ready")
+        fleet = cluster.client.workers
+        wait_for(lambda: len(fleet().workers) == 2 and fleet().coordinators, "their first heartbeats")
         yield cluster
 
 

@@ -15,7 +15,9 @@ shop = chain("shop", ("pick", lambda state: None), ({second!r}, gated), ("ship",
 def test_versions_over_a_deploy_and_a_roll_back(cluster, tmp_path, gate, ledger):
     def deploy(second):
         (tmp_path / f"shop_{second}.py").write_text(SOURCE.format(second=second))
-        return cluster.worker(tmp_path / f"shop_{second}.py", pool="threads")
+        worker = cluster.worker(tmp_path / f"shop_{second}.py", pool="threads")
+        wait_for(lambda: client.workers().workers, "its first heartbeat")
+        return worker
 
     def retire(worker):
         worker.popen.terminate()

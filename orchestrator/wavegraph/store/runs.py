@@ -153,12 +153,12 @@ class Runs:
         record = Record({name: text for name, text in fields.items() if "/" in name}, values)
         return record, [] if "fault" in fields else [fact_of(entry) for entry in inbox]
 
-    def events(self, uid: str, after: int) -> tuple[list[GraphStreamEvent], bool]:
+    def events(self, uid: str, after: int, most: int = _EVENTS_IN_A_READ) -> tuple[list[GraphStreamEvent], bool]:
         """The next events, and whether they are the last until someone answers or retries."""
         key = self._database.key
         reads = [  # the status first, so that no event is missed
             ("HMGET", key("run", uid), "format", "status"),
-            ("LRANGE", key("run", uid, "events"), after, after + _EVENTS_IN_A_READ - 1),
+            ("LRANGE", key("run", uid, "events"), after, after + most - 1),
         ]
         (found, status), texts = commands(self._database, reads)
         if status is None:
@@ -166,7 +166,7 @@ class Runs:
         check_format(found, "the run's record")
         values = Record(source=StoredRows(self._database, uid, None))
         events = [with_values(EVENT.load(text), values) for text in texts]
-        return events, status != "running" and len(events) < _EVENTS_IN_A_READ
+        return events, status != "running" and len(events) < most
 
     def _load(self, uid: str, *, at_rest_only: bool, one_revision: bool) -> StoredRun:
         found, revision, status, fault, fields = self._database.script("load", uid, FEW_ROWS, at_rest_only)
