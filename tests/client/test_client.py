@@ -191,7 +191,10 @@ def test_no_result_is_stale_after_an_answer_or_a_retry(live, client, gate, ledge
 
     live.leader.freeze()
     try:
-        paused.answer(paused.interrupts()[0].id, False)
+        [question] = paused.interrupts()
+        paused.answer(question.id, False)
+        with pytest.raises(InterruptAlreadyResolved):
+            paused.answer(question.id, "no boolean")
         failed.retry()
         for run, news in ((paused, "An answer is recorded"), (failed, "A retry is recorded")):
             assert (run.status(), run.interrupts()) == ("running", [])

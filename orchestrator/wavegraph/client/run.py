@@ -58,6 +58,8 @@ class Run:
     def answer(self, interrupt_id: str, value: object, by: str | None = None) -> None:
         """Record an answer. Only the first is accepted: any other raises `InterruptAlreadyResolved`."""
         record = self._cluster.runs.glance(self._uid).record
+        if interrupt_id in record.run.questions and not self._cluster.questions.unanswered(self._uid, [interrupt_id]):
+            raise already_resolved(interrupt_id)  # whether or not this value fits
         fact = answer_to(record, interrupt_id, value, by)
         if not self._cluster.runs.request(self._uid, fact, interrupt_id, record.flush().values):
             raise already_resolved(interrupt_id)
