@@ -1,5 +1,8 @@
+import re
 import signal
 import stat
+
+import httpx2
 
 from tests.embedded.commands import GRAPHS, descendants, started, the_one_error, wait_until_gone, wavegraph
 from tests.support.waiting import PATIENCE
@@ -26,6 +29,8 @@ def test_dev_has_its_folder_to_itself_and_a_run_outlasts_its_crash(tmp_path, led
     with started("dev", GRAPHS, cwd=tmp_path, **lease) as second, Client(url) as client:
         second.wait_for_line("Serving")
         result = client.get("kept").result(PATIENCE)
+        address = re.search(r"the API are at (\S+)", second.output())[1]
+        assert httpx2.get(f"{address}/v1/runs/kept", trust_env=False).json()["status"] == "done"
         processes = descendants(second.pid)
         second.signal_group(signal.SIGINT)
 

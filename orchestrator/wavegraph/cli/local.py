@@ -17,6 +17,7 @@ from wavegraph.cli.options import RunInput, read_object
 from wavegraph.cli.output import leave, say, show, show_json
 from wavegraph.cli.processes import Modules, Pool
 from wavegraph.cli.runs import follow
+from wavegraph.cli.serving import PORT, served_beside
 
 if TYPE_CHECKING:
     from wavegraph.embedded.cluster import EmbeddedCluster
@@ -57,7 +58,14 @@ def run(
         follow(cluster.client.submit(graph.name, state))
 
 
-def dev(modules: Modules, concurrency: Slots = _SLOTS, pool: Pool = "prefork") -> None:
+def dev(
+    modules: Modules,
+    concurrency: Slots = _SLOTS,
+    pool: Pool = "prefork",
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65_535, help=f"Of the page and the API. Default: {PORT}, if it is free.")
+    ] = None,
+) -> None:
     """Keep a cluster up until Ctrl-C, with its data in .wavegraph/, and print its URL."""
     from wavegraph.embedded.cluster import PREFIX, EmbeddedCluster
     from wavegraph.model.text import listing
@@ -71,8 +79,9 @@ def dev(modules: Modules, concurrency: Slots = _SLOTS, pool: Pool = "prefork") -
     with supervised(EmbeddedCluster(modules, data=_DATA, pool=pool, concurrency=concurrency)) as cluster:
         (cluster.folder / ".gitignore").write_text("*\n")
         prefix = f" WAVEGRAPH_PREFIX={PREFIX}" if os.environ.get("WAVEGRAPH_PREFIX") else ""
-        with suppress(KeyboardInterrupt):
+        with suppress(KeyboardInterrupt), served_beside(cluster.url, PREFIX, port) as whereabouts:
             show(cluster.url)
+            say(whereabouts)
             say(f"Serving {listing(graphs)} until Ctrl-C. In another terminal:")
             say(f"  export WAVEGRAPH_URL=$(cat {shlex.quote(str(cluster.folder / 'url'))}){prefix}")
             say(f"  wavegraph submit {shlex.quote(next(iter(graphs)))} --wait")

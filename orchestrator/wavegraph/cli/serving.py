@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import signal
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -27,8 +31,24 @@ def serve(
 
     server = server_for(url, prefix, host, port)
     log_to_stderr()
-    show(server.address)
-    server.serve_forever()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # uvicorn raises its signal again, once it has stopped
+    with suppress(KeyboardInterrupt):
+        show(server.address)
+        server.serve_forever()
+
+
+@contextmanager
+def served_beside(url: str, prefix: str, port: int | None) -> Iterator[str]:
+    """On loopback, for `dev`, which is of use without it. Gives a line that says where it is, or why it is not."""
+    try:
+        server = server_for(url, prefix, "127.0.0.1", _usual_or_any_port() if port is None else port)
+    except ConfigurationError as error:
+        if port is not None:
+            raise
+        yield f"The page and the API are off: {error}"
+    else:
+        with server.in_background():
+            yield f"The page and the API are at {server.address}"
 
 
 def server_for(url: str | None, prefix: str | None, host: str, port: int) -> Server:
@@ -37,5 +57,11 @@ def server_for(url: str | None, prefix: str | None, host: str, port: int) -> Ser
     try:
         from wavegraph.web.server import Server
     except ModuleNotFoundError as error:
-        raise ConfigurationError(f"the API needs {error.name}: pip install 'wavegraph[web]'") from None
+        raise ConfigurationError(f"{error.name} is missing. Run: pip install 'wavegraph[web]'") from None
     return Server(AsyncClient(url, prefix=prefix), host, port)
+
+
+def _usual_or_any_port() -> int:
+    with suppress(OSError), socket.create_server(("127.0.0.1", PORT)):
+        return PORT
+    return 0

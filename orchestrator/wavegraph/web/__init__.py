@@ -4,8 +4,9 @@ app        puts the parts together
 access     says who may do what, and `guard` holds every request to it
 runs       is the routes of runs, `cluster` the rest, and `shapes` their bodies
 streams    is a run's events as server-sent events
-problems   is how any error is answered
-server     is the process
+problems   is how any error is answered, and `openapi` says so in the document
+session    is signing in
+server     is the process, and `closing` how it stops
 """
 
 from wavegraph.web.app import create_app

@@ -10,7 +10,9 @@ from fastapi import FastAPI
 from wavegraph.client import AsyncClient
 from wavegraph.web import cluster, problems, runs, session
 from wavegraph.web.access import Access
+from wavegraph.web.closing import Closing
 from wavegraph.web.guard import Guard
+from wavegraph.web.openapi import Api
 from wavegraph.web.streams import Streams
 
 
@@ -24,7 +26,7 @@ def create_app(
     """Serve it, or mount it under any path. What is not given comes from the `WAVEGRAPH_*` variables."""
     client = client or AsyncClient()
     access = Access.read(api_token=token, api_read_token=read_token, api_hosts=hosts)
-    app = FastAPI(
+    app = Api(
         title="wavegraph",
         version=version("wavegraph"),
         openapi_url="/v1/openapi.json",
@@ -33,7 +35,8 @@ def create_app(
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.client, app.state.access, app.state.streams = client, access, Streams(client)
+    app.state.client, app.state.access = client, access
+    app.state.streams, app.state.closing = Streams(client), Closing()
     for router in (runs.router, cluster.router, session.router):
         app.include_router(router, prefix="/v1")
     problems.install(app)

@@ -8,7 +8,9 @@ from fastapi import APIRouter
 
 from wavegraph.client import Check, Fleet, GraphInfo
 from wavegraph.model.interrupts import Interrupt
+from wavegraph.web.problems import documented
 from wavegraph.web.shapes import Cursor, Health, Limit, Listing, Segment, TheClient
+from wavegraph.web.writing import Json
 
 router = APIRouter(tags=["cluster"])
 
@@ -19,16 +21,16 @@ async def list_graphs(client: TheClient) -> Listing[GraphInfo]:
     return Listing(items=[await client.describe(name) for name in await client.graphs()])
 
 
-@router.get("/graphs/{name}")
+@router.get("/graphs/{name}", responses=documented(404))
 async def get_graph(client: TheClient, name: Segment, version: str | None = None) -> GraphInfo:
     return await client.describe(name, version)
 
 
-@router.get("/questions")
-async def list_questions(client: TheClient, limit: Limit = 50, cursor: Cursor = None) -> Listing[Interrupt]:
+@router.get("/questions", response_model=Listing[Interrupt])
+async def list_questions(client: TheClient, limit: Limit = 50, cursor: Cursor = None) -> Json:
     """The open questions of all runs, oldest first."""
     page = await client.interrupts(limit=limit, cursor=cursor)
-    return Listing(items=page, cursor=page.cursor)
+    return Json(Listing(items=page, cursor=page.cursor))
 
 
 @router.get("/workers")
@@ -49,7 +51,7 @@ async def health() -> Health:
     return Health()
 
 
-@router.get("/ready")
+@router.get("/ready", responses=documented(503))
 async def ready(client: TheClient) -> Health:
     """Redis answers."""
     await asyncio.to_thread(client._sync._cluster.database.now)

@@ -84,9 +84,14 @@ def root_of(request: HTTPConnection) -> str:
     return quote(request.scope.get("root_path", ""))
 
 
+def is_public(method: str, path: str) -> bool:
+    if method in _READS:
+        return path in _HEALTH or path == "/sign-in" or path.startswith("/sign-in/")
+    return path == _SESSION
+
+
 def _check_right(right: Right | None, method: str, path: str) -> None:
-    is_public = path in _HEALTH or path == "/sign-in" or path.startswith("/sign-in/")
-    if is_public if method in _READS else path == _SESSION:
+    if is_public(method, path):
         return
     if right is None:
         raise Refusal(401, "unauthorized", "send a valid token as 'Authorization: Bearer TOKEN', or sign in")

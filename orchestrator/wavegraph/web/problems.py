@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from http import HTTPStatus
 from typing import Any
 
@@ -12,6 +14,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from wavegraph import exceptions
+from wavegraph.model.schemas import Misfit
 from wavegraph.model.text import key_path, storable
 
 MEDIA_TYPE = "application/problem+json"
@@ -69,9 +72,18 @@ def response_to(error: Exception) -> Response:
 
 
 def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
-    """For the OpenAPI document."""
-    content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
-    return {status: {"description": HTTPStatus(status).phrase, "content": content} for status in statuses}
+    """A route's `responses`, which `openapi` fills in."""
+    return {status: {} for status in statuses}
+
+
+@contextmanager
+def blamed_on(field: str) -> Iterator[None]:
+    """What the client refuses inside is this field of the body, or a part of it."""
+    try:
+        yield
+    except exceptions.InvalidInput as error:
+        steps = error.steps if isinstance(error, Misfit) else ()
+        raise Refusal(422, "invalid_input", str(error), key_path(field, steps)) from None
 
 
 async def _handle(_: object, error: Exception) -> Response:
@@ -100,4 +112,4 @@ def _invalid(error: RequestValidationError) -> Refusal:
         return Refusal(415, "not_json", "send the body with 'Content-Type: application/json'")
     source, *steps = problem["loc"]
     field = (key_path("", steps) or source) if source == "body" else steps[0]
-    return Refusal(422, "invalid_input", f"{field}: {problem['msg']}", field)
+    return Refusal(422, "invalid_input", f"{field}: {problem['msg'].removeprefix('Value error, ')}", field)

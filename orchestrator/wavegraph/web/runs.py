@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from contextlib import suppress
 from typing import Annotated, Any
 from urllib.parse import quote
@@ -9,16 +10,17 @@ from urllib.parse import quote
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
 
 from wavegraph.client import AsyncRun, Explanation, GraphInfo, RunSummary, WaveSummary
-from wavegraph.exceptions import DamagedRecord, ResultTimeout
+from wavegraph.exceptions import DamagedRecord, InvalidInput, ResultTimeout, RunConflict, StateCollision
 from wavegraph.model.interrupts import Interrupt
 from wavegraph.model.rows import ENDED, Status, Usage
 from wavegraph.web.guard import root_of
-from wavegraph.web.problems import Refusal
+from wavegraph.web.problems import Refusal, blamed_on, documented
 from wavegraph.web.shapes import (
     LARGEST_COUNT,
     Answer,
     Cursor,
     Fork,
+    Id,
     Limit,
     Listing,
     Retry,
@@ -28,8 +30,9 @@ from wavegraph.web.shapes import (
     TheClient,
 )
 from wavegraph.web.streams import EventStream
+from wavegraph.web.writing import Json
 
-router = APIRouter(prefix="/runs", tags=["runs"])
+router = APIRouter(prefix="/runs", tags=["runs"], responses=documented(404, 503))
 
 
 async def _run(client: TheClient, id: Segment) -> AsyncRun:
@@ -38,15 +41,20 @@ async def _run(client: TheClient, id: Segment) -> AsyncRun:
 
 TheRun = Annotated[AsyncRun, Depends(_run)]
 Count = Annotated[int, Query(ge=0, le=LARGEST_COUNT)]
-Key = Annotated[str | None, Header(alias="Idempotency-Key", pattern="^[ -~]+$", description="Becomes the run's id.")]
+Key = Annotated[Id | None, Header(alias="Idempotency-Key", description="Becomes the run's id.")]
 
 
-@router.post("", status_code=201)
-async def submit(client: TheClient, body: Submission, request: Request, response: Response, key: Key = None) -> Run:
+@router.post("", status_code=201, response_model=Run, responses=documented(409, 413))
+async def submit(client: TheClient, body: Submission, request: Request, key: Key = None) -> Json:
     """Start a run. A repeat with the same key returns the same run."""
     run_id = _chosen_id(body.id, key)
-    run = await client.submit(body.graph, body.input, run_id=run_id, deadline=body.deadline, priority=body.priority)
-    return await _created(run, request, response)
+    with blamed_on("input"):
+        run = await client.submit(body.graph, body.input, run_id=run_id, deadline=body.deadline, priority=body.priority)
+    if run_id:  # the client has compared the graph and the input
+        first = (await asyncio.to_thread(client._sync._cluster.runs.glance, run._sync._uid)).record.run
+        if (first.deadline, first.priority) != (body.deadline, body.priority):
+            raise RunConflict(f"the id {run_id!r} belongs to a run with another deadline or priority")
+    return await _created(run, request)
 
 
 @router.get("")
@@ -58,10 +66,19 @@ async def list_runs(
     return Listing(items=page, cursor=page.cursor)
 
 
-@router.get("/{id}")
-async def get_run(run: TheRun, wait: Annotated[float, Query(ge=0, le=300)] = 0) -> Run:
+@router.get("/{id}", response_model=Run)
+async def get_run(run: TheRun, request: Request, wait: Annotated[float, Query(ge=0, le=300)] = 0) -> Json:
     """Waits up to `wait` seconds for the run to end or pause, and then answers with it as it is."""
-    return await _view(run, wait)
+    if wait:
+        async with request.app.state.closing.cuts_short():
+            await _result(run, wait)
+    return Json(await _view(run))
+
+
+@router.delete("/{id}", status_code=204, responses=documented(409))
+async def delete(run: TheRun, force: bool = False) -> None:
+    """Remove an ended run, and free its id. `force` also stops and removes one that has not ended."""
+    await run.delete(force=force)
 
 
 @router.get(
@@ -81,29 +98,29 @@ async def stream_events(
     summary = await run.summary()
     if summary.status in ENDED and summary.seq <= after:
         return Response(status_code=204)
-    return EventStream(request.app.state.streams.of(run, after))
+    return EventStream(request.app.state.streams.of(run, after), request.app.state.closing)
 
 
-@router.post("/{id}/cancel", status_code=202)
-async def cancel(run: TheRun) -> Run:
+@router.post("/{id}/cancel", status_code=202, response_model=Run)
+async def cancel(run: TheRun) -> Json:
     """Ask for the run to stop. One that has ended stays as it is."""
     await run.cancel()
-    return await _view(run)
+    return Json(await _view(run), 202)
 
 
-@router.post("/{id}/retry", status_code=202)
-async def retry(run: TheRun, body: Retry | None = None) -> Run:
+@router.post("/{id}/retry", status_code=202, response_model=Run, responses=documented(409))
+async def retry(run: TheRun, body: Retry | None = None) -> Json:
     """Give an ended run's failed nodes another turn."""
     body = body or Retry()
     await run.retry(body.nodes, fresh=body.fresh, private=body.private)
-    return await _view(run)
+    return Json(await _view(run), 202)
 
 
-@router.post("/{id}/fork", status_code=201)
-async def fork(run: TheRun, body: Fork, request: Request, response: Response, key: Key = None) -> Run:
+@router.post("/{id}/fork", status_code=201, response_model=Run, responses=documented(409))
+async def fork(run: TheRun, body: Fork, request: Request, key: Key = None) -> Json:
     """Start a new run from the state after a wave."""
     forked = await run.fork(body.wave, body.patch, body.private, run_id=_chosen_id(body.id, key))
-    return await _created(forked, request, response)
+    return await _created(forked, request)
 
 
 @router.get("/{id}/explain")
@@ -112,17 +129,17 @@ async def explain(run: TheRun) -> Explanation:
     return await run.explain()
 
 
-@router.get("/{id}/history")
-async def history(run: TheRun, after: Count = 0, limit: Limit = 1_000) -> Listing[WaveSummary]:
+@router.get("/{id}/history", response_model=Listing[WaveSummary])
+async def history(run: TheRun, after: Count = 0, limit: Limit = 1_000) -> Json:
     """The waves whose number is above `after`, with what each changed. The cursor is the next `after`."""
     waves = await run.history(after, limit + 1)
-    return Listing(items=waves[:limit], cursor=str(after + limit) if waves[limit:] else None)
+    return Json(Listing(items=waves[:limit], cursor=str(after + limit) if waves[limit:] else None))
 
 
-@router.get("/{id}/state")
-async def get_state(run: TheRun, wave: Annotated[int | None, Query(ge=0)] = None) -> dict[str, Any]:
+@router.get("/{id}/state", response_model=dict[str, Any], responses=documented(409))
+async def get_state(run: TheRun, wave: Annotated[int | None, Query(ge=0)] = None) -> Json:
     """The state after that wave. Wave 0 gives the input, and none the latest."""
-    return await run.state(wave)
+    return Json(await run.state(wave))
 
 
 @router.get("/{id}/graph")
@@ -137,37 +154,44 @@ async def get_usage(run: TheRun) -> dict[str, Usage]:
     return await run.usage()
 
 
-@router.get("/{id}/questions")
-async def list_run_questions(run: TheRun) -> Listing[Interrupt]:
+@router.get("/{id}/questions", response_model=Listing[Interrupt])
+async def list_run_questions(run: TheRun) -> Json:
     """Those that are open."""
-    return Listing(items=await run.interrupts())
+    return Json(Listing(items=await run.interrupts()))
 
 
-@router.post("/{id}/questions/{question}/answer", status_code=204)
+@router.post("/{id}/questions/{question}/answer", status_code=204, responses=documented(409, 413))
 async def answer(run: TheRun, question: Segment, body: Answer) -> None:
     """Only the first answer is accepted."""
-    await run.answer(question, body.value, body.by)
+    with blamed_on("value"):
+        await run.answer(question, body.value, body.by)
 
 
 def _chosen_id(run_id: str | None, key: str | None) -> str | None:
     if run_id and key and run_id != key:
         raise Refusal(422, "invalid_input", "id and Idempotency-Key both name the run. Give one of them.", "id")
+    if key and not key.isascii():
+        raise Refusal(422, "invalid_input", "a header has no encoding, so give this key as id", "Idempotency-Key")
     return run_id or key
 
 
-async def _created(run: AsyncRun, request: Request, response: Response) -> Run:
-    response.headers["location"] = f"{root_of(request)}/v1/runs/{quote(run.id, safe='')}"
-    return await _view(run)
+async def _created(run: AsyncRun, request: Request) -> Json:
+    segment = quote(run.id, safe="") if run.id.strip(".") else "%2E" * len(run.id)
+    return Json(await _view(run), 201, {"location": f"{root_of(request)}/v1/runs/{segment}"})
 
 
-async def _view(run: AsyncRun, wait: float = 0) -> Run:
+async def _view(run: AsyncRun) -> Run:
     """The result is read between two summaries, and counts only if they agree."""
     summary = await run.summary()
-    while wait or summary.status != "running":
-        before, result = summary, None
-        with suppress(ResultTimeout, DamagedRecord):  # `explain` says what the damage is
-            result = await run.result(wait)
-        summary, wait = await run.summary(), 0
+    while summary.status != "running":
+        before, result, summary = summary, await _result(run, 0), await run.summary()
         if summary == before:
-            return Run(**vars(summary), result=None if summary.status == "running" else result)
+            return Run(**vars(summary), result=result)
     return Run(**vars(summary), result=None)
+
+
+async def _result(run: AsyncRun, wait: float) -> dict[str, Any] | None:
+    """A run that failed without a result is no fault of the request. `explain` says why it has none."""
+    with suppress(ResultTimeout, StateCollision, InvalidInput, DamagedRecord):
+        return await run.result(wait)
+    return None

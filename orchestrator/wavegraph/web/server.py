@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from ipaddress import ip_address
 
 import uvicorn
@@ -11,6 +14,7 @@ from wavegraph.client import AsyncClient
 from wavegraph.exceptions import ConfigurationError
 from wavegraph.web.access import Access
 from wavegraph.web.app import create_app
+from wavegraph.web.closing import Closing
 
 _GRACE_SECONDS = 3
 
@@ -28,11 +32,28 @@ class Server(uvicorn.Server):
             self._socket = socket.create_server(address[:2], family=family)
         except (OSError, UnicodeError) as error:
             raise ConfigurationError(f"cannot listen on {host}:{port}: {error}. See --host and --port.") from None
+        # Or a small event waits for the last one's ACK. asyncio sets this only on sockets of its own making.
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         self.address = f"http://{f'[{host}]' if ':' in host else host}:{self._socket.getsockname()[1]}"
         app = create_app(client, hosts=access.api_hosts or ["*" if is_exposed else host])
+        self._closing: Closing = app.state.closing
         super().__init__(
             uvicorn.Config(app, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=_GRACE_SECONDS)
         )
 
     def serve_forever(self) -> None:
         self.run([self._socket])
+
+    @contextmanager
+    def in_background(self) -> Iterator[None]:
+        thread = threading.Thread(target=self.serve_forever, name="wavegraph-api", daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            self.should_exit = True
+            thread.join()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._closing.begin()
+        await super().shutdown(sockets)

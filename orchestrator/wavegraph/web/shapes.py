@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from wavegraph.client import AsyncClient, RunSummary
 from wavegraph.model.rows import Priority
+from wavegraph.model.submission import check_id
 
 T = TypeVar("T")
 
@@ -20,8 +21,11 @@ async def _client(request: Request) -> AsyncClient:
     return client
 
 
+_IS_ID = AfterValidator(lambda text: check_id(text, "it"))
+
+Id = Annotated[str, Field(min_length=1), _IS_ID]
 TheClient = Annotated[AsyncClient, Depends(_client)]
-Segment = Annotated[str, Path(description="Percent-encoded, slashes too."), AfterValidator(unquote)]
+Segment = Annotated[str, Path(description="Percent-encoded, slashes too."), AfterValidator(unquote), _IS_ID]
 Limit = Annotated[int, Query(ge=1, le=1_000)]
 Cursor = Annotated[str | None, Query(pattern="^[0-9]{1,15}$", description="That of the page before.")]
 
@@ -33,9 +37,9 @@ class _Body(BaseModel):
 
 
 class Submission(_Body):
-    graph: str = Field(min_length=1)
+    graph: Id
     input: dict[str, Any] = {}
-    id: str | None = Field(None, min_length=1)
+    id: Id | None = None
     """The same as an `Idempotency-Key`, for an id that a header cannot carry."""
     deadline: float | None = Field(None, gt=0, allow_inf_nan=False)
     """In seconds."""
@@ -54,12 +58,12 @@ class Fork(_Body):
     wave: int = Field(ge=0)
     patch: dict[str, Any] = {}
     private: dict[str, Any] = {}
-    id: str | None = Field(None, min_length=1)
+    id: Id | None = None
 
 
 class Answer(_Body):
     value: Any
-    by: str | None = None
+    by: Id | None = None
 
 
 class SignIn(_Body):
@@ -69,7 +73,7 @@ class SignIn(_Body):
 @dataclass(frozen=True)
 class Run(RunSummary):
     result: dict[str, Any] | None
-    """`None` while it is running."""
+    """`None` while it is running, or if it failed without one."""
 
 
 @dataclass(frozen=True)

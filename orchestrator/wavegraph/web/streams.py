@@ -7,29 +7,41 @@ stalls holds one batch, and one that waits holds neither a thread nor a connecti
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import aclosing, suppress
 
 from starlette.responses import StreamingResponse
+from starlette.types import Send
 
 from wavegraph.client import AsyncClient, AsyncRun
 from wavegraph.exceptions import RedisUnavailable, UnknownRun
-from wavegraph.model.events import EVENT
 from wavegraph.model.rows import ENDED
 from wavegraph.store.bell import RECHECK_SECONDS
 from wavegraph.store.database import Database
 from wavegraph.store.runs import Runs
+from wavegraph.web.closing import Closing
+from wavegraph.web.writing import written
 
 _THREADS = 4
+_BATCH = 32
 _KEEP_ALIVE = b": keep-alive\n\n"
 
 
 class EventStream(StreamingResponse):
     media_type = "text/event-stream"
 
-    def __init__(self, content: AsyncIterator[bytes]) -> None:
+    def __init__(self, content: AsyncGenerator[bytes], closing: Closing) -> None:
         super().__init__(content, headers={"x-accel-buffering": "no"})  # or nginx holds events back
+        self._content = content
+        self._closing = closing
+
+    async def stream_response(self, send: Send) -> None:
+        await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
+        async with aclosing(self._content), self._closing.cuts_short():
+            async for chunk in self._content:
+                await send({"type": "http.response.body", "body": chunk, "more_body": True})
+        await send({"type": "http.response.body"})
 
 
 class Streams:
@@ -40,7 +52,7 @@ class Streams:
         self._runs = Runs(Database(self._cluster.database.endpoint, patience=0))
         self._threads = ThreadPoolExecutor(_THREADS, "wavegraph-streams")
 
-    async def of(self, run: AsyncRun, after: int) -> AsyncIterator[bytes]:
+    async def of(self, run: AsyncRun, after: int) -> AsyncGenerator[bytes]:
         uid, rung, loop = run._sync._uid, asyncio.Event(), asyncio.get_running_loop()
         channel = self._cluster.database.key("run", uid, "events")
         with self._cluster.bell.ringing(channel, lambda: loop.call_soon_threadsafe(rung.set)):
@@ -61,11 +73,11 @@ class Streams:
 
     def _read(self, uid: str, after: int) -> tuple[list[bytes], bool]:
         try:
-            events, is_at_rest = self._runs.events(uid, after)
+            events, is_at_rest = self._runs.events(uid, after, _BATCH)
             summary = self._runs.summary(uid) if is_at_rest else None
         except RedisUnavailable:
             return [], False
         except UnknownRun:
             return [], True
-        frames = [f"id: {event.seq}\ndata: {EVENT.dump(event)}\n\n".encode() for event in events]
+        frames = [b"id: %d\ndata: %s\n\n" % (event.seq, written(event)) for event in events]
         return frames, summary is not None and summary.status in ENDED and summary.seq <= after + len(events)

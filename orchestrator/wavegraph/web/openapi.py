@@ -1,0 +1,37 @@
+"""What the OpenAPI document says beyond what FastAPI reads off the routes: the problems, and the tokens."""
+
+from __future__ import annotations
+
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI
+
+from wavegraph.web.access import COOKIE
+from wavegraph.web.guard import is_public
+from wavegraph.web.problems import MEDIA_TYPE, Problem
+
+_SCHEMES = {
+    "token": {"type": "http", "scheme": "bearer"},
+    "cookie": {"type": "apiKey", "in": "cookie", "name": COOKIE},
+}
+_CONTENT = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+
+
+class Api(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        document = super().openapi()
+        document["components"]["securitySchemes"] = _SCHEMES
+        schemas = document["components"]["schemas"]
+        schemas["Problem"] = Problem.model_json_schema()
+        for unused in ("HTTPValidationError", "ValidationError"):
+            schemas.pop(unused, None)
+        for path, operations in document["paths"].items():
+            for method, operation in operations.items():
+                responses = operation["responses"]
+                if not is_public(method.upper(), path):
+                    operation["security"] = [{name: []} for name in _SCHEMES]
+                for status in [code for code in responses if code >= "400"]:
+                    responses[status] = {"description": HTTPStatus(int(status)).phrase, "content": _CONTENT}
+                responses["default"] = {"description": "Any other problem", "content": _CONTENT}
+        return document

@@ -1,0 +1,26 @@
+"""JSON for whatever holds users' values. Pydantic's refuses half a surrogate pair, which a state may have."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import fields, is_dataclass
+
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+from starlette.responses import JSONResponse
+
+
+class Json(JSONResponse):
+    def render(self, content: object) -> bytes:
+        return written(content)
+
+
+def written(value: object) -> bytes:
+    """One line of ASCII, so that no reader of events finds the end of a line in it."""
+    return json.dumps(value, separators=(",", ":"), default=_members).encode()
+
+
+def _members(value: object) -> object:
+    if is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in fields(value)}
+    return dict(value) if isinstance(value, BaseModel) else to_jsonable_python(value)

@@ -1,0 +1,21 @@
+import pytest
+
+from tests.api.serving import caller, serve
+from tests.support.cluster import Cluster
+
+
+@pytest.fixture(scope="package")
+def working(redis_server, tmp_path_factory):
+    with Cluster(redis_server.url, tmp_path_factory.mktemp("api")) as cluster:
+        cluster.coordinator(wait=False)
+        worker = cluster.worker("tests.client.graphs", pool="threads", concurrency=8, wait=False)
+        cluster.server, cluster.address = serve(cluster)
+        worker.wait_for_line("serves")
+        yield cluster
+        assert "Traceback" not in cluster.server.output()
+
+
+@pytest.fixture
+def http(working):
+    with caller(working.address) as http:
+        yield http

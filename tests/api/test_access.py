@@ -1,0 +1,161 @@
+import socket
+import sys
+import time
+from http.client import HTTPConnection
+
+import pytest
+from starlette.applications import Starlette
+from starlette.routing import Mount
+from starlette.testclient import TestClient
+
+from tests.api.serving import JSON, problem, served_here
+from tests.client.graphs import double
+from tests.support.waiting import PATIENCE
+from wavegraph import AsyncClient
+from wavegraph.cli.serving import served_beside
+from wavegraph.exceptions import ConfigurationError
+from wavegraph.web import create_app
+from wavegraph.web.access import SESSION_SECONDS
+from wavegraph.web.server import Server
+
+WRITER, READER = {"authorization": "Bearer writer"}, {"authorization": "bearer reader"}
+SUBMISSION = {"graph": "double", "input": {"n": 1}}
+
+
+@pytest.fixture
+def client(cluster):
+    cluster.client.submit(double, run_id="a/b")
+    return AsyncClient(cluster.url, prefix=cluster.prefix)
+
+
+def browser(client, **options):
+    return TestClient(create_app(client, **options), "http://localhost", follow_redirects=False)
+
+
+@pytest.fixture
+def locked(client):
+    return browser(client, token="writer", read_token="reader")
+
+
+def test_all_but_health_and_signing_in_needs_a_token(locked):
+    paths = locked.get("/v1/openapi.json", headers=READER).json()["paths"]
+    routes = [(method, path) for path in paths for method in paths[path]]
+    routes += [("get", path) for path in ("/v1/openapi.json", "/metrics", "/nothing", "/sign-in%2F..")]
+
+    for headers in ({}, {"authorization": "Bearer write"}, {"authorization": b"Bearer \xe9"}):
+        assert {route for route in routes if locked.request(*route, headers=headers).status_code != 401} == {
+            ("get", "/v1/health"),
+            ("get", "/v1/ready"),
+            ("post", "/v1/session"),
+            ("delete", "/v1/session"),
+        }
+    assert locked.get("/v1/runs").headers["www-authenticate"] == "Bearer"
+    assert locked.get("/").headers["location"] == "/sign-in"
+
+
+def test_the_read_only_token_only_reads(locked):
+    assert locked.get("/v1/session", headers=READER).json() == {"read_only": True, "token_required": True}
+    assert problem(locked.post("/v1/runs", json=SUBMISSION, headers=READER)) == (403, "read_only")
+    assert problem(locked.delete("/v1/runs/a%2Fb?force=true", headers=READER)) == (403, "read_only")
+    assert locked.post("/v1/runs", json=SUBMISSION, headers=WRITER).status_code == 201
+
+
+@pytest.mark.parametrize(("token", "status"), [("writer", 201), ("reader", 403)])
+def test_a_cookie_stands_for_its_token_until_sign_out(locked, token, status):
+    assert problem(locked.post("/v1/session", json={"token": "wrong"})) == (401, "unauthorized")
+    cookie = locked.post("/v1/session", json={"token": token}).headers["set-cookie"]
+
+    assert "HttpOnly" in cookie and "SameSite=strict" in cookie and token not in cookie
+    assert locked.post("/v1/runs", json=SUBMISSION).status_code == status
+    assert locked.delete("/v1/session").status_code == 204
+    assert locked.get("/v1/runs").status_code == 401
+
+
+def test_a_cookie_holds_in_any_process_until_it_expires_or_the_token_changes(locked, client, monkeypatch):
+    cookie = locked.post("/v1/session", json={"token": "writer"}).headers["set-cookie"].partition(";")[0]
+
+    def status(token, cookie):
+        return browser(client, token=token).get("/v1/session", headers={"cookie": cookie}).status_code
+
+    assert status("writer", cookie) == 200
+    assert status("changed", cookie) == status("writer", cookie.replace("=", "=9")) == 401
+    later = time.time() + SESSION_SECONDS + 1
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert status("writer", cookie) == 401
+
+
+def test_a_foreign_host_is_refused(client):
+    http = browser(client, hosts=["Runs.example"])
+    hosts = ["localhost:1", "127.0.0.1", "[::1]:1", "runs.EXAMPLE:1", "other.example", "localhost.example", ""]
+
+    assert [http.get("/v1/runs", headers={"host": host}).status_code for host in hosts] == [200] * 4 + [403] * 3
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"origin": "http://localhost"}, 202),
+        ({"origin": "https://proxy.example", "sec-fetch-site": "same-origin"}, 202),
+        ({"origin": "http://other.example"}, 403),
+        ({"origin": "http://localhost:1"}, 403),
+        ({"origin": "null"}, 403),
+        ({"sec-fetch-site": "same-site"}, 403),
+        ({"sec-fetch-site": "cross-site"}, 403),
+    ],
+)
+def test_another_site_may_not_write(client, headers, status):
+    response = browser(client).post("/v1/runs/a%2Fb/cancel", headers=headers)
+
+    assert response.status_code == status
+    assert response.headers["content-security-policy"].startswith("default-src 'none'")
+
+
+def test_it_can_be_mounted_under_any_path(client):
+    host = Starlette(routes=[Mount("/my tools/wg", create_app(client, token="writer"))])
+    http = TestClient(host, "https://localhost/my tools/wg/", follow_redirects=False)
+
+    assert http.get("").headers["location"] == "/my%20tools/wg/sign-in"
+    assert http.get("v1/health").status_code == 200
+    assert "Secure" in http.post("v1/session", json={"token": "writer"}).headers["set-cookie"]
+    assert http.get("v1/runs/a%2Fb").json()["id"] == "a/b"
+    assert http.post("v1/runs", json=SUBMISSION | {"id": "c/d"}).headers["location"] == "/my%20tools/wg/v1/runs/c%2Fd"
+
+
+@pytest.mark.parametrize(
+    ("headers", "start"),
+    [({"content-length": "101"}, b""), ({"transfer-encoding": "chunked"}, b"40\r\n%s\r\n" % (b" " * 64) * 2)],
+    ids=["declared", "chunked"],
+)
+def test_an_oversized_body_is_refused_before_its_end(cluster, monkeypatch, headers, start):
+    monkeypatch.setenv("WAVEGRAPH_API_MAX_BODY_BYTES", "100")
+    with served_here(cluster) as http:
+        connection = HTTPConnection(http.base_url.host, http.base_url.port, timeout=PATIENCE)
+        connection.request("POST", "/v1/runs", start, JSON | headers)
+
+        assert connection.getresponse().status == 413
+        assert problem(http.post("runs", content=b"{}".ljust(100), headers=JSON))[0] == 422
+        connection.close()
+
+
+def test_it_does_not_listen_beyond_loopback_without_a_token(client, monkeypatch):
+    monkeypatch.setattr(socket, "create_server", lambda *_, **__: pytest.fail("it listened"))
+
+    with pytest.raises(ConfigurationError, match="set WAVEGRAPH_API_TOKEN"):
+        Server(client, "0.0.0.0", 0)
+
+
+def test_bad_settings_are_refused_by_name(client):
+    with pytest.raises(ConfigurationError, match=r"WAVEGRAPH_API_READ_TOKEN: .*the same"):
+        create_app(client, token="secret", read_token="secret")
+    with pytest.raises(ConfigurationError, match="WAVEGRAPH_API_TOKEN"):
+        create_app(client, token="")
+    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(ConfigurationError, match="--port"):
+        Server(client, *taken.getsockname())
+
+
+def test_without_the_extra_dev_carries_on_and_says_what_to_install(cluster, monkeypatch):
+    monkeypatch.delitem(sys.modules, "wavegraph.web.server")
+    monkeypatch.setitem(sys.modules, "uvicorn", None)
+
+    with served_beside(cluster.url, cluster.prefix, None) as line:
+        assert "pip install 'wavegraph[web]'" in line

@@ -1,0 +1,144 @@
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import quote
+
+import pytest
+
+from tests.api.serving import JSON, events_in, problem, rest, submit
+
+
+def test_a_get_waits_for_the_end_or_answers_with_the_run_as_it_is(http, ledger):
+    run = submit(http, "slow", ledger=str(ledger))
+    going = http.get(run, params={"wait": 0.05}).json()
+    with ThreadPoolExecutor() as threads:
+        waiting = threads.submit(rest, http, run)
+        ledger.open("go")
+
+    assert (going["status"], going["result"]) == ("running", None)
+    assert (waiting.result()["status"], waiting.result()["result"]["wait"]) == ("done", True)
+
+
+def test_a_key_gives_one_run_however_often_it_is_sent(http):
+    def post(**changes):
+        return http.post(
+            "runs", json={"graph": "double", "input": {"n": 1}} | changes, headers={"Idempotency-Key": "k"}
+        )
+
+    with ThreadPoolExecutor(4) as threads:
+        repeats = [threads.submit(post) for _ in range(4)]
+
+    assert {(each.result().status_code, each.result().json()["id"]) for each in repeats} == {(201, "k")}
+    for changes in ({"input": {"n": 2}}, {"graph": "clash"}, {"priority": "high"}, {"deadline": 5}):
+        assert problem(post(**changes)) == (409, "run_conflict")
+    assert problem(post(id="other")) == (422, "invalid_input", "id")
+
+
+@pytest.mark.parametrize("run_id", ["a/events", "/", "50%2F", "é 波?#&+", "line\nbreak\n", "\0", ".."])
+def test_an_id_may_have_any_characters(http, run_id):
+    created = http.post("runs", json={"graph": "double", "input": {"n": 1}, "id": run_id})
+    run = f"runs/{quote(run_id, safe='').replace('..', '%2E%2E')}"
+
+    assert rest(http, run)["id"] == http.get(created.headers["location"][4:]).json()["id"] == run_id
+    assert {event["run_id"] for event in events_in(http.get(f"{run}/events").iter_lines())} == {run_id}
+
+
+def test_values_come_back_as_they_were_sent(http):
+    odd = {"z": 10**400, "a": [1.0, "\ud800\u2028"], "\udc00": None}
+    run = submit(http, "double", n=2**64 + 1, odd=odd)
+    result = rest(http, run)["result"]
+    *_, end = events_in(http.get(f"{run}/events").iter_lines())
+
+    for state in (result, end["state"], http.get(f"{run}/state").json()):
+        assert repr((state["n"], state["odd"])) == repr((2**65 + 2, odd))
+
+
+def test_runs_are_filtered_and_paged(http):
+    made = [rest(http, submit(http, "typed", topic="t"))["id"] for _ in range(3)]
+    first = http.get("runs", params={"graph": "typed", "status": "done", "limit": 2}).json()
+    second = http.get("runs", params={"graph": "typed", "limit": 1, "cursor": first["cursor"]}).json()
+
+    assert [run["id"] for run in first["items"] + second["items"]] == made[::-1]
+    assert http.get("runs?graph=typed&status=paused").json() == {"items": [], "cursor": None}
+
+
+def test_a_failed_run_is_explained_forked_retried_and_deleted(http, ledger):
+    run = submit(http, "press", ledger=str(ledger))
+    assert rest(http, run)["status"] == "failed"
+    assert "out of ink" in http.get(f"{run}/explain").json()["findings"][0]["text"]
+    history = http.get(f"{run}/history?limit=1").json()
+    assert ([wave["nodes"] for wave in history["items"]], history["cursor"]) == ([["draft"]], "1")
+
+    fork = http.post(f"{run}/fork", json={"wave": 1, "patch": {"mended": True}}).json()
+    assert rest(http, f"runs/{fork['id']}")["status"] == "done"
+
+    ledger.open("mended")
+    assert http.post(f"{run}/retry").status_code == 202
+    assert rest(http, run)["status"] == "done"
+
+    assert http.delete(run).status_code == 204
+    assert problem(http.get(run)) == (404, "unknown_run")
+
+
+def test_a_live_run_can_be_cancelled_but_not_retried_or_deleted(http):
+    run = submit(http, "approval", title="it")
+
+    assert problem(http.post(f"{run}/retry")) == problem(http.delete(run)) == (409, "run_conflict")
+    assert http.post(f"{run}/cancel").status_code == 202
+    assert rest(http, run)["status"] == "cancelled"
+
+
+def test_a_run_that_failed_without_a_result_is_still_shown(http):
+    run = rest(http, submit(http, "clash"))
+
+    assert (run["status"], run["result"]) == ("failed", None)
+
+
+def test_a_question_takes_one_answer_that_fits(http):
+    run = submit(http, "review")
+    assert rest(http, run)["status"] == "paused"
+    [question] = http.get(f"{run}/questions").json()["items"]
+    assert question in http.get("questions").json()["items"]
+
+    def answer(value, question_id=question["id"]):
+        return http.post(f"{run}/questions/{quote(question_id, safe='')}/answer", json={"value": value, "by": "Ada"})
+
+    good = {"choice": "approve", "stars": 5}
+    assert problem(answer(good | {"stars": "many"})) == (422, "invalid_input", "value.stars")
+    assert problem(answer(good, "other")) == (404, "unknown_question")
+    assert answer(good).status_code == 204
+    assert problem(answer(good)) == (409, "question_closed")
+    assert rest(http, run)["result"]["verdict"]["stars"] == 5
+
+
+def test_graphs_and_workers_are_listed(http):
+    typed = http.get("graphs/typed").json()
+
+    assert typed["input_schema"]["required"] == ["topic"]
+    assert typed in http.get("graphs").json()["items"]
+    assert [worker["slots"] for worker in http.get("workers").json()["workers"]] == [8]
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ('{"graph": "doubel"}', (404, "unknown_graph")),
+        ("{}", (422, "invalid_input", "graph")),
+        ('{"graph": "double", "inptu": {}}', (422, "invalid_input", "inptu")),
+        ('{"graph": "double", "input": []}', (422, "invalid_input", "input")),
+        ('{"graph": "double", "input": {"n": NaN}}', (422, "invalid_input", "input")),
+        ('{"graph": "typed", "input": {}}', (422, "invalid_input", "input.topic")),
+        ('{"graph": "typed", "input": {"topic": "t", "copies": "x"}}', (422, "invalid_input", "input.copies")),
+        ('{"graph": "\\ud800"}', (422, "invalid_input", "graph")),
+        ('{"graph"', (400, "bad_request")),
+        pytest.param("[" * 100_000, (400, "bad_request"), id="deep"),
+        (b"\xff", (400, "bad_request")),
+    ],
+)
+def test_a_bad_body_is_a_problem(http, body, expected):
+    assert problem(http.post("runs", content=body, headers=JSON)) == expected
+
+
+def test_so_is_any_other_bad_request(http):
+    assert problem(http.get("nothing")) == (404, "not_found")
+    assert problem(http.put("runs")) == (405, "method_not_allowed")
+    assert problem(http.get("runs?limit=0")) == (422, "invalid_input", "limit")
+    assert problem(http.post("runs", data={"graph": "double"})) == (415, "not_json")
