@@ -31,6 +31,9 @@ local function store()
   redis.call('HSET', run_key(uid), 'revision', revision)
   redis.call('HDEL', run_key(uid), 'errors')
   set_version(uid, version)
+  if redis.call('HEXISTS', prefix .. 'heirs', version) == 1 then -- see forsaken.lua
+    redis.call('SADD', version_key(version, 'unjudged'), uid)
+  end
 
   redis.call('LTRIM', run_key(uid, 'inbox'), used, -1)
   local has_more = redis.call('EXISTS', run_key(uid, 'inbox')) == 1

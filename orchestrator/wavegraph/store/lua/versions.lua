@@ -1,3 +1,10 @@
+-- The graph's newest version that has a live worker, if any has.
+local function newest_served(graph)
+  for _, version in ipairs(redis.call('ZRANGE', prefix .. 'versions:' .. graph, 0, -1, 'REV')) do
+    if redis.call('ZCOUNT', prefix .. 'serving:' .. version, now, '+inf') > 0 then return version end
+  end
+end
+
 -- Returns the version's graph if nothing needs the version: it has no run, has had no worker for `idle` seconds, and
 -- is not that graph's newest.
 local function graph_if_retired(version, idle)
