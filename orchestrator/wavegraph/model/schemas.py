@@ -14,6 +14,13 @@ from wavegraph.model.values import encode
 Schema: TypeAlias = dict[str, Any]
 
 
+class Misfit(InvalidInput):
+    """A value does not fit its schema."""
+
+    steps: tuple[str | int, ...] = ()
+    """The way to the part that is wrong or missing."""
+
+
 def schema_of(shape: Any) -> Schema:
     """`shape` is a type that pydantic understands, or a JSON Schema already."""
     if not isinstance(shape, dict):
@@ -38,4 +45,8 @@ def check(value: object, schema: Schema, what: str) -> None:
     validator = Draft202012Validator(schema, registry=Registry(), format_checker=Draft202012Validator.FORMAT_CHECKER)
     if problem := best_match(validator.iter_errors(value)):
         place = key_path("", problem.absolute_path)
-        raise InvalidInput(f"{what} does not fit its schema: {place and f'{place}: '}{storable(problem.message, 300)}")
+        misfit = Misfit(f"{what} does not fit its schema: {place and f'{place}: '}{storable(problem.message, 300)}")
+        required: Any = problem.validator_value if problem.validator == "required" else ()
+        missing = [key for key in required if isinstance(problem.instance, dict) and key not in problem.instance]
+        misfit.steps = (*problem.absolute_path, *missing[:1])
+        raise misfit

@@ -15,6 +15,7 @@ from wavegraph.web.problems import Refusal, response_to
 
 _READS = ("GET", "HEAD")
 _SESSION = "/v1/session"
+_SCRATCH_PAD = "/page/plan"  # posted to, but it changes nothing
 _HEALTH = ("/v1/health", "/v1/ready")
 _LONGEST_STRANGERS_BODY = 4_096
 _HEADERS = {
@@ -95,7 +96,7 @@ def _check_right(right: Right | None, method: str, path: str) -> None:
         return
     if right is None:
         raise Refusal(401, "unauthorized", "send a valid token as 'Authorization: Bearer TOKEN', or sign in")
-    if right == "read" and method not in _READS:
+    if right == "read" and method not in _READS and path != _SCRATCH_PAD:
         raise Refusal(403, "read_only", "this token is read-only")
 
 
