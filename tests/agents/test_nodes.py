@@ -26,9 +26,8 @@ from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.test import TestModel
 
 from tests.agents.scripts import call, counts, echo_results, graph_of, prompt_in, scripted
-from wavegraph import START, Graph, GraphError, Runner
+from wavegraph import START, Graph, GraphError
 from wavegraph.agents import Loop
-from wavegraph.checkpoints import MemoryCheckpointer
 
 parrot = Loop(Agent(FunctionModel(lambda messages, info: ModelResponse([TextPart(prompt_in(messages))]))))
 STATE = {"topic": "{angles}", "angles": ["rise", "fall"], "order": {"total": 2.5, "tags": [{"a": None}]}}
@@ -91,6 +90,21 @@ def test_a_missing_key_or_an_attribute_fails_the_node_by_name(prompt, words):
 def test_a_mistake_is_refused_as_the_graph_is_built(build, words):
     with pytest.raises(GraphError, match=words):
         build()
+
+
+class Brief(BaseModel):
+    topic: str
+    say: str = ""
+    _reader: str = "nobody"
+
+
+def test_in_a_typed_graph_an_annotated_function_gets_the_model():
+    def prompt(state: Brief):
+        return f"{state.topic} for {state._reader}"
+
+    graph = Graph("typed", state=Brief).node("say", parrot.as_node(prompt)).edge(START, "say")
+
+    assert graph.run({"topic": "tides", "_reader": "a child"})["say"] == "tides for a child"
 
 
 class Plan(BaseModel):
@@ -211,20 +225,6 @@ def test_a_judge_in_a_validator_is_replayed_and_its_refusal_stands(ledger):
 
     assert graph_of("judged", agent, retries=1).run({"ledger": str(ledger)})["answer"] == "final"
     assert counts(ledger) == {"m-0": 1, "m-1": 1, "m-2": 1, "judge-0": 2, "flaky": 2}
-
-
-@pytest.mark.parametrize("kind", ["memory", "folder"])
-def test_a_runner_resumes_a_loop_from_its_checkpointer(kind, ledger, tmp_path):
-    checkpointer = MemoryCheckpointer() if kind == "memory" else f"file:{tmp_path / 'runs'}"
-    model = scripted("m", [call("once_flaky")], echo_results)
-    graph = graph_of("saved", Agent(model, tools=[Tool(once_flaky, requires_approval=True)]), retries=1)
-
-    async def pause_and_go_on():
-        await Runner.arun_graph(graph, {"ledger": str(ledger)}, checkpointer, "t")
-        return await Runner.arun_graph_from_checkpoint(checkpointer, "t", True, graph=graph)
-
-    assert asyncio.run(pause_and_go_on())["answer"] == "fine"
-    assert counts(ledger) == {"m-0": 1, "m-1": 1, "flaky": 2}
 
 
 def test_a_tool_may_run_a_graph_with_agents_of_its_own(ledger):

@@ -16,7 +16,8 @@ from wavegraph.graph.node import Node
 from wavegraph.model.limits import Limit
 from wavegraph.model.values import State
 from wavegraph.nodes.calling import call_on_loop
-from wavegraph.nodes.context import Context
+from wavegraph.nodes.context import PLACE, Context
+from wavegraph.nodes.inputs import own_model
 from wavegraph.nodes.program import Function
 from wavegraph.nodes.templates import Template
 
@@ -53,14 +54,14 @@ class Loop:
         """
         if key is not None and not isinstance(key, str):
             raise GraphError(f"as_node: key must be a string, not {key!r}")
-        prompt_of = _function_of_state(_template(prompt) if isinstance(prompt, str) else prompt, "prompt")
+        prompt_of = _template(prompt) if isinstance(prompt, str) else _function_of_state(prompt, "prompt")
         deps_of = None if deps is None else _function_of_state(deps, "deps")
 
         async def agent_loop(first: Any, shared: Any = None, *, ctx: Context) -> Any:
             journal = Journal(stream=self._stream, limit=self._limit)
             state = first if ctx.item is None else {**shared, "item": first}
             user_prompt = await _call(prompt_of, state, ctx)
-            dependencies = deps_of and await _call(deps_of, state, ctx)
+            dependencies = None if deps_of is None else await _call(deps_of, state, ctx)
             with journalling(journal):
                 result = await self._agent.run(
                     user_prompt, deps=dependencies, usage_limits=self._usage_limits, infer_name=False
@@ -79,12 +80,16 @@ def _template(text: str) -> Template:
         raise GraphError(f"as_node: the prompt is no valid template: {error}") from None
 
 
-def _function_of_state(call: Callable[..., Any], name: str) -> Function:
+def _function_of_state(call: Callable[..., Any], name: str) -> Callable[..., Any]:
     try:
-        return Function.of(call, None)
+        return Function.of(call, None).call
     except TypeError as error:
         raise GraphError(f"as_node: {name} must be a function of the state: {error}") from None
 
 
-async def _call(function: Function, state: State, ctx: Context) -> Any:
-    return await call_on_loop(partial(function.call, state, **({"ctx": ctx} if function.takes_ctx else {})))
+async def _call(call: Callable[..., Any], state: State, ctx: Context) -> Any:
+    """The signature is read only now, since one node may serve graphs with different models."""
+    session = PLACE.get().session
+    function = Function.of(call, session.model)
+    given = own_model(session.inputs.state, session.inputs.private, function.model) if function.model else state
+    return await call_on_loop(partial(call, given, **({"ctx": ctx} if function.takes_ctx else {})))

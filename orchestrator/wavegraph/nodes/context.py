@@ -12,6 +12,8 @@ from functools import partial
 from itertools import count
 from typing import Any, Protocol
 
+from pydantic import BaseModel
+
 from wavegraph.model.commands import Order
 from wavegraph.model.facts import Emitted, Journalled, Report
 from wavegraph.model.limits import Places
@@ -56,6 +58,8 @@ class Session:
     """Texts to keep out of a failure, such as API keys."""
     places: Places | None = None
     """`None` counts shared limits within this process."""
+    model: type[BaseModel] | None = None
+    """Of the graph's state."""
 
     def report(self, report: Report, values: dict[Ref, str]) -> None:
         report.work, report.ticket = self.order.work, self.order.ticket

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from wavegraph.model.commands import Order
 from wavegraph.model.record import Record
 from wavegraph.model.values import Ref, State, is_private
-from wavegraph.nodes.program import Program, validate
+from wavegraph.nodes.program import validate
 
 _WORTH_SHARING = 1024
 _KEPT = 8
@@ -51,21 +51,32 @@ def own_copy(texts: Mapping[str, str], private: Mapping[str, Any], shared: Colle
     return public | private_values(texts, private)
 
 
+def own_model(texts: Mapping[str, str], private: Mapping[str, Any], model: type[BaseModel]) -> BaseModel:
+    """`own_copy` for a function that takes the state as a model."""
+    return _with_private(validate(model, texts, "the state"), texts, private)
+
+
 def shared_copy(texts: Mapping[str, str], private: Mapping[str, Any]) -> State:
     """A state for the items of a map, which refuses change and so is decoded only once."""
     return _FrozenDict(_frozen_state(_public(texts)) | private_values(texts, private))
 
 
-def shared_model(texts: Mapping[str, str], program: Program) -> BaseModel:
+def shared_model(texts: Mapping[str, str], private: Mapping[str, Any], model: type[BaseModel]) -> BaseModel:
     """`shared_copy` for items that take the state as a model, which is validated only once."""
-    assert program.model
-    return _frozen_model(program.model, _public(texts)).model_copy()
+    return _with_private(_frozen_model(model, _public(texts)).model_copy(), texts, private)
 
 
 def private_values(texts: Mapping[str, str], private: Mapping[str, Any]) -> State:
     """A handle's value does not outlive its driver, so after a resume the value given by name stands in."""
     found = ((key, handle if handle in private else key) for key, handle in texts.items() if is_private(key))
     return {key: private[name] for key, name in found if name in private}
+
+
+def _with_private(state: BaseModel, texts: Mapping[str, str], private: Mapping[str, Any]) -> BaseModel:
+    for key, value in private_values(texts, private).items():
+        if key in state.__private_attributes__:
+            setattr(state, key, value)
+    return state
 
 
 def _public(texts: Mapping[str, str]) -> _Texts:

@@ -26,7 +26,8 @@ class Function:
     is_async: bool
     takes_ctx: bool
     takes_state: bool
-    takes_model: bool
+    model: type[BaseModel] | None
+    """The graph's, if the state is annotated with it."""
 
     @classmethod
     def of(cls, call: Callable[..., Any], model: type[BaseModel] | None, *, per_item: bool = False) -> Function:
@@ -34,7 +35,7 @@ class Function:
         try:
             signature = inspect.signature(call)
         except ValueError:  # a builtin that does not tell
-            return cls(call, is_async=False, takes_ctx=False, takes_state=not per_item, takes_model=False)
+            return cls(call, is_async=False, takes_ctx=False, takes_state=not per_item, model=None)
         takes_ctx = "ctx" in list(signature.parameters)[1:]
         others = [each for name, each in signature.parameters.items() if not (takes_ctx and name == "ctx")]
         state = [each for each in others if each.kind not in (each.KEYWORD_ONLY, each.VAR_KEYWORD)][per_item:][:1]
@@ -42,7 +43,7 @@ class Function:
         signature.bind(*[None] * (per_item + takes_state), **({"ctx": None} if takes_ctx else {}))
         annotation = state[0].annotation if state else None
         names_model = model is not None and (annotation is model or str(annotation).split(".")[-1] == model.__name__)
-        return cls(call, is_async(call), takes_ctx, takes_state, names_model)
+        return cls(call, is_async(call), takes_ctx, takes_state, model if names_model else None)
 
 
 @dataclass(frozen=True)

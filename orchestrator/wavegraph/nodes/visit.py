@@ -14,8 +14,6 @@ from functools import partial
 from typing import Any
 from uuid import uuid4
 
-from pydantic import BaseModel
-
 from wavegraph.exceptions import DoNotRetry, InvalidInput
 from wavegraph.model.commands import Order
 from wavegraph.model.facts import Asked, Failed, Outcome, Succeeded
@@ -27,7 +25,7 @@ from wavegraph.model.values import ENGINE_KEYS, Ref, check_keys, encode, is_priv
 from wavegraph.nodes.calling import Call, Exited, call_on_loop, in_thread, on_loop, run_inline, spare_loop
 from wavegraph.nodes.context import Channel, Context, Place, Session, entered
 from wavegraph.nodes.failures import failure_of, redacted
-from wavegraph.nodes.inputs import Inputs, own_copy, private_values, shared_copy, shared_model
+from wavegraph.nodes.inputs import Inputs, own_copy, own_model, private_values, shared_copy, shared_model
 from wavegraph.nodes.program import Function, Program, label_text
 from wavegraph.nodes.tracing import inside_span
 
@@ -57,7 +55,7 @@ class Visit:
         self._lists_mapped = program.lists_mapped(order.path)
         self._order = order
         self._inputs = inputs
-        self._session = Session(order, inputs, channel, places=places)
+        self._session = Session(order, inputs, channel, places=places, model=self._program.model)
         self._portable = portable
         self._loop = loop or spare_loop()
         self._awaiting: Future[Any] | None = None
@@ -156,8 +154,8 @@ class Visit:
 
     def _bind(self, function: Function, texts: dict[str, str]) -> Callable[[], Any]:
         state: object
-        if function.takes_model:
-            state = self._with_private(self._program.validate(texts, "the state"), texts)
+        if function.model:
+            state = own_model(texts, self._all_private(), function.model)
         else:
             state = own_copy(texts, self._all_private(), shared=self._lists_mapped)
         return partial(function.call, state, **self._ctx(function))
@@ -167,18 +165,12 @@ class Visit:
         assert mapping
         texts = self._inputs.state
         shared = shared_copy(texts, self._inputs.private)
-        state = self._with_private(shared_model(texts, self._program), texts) if function.takes_model else shared
+        state = shared_model(texts, self._inputs.private, function.model) if function.model else shared
         arguments = [deepcopy(shared[mapping.over][index]), state][: 1 + function.takes_state]
         return partial(function.call, *arguments, **self._ctx(function))
 
     def _ctx(self, function: Function) -> dict[str, Context]:
         return {"ctx": Context(self._session)} if function.takes_ctx else {}
-
-    def _with_private(self, model: BaseModel, texts: dict[str, str]) -> BaseModel:
-        for key, value in private_values(texts, self._all_private()).items():
-            if key in model.__private_attributes__:
-                setattr(model, key, value)
-        return model
 
     def _check_output(self, returned: object) -> dict[str, str]:
         texts = {}
