@@ -27,6 +27,7 @@ from wavegraph.model.values import State, is_private
 from wavegraph.nodes.asking import request_human_input
 from wavegraph.nodes.program import Program
 from wavegraph.nodes.templates import Template
+from wavegraph.observe.plugins import check_plugins
 
 _DEFINED: WeakSet[Graph] = WeakSet()
 _LOCK = threading.Lock()
@@ -149,7 +150,7 @@ class Graph:
         program = program_of(self)
         saved = None if checkpoint is None else Saved(SingleFile(checkpoint), "", os.fspath(checkpoint))
         opening = open_run(program, state, saved, run_id=run_id, answers=answers, deadline=deadline)
-        return Driver(program, opening, saved, _with_trace(list(plugins), trace)).run()
+        return Driver(program, opening, saved, _with_trace(check_plugins(plugins), trace)).run()
 
     def __repr__(self) -> str:
         return f"<Graph {self.name!r} of {len(self._declared.nodes)} nodes>"

@@ -143,7 +143,9 @@ def _node(node: DeclaredNode, names: Mapping[str, None], enclosing: tuple[Declar
 
 def _callable(call: Any, arguments: str) -> Iterator[str]:
     if not callable(call):
-        yield f"expected a function, not {type(call).__name__}"
+        is_agent = hasattr(call, "as_node") or hasattr(call, "run_sync")
+        hint = ". An agent's node is Loop(agent).as_node(prompt)" if is_agent else ""
+        yield f"expected a function, not {type(call).__name__}{hint}"
         return
     try:
         Function.of(call, None, per_item=arguments != "(state)")
