@@ -4,20 +4,15 @@ Exits with 1 if wavegraph's median time is more than `--most` times the loop's o
 """
 
 import argparse
-import contextlib
-import io
 import statistics
 import sys
-import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import psutil
-
 from benchmarks.bare_chords import SLOTS, BareChords
+from benchmarks.rig import cpu_seconds, rig
 from benchmarks.workloads import WORKLOADS, Workload
-from tests.support.cluster import Cluster
 from tests.support.processes import Process
 from tests.support.redis_server import RedisServer
 
@@ -40,11 +35,9 @@ class Side:
         return {"seconds": seconds} | {name: (after[name] - before[name]) / nodes for name in after}
 
     def _counters(self, server: RedisServer) -> dict[str, float]:
-        parents = [psutil.Process(process.pid) for process in (*self.processes, server.process)]
-        everyone = [psutil.Process(), *parents, *(child for parent in parents for child in parent.children())]
         stats = server.client.info("stats")
         return {
-            "cpu": 1000 * sum(sum(process.cpu_times()[:2]) for process in everyone),
+            "cpu": 1000 * (cpu_seconds(*self.processes, server.process) + time.process_time()),
             "trips": stats["total_reads_processed"],
             "bytes": stats["total_net_input_bytes"] + stats["total_net_output_bytes"],
         }
@@ -72,9 +65,10 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--most", type=float, default=1.5)
     parser.add_argument("--only", choices=[workload.name for workload in WORKLOADS])
+    parser.add_argument("--appendfsync", choices=["everysec", "always"], default="everysec")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder, RedisServer(folder) as server, contextlib.ExitStack() as stack:
-        cluster = stack.enter_context(Cluster(server.url, folder))
+    with rig("--appendfsync", options.appendfsync) as on:
+        server, cluster = on.server, on.cluster
 
         def run(workload: Workload) -> list[dict]:
             runs = [cluster.client.submit(workload.name) for _ in range(workload.runs)]
@@ -87,8 +81,6 @@ def main() -> int:
         bare = Side("bare loop", BareChords(server.url).run, [worker])
         chosen = [workload for workload in WORKLOADS if options.only in (None, workload.name)]
         ratios = [compare(ours, bare, workload, server, options.rounds) for workload in chosen]
-        with contextlib.redirect_stdout(io.StringIO()):  # the processes' logs
-            stack.close()
     return int(max(ratios) > options.most)
 
 
