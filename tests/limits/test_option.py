@@ -34,6 +34,10 @@ async def charging_async(state):
         await asyncio.to_thread(stay, state)
 
 
+async def hog(item):
+    await asyncio.Event().wait()
+
+
 def single(name, fn, **options):
     return Graph(name).node("a", fn, **options).edge(START, "a")
 
@@ -48,6 +52,7 @@ shared = (
 )
 paced = Graph("paced").edge(START, "map")
 paced.map("map", lambda item: item, over="items", key="out", limit=Limit("pace", rate="2/s"))
+hogging = Graph("hogging").map("map", hog, over="items", key="out", limit=TWO).edge(START, "map")
 tenants = single("tenants", lambda state: None, limit=PER_TENANT, retries=2)
 greedy = single("greedy", charging, limit=TWO)
 
@@ -65,6 +70,12 @@ def test_a_rate_holds_starts_back(driver):
     assert driver.run(paced, {"items": [1, 2, 3]})["out"] == [1, 2, 3]
 
     assert time.monotonic() - began >= 1
+
+
+def test_a_run_that_is_stopped_leaves_no_place_taken_and_nobody_in_line(driver, ledger):
+    assert driver.run(hogging, {"items": [0] * 5}, deadline=0.5)["_status"] == "failed"
+
+    assert driver.run(shared, {"ledger": str(ledger), "items": []})["errors"] == {}
 
 
 def test_a_state_without_the_key_fails_the_node_by_name(driver):
