@@ -47,7 +47,7 @@ def test_versions_over_a_deploy_and_a_roll_back(cluster, tmp_path, gate, ledger)
     with pytest.warns(WavegraphWarning, match="the edge 'pick' -> 'wrap' is new"):
         early.fork(2)
 
-    blocked.cancel()  # the remedy that explain gives
+    blocked.cancel()
     blocked.result(PATIENCE)
     blocked.retry()
     assert blocked.result(PATIENCE)["by"] == "wrap"

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from wavegraph.client import Run
     from wavegraph.model.rows import Usage
 
-_SETBACKS = ("failed", "handled", "exhausted", "stalled", "damaged")
+_SETBACKS = ("blocked", "failed", "handled", "exhausted", "stalled", "damaged")
 
 
 def submit(
@@ -63,8 +63,8 @@ def runs(
     if as_json:
         show_json({"runs": [asdict(run) for run in page], "cursor": page.cursor})
         return
-    rows = [(run.id, run.graph, run.status, clock(run.created)) for run in page]
-    show_table(("RUN", "GRAPH", "STATUS", "CREATED"), rows)
+    rows = [(run.id, run.graph, run.status, clock(run.created), run.blocked or "") for run in page]
+    show_table(("RUN", "GRAPH", "STATUS", "CREATED", "BLOCKED" if any(run.blocked for run in page) else ""), rows)
     say_more(page.cursor)
 
 

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from wavegraph.client.cluster import MAP_WINDOW, Cluster
 from wavegraph.client.doctor import examine
 from wavegraph.client.fleet import Fleet, GraphInfo, fleet_of, graph_info
+from wavegraph.client.migration import with_blocks
 from wavegraph.client.run import Run
 from wavegraph.exceptions import InvalidInput, UnknownGraph
 from wavegraph.graph.builder import Graph, program_of
@@ -86,7 +87,8 @@ class Client:
             raise InvalidInput(f"there is no status {status!r}.{hint}")
         if graph is not None:
             graph = self._topology(graph)[0].name  # a typo should not look like a graph without runs
-        return Page(*self._cluster.runs.page(graph, status, limit, _position(limit, cursor)))
+        summaries, following = self._cluster.runs.page(graph, status, limit, _position(limit, cursor))
+        return Page(with_blocks(self._cluster, summaries), following)
 
     def interrupts(self, *, limit: int = 50, cursor: str | None = None) -> Page[Interrupt]:
         """The open questions of all runs, oldest first."""

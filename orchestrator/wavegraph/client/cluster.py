@@ -9,6 +9,7 @@ from wavegraph.store.catalog import Catalog
 from wavegraph.store.database import Database
 from wavegraph.store.limits import Limits
 from wavegraph.store.members import Members
+from wavegraph.store.migrations import Migrations
 from wavegraph.store.questions import Questions
 from wavegraph.store.queues import Queues
 from wavegraph.store.retention import Retention
@@ -29,4 +30,5 @@ class Cluster:
         self.questions = Questions(self.database)
         self.limits = Limits(self.database)
         self.retention = Retention(self.database)
+        self.migrations = Migrations(self.database)
         self.bell = Bell(self.database)

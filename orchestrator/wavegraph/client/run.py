@@ -12,6 +12,7 @@ from wavegraph.client.explain import Explanation, explain
 from wavegraph.client.export import checkpoint_of
 from wavegraph.client.fleet import GraphInfo, graph_info
 from wavegraph.client.history import WaveSummary, fork_of, history_of, state_at
+from wavegraph.client.migration import with_blocks
 from wavegraph.client.waiting import Wait
 from wavegraph.engine import mending
 from wavegraph.exceptions import DamagedRecord, InvalidInput, RunConflict, WavegraphWarning
@@ -32,10 +33,10 @@ class Run:
         self._uid = uid
 
     def status(self) -> Status:
-        return self.summary().status
+        return self._cluster.runs.summary(self._uid).status
 
     def summary(self) -> RunSummary:
-        return self._cluster.runs.summary(self._uid)
+        return with_blocks(self._cluster, [self._cluster.runs.summary(self._uid)])[0]
 
     def result(self, timeout: float | None = None) -> State:
         """Wait until the run has ended or paused. Raises `TimeoutError` after `timeout` seconds; the run carries on."""

@@ -37,6 +37,8 @@ class RunSummary:
     """When it got this status."""
     seq: int
     """That of its latest event."""
+    blocked: str | None = None
+    """Why it cannot go on, if a deploy has stranded it."""
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ Kind: TypeAlias = Literal[
     "no_coordinator",
     "pending",
     "no_worker",
+    "blocked",
     "queued",
     "limit",
     "running",

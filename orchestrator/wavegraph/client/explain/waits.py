@@ -8,11 +8,13 @@ from wavegraph.client.cluster import Cluster
 from wavegraph.client.explain.findings import MOST_OF_A_KIND, Finding, more
 from wavegraph.client.explain.survey import Spot, Survey, about, grouped, subject
 from wavegraph.client.fleet import parts_of
+from wavegraph.client.migration import outlooks
 from wavegraph.client.wording import START_COORDINATOR, command, counted, duration, start_worker
 from wavegraph.engine.attempts import MAX_STARTS
 from wavegraph.model.rows import ENDED, Status
 from wavegraph.model.text import storable
 from wavegraph.model.topology import DEFAULT_QUEUE
+from wavegraph.store.migrations import PINNED
 from wavegraph.store.queues import Hold
 
 _BEHIND_SECONDS = 2
@@ -86,9 +88,18 @@ class _Waits:
             yield about(spots, "no_worker", f"No live worker serves {graph!r}.{effect}", start_worker(queue))
             return
         text = f"The run is on version {version} of {graph!r}, and live workers serve only {', '.join(sorted(served))}."
-        move = f"{command('cancel', self._run.id)}, then {command('retry', self._run.id)}"
-        remedy = f"{start_worker(queue, ' with the code of that version')} Or move it to the current one: {move}."
-        yield about(spots, "no_worker", text + effect, remedy)
+        old_code = start_worker(queue, " with the code of that version")
+        verdict = outlooks(self._cluster, [self._run.uid]).get(self._run.uid)
+        if verdict is None or not verdict.obstacles:
+            when = "Coordinators move it once its version has had no worker for WAVEGRAPH_MIGRATE_AFTER_SECONDS"
+            remedy = f"{when}. To move it now: {command('migrate', self._run.id)}."
+            yield about(spots, "no_worker", text + effect, remedy)
+            return
+        why = f" It is blocked, and cannot move to {verdict.to_version}: {'; '.join(verdict.obstacles)}."
+        other = "deploy a version that can carry it"
+        if verdict.obstacles == [PINNED]:
+            other = f"move it all the same: {command('migrate', self._run.id, '--pinned')}"
+        yield about(spots, "blocked", f"{text}{why}{effect} Answers are kept.", f"{old_code} Or {other}.")
 
     def questions(self) -> Iterator[Finding]:
         survey = self._survey
