@@ -118,9 +118,10 @@ def many_runs(shrink: int) -> None:
             _run_many(on, "tiny", total - done, lambda n, result: result["out"] == 2 * n)
             done = total
             wait_for(lambda: not on.server.client.exists(f"{on.cluster.prefix}:ids"), "the runs to expire", PATIENCE)
+            keys = on.server.client.dbsize()
             print(
                 f"after {total:,} runs: coordinator {megabytes(coordinator):.1f} MB, "
-                f"worker {megabytes(worker):.1f} MB, Redis {on.server.client.dbsize()} keys of {on.redis_bytes():,} bytes"
+                f"worker {megabytes(worker):.1f} MB, Redis {keys} keys of {on.redis_bytes():,} bytes"
             )
 
 

@@ -3,4 +3,6 @@
 from wavegraph.graph.builder import Graph
 from wavegraph.graph.node import Node
 
-__all__ = ["Graph", "Node"]
+GraphNode = Node
+
+__all__ = ["Graph", "GraphNode", "Node"]

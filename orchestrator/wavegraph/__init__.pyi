@@ -1,0 +1,61 @@
+from . import exceptions as exceptions
+from .client import (
+    AsyncClient as AsyncClient,
+    AsyncRun as AsyncRun,
+    Check as Check,
+    Client as Client,
+    Explanation as Explanation,
+    Finding as Finding,
+    Fleet as Fleet,
+    GraphInfo as GraphInfo,
+    Page as Page,
+    QueueInfo as QueueInfo,
+    Run as Run,
+    RunSummary as RunSummary,
+    WaveSummary as WaveSummary,
+    WorkerInfo as WorkerInfo,
+)
+from .exceptions import (
+    CheckpointConflictError as CheckpointConflictError,
+    CheckpointError as CheckpointError,
+    ConfigurationError as ConfigurationError,
+    DamagedRecord as DamagedRecord,
+    DoNotRetry as DoNotRetry,
+    GraphError as GraphError,
+    InterruptAlreadyResolved as InterruptAlreadyResolved,
+    InterruptException as InterruptException,
+    InvalidInput as InvalidInput,
+    RedisUnavailable as RedisUnavailable,
+    ResultTimeout as ResultTimeout,
+    RunConflict as RunConflict,
+    StateCollision as StateCollision,
+    UnknownGraph as UnknownGraph,
+    UnknownInterrupt as UnknownInterrupt,
+    UnknownRun as UnknownRun,
+    WavegraphError as WavegraphError,
+    WavegraphWarning as WavegraphWarning,
+)
+from .graph import Graph as Graph, GraphNode as GraphNode, Node as Node
+from .model.events import (
+    GraphEndEvent as GraphEndEvent,
+    GraphStartEvent as GraphStartEvent,
+    GraphStreamEvent as GraphStreamEvent,
+    MapProgressEvent as MapProgressEvent,
+    NodeEndEvent as NodeEndEvent,
+    NodeErrorEvent as NodeErrorEvent,
+    NodeInterruptEvent as NodeInterruptEvent,
+    NodeStartEvent as NodeStartEvent,
+    NodeStreamEvent as NodeStreamEvent,
+    RouteEvent as RouteEvent,
+    SuperstepEndEvent as SuperstepEndEvent,
+    SuperstepStartEvent as SuperstepStartEvent,
+)
+from .model.interrupts import Interrupt as Interrupt
+from .model.limits import Limit as Limit
+from .model.rows import Usage as Usage
+from .model.topology import END as END, START as START
+from .nodes.asking import request_human_input as request_human_input
+from .nodes.context import Context as Context
+from .nodes.hooks import on_worker_start as on_worker_start
+from .observe.console import ConsoleTrace as ConsoleTrace
+from .runner import Runner as Runner
