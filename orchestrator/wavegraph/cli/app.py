@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import typer
 
-from wavegraph.cli import demo, health, local, looking, past, planning, processes, questions, runs, serving
+from wavegraph.cli import demo, health, local, looking, migration, past, planning, processes, questions, runs, serving
 from wavegraph.cli.output import Exit, say
 from wavegraph.exceptions import RedisUnavailable, ResultTimeout, StateCollision, WavegraphError
 
@@ -27,6 +27,7 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
         past.fork,
         past.export,
         runs.delete,
+        migration.migrate,
     ],
     "Look inside": [looking.explain, past.history, looking.workers, looking.doctor],
 }
