@@ -38,6 +38,7 @@ from .exceptions import (
 from .graph import Graph as Graph, GraphNode as GraphNode, Node as Node
 from .model.events import (
     GraphEndEvent as GraphEndEvent,
+    GraphMigrateEvent as GraphMigrateEvent,
     GraphStartEvent as GraphStartEvent,
     GraphStreamEvent as GraphStreamEvent,
     MapProgressEvent as MapProgressEvent,
