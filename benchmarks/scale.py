@@ -110,8 +110,8 @@ def more_workers(shrink: int) -> None:
 
 
 def many_runs(shrink: int) -> None:
-    """Memory once runs have come and gone, with a retention of 5 seconds."""
-    with rig(WAVEGRAPH_RETENTION_SECONDS=5) as on:
+    """Memory once runs have come and gone, with a retention of 20 seconds."""
+    with rig(WAVEGRAPH_RETENTION_SECONDS=20) as on:
         coordinator, worker = on.cluster.coordinator(), on.cluster.worker(GRAPHS, concurrency=SLOTS)
         done = 0
         for total in (200 // shrink, 2_000 // shrink, 10_000 // shrink, 20_000 // shrink):
