@@ -7,6 +7,7 @@ const { id } = await (await post(runs, { graph: "approval", input: { title: "it"
 const run = `${runs}/${encodeURIComponent(id)}`;
 const source = new EventSource(`${run}/events`);
 const ends = [];
+const alive = setInterval(() => {}, 1000); // Node does not stay for a source that is waiting to reconnect
 let question;
 
 source.onmessage = async ({ data }) => {
@@ -19,4 +20,5 @@ source.onerror = async () => {
   if (source.readyState !== EventSource.CLOSED) return;
   const { result } = await (await fetch(run)).json();
   console.log(JSON.stringify({ ends, ok: result.ok }));
+  clearInterval(alive);
 };

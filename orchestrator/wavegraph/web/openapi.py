@@ -20,7 +20,7 @@ _CONTENT = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
 
 class Api(FastAPI):
     def openapi(self) -> dict[str, Any]:
-        document = super().openapi()
+        document = super().openapi()  # the same dict each time
         document["components"]["securitySchemes"] = _SCHEMES
         schemas = document["components"]["schemas"]
         schemas["Problem"] = Problem.model_json_schema()
@@ -31,7 +31,7 @@ class Api(FastAPI):
                 responses = operation["responses"]
                 if not is_public(method.upper(), path):
                     operation["security"] = [{name: []} for name in _SCHEMES]
-                for status in [code for code in responses if code >= "400"]:
+                for status in [code for code in responses if code[0] in "45"]:
                     responses[status] = {"description": HTTPStatus(int(status)).phrase, "content": _CONTENT}
                 responses["default"] = {"description": "Any other problem", "content": _CONTENT}
         return document

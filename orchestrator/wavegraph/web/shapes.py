@@ -89,4 +89,4 @@ class Health:
 
 class Listing(BaseModel, Generic[T]):
     items: list[T]
-    cursor: str | None = Field(None, description="Send it back for the next page. On the last it is null.")
+    cursor: str | None = Field(default=None, description="Send it back for the next page. On the last it is null.")
