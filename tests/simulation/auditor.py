@@ -44,7 +44,7 @@ class Auditor:
         uid = arguments[0]
         before = self._states.get(uid)
         reply = run()
-        if name in ("submit", "request", "commit", "claim", "report", "charge", "blame", "delete"):
+        if name in ("submit", "request", "migrate", "commit", "claim", "report", "charge", "blame", "delete"):
             self._check(uid)
         elif name in ("sweep", "renew"):
             for each, state in list(self._states.items()):

@@ -139,19 +139,29 @@ class Fleet(Bystander):
     def _coordinate(self):
         advancer = Advancer(self.database, self._dispatch)
         while True:
-            advancer.sweep(LEASE, patience=LEASE / 2)
+            self._sweep(advancer)
             for _ in range(2):
                 self.scheduler.sleep(self.random.uniform(0, LEASE / 4))
                 for message in self.database.redis.rpop(self.database.key("queue", "coordinators"), 3) or ():
                     if not self._strikes("drop a message"):
                         advancer.advance(json.loads(json.loads(message)["body"])[0][1])
 
+    def _sweep(self, advancer):
+        advancer.sweep(LEASE, patience=LEASE / 2)
+
+    def _enrol(self, name, process):
+        """What a new worker says of itself, and the code that it has."""
+        return Member("worker", name), self.programs
+
+    def _serves(self, member, line):
+        return True
+
     def _start_worker(self):
         process, slots = Process(), Threads()
         process.replace, process.is_draining = self._start_worker, False
-        member = Member("worker", f"worker{next(self._names)}")
+        member, programs = self._enrol(f"worker{next(self._names)}", process)
         leases = Leases(self.database, member.id, LEASE)
-        task = NodeTask(self.database, leases, self.programs, slots, Outage())
+        task = NodeTask(self.database, leases, programs, slots, Outage())
         self.scheduler.spawn(member.id, partial(self._beat, member, leases, slots), process)
         for _ in range(_SLOTS):
             self._start_slot(member, task, process)
@@ -162,7 +172,7 @@ class Fleet(Bystander):
             actor.replace, actor.token = partial(self._start_slot, member, task, process), None
             while not process.is_draining:
                 self.scheduler.sleep(self.random.uniform(0.02, 0.15))
-                if waiting := sorted(+self._lines):
+                if waiting := sorted(each for each in +self._lines if self._serves(member, each[1])):
                     self._lines[waiting[0]] -= 1
                     self._perform(task, Send(*json.loads(self.database.redis.rpop(waiting[0][1]))["send"]))
 

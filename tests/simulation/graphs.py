@@ -75,6 +75,7 @@ class Conduct:
 class _Maker:
     random: Random
     bystander: Bystander
+    release: int
 
     def graph(self, name, size, depth):
         random = self.random
@@ -92,7 +93,7 @@ class _Maker:
     def node(self, graph, name, later, depth):
         random = self.random
         options = {"retries": random.choice([1, 2, 2]), "max_visits": 2}
-        options["backoff"] = 0.3 if self.bystander.is_simulated else 0.001
+        options["backoff"] = 0.3 + self.release / 100 if self.bystander.is_simulated else 0.001
         options["on_error"] = random.choice([None, None, *later[:1]])
         limit = random.choice([None, None, *NODE_LIMITS])
         limit = limit if self.bystander.is_simulated else None
@@ -110,7 +111,10 @@ class _Maker:
                 graph.map(name, self.graph(f"{name}_", 1, depth + 1), item_key="item", **mapping, **options)
 
 
-def random_graph(name, seed, bystander):
-    """The same seed gives the same graph, but for the limits and delays that only the simulation can afford."""
+def random_graph(name, seed, bystander, release=0):
+    """The same seed gives the same graph, but for the limits and delays that only the simulation can afford.
+
+    Each release is another version, at every depth, with the same result.
+    """
     random = Random(seed)
-    return _Maker(random, bystander).graph(name, random.randint(2, 4), 0)
+    return _Maker(random, bystander, release).graph(name, random.randint(2, 4), 0)

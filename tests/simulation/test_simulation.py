@@ -6,6 +6,7 @@ from collections import Counter
 
 import pytest
 
+from tests.simulation.deploys import DeployingWorld
 from tests.simulation.fleet import ODDS
 from tests.simulation.world import Broken, simulate
 
@@ -70,6 +71,23 @@ def test_runs_survive_every_fault(redis_server, tmp_path):
     if LAST - FIRST >= 11:
         assert set(happened) >= {*ODDS, "cancel a run"}
         assert happened["compare a result"] >= 0.75 * (LAST - FIRST)
+
+
+@pytest.mark.timeout(60 + 10 * (LAST - FIRST))
+def test_runs_survive_deploys_among_the_faults(redis_server, tmp_path):
+    worlds = (simulate(redis_server.url, seed, tmp_path, kind=DeployingWorld) for seed in range(FIRST, LAST + 1, 2))
+    happened = sum((world.fleet.happened for world in worlds), Counter())
+
+    print(dict(happened))
+    if LAST - FIRST >= 11:
+        assert set(happened) >= {"move a run", "move a run on request", "compare a result"}
+
+
+def test_it_finds_runs_that_a_deploy_left_behind(redis_server, tmp_path):
+    never_judged = ("redis.call('SUNIONSTORE', unjudged, version_key(version, 'unfinished'))", "")
+    with pytest.raises(Broken, match="a run is stuck"):
+        for seed in range(100):
+            simulate(redis_server.url, seed, tmp_path, [never_judged], DeployingWorld)
 
 
 def test_a_seed_always_plays_out_the_same(redis_server, tmp_path):

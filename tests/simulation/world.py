@@ -15,7 +15,8 @@ from wavegraph.graph.builder import program_of
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.retention import Retention
 
-_RUNS = 2
+NAMES = ["g0n", "g1n"]
+_RUNS = len(NAMES)
 _STORM_SECONDS, _CALM_SECONDS, _STANDSTILL_SECONDS = 15, 200, 10
 _PRIVATE = {"_secret": INPUT["_secret"]}
 
@@ -24,14 +25,14 @@ class Broken(AssertionError):
     pass
 
 
-def simulate(url, seed, folder, edits=()):
+def simulate(url, seed, folder, edits=(), kind=None):
     """Returns the world, or raises `Broken`."""
     with (
         closing(SteeredDatabase(url, edits)) as database,
         patch("os.urandom", Random(seed).randbytes),  # uids and tokens
         patch("wavegraph.nodes.limiting.ASK_AGAIN_SECONDS", 0),  # the wait is simulated instead
     ):
-        world = World(database, seed, folder)
+        world = (kind or World)(database, seed, folder)
         try:
             world.play()
         finally:
@@ -55,10 +56,12 @@ def essence(get_result, events):
 
 
 class World:
+    fleet_kind = Fleet
+
     def __init__(self, database, seed, folder):
         self.database, self.seed, self.folder = database, seed, folder
         self.random = Random(f"world {seed}")
-        self.fleet = Fleet(database, self.random)
+        self.fleet = self.fleet_kind(database, self.random)
         self.require = self.fleet.auditor.require
         self.client = database.client()
         self.histories = {}
@@ -67,8 +70,8 @@ class World:
 
     def play(self):
         self.fleet.start()
-        for number in range(_RUNS):
-            self.fleet.scheduler.spawn(f"user{number}", partial(self._use, f"g{number}n"))
+        for number, name in enumerate(NAMES):
+            self.fleet.scheduler.spawn(f"user{number}", partial(self._use, name))
         self._until(lambda: len(self.histories) == _RUNS, _STORM_SECONDS)
         self.fleet.calm_down()
         for _ in range(_CALM_SECONDS // _STANDSTILL_SECONDS):
