@@ -185,7 +185,7 @@ async def _view(run: AsyncRun) -> Run:
     summary = await run.summary()
     while summary.status != "running":
         before, result, summary = summary, await _result(run, 0), await run.summary()
-        if summary == before:
+        if (summary.status, summary.changed) == (before.status, before.changed):
             return Run(**vars(summary), result=result)
     return Run(**vars(summary), result=None)
 

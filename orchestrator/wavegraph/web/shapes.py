@@ -70,7 +70,7 @@ class SignIn(_Body):
     token: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Run(RunSummary):
     result: dict[str, Any] | None
     """`None` while it is running, or if it failed without one."""
