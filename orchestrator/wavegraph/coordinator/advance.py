@@ -14,7 +14,7 @@ from cachetools import LRUCache
 from wavegraph import engine
 from wavegraph.exceptions import DamagedRecord, RedisUnavailable, WavegraphError
 from wavegraph.model.codec import NewerFormat
-from wavegraph.model.facts import Retried, Submitted
+from wavegraph.model.facts import Migrated, Retried, Submitted
 from wavegraph.model.routing import Send
 from wavegraph.observe.tracing import tracer
 from wavegraph.store.catalog import Catalog
@@ -93,11 +93,12 @@ class Advancer:
         return []
 
     def _commit(self, reading: Reading) -> list[Send] | None:
-        # A retry may change the run's version, so it begins a step.
-        retries = [index for index, fact in enumerate(reading.facts) if isinstance(fact, Retried) and index]
-        del reading.facts[min(retries, default=len(reading.facts)) :]
-        first = reading.facts[0]
-        topology = self._catalog.topology(first.version if isinstance(first, Retried) else reading.record.run.version)
+        # What may change the run's version begins a step. A migration also ends it, as the engine may turn it down.
+        facts, first = reading.facts, reading.facts[0]
+        moves = [index for index, fact in enumerate(facts) if isinstance(fact, Retried | Migrated) and index]
+        del facts[1 if isinstance(first, Migrated) else min(moves, default=len(facts)) :]
+        version = first.version if isinstance(first, Retried | Migrated) else reading.record.run.version
+        topology = self._catalog.topology(version)
         if self._tracer and isinstance(first, Submitted):
             self._tracer.begin(reading.record.run, first.at)
         commands, events = engine.step(topology, reading.record, reading.facts, reading.now)

@@ -15,6 +15,7 @@ from wavegraph.broker.app import App
 from wavegraph.broker.chords import Chords
 from wavegraph.coordinator.advance import Advancer
 from wavegraph.coordinator.exporting import start_exporting
+from wavegraph.coordinator.migrating import Migrator
 from wavegraph.endpoint import RECONNECT_SECONDS, Endpoint
 from wavegraph.exceptions import RedisUnavailable
 from wavegraph.model.routing import Send
@@ -35,6 +36,7 @@ class Coordinator:
         self._members = Members(self._database)
         self._retention = Retention(self._database)
         self._retention_seconds = settings.retention_seconds
+        self._migrator = Migrator(self._database, settings.migrate_after_seconds, self._lease)
         self._member = Member("coordinator")
         self._app = App(endpoint)
         self._stopping = False
@@ -81,7 +83,7 @@ class Coordinator:
                 next_sweep = time.monotonic() + pause
                 self._app.outage.note_success()
             if time.monotonic() >= next_collection:
-                has_more = self._retention.collect(self._retention_seconds)
+                has_more = self._retention.collect(self._retention_seconds) | self._migrator.tend()
                 next_collection = time.monotonic() + (0 if has_more else self._lease / 4)
             chords.wait(min(next_sweep, next_collection) - time.monotonic())
 
