@@ -52,8 +52,9 @@ class Heartbeat:
         self._is_published = True
 
     def start(self) -> None:
-        """Once, however often the broker reconnects."""
+        """Once, however often the broker reconnects. The first beat is over when this returns."""
         if self._thread.ident is None:
+            self._try_to_beat()
             self._thread.start()
 
     def retire(self) -> None:
@@ -72,16 +73,18 @@ class Heartbeat:
                 self._slots.stop(token, pid)
 
     def _keep_beating(self) -> None:
-        while not self._ended.is_set():
-            try:
-                with self._beating:
-                    self._beat()
-                self._outage.note_success()
-            except RedisUnavailable as error:
-                self._outage.note(error)
-            except Exception:
-                logger.exception("cannot renew leases")
-            self._ended.wait(min(self._seconds / 4, _LONGEST_PERIOD))
+        while not self._ended.wait(min(self._seconds / 4, _LONGEST_PERIOD)):
+            self._try_to_beat()
+
+    def _try_to_beat(self) -> None:
+        try:
+            with self._beating:
+                self._beat()
+            self._outage.note_success()
+        except RedisUnavailable as error:
+            self._outage.note(error)
+        except Exception:
+            logger.exception("cannot renew leases")
 
     def _beat(self) -> None:
         if self._ended.is_set():  # while this thread waited for the lock

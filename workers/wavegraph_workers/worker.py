@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import io
 import logging
 import os
 import signal
+import sys
 import threading
 from collections.abc import Collection, Iterable
 from contextlib import suppress
@@ -33,7 +35,7 @@ from wavegraph.store.database import Database
 from wavegraph.store.leases import Leases
 from wavegraph.store.members import Member
 from wavegraph_workers.heartbeat import Heartbeat
-from wavegraph_workers.pools import Processes, Threads
+from wavegraph_workers.pools import Processes, Threads, allow_children
 from wavegraph_workers.task import NodeTask
 
 logger = logging.getLogger("wavegraph")
@@ -79,6 +81,8 @@ class Worker:
         """Until SIGTERM or SIGINT; returns the exit code. Raises `RedisUnavailable` if Redis is not there at first."""
         if tracing := tracer():
             tracing.check()
+        if isinstance(sys.stdout, io.TextIOWrapper):  # what nodes print to a pipe or file must not die with a child
+            sys.stdout.reconfigure(line_buffering=True)
         self._heartbeat.publish()
         task: Any = self._app.task(
             name=NODE_TASK, shared=False, trail=False, typing=False, Request=Request, lazy=False
@@ -86,6 +90,7 @@ class Worker:
         setup_worker_optimizations(self._app, self._member.id)
         if isinstance(self._slots, Processes):
             task.on_process_lost = self._slots.mourn
+            signals.worker_process_init.connect(allow_children, weak=False)
             signals.worker_process_init.connect(self._prepare_process, weak=False)
         else:
             self._prepare_process()

@@ -49,6 +49,7 @@ class Coordinator:
         for check in check_redis(self._database):
             if check.verdict in ("warning", "problem"):
                 logger.warning("%s %s", check.text, check.remedy)
+        self._members.beat(self._member, self._lease)
         start_exporting(self._database, self._lease)
         logger.info("coordinator %s is ready on %s", self._member.id, self._database.endpoint.shown)
         while not self._stopping:
