@@ -201,6 +201,18 @@ def test_without_a_terminal_a_map_takes_a_few_lines(graph):
     ]
 
 
+def test_a_note_outlasts_the_bar_that_was_moving(terminal):
+    trace = ConsoleTrace(terminal)
+
+    def remark(event):
+        if event.type == "map_progress" and event.done == 1:
+            trace.note("one is done")
+
+    counting(abs).run({"items": [1, 2, 3]}, plugins=[trace, remark])
+
+    assert terminal.screen()[1:4] == ["║  ▶ m", "╟─ one is done", "║    m ████████████████████ 3/3"]
+
+
 def test_on_a_terminal_a_map_has_one_bar_that_moves_below_the_lines(terminal):
     screens = []
     graph = counting(lambda item: 1 / item, tolerate=9)

@@ -52,9 +52,8 @@ def _follow_and_strike(run: Run, cluster: EmbeddedCluster, gate: Path) -> None:
             [coordinator] = cluster.processes("coordinator")
             coordinator.kill()
             gate.unlink()
-            trace._erase_bars()  # or its next redraw would erase our lines in their place
-            say(f"╟─ SIGKILL to the only coordinator (pid {coordinator.pid}), in the middle of {event.node!r}")
-            say(f"╟─ a new coordinator (pid {cluster.add('coordinator').pid}) takes the run up from Redis")
+            trace.note(f"SIGKILL to the only coordinator (pid {coordinator.pid}), in the middle of {event.node!r}")
+            trace.note(f"a new coordinator (pid {cluster.add('coordinator').pid}) takes the run up from Redis")
 
 
 def _show_audit(run: Run) -> None:

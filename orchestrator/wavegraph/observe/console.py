@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TextIO
 
 from rich.console import Console
@@ -37,9 +39,19 @@ class ConsoleTrace:
     def __call__(self, event: GraphStreamEvent) -> None:
         if isinstance(event, events.NodeStreamEvent) or self._is_left_to_the_bar(event):
             return
+        with self._above_the_bars():
+            self._show(event)
+
+    def note(self, text: str) -> None:
+        """Add a line of your own. One that is printed in another way may be erased when a map's bar moves."""
+        with self._above_the_bars():
+            self._line("╟─", text, "bold")
+
+    @contextmanager
+    def _above_the_bars(self) -> Iterator[None]:
         with self._console:  # one write, so that the bars do not flicker
             self._erase_bars()
-            self._show(event)
+            yield
             self._draw_bars()
 
     def _is_left_to_the_bar(self, event: GraphStreamEvent) -> bool:
