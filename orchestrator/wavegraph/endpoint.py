@@ -23,6 +23,14 @@ RECONNECT_SECONDS = 0.2
 _QUIET_SECONDS = 3
 _REMINDER_SECONDS = 60
 _SCHEMES = "redis://, rediss://, unix://, redis+sentinel:// or rediss+sentinel://"
+_CLUSTER_MODE = "is in cluster mode. Use one primary, with replicas and Sentinel if you like"
+_UNFIT = {  # words of a server's error, and what they say about the server
+    "DB index is out of range": "has no database of that number. Correct the URL",
+    "user_script:1: unexpected symbol near '#'": "is too old. Upgrade it to 7.0 or later",
+    "not allowed in cluster mode": _CLUSTER_MODE,
+    "hash to the same slot": _CLUSTER_MODE,
+    "non local key in a cluster": _CLUSTER_MODE,
+}
 _DEFAULTS = {"protocol": 2, "socket_connect_timeout": 2, "socket_timeout": 10, "max_connections": 2**20}
 
 
@@ -98,9 +106,18 @@ class Endpoint:
             problem = "did not accept the URL's user and password"
         elif isinstance(error, MasterNotFoundError):  # whose text lists the sentinels' connections
             problem = f"cannot be reached: no sentinel names a live master {self.master!r}"
+        elif flaw := flaw_of_server(error):
+            problem = flaw
         else:
             problem = f"{'refused' if isinstance(error, redis.ResponseError) else 'cannot be reached'}: {error}"
         return RedisUnavailable(f"Redis at {self.shown} {problem}")
+
+
+def flaw_of_server(error: Exception) -> str | None:
+    """Why the URL's server can never be used, if `error` shows that."""
+    if isinstance(error, redis.exceptions.MovedError | redis.exceptions.ClusterError):
+        return _CLUSTER_MODE
+    return next((flaw for words, flaw in _UNFIT.items() if words in str(error)), None)
 
 
 class Outage:

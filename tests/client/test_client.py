@@ -170,6 +170,14 @@ def test_a_reader_who_reconnects_over_and_over_misses_nothing(client, gate, ledg
     assert seen == list(run.events())
 
 
+@pytest.mark.parametrize("timeout", ["30", float("nan")])
+def test_a_timeout_that_is_no_number_is_refused(client, gate, ledger, timeout):
+    ledger.open("go")
+
+    with pytest.raises(InvalidInput, match="timeout must be a number"):
+        client.submit("slow", gate).result(timeout)
+
+
 def test_a_wait_that_runs_out_leaves_the_run_going(client, gate, ledger):
     run = client.submit("slow", gate)
 

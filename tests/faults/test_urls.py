@@ -83,6 +83,21 @@ def test_a_wrong_password_is_one_clear_line(tmp_path, command):
     assert done.stderr.split() == f"error: Redis at {server.url} did not accept the URL's user and password".split()
 
 
+def test_a_database_that_the_server_lacks_is_named(redis_server):
+    url = redis_server.url.removesuffix("/0") + "/99"
+
+    with Client(url) as client, pytest.raises(RedisUnavailable, match="/99 has no database of that number"):
+        client.graphs()
+
+
+def test_the_reply_of_redis_6_to_our_scripts_is_put_in_plain_words(cluster):
+    def run_a_script():
+        raise redis.ResponseError("Error compiling script (new function): user_script:1: unexpected symbol near '#'")
+
+    with pytest.raises(RedisUnavailable, match="is too old"):
+        cluster.client._cluster.database.call(run_a_script)
+
+
 @pytest.mark.parametrize(
     "url",
     [

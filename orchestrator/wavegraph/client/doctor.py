@@ -11,10 +11,13 @@ from wavegraph.store.health import Check, check_redis
 
 
 def examine(cluster: Cluster) -> list[Check]:
+    checks = check_redis(cluster.database)
+    if checks[0].verdict == "problem":  # no cluster can work on this server, which may refuse to say more
+        return checks
     fleet = fleet_of(cluster)
     unserved = list(_unserved(cluster, fleet))
     served = Check("queues", "ok", "No queue lacks a worker.")
-    return [*check_redis(cluster.database), _coordinators(fleet), _workers(fleet), *(unserved or [served])]
+    return [*checks, _coordinators(fleet), _workers(fleet), *(unserved or [served])]
 
 
 def _coordinators(fleet: Fleet) -> Check:

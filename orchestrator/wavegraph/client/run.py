@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Iterable, Iterator
 from uuid import uuid4
@@ -138,6 +139,9 @@ class Run:
         return f"<Run {self.id!r}>"
 
     def _result(self, timeout: float | None) -> Wait[State]:
+        if not (timeout is None or (isinstance(timeout, int | float) and not math.isnan(timeout))):
+            raise InvalidInput(f"timeout must be a number of seconds, or None, not {timeout!r}")
+
         def read(stored: StoredRun) -> tuple[list[State], bool]:
             if stored.fault:
                 raise DamagedRecord(f"run {self.id!r} failed because no coordinator could advance it: {stored.fault}")

@@ -15,7 +15,7 @@ from weakref import WeakSet
 import redis
 from redis import exceptions
 
-from wavegraph.endpoint import Endpoint
+from wavegraph.endpoint import Endpoint, flaw_of_server
 from wavegraph.exceptions import DamagedRecord
 from wavegraph.model.codec import Codec, check_format
 
@@ -49,7 +49,7 @@ class Database:
                 if isinstance(error, _REFUSALS) or time.monotonic() + pause > give_up:
                     raise self.endpoint.unavailable(error) from None
             except exceptions.ResponseError as error:
-                if str(error).startswith(_REFUSAL_CODES):
+                if str(error).startswith(_REFUSAL_CODES) or flaw_of_server(error):
                     raise self.endpoint.unavailable(error) from None
                 if "WRONGTYPE" in str(error):
                     problem = "a key in Redis is damaged, or something else uses our prefix"
