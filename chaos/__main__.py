@@ -1,4 +1,4 @@
-"""`python -m chaos`. The exit code is 1 if a run was lost, stuck, wrong or committed twice, or a process died."""
+"""`python -m chaos`. The exit code is 1 if the audit finds a promise broken, or a process died."""
 
 import argparse
 import random
@@ -14,7 +14,7 @@ from pathlib import Path
 
 from chaos import audit, faults, witness
 from chaos.fleet import Fleet
-from chaos.graphs import EXPECTED
+from chaos.graphs import EXPECTED, QUOTA
 from chaos.users import Case, Users
 from tests.support.cluster import Cluster
 from tests.support.redis_server import RedisServer
@@ -24,6 +24,7 @@ def read_options():
     parser = argparse.ArgumentParser("python -m chaos", formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     parser.add_argument("--runs", type=int, default=1000, help="runs to submit")
     parser.add_argument("--faults", type=int, default=200, help="faults to inject meanwhile")
+    parser.add_argument("--deploys", type=int, default=8, help="new releases to roll out meanwhile")
     parser.add_argument("--interval", type=float, default=1, help="mean seconds between faults")
     parser.add_argument("--lease", type=float, default=2, help="WAVEGRAPH_LEASE_SECONDS")
     parser.add_argument("--patience", type=float, default=60, help="seconds without progress that count as stuck")
@@ -34,9 +35,11 @@ def read_options():
 
 def inject(fleet, options):
     rng = random.Random(options.seed)
-    with ThreadPoolExecutor(32) as threads:
+    with ThreadPoolExecutor(32) as threads, ThreadPoolExecutor(1) as operator:
         healing = []
-        for _ in range(options.faults):
+        deploys = Counter(options.faults * (n + 1) // (options.deploys + 1) for n in range(options.deploys))
+        for number in range(options.faults):
+            healing += [operator.submit(fleet.deploy) for _ in range(deploys[number])]
             time.sleep(rng.uniform(0, 2 * options.interval))
             if fleet.is_over:  # Ctrl-C
                 break
@@ -61,8 +64,9 @@ def submit(users, fleet, injecting, options):
 
 
 def storm(folder, options):
-    """Returns the cases, the blows, and the logs of processes that died of themselves."""
+    """Returns the cases, the blows, the deploys, and the logs of processes that died of themselves."""
     settings = {"WAVEGRAPH_LEASE_SECONDS": options.lease, witness.VARIABLE: folder / "testimony"}
+    settings["WAVEGRAPH_MIGRATE_AFTER_SECONDS"] = options.lease / 2
     with (
         (folder / "last-words.log").open("w") as last_words,
         redirect_stdout(last_words),
@@ -78,7 +82,7 @@ def storm(folder, options):
         finally:
             fleet.is_over = True
         users.wait_for_all(options.patience)
-        return users.cases, fleet.blows, [str(process.log) for process in fleet.deaths()]
+        return users.cases, fleet.blows, fleet.deploys, [str(process.log) for process in fleet.deaths()]
 
 
 def spread(seconds):
@@ -91,15 +95,18 @@ def main():
     options, began = read_options(), time.monotonic()
     folder = Path(tempfile.mkdtemp(prefix="wavegraph-chaos-"))
     (folder / "testimony").touch()
-    cases, blows, deaths = storm(folder, options)
+    cases, blows, deploys, deaths = storm(folder, options)
     testimony = witness.testimony(folder / "testimony")
     violations = audit.violations(cases, testimony) | {"processes that died unprovoked": deaths}
-    every, undisturbed = audit.recoveries(testimony, blows, options.lease)
+    every, undisturbed = audit.recoveries(testimony, blows + deploys, options.lease)
+    moves, fullest = audit.moves(cases), max((inside for _, inside in audit.crowds(cases)), default=0)
     goal = options.lease + 2
     kinds = ", ".join(f"{count} {kind}" for kind, count in Counter(blow.kind for blow in blows).most_common())
     report = {
         "runs": f"{len(cases)}, seed {options.seed}, in {time.monotonic() - began:.0f} s",
         "faults": f"{len(blows)}: {kinds}",
+        "deploys": f"{len(deploys)}: {sum(map(bool, moves))} runs moved, one of them {max(moves, default=0)} times",
+        "most inside the limit": f"{fullest} of {QUOTA.concurrent}",
         **{name: " ".join([str(len(found)), *found[:5]]) for name, found in violations.items()},
         "repeated node starts": f"{len(audit.repeats(testimony))} of {sum(x['kind'] == 'start' for x in testimony)}",
         "retries after 3 lost starts": sum(case.retries for case in cases),

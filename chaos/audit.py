@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from itertools import pairwise
 
-from chaos.graphs import EXPECTED
+from chaos.graphs import EXPECTED, QUOTA
 from chaos.witness import stamps_in
 
 
@@ -15,7 +15,25 @@ def violations(cases, testimony):
         "runs stuck": [case.id for case in cases if case.status == "running"],
         "wrong results": [case.id for case in ended if not _is_right(case)],
         "double commits": sorted({*_seen_in_two_forms(cases, testimony), *_ended_twice(ended)}),
+        "limits exceeded": sorted({run for run, inside in crowds(cases) if inside > QUOTA.concurrent}),
     }
+
+
+def crowds(cases):
+    """For each limited call, its run and how many were inside the limit with it as it began, by the nodes' own clock.
+
+    Only committed calls count. A frozen holder loses its place and cannot know it, but it is never committed.
+    """
+    calls = [(call["during"], case.id) for case in cases for call in case.result.get("calls", ())]
+    ends = []
+    for (began, ended), run in sorted(calls):
+        ends = [*(end for end in ends if end > began), ended]
+        yield run, len(ends)
+
+
+def moves(cases):
+    """How often each run moved to another version."""
+    return [sum(event.type == "graph_migrate" for event in case.events) for case in cases]
 
 
 def _is_right(case):

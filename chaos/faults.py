@@ -93,6 +93,8 @@ WEIGHTS = {
 
 def strike(fleet, rng):
     """A random fault, as soon as one finds a victim. Returns how to heal it."""
-    while not (heal := rng.choices(list(WEIGHTS), list(WEIGHTS.values()))[0](fleet, rng)):
+    while True:
+        with fleet.choosing:
+            if heal := rng.choices(list(WEIGHTS), list(WEIGHTS.values()))[0](fleet, rng):
+                return heal
         time.sleep(0.05)
-    return heal

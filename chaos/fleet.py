@@ -1,5 +1,6 @@
 """The cluster under test: Redis, two coordinators, and two workers of each pool."""
 
+import threading
 import time
 from dataclasses import dataclass
 from functools import partial
@@ -43,6 +44,9 @@ class Fleet:
         self.server = server
         self.lease = lease
         self.blows = []
+        self.deploys = []
+        self.choosing = threading.Lock()
+        """Held while a victim is chosen."""
         self.is_redis_busy = False
         self.is_over = False
         starts = [("coordinator", partial(cluster.coordinator, wait=False))] * 2
@@ -58,6 +62,29 @@ class Fleet:
     def record(self, kind, pids=(), stops_all=False):
         self.blows.append(Blow(kind, list(pids), time.time(), stops_all=stops_all))
         return self.blows[-1]
+
+    def deploy(self):
+        """Replace the workers, one at a time, with those of a new release. Faults go on meanwhile."""
+        if self.is_over:
+            return
+        self.deploys.append(deploy := Blow("deploy", [], time.time(), stops_all=True))
+        workers = [seat for seat in self.seats if seat.role != "coordinator"]
+        for seat in workers:
+            seat.start = partial(seat.start, CHAOS_RELEASE=len(self.deploys))
+        for seat in workers:
+            while not self._reserve(seat):
+                time.sleep(0.05)
+            old = seat.process
+            self.refill(seat)
+            old.popen.terminate()
+            old.wait()
+            seat.is_busy = False
+        deploy.ended = time.time() + self.lease  # until then, runs of the old version wait for it
+
+    def _reserve(self, seat):
+        with self.choosing:
+            was_free, seat.is_busy = not seat.is_busy, True
+            return was_free
 
     def refill(self, seat):
         """As a supervisor would: a process that finds no Redis at its start exits, and is started again."""

@@ -1,22 +1,30 @@
 """The kinds of run. To add one, build a graph at the top level and list it with the keys that it must end with."""
 
+import os
 import time
 
 from chaos.witness import MEAN_SECONDS, begin, stamp, testify, witnessed
-from wavegraph import END, START, Graph, InterruptException, request_human_input
+from wavegraph import END, START, Graph, InterruptException, Limit, request_human_input
+
+QUOTA = Limit("quota", concurrent=3)
+
+
+def released(name, **options):
+    """Each release is another version, with the same results."""
+    return Graph(name, max_steps=50 + int(os.environ.get("CHAOS_RELEASE", "0")), **options)
 
 
 def setting(key, value_of):
     return witnessed(lambda state, ctx: {key: value_of(state)})
 
 
-diamond = Graph("diamond", reducers={"branches": "sum"}).edge(START, "split")
+diamond = released("diamond", reducers={"branches": "sum"}).edge(START, "split")
 diamond.node("split", setting("double", lambda state: 2 * state["n"]))
 diamond.node("join", setting("out", lambda state: state["double"] + state["branches"]))
 for name in ("left", "middle", "right"):
     diamond.node(name, setting("branches", lambda state: 1)).edge("split", name).edge(name, "join")
 
-loop = Graph("loop").edge(START, "draft").edge("draft", "review")
+loop = released("loop").edge(START, "draft").edge("draft", "review")
 loop.node("draft", setting("laps", lambda state: state.get("laps", 0) + 1), max_visits=10)
 loop.node("review", setting("out", lambda state: state["n"] * state["laps"]), max_visits=10)
 loop.router("review", lambda state: "again" if state["laps"] < 3 else "enough", {"again": "draft", "enough": END})
@@ -35,7 +43,7 @@ def pay(state, ctx):
     return {"receipts": receipts}
 
 
-journal = Graph("journal").edge(START, "pay").edge("pay", "ship").node("pay", pay)
+journal = released("journal").edge(START, "pay").edge("pay", "ship").node("pay", pay)
 journal.node("ship", setting("out", lambda state: state["n"] + len(state["receipts"])))
 
 
@@ -52,11 +60,11 @@ def answer_to(question):
     return int(question) + 1
 
 
-question = Graph("question").edge(START, "approve", "prepare").edge("approve", "publish").edge("prepare", "publish")
+question = released("question").edge(START, "approve", "prepare").edge("approve", "publish").edge("prepare", "publish")
 question.node("approve", approve).node("prepare", setting("ready", lambda state: 10))
 question.node("publish", setting("out", lambda state: state["answer"] * state["ready"]))
 
-nested = Graph("nested").edge(START, "inner", "beside").edge("inner", "total").edge("beside", "total")
+nested = released("nested").edge(START, "inner", "beside").edge("inner", "total").edge("beside", "total")
 nested.node("inner", loop).node("beside", setting("extra", lambda state: 5))
 nested.node("total", setting("sum", lambda state: state["out"] + state["extra"]))
 
@@ -65,10 +73,21 @@ def square(item, state, ctx):
     return {"square": item * item, "by": begin(state, ctx)}
 
 
-mapped = Graph("mapped").edge(START, "list").edge("list", "square").edge("square", "add")
+mapped = released("mapped").edge(START, "list").edge("list", "square").edge("square", "add")
 mapped.node("list", setting("items", lambda state: list(range(state["n"], state["n"] + 6))))
 mapped.map("square", square, over="items", key="squares", concurrency=4)
 mapped.node("add", setting("out", lambda state: [each["square"] for each in state["squares"]]))
+
+
+def call(item, state, ctx):
+    began, own = time.time(), begin(state, ctx)
+    return {"item": item, "by": own, "during": [began, time.time()]}
+
+
+limited = released("limited").edge(START, "list").edge("list", "call").edge("call", "count")
+limited.node("list", setting("items", lambda state: list(range(5))))
+limited.map("call", call, over="items", key="calls", limit=QUOTA)
+limited.node("count", setting("out", lambda state: state["n"] + sum(each["item"] for each in state["calls"])))
 
 EXPECTED = {
     "diamond": lambda n: {"out": 2 * n + 3},
@@ -77,4 +96,5 @@ EXPECTED = {
     "question": lambda n: {"out": 10 * (n + 1)},
     "nested": lambda n: {"sum": 3 * n + 5},
     "mapped": lambda n: {"out": [item * item for item in range(n, n + 6)]},
+    "limited": lambda n: {"out": n + 10},
 }

@@ -26,6 +26,7 @@ class Users:
         self.client = client
         self.cases = []
         self._open = []
+        self._is_storming = True
 
     def submit(self, case):
         while True:
@@ -48,6 +49,7 @@ class Users:
 
     def wait_for_all(self, patience):
         """Until every run has ended, or none has for `patience` seconds."""
+        self._is_storming = False
         left, since = len(self._open), time.monotonic()
         while left and time.monotonic() - since < patience:
             time.sleep(0.1)
@@ -56,6 +58,8 @@ class Users:
 
     def _attend(self, case, run):
         status = run.status()
+        if status == "paused" and self._is_storming and case.n % 2:
+            return  # these stay paused across every deploy
         if status == "paused":
             for interrupt in run.interrupts():
                 with suppress(InterruptAlreadyResolved):  # an earlier try got through, and its reply did not

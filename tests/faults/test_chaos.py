@@ -24,13 +24,14 @@ def line(kind="start", pid=1, at=0, saw=()):
 
 @pytest.mark.timeout(300)
 def test_a_small_storm_breaks_no_promise():
-    command = [sys.executable, "-m", "chaos", "--runs", "30", "--faults", "8"]
+    command = [sys.executable, "-m", "chaos", "--runs", "30", "--faults", "8", "--deploys", "1"]
 
     done = subprocess.run(command, cwd=ROOT, env=clean_environment(), capture_output=True, text=True)
 
     assert done.returncode == 0, done.stdout + done.stderr
     report = {text[:32].strip(): text[32:] for text in done.stdout.splitlines()}
     assert report["runs"].startswith("30,") and report["faults"].startswith("8:")
+    assert report["deploys"].startswith("1:")
 
 
 @pytest.mark.parametrize(
@@ -40,6 +41,8 @@ def test_a_small_storm_breaks_no_promise():
         ({"status": "lost"}, [], ["runs lost"]),
         ({"status": "running"}, [], ["runs stuck"]),
         ({"result": RIGHT | {"out": 5}}, [], ["wrong results"]),
+        ({"result": RIGHT | {"calls": [{"during": [n, n + 3]} for n in range(5)]}}, [], []),
+        ({"result": RIGHT | {"calls": [{"during": [n, n + 3.5]} for n in range(5)]}}, [], ["limits exceeded"]),
         ({"events": [ended(2)]}, [], ["wrong results"]),
         ({"events": [ended(1), ended(2)]}, [], ["double commits"]),
         ({}, [{"work": "pay/1/None", "stamp": "another"}], ["double commits"]),
