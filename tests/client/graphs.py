@@ -101,3 +101,17 @@ for name in ("a", "b", "c", "join", "check", "fix", "sorry"):
 maze.node("risk", boom, on_error="sorry").node("close", nothing, join="settled").edge("a", "risk")
 maze.router("check", lambda state: "fix" if state["check"][0] < 3 else "close", {"fix": "fix", "close": "close"})
 maze.edge("fix", "check").edge("sorry", "close")
+
+
+def choose(state):
+    if not state.get("mended"):
+        raise ValueError(f"saw {sorted(state)} {state['log']} {state['own'][:4]} {state['shared']} {state['errors']}")
+    return "sibling" in state or "later" in state
+
+
+forked_router = Graph("forked_router", reducers={"log": "append"}).edge(START, "pick", "beside")
+forked_router.edge("beside", "after")
+forked_router.node("pick", lambda state: {"own": "long" * 200, "log": ["pick"]})
+forked_router.node("beside", lambda state: {"sibling": 1, "shared": "new", "log": ["beside"]})
+forked_router.node("after", lambda state: {"later": 1}).node("blind")
+forked_router.router("pick", choose, {True: END, False: "blind"})

@@ -6,7 +6,7 @@ rows that never change or only grow, so the source may be running.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from wavegraph.engine import ready, state
@@ -40,17 +40,20 @@ def fork(
     # A node that `max_visits` left out is fed again, so the ready rule will decide on it anew.
     errors = {node: ready.error_before_limit(error) for node, error in into.value(last.state.errors).items()}
     root.errors = {node: error for node, error in errors.items() if error}
-    state.write_whole(step, root, {**into.refs(root.state), **patch})
     _rebuild_marks(step, root, source, waves)
+    refs = {**into.refs(root.state), **patch}
     for name in (*root.failed, *root.handled):
-        work = _failed_visit(into, root, name, waves)
+        work = _failed_visit(step, root, name, waves, refs, patch)
         into.work[work.key] = work
+    state.write_whole(step, root, refs)
 
 
 def _copy_past(source: Record, waves: Sequence[Wave], into: Record) -> None:
     snapshots = [wave.state for wave in waves if wave.state]
     keys = [f"{ROOT}/{index}" for index in range(snapshots[-1].top + 1)]
     refs = {snapshot.errors for snapshot in snapshots}
+    for seen in (seen for wave in waves for seen in wave.unrouted.values()):
+        refs.update([seen.snapshot.errors, *seen.output.values()])
     for key, patch in zip(keys, source.patches.many(keys), strict=True):
         into.patches[key] = {name: ref for name, ref in patch.items() if not is_private(name)}
         refs.update(into.patches[key].values())
@@ -93,17 +96,18 @@ def _rebuild_marks(step: Step, root: Scope, source: Record, waves: Sequence[Wave
     root.fed = [name for name in names if fresh[name]]
 
 
-def _failed_visit(record: Record, root: Scope, name: str, waves: Sequence[Wave]) -> Work:
-    """Enough of it for another turn. If only its router failed, that will see the fork's own state."""
-    wave = next(wave for wave in reversed(waves) if name in wave.nodes)
-    visit, has_raised = record.marks[f"{ROOT}/{name}"].visits, name in wave.raised
-    return Work(
-        ROOT,
-        name,
-        digest(root.identity, name, visit),
-        root.state,
-        visit=visit,
-        phase="failed" if has_raised else "done",
-        output=None if has_raised else {},
-        failure=Failure(root.errors.get(name, "")),
-    )
+def _failed_visit(
+    step: Step, root: Scope, name: str, waves: Sequence[Wave], refs: Mapping[str, Ref], patched: Collection[str]
+) -> Work:
+    """Enough of it for another turn. A router sees what it saw before, but for the patch, and so no sibling's keys."""
+    place = max(place for place, wave in enumerate(waves) if name in wave.nodes)
+    visit = step.record.marks[f"{ROOT}/{name}"].visits
+    work = Work(ROOT, name, digest(root.identity, name, visit), root.state, visit=visit, phase="failed")
+    work.failure = Failure(root.errors.get(name, ""))
+    if seen := waves[place].unrouted.get(name):
+        later = {key for wave in waves[place:] for keys in wave.wrote.values() for key in keys if key not in patched}
+        kept = {key: ref for key, ref in refs.items() if key not in later}
+        state.write_whole(step, root, {**step.record.refs(seen.snapshot), **kept})
+        work.snapshot, work.phase = replace(root.state, errors=seen.snapshot.errors), "done"
+        work.output = {key: ref for key, ref in seen.output.items() if key not in patched}
+    return work

@@ -33,7 +33,7 @@ def end(step: Step, scope: Scope) -> None:
 
 
 def waiting(step: Step, scope: Scope) -> dict[str, list[str]]:
-    _, missing = ready.survey(step, scope)
+    missing = ready.missing(step, scope)
     return {name: missing[name] for name in step.graph(scope).in_order(missing)}
 
 

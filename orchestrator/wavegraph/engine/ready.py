@@ -5,7 +5,7 @@ from __future__ import annotations
 from wavegraph.engine import spans
 from wavegraph.engine.context import Step
 from wavegraph.engine.settled import Holds
-from wavegraph.model.rows import Scope
+from wavegraph.model.rows import Marks, Scope
 from wavegraph.model.topology import START
 
 
@@ -18,18 +18,23 @@ def fire(step: Step, scope: Scope, sources: list[str]) -> None:
         spans.transitions(step, scope, source, fed, "edge")
         for target in fed:
             arrivals.setdefault(target, []).append(source)
-    for marks in step.record.marks_of(scope, (source for source in sources if source != START)).values():
+    repeats = set()
+    for source, marks in step.record.marks_of(scope, (source for source in sources if source != START)).items():
+        if marks.succeeded:
+            repeats.add(source)
         marks.succeeded = True
     for target, marks in step.record.marks_of(scope, arrivals).items():
-        marks.fired = list(dict.fromkeys(marks.fired + arrivals[target]))
-        marks.fresh = list(dict.fromkeys(marks.fresh + arrivals[target]))
+        marks.fired += arrivals[target]
+        marks.fresh += arrivals[target]
+        if not repeats.isdisjoint(arrivals[target]):  # only then can one be listed twice, and a wide join's is long
+            marks.fired, marks.fresh = list(dict.fromkeys(marks.fired)), list(dict.fromkeys(marks.fresh))
     scope.fed = list(dict.fromkeys([*scope.fed, *arrivals]))
 
 
 def next_wave(step: Step, scope: Scope) -> list[str]:
     """Every node that was jumped to or whose join is satisfied, less those that have had all their visits."""
     graph = step.graph(scope)
-    picked, _ = survey(step, scope)
+    picked, _, _ = _survey(step, scope)
     names, owed = [], set(scope.owed)
     for name, marks in step.record.marks_of(scope, graph.in_order(picked)).items():
         if name in owed or marks.visits < graph.specs[name].max_visits:
@@ -39,30 +44,36 @@ def next_wave(step: Step, scope: Scope) -> list[str]:
     return names
 
 
-def survey(step: Step, scope: Scope) -> tuple[set[str], dict[str, list[str]]]:
-    """The nodes that may run now, and what each of the other fed nodes is missing."""
+def missing(step: Step, scope: Scope) -> dict[str, list[str]]:
+    """What each fed node that may not run is missing."""
+    graph = step.graph(scope)
+    _, short, held = _survey(step, scope)
+    absent = {name: sorted(graph.wiring.inputs[name].difference(marks.fired)) for name, marks in short.items()}
+    return absent | held
+
+
+def _survey(step: Step, scope: Scope) -> tuple[set[str], dict[str, Marks], dict[str, list[str]]]:
+    """The nodes that may run now, the `all` joins that are short of an input, and who holds the settled ones."""
     graph = step.graph(scope)
     due = {*scope.owed, *(name for name in scope.jumps if graph.specs[name].join != "settled")}
-    missing: dict[str, list[str]] = {}
+    short: dict[str, Marks] = {}
     settling = [
         name for name in graph.in_order({*scope.fed, *scope.jumps} - due) if graph.specs[name].join == "settled"
     ]
     for name, marks in step.record.marks_of(scope, scope.fed).items():
-        join = graph.specs[name].join
-        if join == "all" and (absent := graph.wiring.inputs[name].difference(marks.fired)):
-            missing[name] = sorted(absent)  # even if it is due by a jump, which `max_steps` may hold back
+        join, inputs = graph.specs[name].join, graph.wiring.inputs[name]
+        if join == "all" and (len(marks.fired) < len(inputs) or not inputs.issubset(marks.fired)):  # counting is quick
+            short[name] = marks  # even if it is due by a jump, which `max_steps` may hold back
         elif join != "settled":
             due.add(name)
     if not settling:
-        return due, missing
+        return due, short, {}
 
-    waiting = {*missing, *settling} - due
+    waiting = {*short, *settling} - due
     stopped = {*scope.failed, *scope.limited} - waiting
     holds = Holds(graph.wiring, firm=due | stopped, waiting=waiting)
-    for name in settling:
-        if held_by := holds.last_nodes_before(name):
-            missing[name] = held_by
-    return due | {name for name in settling if name not in missing}, missing
+    held = {name: held_by for name in settling if (held_by := holds.last_nodes_before(name))}
+    return due | {name for name in settling if name not in held}, short, held
 
 
 def _leave_out(step: Step, scope: Scope, name: str) -> None:

@@ -9,9 +9,9 @@ from wavegraph.engine import merge, outcome, ready, spans, state, tree
 from wavegraph.engine.context import Step
 from wavegraph.model.codec import digest
 from wavegraph.model.events import RouteEvent, SuperstepEndEvent, SuperstepStartEvent
-from wavegraph.model.rows import GRAPH, Scope, Snapshot, Wave, Work, work_key
+from wavegraph.model.rows import GRAPH, Scope, Snapshot, Unrouted, Wave, Work, work_key
 from wavegraph.model.topology import START
-from wavegraph.model.values import Ref
+from wavegraph.model.values import Ref, is_private
 
 
 def open_scope(step: Step, identity: str, refs: Mapping[str, Ref], parent: Work | None = None) -> Scope:
@@ -106,6 +106,11 @@ def _close_wave(step: Step, scope: Scope) -> None:
         wrote={work.node: list(work.output) for work in works if work.output},
         state=state.snapshot(step, scope),
         raised=[work.node for work in works if work.output is None],
+        unrouted={
+            work.node: Unrouted(work.snapshot, {key: ref for key, ref in work.output.items() if not is_private(key)})
+            for work in works
+            if work.failure and work.output is not None
+        },
         jumps=list(scope.jumps),
         failed=list(scope.failed),
         handled=list(scope.handled),

@@ -141,6 +141,14 @@ class Marks:
 
 
 @dataclass(frozen=True, slots=True)
+class Unrouted:
+    """What a router saw when it failed: its node's snapshot, and the public keys that the node set."""
+
+    snapshot: Snapshot
+    output: dict[str, Ref]
+
+
+@dataclass(frozen=True, slots=True)
 class Wave:
     nodes: list[str]
     started: float
@@ -152,6 +160,8 @@ class Wave:
     """Those for which it was another turn, and no new visit."""
     raised: list[str] = field(default_factory=list)
     """Those that gave no output, and so fired no edge."""
+    unrouted: dict[str, Unrouted] = field(default_factory=dict)
+    """Those of which only the router failed."""
     jumps: list[str] = field(default_factory=list)
     failed: list[str] = field(default_factory=list)
     handled: list[str] = field(default_factory=list)
