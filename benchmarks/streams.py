@@ -109,7 +109,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--streams", type=int, default=1_000)
     parser.add_argument("--flood", type=int, default=5_000, help="events sent to the stalled reader")
-    parser.add_argument("--events", type=int, default=200, help="events that are timed")
+    parser.add_argument("--events", type=int, default=300, help="events that are timed")
     options = parser.parse_args()
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))

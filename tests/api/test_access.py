@@ -144,6 +144,17 @@ def test_it_does_not_listen_beyond_loopback_without_a_token(client, monkeypatch)
         Server(client, "0.0.0.0", 0)
 
 
+def test_with_a_token_it_does_and_then_answers_to_any_name(client, monkeypatch):
+    on_loopback = socket.create_server(("127.0.0.1", 0))
+    monkeypatch.setattr(socket, "create_server", lambda *_, **__: on_loopback)
+    monkeypatch.setenv("WAVEGRAPH_API_TOKEN", "writer")
+
+    with on_loopback:
+        http = TestClient(Server(client, "0.0.0.0", 0).config.app, "http://any.example")
+
+    assert [http.get("/v1/runs", headers=headers).status_code for headers in (WRITER, {})] == [200, 401]
+
+
 def test_bad_settings_are_refused_by_name(client):
     with pytest.raises(ConfigurationError, match=r"WAVEGRAPH_API_READ_TOKEN: .*the same"):
         create_app(client, token="secret", read_token="secret")

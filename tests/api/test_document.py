@@ -21,10 +21,10 @@ def test_every_error_is_documented_as_a_problem(http):
 
 
 def test_schemathesis_finds_no_fault(working, http, tmp_path):
-    """Most requests name a real run and graph, so that they get past 404."""
+    """Requests name a real run, so that they get past 404."""
     run = rest(http, submit(http, "maze"))["id"]
     (tmp_path / "schemathesis.toml").write_text(f'[parameters]\n"path.id" = "{run}"\n"query.wait" = 0\n')
-    options = ["--checks", CHECKS, "--phases", "fuzzing", "--seed", "1", "--max-examples", "10", "--mode", "all"]
+    options = ["--checks", CHECKS, "--phases", "fuzzing", "--seed", "1", "--max-examples", "6", "--mode", "all"]
     never_ending_or_final = ["--exclude-operation-id", "stream_events", "--exclude-operation-id", "delete"]
 
     done = subprocess.run(

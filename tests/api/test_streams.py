@@ -40,7 +40,7 @@ def test_a_reader_that_comes_back_misses_nothing_and_is_told_when_to_stop(http, 
 
 
 def test_a_stream_is_kept_alive_through_a_pause(working, monkeypatch):
-    monkeypatch.setattr(streams, "RECHECK_SECONDS", 0.05)
+    monkeypatch.setattr(streams, "QUIET_SECONDS", 0.05)
     with served_here(working) as http:
         run = submit(http, "approval", title="it")
         paused = rest(http, run)
@@ -54,7 +54,7 @@ def test_a_stream_is_kept_alive_through_a_pause(working, monkeypatch):
 
 
 def test_a_stream_ends_when_its_run_is_deleted(cluster, monkeypatch):
-    monkeypatch.setattr(streams, "RECHECK_SECONDS", 0.05)
+    monkeypatch.setattr(streams, "QUIET_SECONDS", 0.05)
     cluster.client.submit(double, run_id="r")
     with served_here(cluster) as http, http.stream("GET", "runs/r/events") as response:
         assert http.delete("runs/r?force=true").status_code == 204

@@ -17,11 +17,13 @@ from starlette.types import Send
 from wavegraph.client import AsyncClient, AsyncRun
 from wavegraph.exceptions import RedisUnavailable, UnknownRun
 from wavegraph.model.rows import ENDED
-from wavegraph.store.bell import RECHECK_SECONDS
 from wavegraph.store.database import Database
 from wavegraph.store.runs import Runs
 from wavegraph.web.closing import Closing
 from wavegraph.web.writing import written
+
+QUIET_SECONDS = 10
+"""After so long without a ring, a stream sends a keep-alive and looks anyway."""
 
 _THREADS = 4
 _BATCH = 32
@@ -67,7 +69,7 @@ class Streams:
                     return
                 if not frames:
                     with suppress(TimeoutError):
-                        await asyncio.wait_for(rung.wait(), RECHECK_SECONDS)
+                        await asyncio.wait_for(rung.wait(), QUIET_SECONDS)
                     if not rung.is_set():
                         yield _KEEP_ALIVE
 
