@@ -4,7 +4,7 @@ from itertools import count
 
 import pytest
 
-from wavegraph import START, Graph, request_human_input
+from wavegraph import START, Graph, WavegraphWarning, request_human_input
 from wavegraph.testing import CrashTestFailed, crash_test
 
 
@@ -121,7 +121,8 @@ def test_questions_retries_and_failures_come_out_the_same():
     g = Graph("mixed").node("flaky", flaky, retries=1).node("broken", lambda s: 1 / 0).node("last")
     g.edge(START, "flaky", "broken").edge("flaky", "last")
 
-    result = crash_test(g, answers={"flaky": iter(["yes", "no"])}).result
+    with pytest.warns(WavegraphWarning, match=r"even without a crash the run fails \(broken: ZeroDivisionError"):
+        result = crash_test(g, answers={"flaky": iter(["yes", "no"])}).result
 
     assert (result["sure"], result["_status"]) == (["yes", "no"], "failed")
 
@@ -131,3 +132,13 @@ def test_it_finds_a_private_value_that_a_crash_loses():
     g = Graph("login").node("login", lambda s: {"_token": "t"}).node("use", lambda s: {"used": len(s["_token"])})
 
     assert "'use' again" in str(failure(g.edge(START, "login").edge("login", "use")))
+
+
+def test_it_does_not_pass_in_silence_when_the_charge_was_never_reached(bank):
+    asking = shop(lambda s: {"receipt": request_human_input("Sure?") and bank.charge()})
+    stalling = shop(lambda s: {"receipt": bank.charge()}).node("never").edge("never", "charge")
+
+    with pytest.warns(WavegraphWarning, match="pauses, for want of answers= for 'charge'"):
+        crash_test(asking)
+    with pytest.warns(WavegraphWarning, match="stalls at 'charge'"):
+        crash_test(stalling)

@@ -94,3 +94,17 @@ def test_a_mistake_gets_a_message(plan, tmp_path, arguments, problem):
 
     assert (code, output) == (2, "")
     assert problem in errors
+
+
+def test_labels_that_no_visit_took_are_named(plan):
+    _, out, _ = plan("-", "--route", "review=pass,fail")
+
+    assert "Left over from --route: 'fail', since 'review' had no visit for that." in out
+
+
+def test_a_text_is_told_how_to_set_the_join_that_mends_it(plan):
+    text = "sort --x--> a\nsort --y--> b\na, b -> reply\n"
+
+    comment = plan("-", stdin=text)[2].split("`")[1].replace("NODE", "reply")
+
+    assert plan("-", "--strict", stdin=text + comment)[::2] == (0, "")

@@ -40,7 +40,7 @@ def plan(
     if mermaid and as_json:
         raise InvalidInput("--mermaid and --json cannot both have stdout. Choose one.")
     routes, seconds = _routes(route or []), _seconds(time or [])
-    graph = _load(source)
+    graph, is_text = _load(source)
     made = plans.make_plan(graph, routes, seconds)
     if as_json:
         show_json(plans.as_json(made))
@@ -48,11 +48,14 @@ def plan(
         show(plans.to_mermaid(graph).rstrip() if mermaid else plans.as_text(made))
     for hazard in made.warnings:
         say(f"warning: {hazard.message}")
+    if is_text and any(hazard.kind == "stall" for hazard in made.warnings):
+        say('In a text, a comment sets a join: `# wavegraph NODE: {"join": "settled"}`, or with %% in Mermaid.')
     if strict and made.warnings:
         raise typer.Exit(Exit.NOT_DONE)
 
 
-def _load(source: str) -> Topology:
+def _load(source: str) -> tuple[Topology, bool]:
+    """The graph, and whether it was read from a text."""
     from wavegraph.plan import read_topology
 
     path = Path(source)
@@ -65,11 +68,11 @@ def _load(source: str) -> Topology:
             neighbours = (str(path.with_name(each.name)) for each in path.parent.glob("*"))
             raise InvalidInput(f"there is no file {source}.{did_you_mean(source, neighbours)}")
         else:
-            return _import(source)
+            return _import(source), False
     except OSError as error:
         raise InvalidInput(f"cannot read {source}: {error.strerror}") from None
     try:
-        return read_topology(data.decode(json.detect_encoding(data)))
+        return read_topology(data.decode(json.detect_encoding(data))), True
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InvalidInput(f"{source}: line {line} is not UTF-8. Save it as UTF-8.") from None

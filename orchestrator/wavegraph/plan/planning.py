@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -37,6 +38,8 @@ class Plan:
     errors: dict[str, str]
     waiting: dict[str, list[str]]
     choices: list[Choice]
+    unused: dict[str, list[str]]
+    """Labels that were given for visits that never came."""
     seconds: dict[str, float]
     """For the nodes whose duration is known."""
     subgraphs: dict[str, Plan]
@@ -117,12 +120,18 @@ class _Planner:
             errors=scope.errors,
             waiting=scope.waiting,
             choices=choices,
+            unused=self._unused(graph, choices, prefix),
             seconds=seconds,
             subgraphs=inner,
             warnings=[*hazards, *(hazard for plan in inner.values() for hazard in plan.warnings)],
             explored_all=exploration.complete and all(plan.explored_all for plan in inner.values()),
             bound=self.limits.explored,
         )
+
+    def _unused(self, graph: Topology, choices: list[Choice], prefix: str) -> dict[str, list[str]]:
+        visits = Counter(choice.node for choice in choices)
+        left = {name: list(self.routes.get(prefix + name, ())[visits[name] :]) for name in graph.specs}
+        return {name: labels for name, labels in left.items() if labels}
 
     def _rehearse(
         self, stage: Stage, shortest: Mapping[str, str], failures: Mapping[str, str], prefix: str

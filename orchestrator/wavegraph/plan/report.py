@@ -21,7 +21,7 @@ def as_json(plan: Plan) -> dict[str, Any]:
 def as_text(plan: Plan) -> str:
     """Without the warnings, which belong on another stream."""
     lines = [*_waves(plan), "", *_ending(plan)]
-    lines += (f"back edge: {edge}" for edge in _back_edges(plan, ""))
+    lines += _remarks(plan, "")
     if _took_shortest(plan):
         lines.append("Routers take the shortest way to the end, unless --route NODE=LABEL,LABEL chooses.")
     if plan.seconds:
@@ -81,10 +81,13 @@ def _ending(plan: Plan) -> Iterator[str]:
         yield f"This needs max_steps={waves} or more; the default is {Topology.max_steps}."
 
 
-def _back_edges(plan: Plan, prefix: str) -> Iterator[str]:
-    yield from (f"{prefix}{source} -> {prefix}{target}" for source, target in sorted(plan.graph.wiring.back_edges))
+def _remarks(plan: Plan, prefix: str) -> Iterator[str]:
+    for source, target in sorted(plan.graph.wiring.back_edges):
+        yield f"back edge: {prefix}{source} -> {prefix}{target}"
+    for name, labels in plan.unused.items():
+        yield f"Left over from --route: {listing(labels)}, since {prefix + name!r} had no visit for that."
     for name, inner in plan.subgraphs.items():
-        yield from _back_edges(inner, f"{prefix}{name}/")
+        yield from _remarks(inner, f"{prefix}{name}/")
 
 
 def _took_shortest(plan: Plan) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Hashable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ from pydantic import BaseModel
 from wavegraph.checkpoints import document
 from wavegraph.checkpoints.memory import MemoryCheckpointer
 from wavegraph.checkpoints.protocol import Checkpoint, Checkpointer
-from wavegraph.exceptions import WavegraphError
+from wavegraph.exceptions import WavegraphError, WavegraphWarning
 from wavegraph.graph import Graph
 from wavegraph.graph.builder import program_of
 from wavegraph.model.text import listing, storable
@@ -23,6 +24,7 @@ from wavegraph.testing.witness import Witness
 
 _COMPARED = ("_status", "_waves", "_waiting")
 _PROBLEMS_SHOWN = 10
+_ADVICE = "Give ctx.idempotency_key to whatever a node changes, and put what varies in a ctx.step."
 
 
 @dataclass
@@ -37,12 +39,12 @@ class CrashReport:
     problems: list[str] = field(default_factory=list)
 
     def __str__(self) -> str:
-        head = f"After {self.crashes} crashes, the code of {listing(self.repeated) or 'no node'} had run twice."
+        crashes = "1 crash" if self.crashes == 1 else f"{self.crashes} crashes"
+        head = f"After {crashes}, the code of {listing(self.repeated) or 'no node'} had run twice."
         shown = self.problems[:_PROBLEMS_SHOWN]
         if len(self.problems) > len(shown):
             shown.append(f"and {len(self.problems) - len(shown)} more")
-        advice = "Give ctx.idempotency_key to whatever a node changes, and put what varies in a ctx.step."
-        return "\n".join([head, *(f"  - {problem}" for problem in shown), *([advice] if shown else [])])
+        return "\n".join([head, *(f"  - {problem}" for problem in shown), *([_ADVICE] if shown else [])])
 
 
 class CrashTestFailed(WavegraphError, AssertionError):
@@ -86,6 +88,9 @@ def crash_test(
     reset()
     result, _ = process(MemoryCheckpointer())
     report, expected = CrashReport(result or {}), outcome(result)
+    if ending := _early_ending(report.result):
+        message = f"even without a crash the run {ending}, so what comes after that is not tested"
+        warnings.warn(message, WavegraphWarning, stacklevel=2)
     reset()
     unsteady = _difference(expected, outcome(process(MemoryCheckpointer())[0]))
 
@@ -108,6 +113,19 @@ def crash_test(
     if report.problems:
         raise CrashTestFailed(report)
     return report
+
+
+def _early_ending(result: State) -> str | None:
+    """A wrong input or a missing answer would otherwise pass for a graph that survives every crash."""
+    match result["_status"]:
+        case "failed":
+            return f"fails ({'; '.join(f'{node}: {error}' for node, error in result['errors'].items())})"
+        case "paused":
+            askers = dict.fromkeys("/".join([*each["scope"], each["node"]]) for each in result["_interrupts"])
+            return f"pauses, for want of answers= for {listing(askers)}"
+        case "stalled":
+            return f"stalls at {listing(result['_waiting'])}"
+    return None
 
 
 def _note_repeats(report: CrashReport, before: Witness, after: Witness) -> tuple[str, ...]:
