@@ -1,0 +1,46 @@
+// Shows the view that the address names: `#/runs?status=failed`, `#/run?id=…`.
+// A view is a function of that query and of a signal that it is no longer shown. It returns its elements.
+
+import { get, request } from "./api.js";
+import { fill } from "./dom.js";
+import { showTrouble } from "./live.js";
+import { inbox } from "./views/inbox.js";
+import { run } from "./views/run.js";
+import { runs } from "./views/runs.js";
+import { scratch } from "./views/scratch.js";
+import { workers } from "./views/workers.js";
+
+const VIEWS = new Map(Object.entries({ runs, run, inbox, workers, scratch }));
+const main = document.querySelector("main");
+let shown = new AbortController();
+
+function show() {
+  const [, name, query] = location.hash.match(/^#\/(\w+)\??(.*)/) ?? [];
+  const view = VIEWS.get(name) ?? runs;
+  shown.abort();
+  shown = new AbortController();
+  showTrouble("");
+  fill(main, view(Object.fromEntries(new URLSearchParams(query)), shown.signal));
+  document.title = `${main.querySelector("h1").textContent} · wavegraph`;
+  for (const link of document.querySelectorAll("header nav a")) {
+    link.ariaCurrent = link.hash === `#/${view === run ? "runs" : view.name}` ? "page" : null;
+  }
+}
+
+addEventListener("hashchange", () => {
+  show();
+  scrollTo(0, 0);
+  main.focus({ preventScroll: true });
+});
+show();
+
+const session = await get("v1/session");
+const signOut = document.getElementById("sign-out");
+document.body.classList.toggle("read-only", session.read_only);
+signOut.hidden = !session.token_required;
+signOut.addEventListener("click", () =>
+  request("v1/session", { method: "DELETE" }).then(
+    () => location.assign("sign-in"),
+    (error) => showTrouble(error.message),
+  ),
+);

@@ -1,0 +1,103 @@
+// What several views are made of.
+
+import { h, setText, sync } from "./dom.js";
+import { count } from "./words.js";
+
+const LONGEST_TEXT = 20000;
+
+export const badge = (state, text = state) => h("span.badge", { "data-state": state }, text);
+
+export const card = (title, ...children) => h("section.card", { "aria-label": title }, h("h2", title), children);
+
+export const button = (text, onclick, kind = "") => h(`button${kind}`, { type: "button", onclick }, text);
+
+export const field = (label, control, hint) => h("label.field", h("span", label, hint && h("small", hint)), control);
+
+export const address = (view, query = {}) => {
+  const given = Object.entries(query).filter(([, value]) => value);
+  return `#/${view}${given.length ? `?${new URLSearchParams(given)}` : ""}`;
+};
+
+export const runLink = (id) => h("a.mono", { href: address("run", { id }) }, id);
+
+/** Long text is cut, until the reader asks for the rest. */
+export function block(text) {
+  const pre = h("pre", { tabindex: 0 }, text.slice(0, LONGEST_TEXT));
+  if (text.length <= LONGEST_TEXT) return pre;
+  const more = button(`Show all ${count(text.length)} characters`, () => (setText(pre, text), more.remove()), ".quiet");
+  return h("div.stack.tight", pre, more);
+}
+
+/** `content` is called when it is first opened. */
+export function folded(summary, content) {
+  const details = h("details", h("summary", summary));
+  details.addEventListener("toggle", () => details.append(content()), { once: true });
+  return details;
+}
+
+/** `show` takes rows of `{ key, cells }`. Only a cell whose text has changed is replaced. */
+export function table(label, headings, nothing) {
+  const body = h("tbody");
+  const empty = h("p.empty", { hidden: true }, nothing);
+  const head = h("thead", h("tr", headings.map((heading) => h("th", { scope: "col" }, heading))));
+  function update(row, { cells }) {
+    const made = cells.map((cell) => h("td", cell));
+    sync(row, [...made.keys()], { key: (at) => `${at} ${made[at].textContent}`, make: (at) => made[at] });
+  }
+  return {
+    element: h("div.card.flush", h("table", { "aria-label": label }, head, body), empty),
+    show(rows) {
+      empty.hidden = rows.length > 0;
+      sync(body, rows, { key: (row) => row.key, make: () => h("tr"), update });
+    },
+  };
+}
+
+/** The last `step` items of a list that may be long, and a button for `step` more. */
+export function latest(list, step, how) {
+  let most = step;
+  let items = [];
+  const more = button("", () => ((most += step), show(items)), ".quiet");
+  function show(given) {
+    items = given;
+    more.hidden = items.length <= most;
+    setText(more, `Show earlier (${count(items.length - most)} more)`);
+    sync(list, items.slice(-most), how);
+  }
+  show([]);
+  return { element: h("div.stack.tight", more, list), show };
+}
+
+/** Links to the first page and the next. `query` is what else the address holds. */
+export function pager(view, query, [first, next]) {
+  const onward = h("a.end", { hidden: true }, next);
+  const back = h("a", { hidden: true }, first);
+  return {
+    element: h("nav.bar", { "aria-label": "Pages" }, back, onward),
+    show(cursor) {
+      back.hidden = !query.cursor;
+      back.href = address(view, { ...query, cursor: null });
+      onward.hidden = !cursor;
+      onward.href = address(view, { ...query, cursor });
+    },
+  };
+}
+
+/** A form that sends once at a time, and shows why it was refused. */
+export function form(children, verb, send, ...others) {
+  const problem = h("p.problem", { role: "alert" });
+  let isSending = false;
+  async function onsubmit(event) {
+    event.preventDefault();
+    if (isSending) return;
+    isSending = true;
+    setText(problem, "");
+    try {
+      await send();
+    } catch (error) {
+      setText(problem, error.message);
+    }
+    isSending = false;
+  }
+  return h("form.stack", { onsubmit }, children, problem, h("div.bar", h("button.primary", verb), others));
+}

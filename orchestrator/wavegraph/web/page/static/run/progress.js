@@ -1,0 +1,153 @@
+// What a run's events add up to. It knows nothing of the document.
+
+import { place } from "../words.js";
+
+/** The run's own graph, or one subgraph. */
+class Level {
+  waves = [];
+  /** Each node's latest visit. */
+  lanes = new Map();
+  /** `edgeKey` of the edges that have fired and the routes that were taken. */
+  taken = new Set();
+}
+
+export const edgeKey = (source, label) => JSON.stringify([source, label]);
+
+/** One visit of a node: its state, and the spans of time that it spent in each. */
+class Lane {
+  spans = [];
+
+  constructor(node, at) {
+    this.node = node;
+    this.enter("queued", at);
+  }
+
+  enter(state, at) {
+    this.leave(state, at);
+    this.spans.push({ state, from: at });
+  }
+
+  leave(state, at) {
+    const last = this.spans.at(-1);
+    if (last && last.to === undefined) {
+      last.to = Math.max(Math.min(at, last.due ?? at), last.from);
+      if (last.to < at) this.spans.push({ state: "queued", from: last.to, to: at }); // its backoff was over
+    }
+    this.state = state;
+  }
+
+  get isOpen() {
+    return this.spans.length > 0 && this.spans.at(-1).to === undefined;
+  }
+
+  spent(state, now) {
+    return this.spans.reduce((sum, span) => sum + (span.state === state ? (span.to ?? now) - span.from : 0), 0);
+  }
+}
+
+export class Progress {
+  errors = [];
+  streams = new Map();
+  #levels = new Map();
+  #latest = 0;
+  #rested = 0;
+  #restingSince = null;
+
+  level(scope) {
+    const key = JSON.stringify(scope);
+    if (!this.#levels.has(key)) this.#levels.set(key, new Level());
+    return this.#levels.get(key);
+  }
+
+  /** The run's clock stands still while it is paused or ended, so that a night's wait does not flatten the rest. */
+  get now() {
+    return this.isResting ? this.#latest : Math.max(Date.now() - this.#rested, this.#latest);
+  }
+
+  get isResting() {
+    return this.#restingSince !== null;
+  }
+
+  /** A fork has its source's waves, but none of their events. */
+  inherit({ number, nodes, errors }) {
+    const level = this.level([]);
+    if (number >= (level.waves[0]?.number ?? Infinity)) return;
+    level.taken.add(edgeKey("START", null));
+    for (const node of nodes.filter((each) => !level.lanes.get(each)?.spans.length)) {
+      const state = Object.hasOwn(errors, node) ? "failed" : "done";
+      level.lanes.set(node, Object.assign(new Lane(node, 0), { state, spans: [] }));
+      if (state === "done") level.taken.add(edgeKey(node, null));
+    }
+  }
+
+  add(event) {
+    const time = Date.parse(event.time);
+    if (event.type === "graph_migrate") return; // a paused run stays paused
+    if (this.isResting) this.#rested += time - this.#restingSince;
+    this.#restingSince = event.type === "graph_end" ? time : null;
+    this.#latest = Math.max(time - this.#rested, this.#latest);
+
+    if (event.type === "node_error") this.errors.push(event);
+    if (event.type === "node_stream" || event.void_from) this.#stream(event);
+    if (event.type === "graph_end" && event.status !== "paused") this.#stop(this.#levels.keys());
+    if (event.type === "superstep_start") this.#openWave(event);
+    if (event.node !== undefined && event.item == null) this.#move(event); // a map is one node, whatever its items do
+  }
+
+  #openWave({ scope, wave, nodes }) {
+    const level = this.level(scope);
+    const lanes = nodes.map((node) => new Lane(node, this.#latest));
+    if (wave === 1) level.lanes.clear(); // a subgraph starts afresh at each visit
+    if (wave === 1) level.taken = new Set([edgeKey("START", null)]);
+    level.waves.push({ number: wave, lanes });
+    for (const lane of lanes) level.lanes.set(lane.node, lane);
+  }
+
+  #move(event) {
+    const [level, at] = [this.level(event.scope), this.#latest];
+    const lane = level.lanes.get(event.node) ?? new Lane(event.node, at);
+    switch (event.type) {
+      case "node_start":
+        return lane.enter("running", at);
+      case "node_interrupt":
+        return lane.enter("asking", at);
+      case "map_progress":
+        return (lane.items = event);
+      case "route":
+        return level.taken.add(edgeKey(event.node, event.label ?? true));
+      case "node_end":
+        level.taken.add(edgeKey(event.node, null));
+        return lane.leave("done", at);
+      case "node_error":
+        this.#stop(this.#inside([...event.scope, event.node]));
+        if (!event.in_router && lane.spans.at(-1)?.state === "running") lane.spans.at(-1).hasFailed = true;
+        if (event.retry_in == null) return lane.leave("failed", at);
+        lane.enter("backoff", at);
+        lane.spans.at(-1).due = at + event.retry_in * 1000;
+    }
+  }
+
+  #inside(scope) {
+    const start = JSON.stringify(scope).slice(0, -1);
+    return [...this.#levels.keys()].filter((key) => key.startsWith(start));
+  }
+
+  #stop(keys) {
+    for (const key of keys) {
+      for (const lane of this.#levels.get(key).lanes.values()) if (lane.isOpen) lane.leave("stopped", this.#latest);
+    }
+  }
+
+  #stream(event) {
+    const key = JSON.stringify([event.scope, event.node, event.item, event.visit]);
+    const name = place(event) + (event.visit > 1 ? `, visit ${event.visit}` : "");
+    if (!this.streams.has(key)) this.streams.set(key, { key, name, pieces: [] });
+    const { pieces } = this.streams.get(key);
+    if (event.void_from) {
+      while (pieces.at(-1)?.seq >= event.void_from) pieces.pop();
+    } else {
+      const text = typeof event.data === "string" ? event.data : `${JSON.stringify(event.data)}\n`;
+      pieces.push({ seq: event.seq, text });
+    }
+  }
+}

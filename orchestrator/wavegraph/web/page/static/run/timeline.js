@@ -1,0 +1,51 @@
+// The waves of one level on a common axis of time, with a row for each visit.
+
+import { fill, h, setText } from "../dom.js";
+import { latest } from "../parts.js";
+import { duration } from "../words.js";
+
+const KEY = { queued: "queued", running: "running", done: "ran", failed: "failed", backoff: "backoff", asking: "asked" };
+
+export function timeline() {
+  let start, end;
+  const list = h("ol");
+  const rows = latest(list, 100, { key: (row) => row.lane, make: makeRow, update });
+  const key = Object.entries(KEY).map(([state, word]) => h("span.key", h("i.span", { "data-state": state }), word));
+  const total = h("span.figure");
+  const heading = h("div.lane.heading", h("span.muted", "Wave"), h("span"), total, figure("Queued"), figure("Ran"));
+  const title = h("div.bar", h("h2", "Timeline"), h("div.bar.end", key));
+
+  function show(level, now) {
+    const all = level.waves.flatMap(({ number, lanes }) => lanes.map((lane, at) => ({ lane, number, isFirst: !at })));
+    start = all[0]?.lane.spans[0].from ?? now;
+    end = all.reduce((last, { lane }) => Math.max(last, lane.spans.at(-1).to ?? now), start + 1);
+    setText(total, all.length ? `${duration(end - start)} in all` : "No wave has started");
+    rows.show(all);
+  }
+
+  function update(row, { lane }) {
+    const [, , track, queued, ran] = row.children;
+    fill(track, lane.spans.map((span) => bar(span, lane)));
+    setText(queued, duration(lane.spent("queued", end)));
+    setText(ran, lane.spans.some((span) => span.state === "running") ? duration(lane.spent("running", end)) : "");
+  }
+
+  function bar({ state, from, to, hasFailed }, lane) {
+    const ended = hasFailed ? "failed" : lane.state === "stopped" ? "stopped" : "done";
+    const shown = state === "running" && to !== undefined ? ended : state;
+    const element = h("i.span", { "data-state": shown, title: `${state} for ${duration((to ?? end) - from)}` });
+    element.style.left = `${(100 * (from - start)) / (end - start)}%`;
+    element.style.width = `${(100 * ((to ?? end) - from)) / (end - start)}%`;
+    return element;
+  }
+
+  return { element: h("section.card", { "aria-label": "Timeline" }, title, h("div", heading, rows.element)), show };
+}
+
+const figure = (text) => h("span.figure", text);
+
+function makeRow({ lane, number, isFirst }) {
+  const name = h("span.mono", { title: lane.node }, lane.node);
+  const cells = [h("span.muted", isFirst && `${number}`), name, h("span.track"), figure(), figure()];
+  return h(isFirst ? "li.lane.first" : "li.lane", cells);
+}

@@ -1,0 +1,86 @@
+// One run. Its events move the graph, the timeline and the streams; the rest is asked for again and again.
+
+import { get, request, runPath } from "../api.js";
+import { fill, h } from "../dom.js";
+import { drawing } from "../drawing.js";
+import { follow, poll } from "../live.js";
+import { address, badge } from "../parts.js";
+import { questions } from "../questions.js";
+import { actions } from "../run/actions.js";
+import { mark } from "../run/marks.js";
+import * as panels from "../run/panels.js";
+import { Progress } from "../run/progress.js";
+import { timeline } from "../run/timeline.js";
+import { moment } from "../words.js";
+
+const FRAME = 150;
+const MOST_QUESTIONS = 5; // the explanation counts the others, and the inbox has them
+const NEWS = new Set(["graph_start", "graph_end", "node_interrupt", "superstep_end"]);
+
+export function run({ id = "" }, signal) {
+  const path = runPath(id);
+  const progress = new Progress();
+  const merged = [];
+  let [known, created, isStale] = [{}, null, false];
+
+  const graph = drawing(loadDrawing, paint);
+  const acts = actions(id, () => hurry());
+  const asked = questions(() => hurry());
+  const [explanation, waves, streams, errors] = [panels.explanation(), timeline(), panels.streams(), panels.errors()];
+  const changes = panels.changes(acts.fork);
+  const about = h("div.bar", { "aria-live": "polite" });
+  const left = h("div.stack", waves.element, changes.element);
+  const columns = h("div.columns", left, h("div.stack", streams.element, errors.element));
+  const body = h("div.stack", { hidden: true }, explanation.element, asked.element, graph.element, columns);
+
+  const connect = follow(id, signal, (event) => {
+    progress.add(event);
+    isStale = true;
+    if (NEWS.has(event.type)) hurry();
+  });
+  const hurry = poll(1500, signal, refresh);
+  const frames = setInterval(() => !document.hidden && (isStale || known.status === "running") && paint(), FRAME);
+  signal.addEventListener("abort", () => clearInterval(frames));
+
+  async function refresh() {
+    const told = await get(`${path}/explain`);
+    connect();
+    explanation.show(told);
+    body.hidden = false;
+    created ??= (await get(path)).created;
+    if (told.wave > merged.length) await loadWaves();
+    acts.show(told.status, merged.length);
+    if (told.status !== known.status) {
+      const link = h("a", { href: address("runs", { graph: told.graph }) }, told.graph);
+      fill(about, badge(told.status), h("span.muted", link, ` · started ${moment(created)}`));
+    }
+    if (!graph.nodes.size || told.version !== known.version) await graph.open([]);
+    known = told;
+    asked.show((await get(`${path}/questions`)).items.slice(0, MOST_QUESTIONS));
+  }
+
+  async function loadWaves() {
+    const { items, cursor } = await get(`${path}/history`, { after: merged.length, limit: 50 });
+    for (const wave of items.filter((each) => each.ended)) {
+      merged.push(wave);
+      progress.inherit(wave);
+    }
+    changes.show(merged);
+    isStale = true;
+    if (cursor) hurry();
+  }
+
+  function loadDrawing(inside) {
+    return request(`page/drawing?${new URLSearchParams([["run", id], ...inside.map((name) => ["inside", name])])}`);
+  }
+
+  function paint() {
+    isStale = false;
+    mark(graph, progress);
+    waves.show(progress.level(graph.path), progress.now);
+    streams.show([...progress.streams.values()]);
+    errors.show(progress.errors);
+  }
+
+  return [h("div.bar", h("h1", id), about, acts.element), body];
+}

@@ -1,0 +1,91 @@
+"""What the page's tests look at. A node that waits does so until the test makes the file that the input names."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from tests.support.waiting import wait_for
+from wavegraph import END, START, Graph, request_human_input
+
+MARKUP = "<img src=x onerror=alert(1)>\"'&amp;</text><script>alert(2)</script>\\N"
+
+
+def hold(state, *_):
+    wait_for(Path(state["gate"]).exists)
+
+
+def write(state, ctx):
+    ctx.emit("The tide ")
+    if ctx.attempt == 1:
+        ctx.emit("is wrong")
+        raise ConnectionError("the model hung up")
+    hold(state)
+    ctx.emit("turns.")
+    return {"text": "The tide turns.", "serial": 2**70}
+
+
+research = Graph("research").node("search", lambda state: {"hits": 3}).node("rank", lambda state: None)
+research.edge(START, "search").edge("search", "rank")
+
+story = Graph("story").node("research", research).node("write", write, retries=1, backoff=0).node("review")
+story.edge(START, "research").edge("research", "write").edge("write", "review")
+story.router("review", lambda state: "pass", {"pass": END, "fail": "write"})
+
+
+def charge(state):
+    if not Path(state["gate"]).exists():
+        raise ValueError("the card was declined")
+    return {"charged": state["amount"]}
+
+
+order = Graph("order").node("price", lambda state: {"amount": 5}).node("charge", charge)
+order.edge(START, "price").edge("price", "charge")
+
+unserved = Graph("unserved").node("train", lambda state: None, queue="gpu").edge(START, "train")
+
+
+class Address(BaseModel):
+    city: str
+
+
+class Refund(BaseModel):
+    approved: bool
+    amount: int = Field(ge=1)
+    reason: Literal["damaged", "late"]
+    address: Address
+    tags: list[str] = []
+    note: str | None = None
+
+
+refund = Graph("refund").ask("decide", "Refund the order?", key="decision", schema=Refund).edge(START, "decide")
+
+
+def ask(state):
+    return {"answer": request_human_input("What now?", schema=state["schema"])}
+
+
+asking = Graph("asking").node("ask", ask).edge(START, "ask")
+
+
+def square(item, state):
+    if item == state["held"]:
+        hold(state)
+    return item * item
+
+
+squares = Graph("squares").map("square", square, over="items", key="squares").edge(START, "square")
+
+
+def shout(state, ctx):
+    ctx.emit(MARKUP)
+    schema = {"type": "object", "properties": {MARKUP: {"enum": [MARKUP], "description": MARKUP}}, "required": [MARKUP]}
+    return {MARKUP: request_human_input(MARKUP, schema=schema, metadata=MARKUP)}
+
+
+def explode(state):
+    raise ValueError(MARKUP)
+
+
+markup = Graph("<b>graph</b>").node(MARKUP, shout).node("<i>", explode).edge(START, MARKUP)
+markup.router(MARKUP, lambda state: "<u>", {"<u>": "<i>"})
