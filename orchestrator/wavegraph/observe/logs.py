@@ -1,13 +1,18 @@
-"""The logs of coordinators and workers."""
+"""The logs of coordinators, workers and the API, as text or as JSON."""
 
 from __future__ import annotations
 
 import logging
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
+
+from pythonjsonlogger.json import JsonFormatter
 
 from wavegraph.model.commands import Order
+from wavegraph.model.settings import Logs
 from wavegraph.model.text import printable
 
 _ORDER: ContextVar[Order] = ContextVar("wavegraph_logged_order")
@@ -23,15 +28,39 @@ def logged_as(order: Order) -> Iterator[None]:
         _ORDER.reset(token)
 
 
-class _Formatter(logging.Formatter):
+class _Text(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         """Only a record's first line starts in the first column, so that users' text cannot forge another record."""
         return "\n    ".join(map(printable, super().format(record).split("\n")))
 
 
+class _Json(JsonFormatter):
+    def __init__(self) -> None:
+        names = {"timestamp": "time", "levelname": "level", "name": "logger", "exc_info": "traceback"}
+        super().__init__(["levelname", "name", "message", "process"], rename_fields=names, timestamp=True)
+
+    def process_log_record(self, log_data: dict[str, Any]) -> dict[str, Any]:
+        log_data.pop("color_message", None)  # uvicorn's copy of the message, for terminals
+        if order := _ORDER.get(None):
+            node = "/".join([*order.path, order.node])
+            log_data.update(run_id=order.run_id, node=node, visit=order.visit, attempt=order.attempt, item=order.item)
+        return log_data
+
+
 def log_to_stderr() -> None:
-    """Unless the user's modules have set up logging already."""
+    """Handlers that the user's modules have set up stay. If JSON is asked for, those on the console write it."""
     handler = logging.StreamHandler()
-    handler.setFormatter(_Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
+    handler.setFormatter(_Text("%(asctime)s %(levelname)s %(name)s: %(message)s"))
     logging.basicConfig(handlers=[handler], level=logging.WARNING)
     logging.getLogger("wavegraph").setLevel(logging.INFO)
+    if Logs.read().log_format == "json":
+        root = logging.getLogger()
+        if not any(map(_is_on_console, root.handlers)):
+            root.addHandler(handler)
+        for each in filter(_is_on_console, root.handlers):
+            each.setFormatter(_Json())
+        logging.captureWarnings(True)
+
+
+def _is_on_console(handler: logging.Handler) -> bool:
+    return isinstance(handler, logging.StreamHandler) and handler.stream in (sys.stdout, sys.stderr)
