@@ -30,11 +30,13 @@ graph = (
 
 
 def test_expired_runs_and_a_retired_version_leave_no_key(redis_server, tmp_path, ledger):
+    old = program_of(graph).topology.version
+    metrics = f"version:{old}:metrics"
     with Cluster(redis_server.url, tmp_path) as cluster:
 
         def keyspace():
             found = contents(redis_server.client, cluster.prefix)
-            return {key: members for key, members in found.items() if key not in COUNTERS | HEARTBEATS}
+            return {key: members for key, members in found.items() if key not in {*COUNTERS, *HEARTBEATS, metrics}}
 
         coordinator = cluster.coordinator(wait=False)
         worker = cluster.worker(__name__, pool="threads")
@@ -56,7 +58,6 @@ def test_expired_runs_and_a_retired_version_leave_no_key(redis_server, tmp_path,
         later = SteeredDatabase(redis_server.url, prefix=cluster.prefix)
         later.time = redis_server.client.time()[0] + 3600
         Catalog(later).publish(program_of(Graph("everything").node("new").edge(START, "new")).topology)
-        old = program_of(graph).topology.version
         assert old in str(keyspace())
         Retention(later).collect(60)
-        assert old not in str(keyspace())
+        assert old not in str(contents(redis_server.client, cluster.prefix))

@@ -23,7 +23,8 @@ SHARED = {"submitted", "asked", "turns", "sweep", "queue:coordinators"}
 
 def lasting(rig):
     """All but the counters, and the messages that a coordinator would have consumed."""
-    return {key: members for key, members in rig.database.contents().items() if key not in SHARED}
+    contents = rig.database.contents()
+    return {key: members for key, members in contents.items() if key not in SHARED and not key.endswith(":metrics")}
 
 
 def ids(rig):

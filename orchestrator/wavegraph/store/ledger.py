@@ -20,6 +20,7 @@ from wavegraph.model.spans import SPANS
 from wavegraph.model.text import storable
 from wavegraph.model.values import dumps
 from wavegraph.store.database import Database
+from wavegraph.store.metrics import increments
 from wavegraph.store.records import FEW_ROWS, StoredRows, record_of
 
 _FACTS_IN_A_STEP = 2_000
@@ -90,6 +91,7 @@ class Ledger:
             {each.timer: "" if each.at is None else each.at for each in commands if isinstance(each, Wake)},
             {each.question: "open" if each.open else "" for each in commands if isinstance(each, Post)},
             [SPANS.dump(spans[at : at + _SPANS_IN_AN_ENTRY]) for at in range(0, len(spans), _SPANS_IN_AN_ENTRY)],
+            increments(events),
         )
         if sends is None:
             return None

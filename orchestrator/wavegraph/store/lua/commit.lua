@@ -8,7 +8,8 @@
 local uid, read, revision, used, status, version = take(), take(), take(), tonumber(take()), take(), take()
 local rows, gone, values, events = take_list(), take_list(), take_list(), take_list()
 local starts, restarts, stops = take_list(), take_list(), take_list()
-local timers, questions, spans = take_list(), take_list(), take_list()
+local timers, questions, spans, increments = take_list(), take_list(), take_list(), take_list()
+local MOST_METRIC_FIELDS = 500
 
 local sends = {}
 local stored, requested, fault = unpack(redis.call('HMGET', run_key(uid), 'revision', 'requested', 'fault'))
@@ -18,6 +19,19 @@ if stored == revision then -- a replay, so its messages have yet to be sent
   return sends
 end
 if stored ~= read or fault then return false end
+
+-- Once the hash is full, nodes that it does not know yet are counted together, so a huge graph makes few series.
+local function measure()
+  local key, names = version_key(version, 'metrics'), {[''] = ''}
+  for i = 1, #increments, 3 do
+    local field, node, amount = unpack(increments, i, i + 2)
+    if not names[node] then
+      local is_known = redis.pcall('HEXISTS', key, 'node sum ' .. node) ~= 0
+      names[node] = (is_known or redis.call('HLEN', key) < MOST_METRIC_FIELDS) and node or ''
+    end
+    count(version, field .. ' ' .. names[node], amount)
+  end
+end
 
 local function store()
   local consumed = redis.call('HINCRBY', run_key(uid), 'consumed', used)
@@ -34,6 +48,7 @@ local function store()
   if redis.call('HEXISTS', prefix .. 'heirs', version) == 1 then -- see forsaken.lua
     redis.call('SADD', version_key(version, 'unjudged'), uid)
   end
+  measure()
 
   redis.call('LTRIM', run_key(uid, 'inbox'), used, -1)
   local has_more = redis.call('EXISTS', run_key(uid, 'inbox')) == 1

@@ -60,6 +60,11 @@ local function split(text) return string.match(text, '^(%S+) (.*)$') end
 local function index_key(status, graph) return prefix .. 'runs/' .. status .. '/' .. graph end
 local function version_key(version, part) return prefix .. 'version:' .. version .. ':' .. part end
 
+-- See store/metrics.py. With pcall, since no run should fail for want of being counted.
+local function count(version, field, amount)
+  if version then redis.pcall('HINCRBY', version_key(version, 'metrics'), field, amount) end
+end
+
 local function ring(uid)
   redis.pcall('PUBLISH', run_key(uid, 'status'), '')
   redis.pcall('PUBLISH', run_key(uid, 'events'), '')
@@ -78,6 +83,7 @@ local function set_status(uid, status)
   if ENDED[status] then
     redis.call('UNLINK', run_key(uid, 'private'))
     redis.call('ZADD', prefix .. 'ended', now, uid)
+    count(version, 'ended total ' .. status, 1)
   elseif ENDED[old] then
     redis.call('ZREM', prefix .. 'ended', uid)
   end

@@ -11,7 +11,7 @@ for _, queue in ipairs(queues) do
   redis.call('UNLINK', line_key('_kombu.binding.' .. queue))
   for _, level in ipairs(levels) do redis.call('UNLINK', line_key(line_of(queue, tonumber(level)))) end
 end
-redis.call('UNLINK', version_key(version, 'graph'), prefix .. 'serving:' .. version)
+redis.call('UNLINK', version_key(version, 'graph'), version_key(version, 'metrics'), prefix .. 'serving:' .. version)
 redis.call('HDEL', prefix .. 'topologies', version)
 redis.call('ZREM', prefix .. 'versions:' .. graph, version)
 redis.call('ZREM', prefix .. 'served', version)

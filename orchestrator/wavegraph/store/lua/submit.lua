@@ -25,6 +25,7 @@ redis.call('ZADD', index_key('', ''), number, uid)
 redis.call('ZADD', index_key('', graph), number, uid)
 set_version(uid, version)
 set_status(uid, 'running')
+count(version, 'started total ', 1)
 add_fact(uid, fact)
 nudge(uid)
 return {uid, graph, input}

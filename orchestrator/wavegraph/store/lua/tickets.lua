@@ -124,6 +124,7 @@ local function lapse(uid, ticket, hold, handed_back)
   if hold.state == 'stopping' then return drop_ticket(uid, ticket, hold) end
   if hold.state ~= 'held' then return end
   if leave_all(uid, ticket) then hold.token = nil end
+  if not handed_back then count(redis.call('HGET', run_key(uid), 'version'), 'expired total ', 1) end
   hold.state = 'lapsed'
   hold.lapsed_at = add_fact(uid, ticket_fact(ticket, hold, {type = 'lost', handed_back = handed_back}))
   put_hold(uid, ticket, hold)
