@@ -8,7 +8,7 @@ from importlib.metadata import version
 from fastapi import FastAPI
 
 from wavegraph.client import AsyncClient
-from wavegraph.web import cluster, page, problems, runs, session
+from wavegraph.web import cluster, metrics, page, problems, runs, session
 from wavegraph.web.access import Access
 from wavegraph.web.closing import Closing
 from wavegraph.web.guard import Guard
@@ -39,6 +39,7 @@ def create_app(
     app.state.streams, app.state.closing = Streams(client), Closing()
     for router in (runs.router, cluster.router, session.router):
         app.include_router(router, prefix="/v1")
+    app.include_router(metrics.router(client))
     app.include_router(page.router(client))
     problems.install(app)
     app.add_middleware(Guard, access=access)

@@ -1,0 +1,97 @@
+"""Prometheus metrics. All of them are read from Redis, so every `serve` process gives the whole cluster's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from fastapi import APIRouter, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Metric, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+
+from wavegraph.client.asynchronous import AsyncClient
+from wavegraph.client.cluster import Cluster
+from wavegraph.client.fleet import Fleet, fleet_of
+from wavegraph.model.rows import ENDED
+from wavegraph.store.health import check_redis
+from wavegraph.store.metrics import Metrics, Tally
+
+_VERSION = ("graph", "version")
+
+
+def router(client: AsyncClient) -> APIRouter:
+    routes = APIRouter()
+
+    @routes.get("/metrics", include_in_schema=False)
+    def metrics() -> Response:
+        return Response(generate_latest(_Collector(client._sync._cluster)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    return routes
+
+
+@dataclass
+class _Collector:
+    cluster: Cluster
+
+    def collect(self) -> Iterator[Metric]:
+        metrics = Metrics(self.cluster.database)
+        tallies = list(metrics.tallies())
+        yield _gauge("runs", "Runs that Redis holds.", ("graph", "status"), metrics.runs().items())
+        yield _gauge("open_questions", "Questions that wait for an answer.", (), [((), metrics.open_questions())])
+        yield from _counters(tallies)
+        yield from _histograms(tallies)
+        yield from _fleet(fleet_of(self.cluster))
+        checks = [((each.name,), each.verdict in ("warning", "problem")) for each in check_redis(self.cluster.database)]
+        yield _gauge("redis_check_failing", "1 if `wavegraph doctor` objects to this about Redis.", ("check",), checks)
+
+
+def _counters(tallies: list[Tally]) -> Iterator[Metric]:
+    """Each is there from the day that its version is published, since `rate` cannot see a series' first value."""
+    for name, measure, text in (
+        ("runs_started", "started", "Runs submitted or forked."),
+        ("node_errors", "errors", "Attempts of nodes, items and routers that failed."),
+        ("leases_expired", "expired", "Nodes whose process died or fell silent."),
+    ):
+        counter = CounterMetricFamily(f"wavegraph_{name}", text, labels=_VERSION)
+        for tally in tallies:
+            counter.add_metric((tally.graph, tally.version), tally.total(measure))
+        yield counter
+    ended = CounterMetricFamily("wavegraph_runs_ended", "Ends of runs.", labels=(*_VERSION, "status"))
+    for tally in tallies:
+        for status in sorted(ENDED):
+            ended.add_metric((tally.graph, tally.version, status), tally.total("ended", status))
+    yield ended
+
+
+def _histograms(tallies: list[Tally]) -> Iterator[Metric]:
+    waves = HistogramMetricFamily("wavegraph_wave_duration_seconds", "Waves, queueing included.", labels=_VERSION)
+    nodes = HistogramMetricFamily(
+        "wavegraph_node_duration_seconds", "Nodes that succeeded.", labels=(*_VERSION, "node")
+    )
+    for tally in tallies:
+        waves.add_metric((tally.graph, tally.version), *tally.histogram("wave"))
+        for node in tally.subjects("node"):
+            nodes.add_metric((tally.graph, tally.version, node), *tally.histogram("node", node))
+    yield from (waves, nodes)
+
+
+def _fleet(fleet: Fleet) -> Iterator[Metric]:
+    for name, text, value in (
+        ("coordinators", "Live coordinators.", len(fleet.coordinators)),
+        ("workers", "Live workers.", len(fleet.workers)),
+        ("worker_slots", "Nodes that the live workers can run at a time.", sum(each.slots for each in fleet.workers)),
+        ("worker_slots_busy", "Nodes that the live workers are running.", sum(each.busy for each in fleet.workers)),
+    ):
+        yield _gauge(name, text, (), [((), value)])
+    labels, queues = (*_VERSION, "queue"), [((each.graph, each.version, each.name), each) for each in fleet.queues]
+    yield _gauge("queue_depth", "Tasks that wait for a worker.", labels, [(key, each.depth) for key, each in queues])
+    ages = [(key, each.oldest_wait or 0) for key, each in queues]
+    yield _gauge("queue_age_seconds", "How long the oldest task has waited.", labels, ages)
+    yield _gauge("queue_workers", "Live workers that serve it.", labels, [(key, each.workers) for key, each in queues])
+
+
+def _gauge(name: str, text: str, labels: Sequence[str], samples: Iterable[tuple[Sequence[str], float]]) -> Metric:
+    gauge = GaugeMetricFamily(f"wavegraph_{name}", text, labels=labels)
+    for values, value in samples:
+        gauge.add_metric(values, value)
+    return gauge
