@@ -1,5 +1,5 @@
-# Redis, two coordinators, and as many workers as you ask for: docker compose up --build --scale worker=3
-# docs/deploying.md explains the variables.
+# Redis, two coordinators, the API, and as many workers as you ask for: docker compose up --build --scale worker=3
+# It needs WAVEGRAPH_API_TOKEN. docs/deploying.md explains the variables.
 name: wavegraph
 
 x-process: &process
@@ -11,9 +11,10 @@ x-process: &process
   depends_on:
     redis:
       condition: service_healthy
-  environment:
+  environment: &settings
     WAVEGRAPH_URL: redis://:${REDIS_PASSWORD:-wavegraph}@redis:6379/0
     WAVEGRAPH_GRACE_SECONDS: "25"
+    WAVEGRAPH_LOG_FORMAT: ${WAVEGRAPH_LOG_FORMAT:-text}
 
 x-health: &health
   interval: 15s
@@ -57,6 +58,19 @@ services:
     healthcheck:
       <<: *health
       test: [CMD, wavegraph, health, worker]
+
+  api:
+    <<: *process
+    command: [wavegraph, serve, --host, 0.0.0.0, --port, "8421"]
+    environment:
+      <<: *settings
+      WAVEGRAPH_API_TOKEN: ${WAVEGRAPH_API_TOKEN:?put a long random token in .env, as docs/deploying.md shows}
+      WAVEGRAPH_API_READ_TOKEN: ${WAVEGRAPH_API_READ_TOKEN:-}
+    ports:
+      - 127.0.0.1:${API_PORT:-8421}:8421
+    healthcheck:
+      <<: *health
+      test: [CMD, python, -c, "from urllib.request import urlopen; urlopen('http://127.0.0.1:8421/v1/ready')"]
 
 volumes:
   runs:

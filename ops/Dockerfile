@@ -1,10 +1,10 @@
-# One image for coordinators and workers. Build it from the repository's root: docker build -f ops/Dockerfile .
+# One image for all the processes. Build it from the repository's root: docker build -f ops/Dockerfile .
 FROM python:3.13-slim
 
 COPY pyproject.toml constraints.txt README.md /src/
 COPY orchestrator /src/orchestrator
 COPY workers /src/workers
-RUN pip install --no-cache-dir --constraint /src/constraints.txt /src
+RUN pip install --no-cache-dir --constraint /src/constraints.txt '/src[web]'
 
 RUN useradd --create-home --uid 10001 wavegraph
 USER 10001

@@ -1,0 +1,7 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: wavegraph
+data:
+  WAVEGRAPH_LOG_FORMAT: json
+  WAVEGRAPH_GRACE_SECONDS: "50"
