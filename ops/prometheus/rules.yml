@@ -31,7 +31,7 @@ groups:
       - alert: WavegraphQueueUnserved
         expr: |
           max by (namespace, graph, version, queue) (wavegraph_queue_depth > 0 and wavegraph_queue_workers == 0)
-        for: 5m
+        for: 10m # longer than WAVEGRAPH_MIGRATE_AFTER_SECONDS, which settles most deploys
         labels: {severity: page}
         annotations:
           summary: No worker serves queue {{ $labels.queue }} of {{ $labels.graph }} at version {{ $labels.version }}.

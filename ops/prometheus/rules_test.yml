@@ -61,9 +61,9 @@ tests:
       - {series: 'wavegraph_queue_workers{graph="busy", version="v", queue="default"}', values: 2x20}
       - {series: 'wavegraph_queue_age_seconds{graph="busy", version="v", queue="default"}', values: 20x20}
     alert_rule_test:
-      - {alertname: WavegraphQueueUnserved, eval_time: 4m}
+      - {alertname: WavegraphQueueUnserved, eval_time: 9m}
       - alertname: WavegraphQueueUnserved
-        eval_time: 5m
+        eval_time: 10m
         exp_alerts:
           - exp_labels: {severity: page, graph: g, version: old, queue: gpu}
             exp_annotations: {summary: No worker serves queue gpu of g at version old.}
