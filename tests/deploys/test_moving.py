@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from tests.deploys.rollout import GRACE, order
 from tests.protocol.rig import LEASE, parallel
-from wavegraph import START, Graph, GraphError, Limit, ResultTimeout, RunConflict, request_human_input
+from wavegraph import END, START, Graph, GraphError, Limit, ResultTimeout, RunConflict, request_human_input
 from wavegraph.client import migration
 from wavegraph.graph.builder import program_of
 from wavegraph.observe.console import ConsoleTrace
@@ -378,3 +378,16 @@ def test_a_run_that_has_ended_is_not_moved(rig):
     assert (run.status(), rig.moves(run)) == ("cancelled", [])
     with pytest.raises(RunConflict, match="A retry takes it to the current version"):
         migration.migrate(rig.cluster, None, [run.id], unpin=False, timeout=0)
+
+
+def test_a_subgraph_that_waits_for_a_router_that_is_gone(rig):
+    before = parallel("in", fn=parallel("a", fn=lambda state: {"x": 1})).router("in", lambda state: "on", {"on": END})
+    rig.serve(before)
+    run, send = rig.start(before)
+    rig.perform(send)
+    assert rig.advance(run)
+    rig.deploy(parallel("in", fn=parallel("a")))
+
+    result = rig.finish(run, *rig.live())
+
+    assert (result["_status"], result["x"]) == ("done", 1)
