@@ -330,6 +330,15 @@ def test_what_a_new_version_cannot_carry(rig, before, after, why):
     assert why in obstacle and why in run.summary().blocked and rig.moves(run) == []
 
 
+def test_a_node_that_has_asked_cannot_become_a_subgraph(rig):
+    rig.serve(order(1))
+    run = rig.paused(order(1))
+
+    rig.deploy(parallel("approve", graph="order", fn=parallel("a")))
+
+    assert "'approve' has asked a question" in run.summary().blocked
+
+
 def test_a_new_edge_from_a_finished_node_draws_a_warning(rig):
     rig.serve(order(1))
     run = rig.paused(order(1))

@@ -9,7 +9,7 @@ import typer
 
 from wavegraph.cli.options import AsJson, Prefix, Url
 from wavegraph.cli.output import Exit, say, show_json, show_table
-from wavegraph.exceptions import InvalidInput
+from wavegraph.exceptions import InvalidInput, UnknownRun
 
 
 def migrate(
@@ -47,7 +47,10 @@ def migrate(
     else:
         name = None if graph is None else check_id(graph, "a graph's name")
         ids = [check_id(each, "a run's id") for each in run_ids or ()]
-        verdicts = migration.migrate(cluster, name, ids, unpin=pinned, timeout=timeout)
+        try:
+            verdicts = migration.migrate(cluster, name, ids, unpin=pinned, timeout=timeout)
+        except UnknownRun as error:
+            raise UnknownRun(f"{error} To check a module, give it after --check.") from None
 
     verdicts.sort(key=lambda each: (each.graph, each.run_id))
     stranded = [each for each in verdicts if each.obstacles]

@@ -42,6 +42,8 @@ def _obstacles(graph: Topology, record: Record, scope: Scope, also: set[str]) ->
             continue
         if change := _change_of_map(spec, record, work):
             yield f"{work.node!r} has begun as a map{change}"
+        if work.questions and work.phase not in ("done", "failed") and (spec.graph or spec.map):
+            yield f"{work.node!r} has asked a question, and a subgraph or a map would not get the answer"
         for inner in [work, *(tree.inside(record, work) if work.items else ())]:
             if inner.child is None:
                 continue
