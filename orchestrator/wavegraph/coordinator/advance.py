@@ -46,12 +46,12 @@ class Advancer:
             raise
         except NewerFormat as error:
             if uid not in self._left:  # it stays due, so it comes up every second
-                self._log(uid, f"is left to a newer coordinator: {error}")
+                log_error(self._database, uid, f"is left to a newer coordinator: {error}")
             self._left[uid] = True
         except Exception as error:
             gave_up = self._ledger.blame(uid, f"{type(error).__name__}: {error}")
             what = f"cannot be advanced{', so it has failed' if gave_up else ''}: {error}"
-            self._log(uid, what, traceback=gave_up and not isinstance(error, WavegraphError))
+            log_error(self._database, uid, what, traceback=gave_up and not isinstance(error, WavegraphError))
         else:
             if sends:
                 self._dispatch(sends)
@@ -67,13 +67,6 @@ class Advancer:
         for uid in overdue.runs:
             self.advance(uid)
         return overdue.pause
-
-    def _log(self, uid: str, what: str, *, traceback: bool = False) -> None:
-        """Under the id that people know it by."""
-        run_id = None
-        with suppress(DamagedRecord):
-            run_id = self._database.command("HGET", self._database.key("run", uid), "id")
-        logger.error("run %r %s", run_id or uid, what, exc_info=traceback, extra={"run_id": run_id})
 
     def _step_and_commit(self, uid: str) -> list[Send]:
         for _ in range(_RACES):  # the winner may have read less than we did
@@ -103,3 +96,11 @@ class Advancer:
             self._tracer.begin(reading.record.run, first.at)
         commands, events = engine.step(topology, reading.record, reading.facts, reading.now)
         return self._ledger.commit(reading, commands, events)
+
+
+def log_error(database: Database, uid: str, what: str, *, traceback: bool = False) -> None:
+    """Under the id that people know the run by."""
+    run_id = None
+    with suppress(DamagedRecord):
+        run_id = database.command("HGET", database.key("run", uid), "id")
+    logger.error("run %r %s", run_id or uid, what, exc_info=traceback, extra={"run_id": run_id})

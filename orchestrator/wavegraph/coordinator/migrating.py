@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import logging
-
+from wavegraph.coordinator.advance import log_error
 from wavegraph.exceptions import RedisUnavailable, UnknownRun
-from wavegraph.model.text import printable
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.database import Database
 from wavegraph.store.migrations import Forsaken, Migrations
 
-logger = logging.getLogger("wavegraph")
-
 
 class Migrator:
     def __init__(self, database: Database, grace: float, lease: float) -> None:
+        self._database = database
         self._migrations = Migrations(database)
         self._catalog = Catalog(database)
         self._grace = grace
@@ -30,7 +27,7 @@ class Migrator:
                 raise
             except Exception as error:  # one run must not hold up the rest
                 if not isinstance(error, UnknownRun):
-                    logger.error("cannot tell whether run %s can move: %s", printable(run.uid), error)
+                    log_error(self._database, run.uid, f"cannot be judged, and stays on its version: {error}")
                 self._migrations.decide(run, moves=False)
         return bool(runs)
 
