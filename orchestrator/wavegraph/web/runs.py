@@ -29,7 +29,7 @@ from wavegraph.web.shapes import (
     Submission,
     TheClient,
 )
-from wavegraph.web.streams import EventStream
+from wavegraph.web.streams import MESSAGE, EventStream
 from wavegraph.web.writing import Json
 
 router = APIRouter(prefix="/runs", tags=["runs"], responses=documented(404, 503))
@@ -84,7 +84,10 @@ async def delete(run: TheRun, force: bool = False) -> None:
 @router.get(
     "/{id}/events",
     response_class=EventStream,
-    responses={200: {"description": "Each event's id is its `seq`."}, 204: {"description": "No event will follow."}},
+    responses={
+        200: {"content": {EventStream.media_type: {"schema": MESSAGE}}},
+        204: {"description": "No event will follow."},
+    },
     status_code=200,
 )
 async def stream_events(

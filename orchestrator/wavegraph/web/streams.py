@@ -25,6 +25,15 @@ from wavegraph.web.writing import written
 QUIET_SECONDS = 10
 """After so long without a ring, a stream sends a keep-alive and looks anyway."""
 
+MESSAGE = {
+    "type": "object",
+    "properties": {
+        "id": {"type": "string", "description": "The event's `seq`."},
+        "data": {"type": "string", "contentMediaType": "application/json", "description": "The event."},
+    },
+}
+"""The schema of one message of a stream."""
+
 _THREADS = 4
 _BATCH = 32
 _KEEP_ALIVE = b": keep-alive\n\n"
