@@ -74,7 +74,8 @@ def test_the_graph_itself_is_left_alone():
         ({"answers": {"aprove": True}}, "answers names 'aprove'.*Did you mean 'approve'"),
         ({"stubs": {"write": "text"}}, "must be a dict, an exception or a function"),
         ({"stubs": {"write": {"text": "hi"}}, "answers": {"approve": iter([False])}}, "answers have run out"),
-        ({"stubs": {"write": {"text": "hi"}}, "answers": {"approve": "maybe"}}, "the answer"),
+        ({"stubs": {"write": {"text": "hi"}}, "answers": {"approve": "maybe"}}, "the answer for 'approve' does not"),
+        ({"stubs": {"write": {"text": "hi"}}, "answers": {"approve": [False, True]}}, "for several, use iter"),
     ],
 )
 def test_a_wrong_script_is_refused(arguments, problem):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -16,10 +17,11 @@ from wavegraph.graph import Graph
 from wavegraph.graph.builder import program_of
 from wavegraph.local.driver import Driver
 from wavegraph.local.opening import Saved, open_run
+from wavegraph.model import schemas
 from wavegraph.model.events import Plugin
 from wavegraph.model.facts import Retried
 from wavegraph.model.interrupts import Interrupt, interrupt_of
-from wavegraph.model.values import State
+from wavegraph.model.values import State, encode
 from wavegraph.nodes.program import Program
 from wavegraph.testing.stubs import check_nodes, stubbed
 
@@ -80,7 +82,16 @@ class Script:
                     problem = f"{_asker(interrupt)!r} asks {interrupt.question!r}, but its answers have run out"
                     raise InvalidInput(problem) from None
             self._given[interrupt.id] = answer(interrupt) if callable(answer) else answer
+            _check(self._given[interrupt.id], interrupt)
         return self._given[interrupt.id]
+
+
+def _check(answer: Any, interrupt: Interrupt) -> None:
+    """The run would refuse it too, but could not say which of the script's answers it was."""
+    hint = " (a list is one answer; for several, use iter)" if isinstance(answer, list) else ""
+    if interrupt.schema:
+        value = json.loads(encode(answer, "answer"))
+        schemas.check(value, interrupt.schema, f"the answer for {_asker(interrupt)!r}{hint}")
 
 
 def _asker(interrupt: Interrupt) -> str:
