@@ -5,10 +5,15 @@ import pytest
 from tests.client.helpers import finding, kinds
 from tests.support.waiting import PATIENCE, wait_for
 from wavegraph import RunConflict, WavegraphWarning
+from wavegraph.client.migration import migrate
 
 SOURCE = """
 from tests.client.graphs import chain, gated
 shop = chain("shop", ("pick", lambda state: None), ({second!r}, gated), ("ship", lambda state: {{"by": {second!r}}}))
+"""
+MOVED = """
+from tests.client.graphs import chain, nothing
+moved = chain("moved", ("pick", nothing), ({first!r}, nothing)).ask("ship", "Ship?", key="ok").edge({first!r}, "ship")
 """
 
 
@@ -56,6 +61,25 @@ def test_versions_over_a_deploy_and_a_roll_back(cluster, tmp_path, gate, ledger)
     assert client.describe("shop").version == newest
     deploy("pack")
     assert client.submit("shop", gate).result(PATIENCE)["by"] == "pack"
+
+
+def test_a_fork_from_before_a_move_loses_no_node_in_silence(cluster, tmp_path):
+    def deploy(first):
+        (tmp_path / f"moved_{first}.py").write_text(MOVED.format(first=first))
+        cluster.worker(tmp_path / f"moved_{first}.py", pool="threads")
+
+    client = cluster.client
+    cluster.coordinator(wait=False)
+    deploy("pack")
+    run = client.submit("moved", {})
+    run.result(PATIENCE)
+    deploy("wrap")
+    wait_for(lambda: migrate(client._cluster, "moved", (), unpin=False, timeout=PATIENCE), "the run to move")
+
+    with pytest.raises(RunConflict, match="it still needs 'pack'"):
+        run.fork(1)
+    with pytest.warns(WavegraphWarning, match="the edge 'pick' -> 'wrap' is new"):
+        run.fork(2)
 
 
 def test_a_worker_that_has_gone_silent(cluster, gate, ledger):

@@ -98,7 +98,7 @@ def fork_of(
     forking.fork(cluster.catalog.topology(old.version), source, waves[:wave], record, patched, cluster.database.now())
     if problems := mending.obstacles(topology, record):
         raise RunConflict(f"cannot fork run {old.id!r} after wave {wave}: {'; '.join(problems)}")
-    return record, Retried(version=topology.version), mending.warnings(topology, record, private)
+    return record, Retried(version=topology.version), mending.warnings(topology, record, private, is_fork=True)
 
 
 def _waves(record: Record, numbers: range) -> list[Wave]:

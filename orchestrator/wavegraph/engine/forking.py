@@ -64,8 +64,12 @@ def _copy_past(source: Record, waves: Sequence[Wave], into: Record) -> None:
 
 
 def _rebuild_marks(step: Step, root: Scope, source: Record, waves: Sequence[Wave]) -> None:
-    """The edges are those that the source has fired, since it may have been mended on its way."""
-    names = list(dict.fromkeys([*step.topology.specs, *(name for wave in waves for name in wave.nodes)]))
+    """The edges are those that the source has fired, since it may have been mended on its way.
+
+    Its later waves name the nodes that were fed by then, and that its present version has dropped.
+    """
+    ran = (name for wave in source.waves_of(source.root) for name in wave.nodes)
+    names = list(dict.fromkeys([*step.topology.specs, *ran]))
     source.marks.load(f"{ROOT}/{name}" for name in names)
     targets: dict[str, list[str]] = {}
     for name in names:

@@ -65,12 +65,15 @@ def _change_of_map(spec: NodeSpec, record: Record, work: Work) -> str | None:
     return None
 
 
-def warnings(topology: Topology, record: Record, private: Iterable[str]) -> list[str]:
-    """What the owner should know before the run goes on with these private keys."""
+def warnings(topology: Topology, record: Record, private: Iterable[str], *, is_fork: bool = False) -> list[str]:
+    """What the owner should know before the run goes on with these private keys.
+
+    A fork may go back to before its source changed version, so its version does not tell whether an edge is new.
+    """
     found = []
     if missing := [name for name in record.run.private if name not in private]:
         found.append(f"the run had the private {listing(missing)}, which no checkpoint holds. Give it again.")
-    if topology.version != record.run.version and record.run.scopes:
+    if (is_fork or topology.version != record.run.version) and record.run.scopes:
         record.marks.load(f"0/{name}" for name in topology.specs)
         marks = {name: record.marks.peek(f"0/{name}") or Marks() for name in topology.specs}
         marks[START] = Marks(succeeded=record.root.prelude != [START])
