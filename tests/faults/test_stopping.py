@@ -108,6 +108,20 @@ def test_what_outlasts_the_grace_period_is_handed_back_at_no_cost(cluster):
         trial.finish(b=4)
 
 
+def test_a_threads_worker_that_hands_a_node_back_ends_its_programs(cluster):
+    cluster.coordinator(wait=False)
+    process = worker(cluster, "threads", "--grace-seconds", 0)
+    trial = Trial(cluster, "threads", b1="spawn")
+    program = trial.reach("spawned")
+
+    process.popen.terminate()
+
+    assert process.wait() == 0
+    wait_for(lambda: is_gone(program), "the program to be terminated")
+    worker(cluster, "threads")
+    trial.finish_anyhow()
+
+
 def test_a_rolling_restart_of_everything_loses_and_repeats_nothing(cluster):
     old = start_all(cluster)
     start_all(cluster)

@@ -9,7 +9,7 @@ import os
 import signal
 import struct
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -99,9 +99,7 @@ class Processes:
             _SEAT.pack_into(self._seats, offset, 0, b"", b"")
             with suppress(psutil.NoSuchProcess):
                 child = psutil.Process(pid)
-                for process in [child, *child.children(recursive=True)]:
-                    with suppress(psutil.Error):
-                        process.kill()
+                kill_all([child, *child.children(recursive=True)])
 
     def mourn(self, pid: int, cause: str) -> None:
         """A child has died. Its seat is cleared, since its process id may be used again."""
@@ -160,6 +158,12 @@ def allow_children(**_: object) -> None:
     process._config.update(daemon=False, authkey=key)  # a daemon may have no child, and billiard's key cannot be sent
     # Or a fork would inherit the deafness of `Processes.holding`, and `Pool.terminate()` would wait for it for ever.
     os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
+
+
+def kill_all(processes: Iterable[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            process.kill()
 
 
 def _log_stop(title: str) -> None:

@@ -12,6 +12,7 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import Any, Literal, TypeAlias
 
+import psutil
 from celery import _state, signals
 from celery.app.trace import setup_worker_optimizations
 from celery.exceptions import Ignore
@@ -35,7 +36,7 @@ from wavegraph.store.database import Database
 from wavegraph.store.leases import Leases
 from wavegraph.store.members import Member
 from wavegraph_workers.heartbeat import Heartbeat
-from wavegraph_workers.pools import Processes, Threads, allow_children
+from wavegraph_workers.pools import Processes, Threads, allow_children, kill_all
 from wavegraph_workers.task import NodeTask
 
 logger = logging.getLogger("wavegraph")
@@ -163,7 +164,8 @@ class Worker:
         self._out_of_patience.wait(self._settings.grace_seconds)
         with suppress(RedisUnavailable):
             self._heartbeat.end()
-        os._exit(0)  # pool children die with their parent
+        kill_all(psutil.Process().children(recursive=True))  # or nodes' programs would run beside their successors
+        os._exit(0)
 
 
 def _broker_queues(topologies: list[Topology], wanted: Collection[str]) -> list[str]:
