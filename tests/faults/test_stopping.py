@@ -2,6 +2,7 @@
 
 import os
 import signal
+from unittest.mock import Mock
 
 import psutil
 import pytest
@@ -12,6 +13,9 @@ from tests.support.processes import is_gone
 from tests.support.waiting import PATIENCE, wait_for
 from wavegraph import ConfigurationError
 from wavegraph.cli import processes as commands
+from wavegraph.endpoint import Outage
+from wavegraph_workers.pools import Threads
+from wavegraph_workers.task import NodeTask
 
 FOR_EVER = 600
 
@@ -106,6 +110,27 @@ def test_what_outlasts_the_grace_period_is_handed_back_at_no_cost(cluster):
 
     for trial in trials:
         trial.finish(b=4)
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded.*:DeprecationWarning")
+def test_once_a_worker_hands_back_even_its_pool_children_claim_nothing():
+    leases = Mock(**{"claim.return_value": None})
+    task = NodeTask(Mock(), leases, {}, Threads(), Outage())
+    task("run", 1)
+    reading, writing = os.pipe()
+    if (child := os.fork()) == 0:
+        try:
+            os.read(reading, 1)
+            task("run", 2)
+        finally:
+            os._exit(leases.claim.call_count)
+
+    task.close()
+    os.write(writing, b".")
+
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 1
+    for end in (reading, writing):
+        os.close(end)
 
 
 def test_a_threads_worker_that_hands_a_node_back_ends_its_programs(cluster):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mmap
 import time
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -34,9 +35,16 @@ class NodeTask:
         self._slots = slots
         self._outage = outage
         self._reader = Reader(database, leases)
+        self._is_closed = mmap.mmap(-1, 1)  # shared with pool children
+
+    def close(self) -> None:
+        """Claim nothing more. What a worker hands back may reach it again, in the moment before it exits."""
+        self._is_closed[0] = True
 
     def __call__(self, uid: str, ticket: int) -> bool:
         """Whether it got the ticket and its outcome was accepted."""
+        if self._is_closed[0]:
+            return False
         job = Job(Lease(uid, ticket))
         with self._slots.holding(job):
             claim = self._insist(partial(self._leases.claim, job.lease))

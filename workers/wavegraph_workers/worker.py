@@ -162,9 +162,11 @@ class Worker:
         with suppress(RedisUnavailable):
             self._heartbeat.retire()
         self._out_of_patience.wait(self._settings.grace_seconds)
+        self._task.close()
+        descendants = psutil.Process().children(recursive=True)
         with suppress(RedisUnavailable):
             self._heartbeat.end()
-        kill_all(psutil.Process().children(recursive=True))  # or nodes' programs would run beside their successors
+        kill_all(descendants)  # or nodes' programs would run beside their successors
         os._exit(0)
 
 
