@@ -69,12 +69,12 @@ asking = Graph("asking").node("ask", ask).edge(START, "ask")
 
 
 def square(item, state):
-    if item == state["held"]:
+    if item >= state["held"]:
         hold(state)
     return item * item
 
 
-squares = Graph("squares").map("square", square, over="items", key="squares").edge(START, "square")
+squares = Graph("squares").map("square", square, over="items", key="squares", concurrency=2).edge(START, "square")
 
 
 def shout(state, ctx):

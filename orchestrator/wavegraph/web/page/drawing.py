@@ -1,4 +1,4 @@
-"""One level of a graph as SVG. It has classes and no colours: the page's style sheet and the run's events give those."""
+"""One level of a graph as SVG. It has classes and no colours, which the style sheet and the events give."""
 
 from __future__ import annotations
 

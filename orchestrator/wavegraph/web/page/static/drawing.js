@@ -35,7 +35,11 @@ export function drawing(load, onopen = () => {}) {
     self.edges = [...svg.querySelectorAll(".edge")].map((edge) => [edge, named(edge, "source"), named(edge, "label")]);
     for (const [name, node] of self.nodes) if (node.matches(".subgraph")) makeOpener(node, name);
     const outer = ["top", ...path].slice(0, -1).map((name, at) => button(name, () => go(path.slice(0, at)), ".quiet"));
-    fill(trail, outer.map((each) => [each, h("span.muted", "/")]), path.at(-1));
+    fill(
+      trail,
+      outer.map((each) => [each, h("span.muted", "/")]),
+      path.at(-1),
+    );
     onopen();
   }
 

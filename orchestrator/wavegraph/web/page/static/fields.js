@@ -50,12 +50,16 @@ function resolved(schema, root) {
 function choiceField(values, schema, { label, hint, required }) {
   const say = (value) => (typeof value === "boolean" ? (value ? "Yes" : "No") : textOf(value));
   if (values.length > MOST_RADIOS || !required) {
-    const options = values.map((value, at) => h("option", { value: at, selected: value === schema.default }, say(value)));
+    const options = values.map((value, at) =>
+      h("option", { value: at, selected: value === schema.default }, say(value)),
+    );
     const control = h("select", { required }, h("option", { value: "" }), options);
     return { element: field(label, control, hint), read: () => values[control.value] };
   }
   const name = `choice-${++groups}`;
-  const radios = values.map((value) => h("input", { type: "radio", name, required, checked: value === schema.default }));
+  const radios = values.map((value) =>
+    h("input", { type: "radio", name, required, checked: value === schema.default }),
+  );
   const choices = radios.map((radio, at) => h("label.choice", radio, say(values[at])));
   return {
     element: h("fieldset", legend(label, hint), h("div.bar", choices)),
@@ -85,7 +89,11 @@ function objectField(schema, { root, label, hint, depth }) {
     return [name, build(Object(inner), { root, label: name, required, depth: depth + 1 })];
   });
   return {
-    element: h("fieldset.stack.tight", depth > 0 && legend(label, hint), members.map(([, each]) => each.element)),
+    element: h(
+      "fieldset.stack.tight",
+      depth > 0 && legend(label, hint),
+      members.map(([, each]) => each.element),
+    ),
     read: () => Object.fromEntries(members.map(([name, each]) => [name, each.read()])),
   };
 }

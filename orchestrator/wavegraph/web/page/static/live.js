@@ -21,7 +21,12 @@ export function poll(ms, signal, refresh) {
   (async () => {
     while (!signal.aborted) {
       const hurried = new Promise((resolve) => (hurry = resolve));
-      const trouble = document.hidden ? "" : await refresh().then(() => "", (error) => error.message);
+      const trouble = document.hidden
+        ? ""
+        : await refresh().then(
+            () => "",
+            (error) => error.message,
+          );
       if (!signal.aborted) showTrouble(trouble);
       await Promise.race([sleep(ms), Promise.all([hurried, sleep(SHORTEST_PAUSE)])]);
     }

@@ -39,7 +39,13 @@ export function folded(summary, content) {
 export function table(label, headings, nothing) {
   const body = h("tbody");
   const empty = h("p.empty", { hidden: true }, nothing);
-  const head = h("thead", h("tr", headings.map((heading) => h("th", { scope: "col" }, heading))));
+  const head = h(
+    "thead",
+    h(
+      "tr",
+      headings.map((heading) => h("th", { scope: "col" }, heading)),
+    ),
+  );
   function update(row, { cells }) {
     const made = cells.map((cell) => h("td", cell));
     sync(row, [...made.keys()], { key: (at) => `${at} ${made[at].textContent}`, make: (at) => made[at] });

@@ -8,7 +8,11 @@ form.addEventListener("submit", async (event) => {
   const problem = form.querySelector(".problem");
   const body = JSON.stringify({ token: form.querySelector("input").value.trim() });
   try {
-    const response = await fetch("v1/session", { method: "POST", headers: { "content-type": "application/json" }, body });
+    const response = await fetch("v1/session", {
+      method: "POST",
+      headers: { "content-type": "application/json" },
+      body,
+    });
     if (response.ok) enter();
     else problem.textContent = (await response.json()).detail;
   } catch {

@@ -7,7 +7,11 @@ import { address, button, form } from "../parts.js";
 
 export function actions(id, onchange) {
   let merged = 0;
-  const buttons = { cancel: button("Cancel", cancel), retry: button("Retry", retry), fork: button("Fork", () => fork()) };
+  const buttons = {
+    cancel: button("Cancel", cancel),
+    retry: button("Retry", retry),
+    fork: button("Fork", () => fork()),
+  };
   const element = h("div.bar.end.writes", { hidden: true }, Object.values(buttons));
   const secrets = () => jsonField("Private values", "a JSON object, if its nodes need them");
 
@@ -19,16 +23,31 @@ export function actions(id, onchange) {
   function retry() {
     const [fresh, given] = [checkbox("With new idempotency keys and empty journals"), secrets()];
     const note = "Nodes that failed or were stopped get another turn. Those that finished do not run again.";
-    ask("Retry run", note, [fresh, given], () => post(`${runPath(id)}/retry`, { fresh: fresh.read(), private: given.read() }));
+    ask("Retry run", note, [fresh, given], () =>
+      post(`${runPath(id)}/retry`, { fresh: fresh.read(), private: given.read() }),
+    );
   }
 
   function fork(after = merged) {
     const schema = { type: "integer", minimum: 0, maximum: merged, default: after, description: "0 is the input" };
-    const [wave, patch, given] = [fieldFor(schema, "After wave"), jsonField("Keys to replace", "a JSON object"), secrets()];
-    ask("Fork run", "A new run starts from the state after a wave. This one is left alone.", [wave, patch, given], async () => {
-      const run = await post(`${runPath(id)}/fork`, { wave: wave.read(), patch: patch.read(), private: given.read() });
-      location.hash = address("run", { id: run.id });
-    });
+    const [wave, patch, given] = [
+      fieldFor(schema, "After wave"),
+      jsonField("Keys to replace", "a JSON object"),
+      secrets(),
+    ];
+    ask(
+      "Fork run",
+      "A new run starts from the state after a wave. This one is left alone.",
+      [wave, patch, given],
+      async () => {
+        const run = await post(`${runPath(id)}/fork`, {
+          wave: wave.read(),
+          patch: patch.read(),
+          private: given.read(),
+        });
+        location.hash = address("run", { id: run.id });
+      },
+    );
   }
 
   function ask(verb, note, fields, act) {
@@ -37,7 +56,12 @@ export function actions(id, onchange) {
       dialog.close();
       onchange();
     }
-    const body = form(fields.map((each) => each.element), verb, send, button("Close", () => dialog.close()));
+    const body = form(
+      fields.map((each) => each.element),
+      verb,
+      send,
+      button("Close", () => dialog.close()),
+    );
     const attributes = { "aria-label": verb, onclose: () => dialog.remove() };
     const dialog = h("dialog.card", attributes, h("h2", verb), h("p.muted", note), body);
     document.querySelector("main").append(dialog);

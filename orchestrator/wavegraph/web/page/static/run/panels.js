@@ -61,9 +61,18 @@ function error(event) {
 export function changes(onfork) {
   const make = ({ number, wrote, changes: values }) => {
     const keys = Object.values(wrote).flat();
-    const summary = [h("span.number", `Wave ${number} `), h("span.mono.muted", [...new Set(keys)].join(", ") || "no change")];
-    const content = () => [block(pretty(values)), button("Fork after this wave", () => onfork(number), ".quiet.writes")];
-    return h("li", folded(summary, () => h("div.stack.tight", content())));
+    const summary = [
+      h("span.number", `Wave ${number} `),
+      h("span.mono.muted", [...new Set(keys)].join(", ") || "no change"),
+    ];
+    const content = () => [
+      block(pretty(values)),
+      button("Fork after this wave", () => onfork(number), ".quiet.writes"),
+    ];
+    return h(
+      "li",
+      folded(summary, () => h("div.stack.tight", content())),
+    );
   };
   return listCard("Changes", h("ol.stack.tight.changes"), 50, { key: (wave) => wave.number, make });
 }

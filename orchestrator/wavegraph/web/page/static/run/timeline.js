@@ -4,7 +4,14 @@ import { fill, h, setText } from "../dom.js";
 import { latest } from "../parts.js";
 import { duration } from "../words.js";
 
-const KEY = { queued: "queued", running: "running", done: "ran", failed: "failed", backoff: "backoff", asking: "asked" };
+const KEY = {
+  queued: "queued",
+  running: "running",
+  done: "ran",
+  failed: "failed",
+  backoff: "backoff",
+  asking: "asked",
+};
 
 export function timeline() {
   let start, end;
@@ -25,7 +32,10 @@ export function timeline() {
 
   function update(row, { lane }) {
     const [, , track, queued, ran] = row.children;
-    fill(track, lane.spans.map((span) => bar(span, lane)));
+    fill(
+      track,
+      lane.spans.map((span) => bar(span, lane)),
+    );
     setText(queued, duration(lane.spent("queued", end)));
     setText(ran, lane.spans.some((span) => span.state === "running") ? duration(lane.spent("running", end)) : "");
   }

@@ -23,7 +23,8 @@ export function runs({ graph, status, cursor }, signal) {
     pages.show(page.cursor);
   });
   get("v1/graphs").then(
-    ({ items }) => graphs.append(...items.filter(({ name }) => name !== graph).map(({ name }) => new Option(name, name))),
+    ({ items }) =>
+      graphs.append(...items.filter(({ name }) => name !== graph).map(({ name }) => new Option(name, name))),
     () => {}, // the poll meets the same trouble, and tells of it
   );
 
@@ -38,7 +39,12 @@ export function runs({ graph, status, cursor }, signal) {
     return h("select", { "aria-label": `Filter by ${name}`, onchange }, new Option(all, ""), options);
   }
 
-  const find = h("input", { type: "search", required: true, placeholder: "Go to a run's id", "aria-label": "A run's id" });
+  const find = h("input", {
+    type: "search",
+    required: true,
+    placeholder: "Go to a run's id",
+    "aria-label": "A run's id",
+  });
   function onsubmit(event) {
     event.preventDefault();
     location.hash = address("run", { id: find.value });

@@ -47,12 +47,22 @@ export function scratch() {
   }
 
   refresh();
-  const hint = h("p.muted", "Write edges such as ", h("code", "a -> b, c"), ", or paste a Mermaid diagram. Nothing runs.");
+  const hint = h(
+    "p.muted",
+    "Write edges such as ",
+    h("code", "a -> b, c"),
+    ", or paste a Mermaid diagram. Nothing runs.",
+  );
   return [h("h1", "Scratch pad"), h("div.columns", h("div.card", hint, editor, problem), waves), graph.element];
 }
 
 function report({ waves, status, warnings, text: whole }) {
-  const row = (names, at) => h("li", h("span.muted", `Wave ${at + 1}`), names.map((name) => h("code", name)));
+  const row = (names, at) =>
+    h(
+      "li",
+      h("span.muted", `Wave ${at + 1}`),
+      names.map((name) => h("code", name)),
+    );
   return [
     h("div.bar", h("h2", "Waves"), status === "running" ? badge("stalled", "cut short") : badge(status)),
     h("ol.stack.tight.plan", waves.map(row)),
