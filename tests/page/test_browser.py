@@ -107,7 +107,7 @@ def test_a_failed_run_shows_its_traceback_and_is_retried_and_forked(page, visit,
     assert site.client.get(page.locator("h1").inner_text()).result(PATIENCE)["charged"] == 2**70
 
 
-def test_a_run_that_no_worker_serves_is_seen_queued_and_cancelled(page, visit, site):
+def test_a_run_that_no_worker_serves_is_seen_queued_cancelled_and_queued_again(page, visit, site):
     run = site.client.submit("unserved")
     visit("workers")
     expect(page.locator("h1 + * .badge")).to_have_text("1 coordinator")
@@ -125,6 +125,8 @@ def test_a_run_that_no_worker_serves_is_seen_queued_and_cancelled(page, visit, s
 
     expect(node(page, "train")).to_have_attribute("data-state", "stopped")
     assert run.status() == "cancelled"
+    run.retry()
+    expect(node(page, "train")).to_have_attribute("data-state", "queued")
 
 
 def test_the_list_is_filtered_and_follows_the_runs(page, visit, site, gate):

@@ -4,8 +4,7 @@ from itertools import combinations
 from xml.etree.ElementTree import fromstring
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from tests.page.graphs import MARKUP
 from wavegraph.model.topology import START, Edge, NodeSpec, Topology

@@ -49,6 +49,7 @@ export class Progress {
   errors = [];
   streams = new Map();
   #levels = new Map();
+  #halted = [];
   #latest = 0;
   #rested = 0;
   #restingSince = null;
@@ -89,7 +90,8 @@ export class Progress {
 
     if (event.type === "node_error") this.errors.push(event);
     if (event.type === "node_stream" || event.void_from) this.#stream(event);
-    if (event.type === "graph_end" && event.status !== "paused") this.#stop(this.#levels.keys());
+    if (event.type === "graph_end" && event.status !== "paused") this.#halted = this.#stop(this.#levels.keys());
+    if (event.type === "graph_start") for (const lane of this.#halted.splice(0)) lane.enter("queued", this.#latest);
     if (event.type === "superstep_start") this.#openWave(event);
     if (event.node !== undefined && event.item == null) this.#move(event); // a map is one node, whatever its items do
   }
@@ -132,10 +134,11 @@ export class Progress {
     return [...this.#levels.keys()].filter((key) => key.startsWith(start));
   }
 
+  /** Returns the lanes that were open. */
   #stop(keys) {
-    for (const key of keys) {
-      for (const lane of this.#levels.get(key).lanes.values()) if (lane.isOpen) lane.leave("stopped", this.#latest);
-    }
+    const lanes = [...keys].flatMap((key) => [...this.#levels.get(key).lanes.values()]).filter((lane) => lane.isOpen);
+    for (const lane of lanes) lane.leave("stopped", this.#latest);
+    return lanes;
   }
 
   #stream(event) {
