@@ -285,7 +285,7 @@ def test_ten_thousand_runs_are_shown_a_page_at_a_time(page, cluster):
 def test_a_mounted_page_signs_in_and_out_and_a_reader_gets_no_buttons(page, site, gate):
     def sign_in(token):
         page.get_by_label("Token").fill(token)
-        page.keyboard.press("Enter")
+        press(page, "Sign in")
 
     run = failed_order(site, gate)
     with mounted(site, token="writer-token", read_token="reader-token") as address:

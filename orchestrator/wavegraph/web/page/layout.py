@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from threading import Lock
 from typing import Any, TypeAlias
 
-from pygraphviz import AGraph
+from pygraphviz import AGraph  # type: ignore[import-untyped]
 
 Point: TypeAlias = tuple[float, float]
 Size: TypeAlias = tuple[float, float]

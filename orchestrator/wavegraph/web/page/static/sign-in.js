@@ -20,5 +20,7 @@ form.addEventListener("submit", async (event) => {
   }
 });
 
+form.querySelector("button").disabled = false;
+
 // A link from another site arrives without the cookie, even if there is one.
 if ((await fetch("v1/session")).ok) enter();
