@@ -102,8 +102,8 @@ def test_curl_submits_and_follows(working):
     assert end["state"] == {"n": 42}
 
 
-def test_node_answers_a_question_and_its_event_source_stops_by_itself(working):
+def test_node_answers_a_question_and_resumes_until_it_is_told_to_stop(working):
     script = Path(__file__).with_name("client.mjs")
-    seen = json.loads(output_of("node", "--experimental-eventsource", script, working.address))
+    seen = json.loads(output_of("node", script, working.address))
 
-    assert seen == {"ends": ["paused", "done"], "ok": True}
+    assert seen == {"ends": ["paused", "done"], "ok": True, "statuses": [200, 200, 204]}
