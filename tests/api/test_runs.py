@@ -86,10 +86,12 @@ def test_a_live_run_can_be_cancelled_but_not_retried_or_deleted(http):
     assert rest(http, run)["status"] == "cancelled"
 
 
-def test_a_run_that_failed_without_a_result_is_still_shown(http):
+def test_a_run_that_failed_without_a_result_says_why(http):
     run = rest(http, submit(http, "clash"))
 
     assert (run["status"], run["result"]) == ("failed", None)
+    assert "both wrote" in run["error"]
+    assert rest(http, submit(http, "double", n=1))["error"] is None
 
 
 def test_a_question_takes_one_answer_that_fits(http):
@@ -137,8 +139,36 @@ def test_a_bad_body_is_a_problem(http, body, expected):
     assert problem(http.post("runs", content=body, headers=JSON)) == expected
 
 
-def test_so_is_any_other_bad_request(http):
+def test_a_misspelt_parameter_is_refused(http):
+    run = submit(http, "double", n=1)
+
+    assert problem(http.get("runs?state=failed")) == (422, "invalid_input", "state")
+    assert "'status'" in http.get("runs?state=failed").json()["detail"]
+    assert problem(http.get(f"{run}?timeout=30")) == (422, "invalid_input", "timeout")
+    assert problem(http.post(f"{run}/retry?fresh=true")) == (422, "invalid_input", "fresh")
+
+
+def test_a_bad_fork_or_retry_names_its_field(http):
+    run = submit(http, "typed", topic="t")
+    rest(http, run)
+
+    def field(action, **body):
+        return problem(http.post(f"{run}/{action}", json=body))[2]
+
+    assert field("fork", wave=99) == problem(http.get(f"{run}/state?wave=99"))[2] == "wave"
+    assert field("fork", wave=0, patch={"_key": 1}) == "patch"
+    assert field("fork", wave=0, patch={"copies": "x"}) == "patch.copies"
+    assert field("fork", wave=0, private={"key": 1}) == field("retry", private={"key": 1}) == "private"
+
+
+@pytest.mark.parametrize("probe", ["health", "ready"])
+def test_a_probe_may_ask_with_head(http, probe):
+    assert http.head(probe).status_code == 200
+
+
+def test_any_other_bad_request_is_a_problem(http):
     assert problem(http.get("nothing")) == (404, "not_found")
+    assert "/v1/openapi.json" in http.get("nothing").json()["detail"]
     assert problem(http.put("runs")) == (405, "method_not_allowed")
     assert problem(http.get("runs?limit=0")) == (422, "invalid_input", "limit")
     assert problem(http.post("runs", data={"graph": "double"})) == (415, "not_json")

@@ -53,7 +53,7 @@ def test_a_program_that_keeps_giving_that_answer_fails_the_node(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"schema": Verdict, "timeout": 1, "default": {"ok": False}}, "the default does not fit its schema"),
+        ({"schema": Verdict, "timeout": 1, "default": {"ok": False}}, "InvalidInput: the default does not fit"),
         ({"schema": ["yes", "no"]}, "For a choice, write Literal"),
         ({"schema": "yes or no"}, "schema must be a JSON Schema or a type"),
         ({"schema": Graph}, "schema must be a JSON Schema or a type"),

@@ -14,13 +14,6 @@ from wavegraph.model.values import encode
 Schema: TypeAlias = dict[str, Any]
 
 
-class Misfit(InvalidInput):
-    """A value does not fit its schema."""
-
-    steps: tuple[str | int, ...] = ()
-    """The way to the part that is wrong or missing."""
-
-
 def schema_of(shape: Any) -> Schema:
     """`shape` is a type that pydantic understands, or a JSON Schema already."""
     if not isinstance(shape, dict):
@@ -45,8 +38,15 @@ def check(value: object, schema: Schema, what: str) -> None:
     validator = Draft202012Validator(schema, registry=Registry(), format_checker=Draft202012Validator.FORMAT_CHECKER)
     if problem := best_match(validator.iter_errors(value)):
         place = key_path("", problem.absolute_path)
-        misfit = Misfit(f"{what} does not fit its schema: {place and f'{place}: '}{storable(problem.message, 300)}")
+        reason = storable(problem.message, 300)
+        misfit = InvalidInput(f"{what} does not fit its schema: {place and f'{place}: '}{reason}")
         required: Any = problem.validator_value if problem.validator == "required" else ()
         missing = [key for key in required if isinstance(problem.instance, dict) and key not in problem.instance]
-        misfit.steps = (*problem.absolute_path, *missing[:1])
+        # Not a subclass with a field, whose name would show in a node's error and in tracebacks.
+        vars(misfit)["_steps"] = (*problem.absolute_path, *missing[:1])
         raise misfit
+
+
+def steps_of(error: InvalidInput) -> tuple[str | int, ...]:
+    """The way to the part that `check` found wrong or missing. Empty for any other refusal."""
+    return getattr(error, "_steps", ())

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from importlib.metadata import version
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 
 from wavegraph.client import AsyncClient
 from wavegraph.web import cluster, metrics, page, problems, runs, session
@@ -13,6 +13,7 @@ from wavegraph.web.access import Access
 from wavegraph.web.closing import Closing
 from wavegraph.web.guard import Guard
 from wavegraph.web.openapi import Api
+from wavegraph.web.shapes import refuse_unknown_parameters
 from wavegraph.web.streams import Streams
 
 
@@ -38,7 +39,7 @@ def create_app(
     app.state.client, app.state.access = client, access
     app.state.streams, app.state.closing = Streams(client), Closing()
     for router in (runs.router, cluster.router, session.router):
-        app.include_router(router, prefix="/v1")
+        app.include_router(router, prefix="/v1", dependencies=[Depends(refuse_unknown_parameters)])
     app.include_router(metrics.router(client))
     app.include_router(page.router(client))
     problems.install(app)

@@ -45,12 +45,14 @@ async def doctor(client: TheClient) -> Listing[Check]:
     return Listing(items=await client.doctor())
 
 
+@router.head("/health", include_in_schema=False)  # as some load balancers ask
 @router.get("/health")
 async def health() -> Health:
     """This process is alive."""
     return Health()
 
 
+@router.head("/ready", include_in_schema=False)
 @router.get("/ready", responses=documented(503))
 async def ready(client: TheClient) -> Health:
     """Redis answers."""

@@ -14,7 +14,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from wavegraph import exceptions
-from wavegraph.model.schemas import Misfit
+from wavegraph.model.schemas import steps_of
 from wavegraph.model.text import key_path, storable
 
 MEDIA_TYPE = "application/problem+json"
@@ -82,8 +82,7 @@ def blamed_on(field: str) -> Iterator[None]:
     try:
         yield
     except exceptions.InvalidInput as error:
-        steps = error.steps if isinstance(error, Misfit) else ()
-        raise Refusal(422, "invalid_input", str(error), key_path(field, steps)) from None
+        raise Refusal(422, "invalid_input", str(error), key_path(field, steps_of(error))) from None
 
 
 async def _handle(_: object, error: Exception) -> Response:
@@ -94,6 +93,9 @@ def _refusal(error: Exception) -> Refusal:
     match error:
         case Refusal():
             return error
+        case HTTPException(status_code=404 | 405):
+            code = HTTPStatus(error.status_code).name.lower()
+            return Refusal(error.status_code, code, "no route has this method and path. /v1/openapi.json lists them.")
         case HTTPException():
             return Refusal(error.status_code, HTTPStatus(error.status_code).name.lower(), str(error.detail))
         case RequestValidationError():

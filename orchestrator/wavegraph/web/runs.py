@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-from contextlib import suppress
 from typing import Annotated, Any
 from urllib.parse import quote
 
@@ -71,7 +70,7 @@ async def get_run(run: TheRun, request: Request, wait: Annotated[float, Query(ge
     """Waits up to `wait` seconds for the run to end or pause, and then answers with it as it is."""
     if wait:
         async with request.app.state.closing.cuts_short():
-            await _result(run, wait)
+            await _outcome(run, wait)
     return Json(await _view(run))
 
 
@@ -122,7 +121,10 @@ async def retry(run: TheRun, body: Retry | None = None) -> Json:
 @router.post("/{id}/fork", status_code=201, response_model=Run, responses=documented(409))
 async def fork(run: TheRun, body: Fork, request: Request, key: Key = None) -> Json:
     """Start a new run from the state after a wave."""
-    forked = await run.fork(body.wave, body.patch, body.private, run_id=_chosen_id(body.id, key))
+    with blamed_on("wave"):
+        await run.state(body.wave)
+    with blamed_on("patch"):
+        forked = await run.fork(body.wave, body.patch, body.private, run_id=_chosen_id(body.id, key))
     return await _created(forked, request)
 
 
@@ -142,7 +144,8 @@ async def history(run: TheRun, after: Count = 0, limit: Limit = 1_000) -> Json:
 @router.get("/{id}/state", response_model=dict[str, Any], responses=documented(409))
 async def get_state(run: TheRun, wave: Annotated[int | None, Query(ge=0)] = None) -> Json:
     """The state after that wave. Wave 0 gives the input, and none the latest."""
-    return Json(await run.state(wave))
+    with blamed_on("wave"):
+        return Json(await run.state(wave))
 
 
 @router.get("/{id}/graph")
@@ -187,14 +190,17 @@ async def _view(run: AsyncRun) -> Run:
     """The result is read between two summaries, and counts only if they agree."""
     summary = await run.summary()
     while summary.status != "running":
-        before, result, summary = summary, await _result(run, 0), await run.summary()
+        before, (result, error), summary = summary, await _outcome(run, 0), await run.summary()
         if (summary.status, summary.changed) == (before.status, before.changed):
-            return Run(**vars(summary), result=result)
+            return Run(**vars(summary), result=result, error=error)
     return Run(**vars(summary), result=None)
 
 
-async def _result(run: AsyncRun, wait: float) -> dict[str, Any] | None:
-    """A run that failed without a result is no fault of the request. `explain` says why it has none."""
-    with suppress(ResultTimeout, StateCollision, InvalidInput, DamagedRecord):
-        return await run.result(wait)
-    return None
+async def _outcome(run: AsyncRun, wait: float) -> tuple[dict[str, Any] | None, str | None]:
+    """The result, or why the run failed without one, which is no fault of the request."""
+    try:
+        return await run.result(wait), None
+    except ResultTimeout:
+        return None, None
+    except (StateCollision, InvalidInput, DamagedRecord) as error:
+        return None, str(error)

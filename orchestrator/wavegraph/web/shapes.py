@@ -11,7 +11,9 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from wavegraph.client import AsyncClient, RunSummary
 from wavegraph.model.rows import Priority
-from wavegraph.model.submission import check_id
+from wavegraph.model.submission import check_id, check_private
+from wavegraph.model.text import listing
+from wavegraph.web.problems import Refusal
 
 T = TypeVar("T")
 
@@ -21,11 +23,21 @@ async def _client(request: Request) -> AsyncClient:
     return client
 
 
+async def refuse_unknown_parameters(request: Request) -> None:
+    """Or a misspelt filter would list every run, and a misspelt `wait` would not wait."""
+    known = [parameter.alias for parameter in request.scope["route"].dependant.query_params]
+    for name in request.query_params:
+        if name not in known:
+            takes = f"only {listing(known)}" if known else "nor any other"
+            raise Refusal(422, "invalid_input", f"this route has no parameter {name!r}, {takes}", name)
+
+
 _IS_ID = AfterValidator(lambda text: check_id(text, "it"))
 
 Id = Annotated[str, Field(min_length=1), _IS_ID]
 TheClient = Annotated[AsyncClient, Depends(_client)]
 Segment = Annotated[str, Path(description="Percent-encoded, slashes too."), AfterValidator(unquote), _IS_ID]
+Private = Annotated[dict[str, Any], AfterValidator(check_private)]
 Limit = Annotated[int, Query(ge=1, le=1_000)]
 Cursor = Annotated[str | None, Query(pattern="^[0-9]{1,15}$", description="That of the page before.")]
 
@@ -51,13 +63,13 @@ class Retry(_Body):
     """Failures that `on_error` handled, to be retried as well."""
     fresh: bool = False
     """With new idempotency keys and empty journals."""
-    private: dict[str, Any] = {}
+    private: Private = {}
 
 
 class Fork(_Body):
     wave: int = Field(ge=0)
     patch: dict[str, Any] = {}
-    private: dict[str, Any] = {}
+    private: Private = {}
     id: Id | None = None
 
 
@@ -74,6 +86,8 @@ class SignIn(_Body):
 class Run(RunSummary):
     result: dict[str, Any] | None
     """`None` while it is running, or if it failed without one."""
+    error: str | None = None
+    """Why it failed without a result. The failures of nodes are in the result's `errors`."""
 
 
 @dataclass(frozen=True)
