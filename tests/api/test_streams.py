@@ -73,6 +73,7 @@ def test_streams_share_connections_and_outlast_an_outage_in_which_requests_get_5
             with ThreadPoolExecutor() as threads:
                 refusals = list(threads.map(http.get, ["ready", "runs", f"runs/{runs[0].id}/events"]))
             assert {problem(each) for each in refusals} == {(503, "redis_unavailable")}
+            assert "redis://" not in refusals[0].text  # it needs no token
             assert http.get("health").status_code == 200
 
             redis.start()

@@ -7,6 +7,7 @@ import asyncio
 from fastapi import APIRouter
 
 from wavegraph.client import Check, Fleet, GraphInfo
+from wavegraph.exceptions import RedisUnavailable
 from wavegraph.model.interrupts import Interrupt
 from wavegraph.web.problems import documented
 from wavegraph.web.shapes import Cursor, Health, Limit, Listing, Segment, TheClient
@@ -56,5 +57,8 @@ async def health() -> Health:
 @router.get("/ready", responses=documented(503))
 async def ready(client: TheClient) -> Health:
     """Redis answers."""
-    await asyncio.to_thread(client._sync._cluster.database.now)
+    try:
+        await asyncio.to_thread(client._sync._cluster.database.now)
+    except RedisUnavailable:  # whose text has Redis's address, and this route needs no token
+        raise RedisUnavailable("Redis does not answer. /v1/doctor says more.") from None
     return Health()
