@@ -10,6 +10,7 @@ from tests.embedded.commands import GRAPHS, descendants, started, the_one_error,
 def test_a_run_ignores_the_users_cluster_and_prints_only_its_result(tmp_path, redis_server):
     (tmp_path / "celery.py").write_text("raise SystemExit('a Django project has one of these')")
     theirs = {"WAVEGRAPH_URL": redis_server.url, "WAVEGRAPH_PREFIX": "theirs"}
+    before = set(redis_server.client.keys("wavegraph*"))  # other tests share this server
 
     done = wavegraph("run", f"{GRAPHS}:hello", "--input", '{"name": "Ada"}', cwd=tmp_path, **theirs)
 
@@ -18,7 +19,8 @@ def test_a_run_ignores_the_users_cluster_and_prints_only_its_result(tmp_path, re
     assert result["greeting"] == "hello Ada"
     assert result["parent"] != os.getpid()
     assert "printed by a node" in done.stderr and "■ greet" in done.stderr
-    assert redis_server.client.keys("theirs*") == redis_server.client.keys("wavegraph*") == []
+    assert redis_server.client.keys("theirs*") == []
+    assert set(redis_server.client.keys("wavegraph*")) == before
 
 
 def test_a_local_run_stays_in_the_commands_process_and_shows_no_private_key(tmp_path):
