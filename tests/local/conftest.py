@@ -2,12 +2,13 @@ from uuid import uuid4
 
 import pytest
 
-from tests.local.servers import BUCKET, postgres_server, s3_server
+from tests.local.servers import BUCKET, s3_server
+from tests.support.postgres_server import postgres_server
 
 
 @pytest.fixture(scope="package")
 def postgres():
-    with postgres_server() as url:
+    with postgres_server() as (url, _):
         yield url
 
 

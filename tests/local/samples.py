@@ -13,7 +13,8 @@ from pathlib import Path
 import psycopg
 from psycopg.rows import dict_row
 
-from tests.local.servers import BUCKET, postgres_server, s3_server
+from tests.local.servers import BUCKET, s3_server
+from tests.support.postgres_server import postgres_server
 from tests.support.redis_server import RedisServer
 from tests.support.waiting import wait_for
 from wavegraph import START, Graph, Runner, request_human_input
@@ -58,7 +59,7 @@ def regenerate(target, scratch):
     with RedisServer(scratch / "redis") as redis:
         asyncio.run(fill(redis.url))
         keep("redis.json", {key: redis.client.hgetall(key) for key in sorted(redis.client.keys())})
-    with postgres_server() as url, psycopg.connect(url, row_factory=dict_row) as connection:
+    with postgres_server() as (url, _), psycopg.connect(url, row_factory=dict_row) as connection:
         asyncio.run(fill(url))
         rows = connection.execute("SELECT thread, revision, document, saved_at::text FROM wavegraph_checkpoints")
         keep("postgres.json", rows.fetchall())

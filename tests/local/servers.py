@@ -1,63 +1,19 @@
-"""A real Postgres and a real S3 server, fetched from conda-forge and started on loopback."""
+"""A real S3 server, fetched from conda-forge and started on loopback."""
 
 import json
 import os
-import shutil
-import signal
-import subprocess
-import tempfile
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from unittest.mock import patch
 
 import boto3
-import psycopg
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
+from tests.support.postgres_server import PASSWORD, programs_of
 from tests.support.processes import Process, free_port
 from tests.support.waiting import wait_for
-from wavegraph.embedded.programs import fetch
 
-PASSWORD = "hunter2-secret"
 BUCKET = "checkpoints"
-
-_IS_ROOT = os.geteuid() == 0
-_NOBODY = 65534
-_UNPRIVILEGED = ["setpriv", f"--reuid={_NOBODY}", f"--regid={_NOBODY}", "--clear-groups"] if _IS_ROOT else []
-
-
-def _programs(package):
-    """Postgres will not run as root, and nobody else can read root's own cache."""
-    with patch.dict(os.environ, {"XDG_CACHE_HOME": "/var/cache"} if _IS_ROOT else {}):
-        return fetch(package)
-
-
-@contextmanager
-def postgres_server():
-    """Yields its URL."""
-    programs, port = _programs("postgresql"), free_port()
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "password").write_text(PASSWORD)
-        if _IS_ROOT:
-            shutil.chown(folder, _NOBODY)
-        initdb = "-D data -U wavegraph --pwfile=password -A scram-sha-256 -E UTF8 --no-locale --no-sync"
-        subprocess.run([*_UNPRIVILEGED, programs / "initdb", *initdb.split()], cwd=folder, check=True)
-        options = ["-D", "data", "-h", "127.0.0.1", "-p", port, "-k", "", "-F"]
-        process = Process([*_UNPRIVILEGED, programs / "postgres", *options], Path(folder, "log"), cwd=folder)
-        url = f"postgresql://wavegraph:{PASSWORD}@127.0.0.1:{port}/postgres"
-
-        def answers():
-            assert process.popen.poll() is None, process.output()
-            with suppress(psycopg.OperationalError), psycopg.connect(url):
-                return True
-
-        try:
-            wait_for(answers, "Postgres")
-            yield url
-        finally:
-            process.popen.send_signal(signal.SIGQUIT)  # its children leave its group, so it must end them itself
-            process.wait()
 
 
 def aws_settings(port):
@@ -88,7 +44,7 @@ def s3_server(folder):
         "-s3 -s3.config=s3.json -s3.port.iceberg=0 -master.volumeSizeLimitMB=64 -volume.max=32 "
         "-volume.minFreeSpace=0 -filer.localSocket=filer.sock -s3.localSocket=s3.sock "
     ) + " ".join(f"-{name}={port}" for name, port in ports.items())
-    process = Process([_programs("seaweedfs") / "weed", *options.split()], folder / "log", cwd=folder)
+    process = Process([programs_of("seaweedfs") / "weed", *options.split()], folder / "log", cwd=folder)
     others = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
     try:
         with patch.dict(os.environ, others | aws_settings(ports["s3.port"]), clear=True):

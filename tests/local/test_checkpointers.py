@@ -13,7 +13,8 @@ import psycopg
 import pytest
 
 from tests.local import racer
-from tests.local.servers import BUCKET, PASSWORD, aws_settings
+from tests.local.servers import BUCKET, aws_settings
+from tests.support.postgres_server import PASSWORD
 from tests.support.processes import free_port
 from tests.support.proxy import Proxy
 from wavegraph import START, CheckpointConflictError, CheckpointError, ConfigurationError, Graph, Runner
