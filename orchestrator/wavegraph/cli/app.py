@@ -5,8 +5,11 @@ from __future__ import annotations
 import sys
 import warnings
 from collections.abc import Callable
+from itertools import chain
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from wavegraph.cli import demo, health, local, looking, migration, past, planning, processes, questions, runs, serving
 from wavegraph.cli.output import Exit, say
@@ -33,15 +36,28 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
 }
 _EXITS = {StateCollision: Exit.NOT_DONE, RedisUnavailable: Exit.NO_REDIS, ResultTimeout: Exit.TIMEOUT}
 
+
+class _Sections(TyperGroup):
+    """Without rich, typer would put all commands under one heading."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for title, commands in _COMMANDS.items():
+            with formatter.section(title):
+                formatter.write_dl([(each.__name__.ljust(width), each.__doc__ or "") for each in commands])
+
+
 app = typer.Typer(
+    cls=_Sections,
     help="Durable graph execution on Celery and Redis.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # importing rich takes longer than all the rest of `--help`
+    context_settings={"max_content_width": 120},
 )
-for panel, commands in _COMMANDS.items():
-    for command in commands:
-        app.command(rich_help_panel=panel)(command)
+for command in chain.from_iterable(_COMMANDS.values()):
+    app.command()(command)
 
 
 def main() -> None:
