@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeAlias
 
 from wavegraph.exceptions import InvalidInput
 from wavegraph.model.rows import Status
@@ -18,6 +19,11 @@ from wavegraph.plan.limits import OWN, UNTRUSTED, Limits
 from wavegraph.plan.reading import read_topology
 from wavegraph.plan.rehearsal import Rehearsal, Stage
 from wavegraph.plan.shortest import shortest_labels
+
+Routes: TypeAlias = Mapping[str, Sequence[str]]
+"""Each router's labels, visit by visit."""
+
+_FAILURES = ("failed", "stalled")
 
 
 @dataclass(frozen=True)
@@ -66,7 +72,7 @@ class Plan:
 
 def make_plan(
     graph: Topology,
-    routes: Mapping[str, Sequence[str]] | None = None,
+    routes: Routes | None = None,
     seconds: Mapping[str, float] | None = None,
     limits: Limits = OWN,
 ) -> Plan:
@@ -77,16 +83,14 @@ def make_plan(
     return _Planner(routes, seconds, limits, deadline).plan(graph, "")
 
 
-def plan_text(
-    text: str, routes: Mapping[str, Sequence[str]] | None = None, seconds: Mapping[str, float] | None = None
-) -> Plan:
+def plan_text(text: str, routes: Routes | None = None, seconds: Mapping[str, float] | None = None) -> Plan:
     """The plan of a text that anyone may have written. Past a small size or time it raises a `WavegraphError`."""
     return make_plan(read_topology(text, UNTRUSTED), routes, seconds, UNTRUSTED)
 
 
 @dataclass
 class _Planner:
-    routes: Mapping[str, Sequence[str]]
+    routes: Routes
     seconds: Mapping[str, float]
     limits: Limits
     deadline: float | None
@@ -98,10 +102,11 @@ class _Planner:
         hazards = Hazards(stage.graph, shortest, prefix)
 
         failures = {name: f"its subgraph {plan.status}" for name, plan in inner.items() if plan.status in _FAILURES}
-        rehearsal, waves, choices = self._rehearse(stage, shortest, failures, prefix)
+        given = {name: self.routes[prefix + name] for name in graph.specs if prefix + name in self.routes}
+        rehearsal, waves, choices = self._rehearse(stage, shortest, given, failures)
         hazards.look_at(rehearsal, tuple((choice.node, choice.label) for choice in choices))
         if failures or any(choice.given for choice in choices):
-            usual, _, taken = _Planner({}, {}, self.limits, self.deadline)._rehearse(stage, shortest, {}, prefix)
+            usual, _, taken = self._rehearse(stage, shortest, {}, {})
             hazards.look_at(usual, tuple((choice.node, choice.label) for choice in taken))
             hazards.look_at_limits(usual)
         else:
@@ -120,7 +125,7 @@ class _Planner:
             errors=scope.errors,
             waiting=scope.waiting,
             choices=choices,
-            unused=self._unused(graph, choices, prefix),
+            unused=_unused(given, choices),
             seconds=seconds,
             subgraphs=inner,
             warnings=[*hazards, *(hazard for plan in inner.values() for hazard in plan.warnings)],
@@ -128,13 +133,8 @@ class _Planner:
             bound=self.limits.explored,
         )
 
-    def _unused(self, graph: Topology, choices: list[Choice], prefix: str) -> dict[str, list[str]]:
-        visits = Counter(choice.node for choice in choices)
-        left = {name: list(self.routes.get(prefix + name, ())[visits[name] :]) for name in graph.specs}
-        return {name: labels for name, labels in left.items() if labels}
-
     def _rehearse(
-        self, stage: Stage, shortest: Mapping[str, str], failures: Mapping[str, str], prefix: str
+        self, stage: Stage, shortest: Mapping[str, str], routes: Routes, failures: Mapping[str, str]
     ) -> tuple[Rehearsal, list[list[str]], list[Choice]]:
         rehearsal = Rehearsal.begin(stage)
         waves: list[list[str]] = []
@@ -146,14 +146,16 @@ class _Planner:
             labels = {}
             for order in rehearsal.wave:
                 if order.node in shortest and order.node not in failures:
-                    given = self.routes.get(prefix + order.node, ())[order.visit - 1 : order.visit]
+                    given = routes.get(order.node, ())[order.visit - 1 : order.visit]
                     labels[order.node] = given[0] if given else shortest[order.node]
                     choices.append(Choice(len(waves), order.node, labels[order.node], bool(given)))
             rehearsal.finish_wave(labels, failures)
         return rehearsal, waves, choices
 
 
-_FAILURES = ("failed", "stalled")
+def _unused(routes: Routes, choices: list[Choice]) -> dict[str, list[str]]:
+    visits = Counter(choice.node for choice in choices)
+    return {name: list(left) for name, labels in routes.items() if (left := labels[visits[name] :])}
 
 
 def _keys_set(plan: Plan) -> set[str]:
@@ -168,7 +170,7 @@ def _specs(graph: Topology, prefix: str) -> Iterator[tuple[str, NodeSpec]]:
             yield from _specs(spec.graph, f"{prefix}{spec.name}/")
 
 
-def _check(specs: Mapping[str, NodeSpec], routes: Mapping[str, Sequence[str]], seconds: Mapping[str, float]) -> None:
+def _check(specs: Mapping[str, NodeSpec], routes: Routes, seconds: Mapping[str, float]) -> None:
     for name in (*routes, *seconds):
         if name not in specs:
             raise InvalidInput(f"there is no node {name!r}.{did_you_mean(name, specs)}")
