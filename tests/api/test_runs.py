@@ -32,6 +32,18 @@ def test_a_key_gives_one_run_however_often_it_is_sent(http):
     assert problem(post(id="other")) == (422, "invalid_input", "id")
 
 
+def test_a_key_in_quotes_is_the_same_key(http):
+    def post(key, path="runs", **body):
+        return http.post(path, json=body or {"graph": "double", "input": {"n": 1}}, headers={"Idempotency-Key": key})
+
+    assert post('"quoted"').json()["id"] == post("quoted").json()["id"] == "quoted"
+    assert post(r'"say \"a\\b\""').json()["id"] == r'say "a\b"'
+    rest(http, "runs/quoted")
+    assert post('"forked"', "runs/quoted/fork", wave=0).json()["id"] == "forked"
+    for key in ('"', '""', '"open', '"a"b"', r'"\n"', "é".encode()):
+        assert problem(post(key)) == (422, "invalid_input", "Idempotency-Key"), key
+
+
 @pytest.mark.parametrize("run_id", ["a/events", "/", "50%2F", "é 波?#&+", "line\nbreak\n", "\0", ".."])
 def test_an_id_may_have_any_characters(http, run_id):
     created = http.post("runs", json={"graph": "double", "input": {"n": 1}, "id": run_id})
@@ -164,6 +176,21 @@ def test_a_bad_fork_or_retry_names_its_field(http):
 @pytest.mark.parametrize("probe", ["health", "ready"])
 def test_a_probe_may_ask_with_head(http, probe):
     assert http.head(probe).status_code == 200
+
+
+@pytest.mark.parametrize(
+    ("path", "methods"),
+    [("runs", "GET, POST"), ("runs/a%2Fb", "DELETE, GET"), ("session", "DELETE, GET, POST"), ("health", "GET, HEAD")],
+)
+def test_a_wrong_method_is_told_all_the_right_ones(http, path, methods):
+    assert http.put(path).headers["allow"] == methods
+
+
+def test_the_metrics_are_in_the_text_format_of_prometheus(working, http):
+    response = http.get(f"{working.address}/metrics")
+
+    assert response.headers["content-type"].startswith("text/plain; version=0.0.4")
+    assert "wavegraph_workers 1.0" in response.text.splitlines()
 
 
 def test_any_other_bad_request_is_a_problem(http):

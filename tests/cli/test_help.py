@@ -2,7 +2,6 @@ import re
 import subprocess
 import sys
 
-import pytest
 from typer.main import get_command
 
 from wavegraph.cli.app import app
@@ -18,14 +17,13 @@ finally:
 """
 
 
-def show_help(*command):
-    done = subprocess.run([sys.executable, "-c", HELP, *command, "--help"], capture_output=True, text=True, check=True)
+def show_help():
+    done = subprocess.run([sys.executable, "-c", HELP, "--help"], capture_output=True, text=True, check=True)
     return done.stdout, set(done.stderr.split())
 
 
-@pytest.mark.parametrize("command", [(), ("worker",)], ids=str)
-def test_help_loads_only_the_commands_and_typer(command):
-    _, loaded = show_help(*command)
+def test_help_loads_only_the_commands_and_typer():
+    _, loaded = show_help()
     ours = {name for name in loaded if name.startswith("wavegraph") and not name.startswith("wavegraph.cli")}
 
     assert ours == {"wavegraph", "wavegraph.exceptions", "wavegraph.model", "wavegraph.model.text"}

@@ -170,14 +170,6 @@ def test_a_reader_who_reconnects_over_and_over_misses_nothing(client, gate, ledg
     assert seen == list(run.events())
 
 
-@pytest.mark.parametrize("timeout", ["30", float("nan")])
-def test_a_timeout_that_is_no_number_is_refused(client, gate, ledger, timeout):
-    ledger.open("go")
-
-    with pytest.raises(InvalidInput, match="timeout must be a number"):
-        client.submit("slow", gate).result(timeout)
-
-
 def test_a_wait_that_runs_out_leaves_the_run_going(client, gate, ledger):
     run = client.submit("slow", gate)
 
@@ -309,8 +301,8 @@ def test_a_published_graph_describes_itself(client):
     info = client.describe("typed")
 
     assert (info.input_schema["required"], info.versions) == (["topic"], [info.version])
-    assert [node.name for node in info.topology.nodes] == ["count"]
+    assert info.nodes == ["count"]
     assert client.submit("typed", graphs.Order(topic="tides")).describe() == info
     assert "typed" in client.graphs()
     with pytest.raises(UnknownGraph, match="has no version 'abc'"):
-        client.describe("typed", "abc")
+        client.describe("typed", version="abc")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 import warnings
-from collections.abc import Callable
 from itertools import chain
 from typing import Any
 
@@ -12,10 +11,11 @@ import typer
 from typer.core import TyperGroup
 
 from wavegraph.cli import demo, health, local, looking, migration, past, planning, processes, questions, runs, serving
+from wavegraph.cli.connecting import Command
 from wavegraph.cli.output import Exit, say
 from wavegraph.exceptions import RedisUnavailable, ResultTimeout, StateCollision, WavegraphError
 
-_COMMANDS: dict[str, list[Callable[..., None]]] = {
+_COMMANDS: dict[str, list[Command]] = {
     "On this machine": [demo.demo, local.run, local.dev, planning.plan],
     "Run a cluster": [processes.coordinator, processes.worker, health.health, serving.serve],
     "Act on runs": [

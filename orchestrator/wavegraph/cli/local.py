@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from wavegraph.cli.following import follow
 from wavegraph.cli.options import RunInput, read_object
 from wavegraph.cli.output import leave, say, show, show_json
 from wavegraph.cli.processes import Modules, Pool
-from wavegraph.cli.runs import follow
 from wavegraph.cli.serving import PORT, served_beside
 
 if TYPE_CHECKING:

@@ -2,26 +2,34 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import typer
 
-from wavegraph.cli.options import AsJson, Prefix, RunId, Url, connect
+from wavegraph.cli.connecting import on_cluster, on_run
+from wavegraph.cli.options import AsJson
 from wavegraph.cli.output import Exit, say, show, show_json, show_table
 
+if TYPE_CHECKING:
+    from wavegraph.client import Client, Run
 
-def explain(run_id: RunId, as_json: AsJson = False, url: Url = None, prefix: Prefix = None) -> None:
+
+@on_run
+def explain(run: Run, as_json: AsJson = False) -> None:
     """Say what a run is waiting for, or what went wrong, and what to do."""
-    explanation = connect(url, prefix).get(run_id).explain()
+    explanation = run.explain()
     if as_json:
         show_json(explanation)
     else:
         show(str(explanation))
 
 
-def workers(as_json: AsJson = False, url: Url = None, prefix: Prefix = None) -> None:
+@on_cluster
+def workers(client: Client, as_json: AsJson = False) -> None:
     """Show each worker's graphs and load, and what waits in each queue."""
     from wavegraph.client.wording import counted, duration
 
-    fleet = connect(url, prefix).workers()
+    fleet = client.workers()
     if as_json:
         show_json(fleet)
         return
@@ -43,9 +51,10 @@ def workers(as_json: AsJson = False, url: Url = None, prefix: Prefix = None) -> 
     say(f"{counted(len(fleet.workers), 'worker')} and {counted(len(fleet.coordinators), 'coordinator')} are alive.")
 
 
-def doctor(as_json: AsJson = False, url: Url = None, prefix: Prefix = None) -> None:
+@on_cluster
+def doctor(client: Client, as_json: AsJson = False) -> None:
     """Check Redis's settings, and that coordinators and workers are there. Exits with 1 if there is a problem."""
-    checks = connect(url, prefix).doctor()
+    checks = client.doctor()
     if as_json:
         show_json({"checks": checks})
     else:

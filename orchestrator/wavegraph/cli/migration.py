@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import asdict
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wavegraph.cli.options import AsJson, Prefix, Url
+from wavegraph.cli.connecting import on_cluster
+from wavegraph.cli.options import AsJson
 from wavegraph.cli.output import Exit, say, show_json, show_table
 from wavegraph.exceptions import InvalidInput, UnknownRun
 
+if TYPE_CHECKING:
+    from wavegraph.client import Client
 
+
+@on_cluster
 def migrate(
+    client: Client,
     run_ids: Annotated[list[str] | None, typer.Argument(metavar="[RUN]...", help="Default: all live runs.")] = None,
     graph: Annotated[str | None, typer.Option("--graph", metavar="NAME", help="Only this graph's runs.")] = None,
     check: Annotated[
@@ -22,20 +28,16 @@ def migrate(
     pinned: Annotated[bool, typer.Option("--pinned", help="The runs of pinned graphs too.")] = False,
     timeout: Annotated[float, typer.Option(metavar="SECONDS", min=0, help="To wait for a coordinator.")] = 60,
     as_json: AsJson = False,
-    url: Url = None,
-    prefix: Prefix = None,
 ) -> None:
     """Move running and paused runs to their graph's current version. Exits 1 if any is stranded."""
-    from wavegraph.client import migration
-    from wavegraph.client.cluster import Cluster
+    from wavegraph.client import cluster_of, migration
     from wavegraph.client.wording import counted
     from wavegraph.graph.builder import program_of
-    from wavegraph.model.settings import Settings
     from wavegraph.model.submission import check_id
 
     if sum(map(bool, (run_ids, graph is not None, check))) > 1:
         raise InvalidInput("give only one of RUN, --graph and --check. For several modules, repeat --check.")
-    cluster = Cluster(Settings.read(url=url, prefix=prefix))
+    cluster = cluster_of(client)
     if check:
         from wavegraph_workers.loading import load_graphs
 

@@ -5,19 +5,15 @@ from __future__ import annotations
 import json
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from wavegraph.exceptions import InvalidInput
 
-if TYPE_CHECKING:
-    from wavegraph.client import Client
-
 Url = Annotated[str | None, typer.Option("--url", metavar="URL", help="Redis. Default: WAVEGRAPH_URL.")]
 Prefix = Annotated[str | None, typer.Option("--prefix", metavar="TEXT", help="Of all keys. Default: WAVEGRAPH_PREFIX.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-RunId = Annotated[str, typer.Argument(metavar="RUN", help="The run's id.")]
 RunInput = Annotated[
     str, typer.Option("--input", metavar="JSON|@FILE|-", help="A JSON object, a file that holds one, or stdin.")
 ]
@@ -26,12 +22,6 @@ Private = Annotated[str, typer.Option("--private", metavar="JSON|@FILE|-", help=
 PageSize = Annotated[int, typer.Option("--limit", metavar="N", help="The most to list.")]
 Cursor = Annotated[str | None, typer.Option("--cursor", metavar="CURSOR", help="From the page before.")]
 Wait = Annotated[bool, typer.Option("--wait", help="Follow the run, and print its result.")]
-
-
-def connect(url: str | None, prefix: str | None) -> Client:
-    from wavegraph.client import Client
-
-    return Client(url, prefix=prefix)
 
 
 def read_json(argument: str, what: str) -> Any:

@@ -2,34 +2,37 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wavegraph.cli.options import AsJson, NewId, Prefix, Private, RunId, Url, Wait, connect, read_object
+from wavegraph.cli.connecting import on_run
+from wavegraph.cli.following import acknowledge
+from wavegraph.cli.options import AsJson, NewId, Private, Wait, read_object
 from wavegraph.cli.output import say, show, show_json, show_table
-from wavegraph.cli.runs import acknowledge
 from wavegraph.exceptions import CheckpointError, InvalidInput
+from wavegraph.model.text import storable
+
+if TYPE_CHECKING:
+    from wavegraph.client import Run
 
 _NAMES_SHOWN = 4
 _LONGEST_VALUE = 40
 
 
+@on_run
 def history(
-    run_id: RunId,
+    run: Run,
     wave: Annotated[
         int | None, typer.Option(metavar="N", help="Print the state after this wave. 0: the input.")
     ] = None,
     as_json: AsJson = False,
-    url: Url = None,
-    prefix: Prefix = None,
 ) -> None:
     """List a run's waves, with what each changed."""
-    from wavegraph.model.text import storable
     from wavegraph.model.values import dumps
 
-    run = connect(url, prefix).get(run_id)
     if wave is not None:
         show_json(run.state(wave))
         return
@@ -45,57 +48,53 @@ def history(
     show_table(("WAVE", "TOOK", "NODES", "CHANGED"), rows)
 
 
+@on_run
 def fork(
-    run_id: RunId,
-    wave: Annotated[int, typer.Argument(help="The last wave to keep. 0 starts from the input.")],
+    run: Run,
+    wave: Annotated[int, typer.Argument(metavar="WAVE", help="The last wave to keep. 0 starts from the input.")],
     patch: Annotated[str, typer.Option(metavar="JSON|@FILE|-", help="Keys to set in the state.")] = "{}",
     private: Private = "{}",
     new_id: NewId = None,
     wait: Wait = False,
     as_json: AsJson = False,
-    url: Url = None,
-    prefix: Prefix = None,
 ) -> None:
     """Start a new run from the state after a wave, and print its id. The old run is left alone."""
     changes, secrets = read_object(patch, "--patch"), read_object(private, "--private")
-    acknowledge(connect(url, prefix).get(run_id).fork(wave, changes, secrets, run_id=new_id), wait, as_json)
+    acknowledge(run.fork(wave, changes, secrets, run_id=new_id), wait, as_json)
 
 
+@on_run
 def export(
-    run_id: RunId,
-    file: Annotated[Path | None, typer.Argument(help="Default: RUN.json, here. - prints it.")] = None,
+    run: Run,
+    file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="Default: RUN.json, here. - prints it.")] = None,
     to: Annotated[str | None, typer.Option(metavar="URL", help="A checkpointer, instead of a file.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace a checkpoint that is there.")] = False,
     as_json: AsJson = False,
-    url: Url = None,
-    prefix: Prefix = None,
 ) -> None:
     """Write a checkpoint from which a run goes on in one process. The run itself is left alone."""
-    from contextlib import nullcontext
-
     from wavegraph.checkpoints import checkpointer_at
     from wavegraph.checkpoints.backend import stored_name
     from wavegraph.checkpoints.files import SingleFile
 
     if file and to is not None:
         raise InvalidInput("give a file or --to, not both")
-    text = connect(url, prefix).get(run_id).export()
+    text = run.export()
     if file == Path("-"):
         show(text)
         return
-    path = None if to is not None else file or Path(f"{stored_name(run_id)}.json")
+    path = None if to is not None else file or Path(f"{stored_name(run.id)}.json")
     with nullcontext(SingleFile(path)) if path else checkpointer_at(to or "") as checkpointer:
-        there = checkpointer.load(run_id)
+        there = checkpointer.load(run.id)
         if there and not force:
-            raise CheckpointError(f"{path or f'the thread {run_id!r}'} exists already. Add --force to replace it.")
-        checkpointer.save(run_id, text, there.revision if there else None)
+            raise CheckpointError(f"{path or f'the thread {run.id!r}'} exists already. Add --force to replace it.")
+        checkpointer.save(run.id, text, there.revision if there else None)
     if as_json:
-        show_json({"id": run_id, "file": path})
+        show_json({"id": run.id, "file": path})
     elif path:
         show(str(path))
         say(f"Go on from it with graph.run(checkpoint={str(path)!r})")
     else:
-        say(f"Go on from it with Runner.arun_graph_from_checkpoint(URL, {run_id!r})")
+        say(f"Go on from it with Runner.arun_graph_from_checkpoint(URL, {run.id!r})")
 
 
 def _few(words: list[str]) -> str:

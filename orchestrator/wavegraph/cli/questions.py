@@ -7,25 +7,24 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wavegraph.cli.options import AsJson, Cursor, PageSize, Prefix, RunId, Url, Wait, connect, read_json
+from wavegraph.cli.connecting import on_cluster, on_run
+from wavegraph.cli.following import acknowledged
+from wavegraph.cli.options import AsJson, Cursor, PageSize, Wait, read_json
 from wavegraph.cli.output import clock, say, say_more, show_json, show_table
-from wavegraph.cli.runs import acknowledge
 from wavegraph.exceptions import InterruptAlreadyResolved, InvalidInput
+from wavegraph.model.text import listing, storable
 
 if TYPE_CHECKING:
-    from wavegraph.client import Run
+    from wavegraph.client import Client, Run
     from wavegraph.model.interrupts import Interrupt
 
 _LONGEST_QUESTION = 100
 
 
-def questions(
-    limit: PageSize = 50, cursor: Cursor = None, as_json: AsJson = False, url: Url = None, prefix: Prefix = None
-) -> None:
+@on_cluster
+def questions(client: Client, limit: PageSize = 50, cursor: Cursor = None, as_json: AsJson = False) -> None:
     """List the open questions of all runs, oldest first."""
-    from wavegraph.model.text import storable
-
-    page = connect(url, prefix).interrupts(limit=limit, cursor=cursor)
+    page = client.interrupts(limit=limit, cursor=cursor)
     if as_json:
         show_json({"questions": page, "cursor": page.cursor})
         return
@@ -37,8 +36,9 @@ def questions(
     say_more(page.cursor)
 
 
+@on_run
 def answer(
-    run_id: RunId,
+    run: Run,
     value: Annotated[
         str | None, typer.Argument(metavar="[VALUE|@FILE|-]", help="Text or JSON. Without it, a terminal prompts.")
     ] = None,
@@ -46,31 +46,35 @@ def answer(
     by: Annotated[str | None, typer.Option(metavar="NAME", help="Who answers, for the record.")] = None,
     wait: Wait = False,
     as_json: AsJson = False,
-    url: Url = None,
-    prefix: Prefix = None,
 ) -> None:
     """Answer a run's question."""
-    from wavegraph.cli.prompts import interpret
-    from wavegraph.model.text import listing
+    with acknowledged(run, wait, as_json):
+        wanted = _open_questions(run, question)
+        if value is not None:
+            _give(run, wanted, value, by)
+        elif sys.stdin.isatty():
+            for each in wanted:
+                _prompt(run, each, by)
+        else:
+            raise InvalidInput("there is no terminal to prompt on. Give the answer after the run's id, or - for stdin.")
 
-    run = connect(url, prefix).get(run_id)
-    seen, wanted = run.summary().seq, [each for each in run.interrupts() if question in (None, each.id)]
-    if question is not None and not wanted:
-        run.answer(question, None, by)  # it is not open, and the refusal says why
-    if not wanted:
-        raise InterruptAlreadyResolved(f"run {run_id!r} is {run.status()}, and has no open question")
-    if value is None and not sys.stdin.isatty():
-        raise InvalidInput("there is no terminal to prompt on. Give the answer after the run's id, or - for stdin.")
-    if value is None:
-        for each in wanted:
-            _prompt(run, each, by)
-    elif wanted[1:]:
+
+def _open_questions(run: Run, only: str | None) -> list[Interrupt]:
+    if wanted := [each for each in run.interrupts() if only in (None, each.id)]:
+        return wanted
+    if only is not None:
+        run.answer(only, None)  # it is not open, and the refusal says why
+    raise InterruptAlreadyResolved(f"run {run.id!r} is {run.status()}, and has no open question")
+
+
+def _give(run: Run, wanted: list[Interrupt], text: str, by: str | None) -> None:
+    from wavegraph.cli.prompts import interpret
+
+    if wanted[1:]:
         ids = listing(each.id for each in wanted)
-        raise InvalidInput(f"run {run_id!r} has {len(wanted):,} open questions. Choose one with --question: {ids}.")
-    else:
-        is_file = value == "-" or value.startswith("@")
-        run.answer(wanted[0].id, read_json(value, "the answer") if is_file else interpret(value, wanted[0].schema), by)
-    acknowledge(run, wait, as_json, after=seen)
+        raise InvalidInput(f"run {run.id!r} has {len(wanted):,} open questions. Choose one with --question: {ids}.")
+    is_file = text == "-" or text.startswith("@")
+    run.answer(wanted[0].id, read_json(text, "the answer") if is_file else interpret(text, wanted[0].schema), by)
 
 
 def _prompt(run: Run, interrupt: Interrupt, by: str | None) -> None:
@@ -78,7 +82,7 @@ def _prompt(run: Run, interrupt: Interrupt, by: str | None) -> None:
     from wavegraph.model.submission import check_id
     from wavegraph.model.values import dumps
 
-    if by:
+    if by is not None:
         check_id(by, "--by")  # now, or every answer would be refused for it
     say(f"\n{_asker(interrupt)} asks: {interrupt.question}")
     if interrupt.metadata is not None:

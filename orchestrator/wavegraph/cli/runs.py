@@ -2,64 +2,65 @@
 
 from __future__ import annotations
 
+import sys
 from contextlib import suppress
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NoReturn, cast
+from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 
 import typer
 
+from wavegraph.cli.connecting import on_cluster, on_run
+from wavegraph.cli.following import acknowledge, acknowledged
 from wavegraph.cli.options import (
     AsJson,
     Cursor,
     NewId,
     PageSize,
-    Prefix,
     Private,
-    RunId,
     RunInput,
-    Url,
     Wait,
-    connect,
     read_object,
 )
 from wavegraph.cli.output import clock, leave, say, say_more, show, show_json, show_table
 from wavegraph.exceptions import DamagedRecord, InvalidInput, ResultTimeout, StateCollision
 
 if TYPE_CHECKING:
-    from wavegraph.client import Run
+    from wavegraph.client import Client, Run
     from wavegraph.model.rows import Usage
 
 _SETBACKS = ("blocked", "failed", "handled", "exhausted", "stalled", "damaged")
 
 
+@on_cluster
 def submit(
-    graph: Annotated[str, typer.Argument(help="The name that a worker has published.")],
+    client: Client,
+    graph: Annotated[str, typer.Argument(metavar="GRAPH", help="The name that a worker has published.")],
     input: RunInput = "{}",
     run_id: NewId = None,
     wait: Wait = False,
     deadline: Annotated[float | None, typer.Option(metavar="SECONDS", help="Fail the run after this long.")] = None,
-    priority: Literal["high", "normal", "low"] = "normal",
+    priority: Annotated[Literal["high", "normal", "low"], typer.Option(help="In the workers' queues.")] = "normal",
     as_json: AsJson = False,
-    url: Url = None,
-    prefix: Prefix = None,
 ) -> None:
     """Start a run, and print its id."""
     state = read_object(input, "the input")
-    run = connect(url, prefix).submit(graph, state, run_id=run_id, deadline=deadline, priority=priority)
+    run = client.submit(graph, state, run_id=run_id, deadline=deadline, priority=priority)
     acknowledge(run, wait, as_json)
 
 
+@on_cluster
 def runs(
-    graph: Annotated[str | None, typer.Option("--graph", metavar="NAME")] = None,
-    status: Annotated[str | None, typer.Option("--status", metavar="STATUS")] = None,
+    client: Client,
+    graph: Annotated[str | None, typer.Option("--graph", metavar="NAME", help="Only this graph's.")] = None,
+    status: Annotated[
+        str | None, typer.Option("--status", metavar="STATUS", help="Only those with this status.")
+    ] = None,
     limit: PageSize = 50,
     cursor: Cursor = None,
     as_json: AsJson = False,
-    url: Url = None,
-    prefix: Prefix = None,
 ) -> None:
     """List runs, newest first."""
-    page = connect(url, prefix).runs(graph, cast(Any, status), limit=limit, cursor=cursor)
+    page = client.runs(graph, cast(Any, status), limit=limit, cursor=cursor)
     if as_json:
         show_json({"runs": [asdict(run) for run in page], "cursor": page.cursor})
         return
@@ -68,19 +69,16 @@ def runs(
     say_more(page.cursor)
 
 
+@on_run
 def watch(
-    run_id: RunId,
+    run: Run,
     after: Annotated[int, typer.Option(metavar="SEQ", help="Leave out the events up to this one.")] = 0,
     as_json: Annotated[bool, typer.Option("--json", help="Print each event as a line of JSON.")] = False,
-    url: Url = None,
-    prefix: Prefix = None,
 ) -> None:
     """Show a run's trace from the start, and follow it until it ends or pauses."""
-    import sys
-
     from wavegraph.observe.console import ConsoleTrace
 
-    run, trace = connect(url, prefix).get(run_id), ConsoleTrace(sys.stdout)
+    trace = ConsoleTrace(sys.stdout)
     for event in run.events(after):
         if as_json:
             show_json(event.model_dump(), indent=None)
@@ -89,8 +87,9 @@ def watch(
     leave(run.status())
 
 
+@on_run
 def retry(
-    run_id: RunId,
+    run: Run,
     node: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", help="Also this node, whose failure was handled. May be repeated."),
@@ -99,46 +98,40 @@ def retry(
     private: Private = "{}",
     wait: Wait = False,
     as_json: AsJson = False,
-    url: Url = None,
-    prefix: Prefix = None,
 ) -> None:
     """Give an ended run's failed nodes another turn."""
-    run = connect(url, prefix).get(run_id)
-    seen = run.summary().seq
-    is_done = run.status() == "done" and not node
-    run.retry(node or (), fresh=fresh, private=read_object(private, "--private"))
-    if is_done:
-        say(f"run {run_id!r} is done, so there is nothing to retry")
-    acknowledge(run, wait, as_json, after=seen)
+    with acknowledged(run, wait, as_json):
+        is_done = run.status() == "done" and not node
+        run.retry(node or (), fresh=fresh, private=read_object(private, "--private"))
+        if is_done:
+            say(f"run {run.id!r} is done, so there is nothing to retry")
 
 
-def cancel(run_id: RunId, wait: Wait = False, as_json: AsJson = False, url: Url = None, prefix: Prefix = None) -> None:
+@on_run
+def cancel(run: Run, wait: Wait = False, as_json: AsJson = False) -> None:
     """Stop a run. Finished work stands, and `retry` goes on from there."""
-    run = connect(url, prefix).get(run_id)
-    seen = run.summary().seq
-    if not run.cancel():
-        say(f"run {run_id!r} had ended already, as {run.status()}")
-    acknowledge(run, wait, as_json, after=seen)
+    with acknowledged(run, wait, as_json):
+        if not run.cancel():
+            say(f"run {run.id!r} had ended already, as {run.status()}")
 
 
+@on_run
 def delete(
-    run_id: RunId,
+    run: Run,
     force: Annotated[bool, typer.Option("--force", help="Even if it is running or paused.")] = False,
     as_json: AsJson = False,
-    url: Url = None,
-    prefix: Prefix = None,
 ) -> None:
     """Remove all of a run from Redis."""
-    connect(url, prefix).get(run_id).delete(force=force)
+    run.delete(force=force)
     if as_json:
-        show_json({"id": run_id, "deleted": True})
+        show_json({"id": run.id, "deleted": True})
 
 
-def status(run_id: RunId, as_json: AsJson = False, url: Url = None, prefix: Prefix = None) -> None:
+@on_run
+def status(run: Run, as_json: AsJson = False) -> None:
     """Show where a run is, with its errors and their tracebacks. With --json, also its result."""
     from wavegraph.model.rows import Usage
 
-    run = connect(url, prefix).get(run_id)
     summary, explanation = run.summary(), run.explain()
     setbacks = [finding for finding in explanation.findings if finding.kind in _SETBACKS]
     usage = run.usage() if explanation.version else {}
@@ -163,27 +156,6 @@ def status(run_id: RunId, as_json: AsJson = False, url: Url = None, prefix: Pref
         show_table((), [*((node, _spent(each)) for node, each in usage.items()), ("total", _spent(total))])
     for finding in setbacks:
         show(f"\n{finding}")
-
-
-def follow(run: Run, after: int = 0) -> NoReturn:
-    """Trace the run on stderr, print its result, and exit as it ended."""
-    from wavegraph.observe.console import ConsoleTrace
-
-    trace = ConsoleTrace()
-    for event in run.events(after):
-        trace(event)
-    result = run.result()
-    show_json(result)
-    leave(result["_status"])
-
-
-def acknowledge(run: Run, wait: bool, as_json: bool, after: int = 0) -> None:
-    if wait:
-        follow(run, after)
-    elif as_json:
-        show_json(asdict(run.summary()))
-    else:
-        show_table((), [[run.id]])
 
 
 def _spent(usage: Usage) -> str:

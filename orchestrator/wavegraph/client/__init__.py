@@ -1,6 +1,6 @@
 """Submitting runs to a cluster and following them. It needs Redis alone: no Celery, and none of the graph's code."""
 
-from wavegraph.client.asynchronous import AsyncClient, AsyncRun
+from wavegraph.client.asynchronous import AsyncClient, AsyncRun, cluster_of
 from wavegraph.client.client import Client, Page
 from wavegraph.client.explain import Explanation, Finding
 from wavegraph.client.fleet import Fleet, GraphInfo, QueueInfo, WorkerInfo
@@ -24,4 +24,5 @@ __all__ = [
     "RunSummary",
     "WaveSummary",
     "WorkerInfo",
+    "cluster_of",
 ]

@@ -8,6 +8,7 @@ from functools import wraps
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from wavegraph.client.client import Client
+from wavegraph.client.cluster import Cluster
 from wavegraph.client.run import Run
 from wavegraph.model.events import GraphStreamEvent
 from wavegraph.model.values import State
@@ -93,3 +94,11 @@ class AsyncClient(_Face[Client]):
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
+
+    def __repr__(self) -> str:
+        return repr(self._sync).replace("Client", "AsyncClient", 1)
+
+
+def cluster_of(client: Client | AsyncClient) -> Cluster:
+    """For our own commands and servers, which need more of Redis than a client promises."""
+    return (client._sync if isinstance(client, AsyncClient) else client)._cluster

@@ -2,32 +2,30 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
-from typing import Self, TypeVar, get_args
+from typing import Self, TypeVar
 
 from pydantic import BaseModel
 
+from wavegraph.client.arguments import PAGE_SIZE, check_status, page_start
 from wavegraph.client.cluster import MAP_WINDOW, Cluster
 from wavegraph.client.doctor import examine
 from wavegraph.client.fleet import Fleet, GraphInfo, fleet_of, graph_info
 from wavegraph.client.migration import with_blocks
 from wavegraph.client.run import Run
-from wavegraph.exceptions import InvalidInput, UnknownGraph
+from wavegraph.exceptions import UnknownGraph
 from wavegraph.graph.builder import Graph, program_of
 from wavegraph.model.interrupts import Interrupt
 from wavegraph.model.rows import Priority, Status
 from wavegraph.model.settings import Settings
 from wavegraph.model.submission import Input, check_id, new_run
-from wavegraph.model.text import did_you_mean, listing
+from wavegraph.model.text import listing
 from wavegraph.model.topology import Topology
 from wavegraph.model.values import State
 from wavegraph.store.health import Check
 from wavegraph.store.runs import RunSummary
 
 T = TypeVar("T")
-
-_LONGEST_PAGE = 1_000
 
 
 class Page(list[T]):
@@ -48,12 +46,12 @@ class Client:
         """The names that workers have published."""
         return self._cluster.catalog.names()
 
-    def describe(self, graph: str, version: str | None = None) -> GraphInfo:
+    def describe(self, graph: str | Graph, *, version: str | None = None) -> GraphInfo:
         """What workers have published of a graph: by default, the version that a new run would get."""
         info = graph_info(self._cluster, self._topology(graph)[0])
         if version is None:
             return info
-        if version not in info.versions:
+        if check_id(version, "version") not in info.versions:
             raise UnknownGraph(f"the graph {info.name!r} has no version {version!r}, only {listing(info.versions)}")
         return graph_info(self._cluster, self._cluster.catalog.topology(version))
 
@@ -75,24 +73,25 @@ class Client:
         return Run(self._cluster, record.run.id, self._cluster.runs.submit(record, fact, given.private))
 
     def get(self, run_id: str) -> Run:
-        return Run(self._cluster, run_id, self._cluster.runs.uid(check_id(run_id, "a run's id")))
+        return Run(self._cluster, run_id, self._cluster.uid(run_id))
 
     def runs(
-        self, graph: str | None = None, status: Status | None = None, *, limit: int = 50, cursor: str | None = None
+        self,
+        graph: str | Graph | None = None,
+        status: Status | None = None,
+        *,
+        limit: int = PAGE_SIZE,
+        cursor: str | None = None,
     ) -> Page[RunSummary]:
         """Newest first."""
-        statuses = get_args(Status)
-        if status is not None and status not in statuses:
-            hint = did_you_mean(status, statuses) or f" There are {listing(statuses)}."
-            raise InvalidInput(f"there is no status {status!r}.{hint}")
-        if graph is not None:
-            graph = self._topology(graph)[0].name  # a typo should not look like a graph without runs
-        summaries, following = self._cluster.runs.page(graph, status, limit, _position(limit, cursor))
+        check_status(status)
+        name = None if graph is None else self._topology(graph)[0].name  # a typo should not look like no runs
+        summaries, following = self._cluster.runs.page(name, status, limit, page_start(limit, cursor))
         return Page(with_blocks(self._cluster, summaries), following)
 
-    def interrupts(self, *, limit: int = 50, cursor: str | None = None) -> Page[Interrupt]:
+    def interrupts(self, *, limit: int = PAGE_SIZE, cursor: str | None = None) -> Page[Interrupt]:
         """The open questions of all runs, oldest first."""
-        return Page(*self._cluster.questions.page(limit, _position(limit, cursor)))
+        return Page(*self._cluster.questions.page(limit, page_start(limit, cursor)))
 
     def workers(self) -> Fleet:
         """The live workers and coordinators, and what waits in each queue."""
@@ -123,11 +122,3 @@ class Client:
             return self._cluster.catalog.current(graph.name), True
         except UnknownGraph:
             return own, False
-
-
-def _position(limit: int, cursor: str | None) -> int | None:
-    if not isinstance(limit, int) or not 1 <= limit <= _LONGEST_PAGE:
-        raise InvalidInput(f"limit must be from 1 to {_LONGEST_PAGE:,}, not {limit!r}")
-    if cursor is not None and not re.fullmatch("[0-9]{1,15}", str(cursor)):
-        raise InvalidInput(f"{cursor!r} is not the cursor of an earlier page")
-    return None if cursor is None else int(cursor)

@@ -1,9 +1,11 @@
-"""The parts of the store that a client and its runs share."""
+"""A cluster as its clients reach it: the parts of the store, on one pool of connections."""
 
 from __future__ import annotations
 
 from wavegraph.endpoint import Endpoint
+from wavegraph.model.rows import Run
 from wavegraph.model.settings import Settings
+from wavegraph.model.submission import check_id
 from wavegraph.store.bell import Bell
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.database import Database
@@ -32,3 +34,9 @@ class Cluster:
         self.retention = Retention(self.database)
         self.migrations = Migrations(self.database)
         self.bell = Bell(self.database)
+
+    def uid(self, run_id: str) -> str:
+        return self.runs.uid(check_id(run_id, "a run's id"))
+
+    def run_row(self, run_id: str) -> Run:
+        return self.runs.glance(self.uid(run_id)).record.run

@@ -17,7 +17,8 @@ class GraphInfo:
     versions: list[str]
     """All that were published, newest first."""
     input_schema: Schema | None
-    topology: Topology
+    nodes: list[str]
+    """As they were declared."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Fleet:
 
 def graph_info(cluster: Cluster, topology: Topology) -> GraphInfo:
     versions = cluster.catalog.versions(topology.name)
-    return GraphInfo(topology.name, topology.version, versions, topology.schema, topology)
+    return GraphInfo(topology.name, topology.version, versions, topology.schema, list(topology.specs))
 
 
 def fleet_of(cluster: Cluster) -> Fleet:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import math
 import warnings
 from collections.abc import Iterable, Iterator
 from uuid import uuid4
 
 from wavegraph import engine
+from wavegraph.client.arguments import check_count, check_flag, check_timeout, node_names
 from wavegraph.client.cluster import Cluster
 from wavegraph.client.explain import Explanation, explain
 from wavegraph.client.export import checkpoint_of
@@ -16,18 +16,20 @@ from wavegraph.client.history import WaveSummary, fork_of, history_of, state_at
 from wavegraph.client.migration import with_blocks
 from wavegraph.client.waiting import Wait
 from wavegraph.engine import mending
-from wavegraph.exceptions import DamagedRecord, InvalidInput, RunConflict, WavegraphWarning
+from wavegraph.exceptions import DamagedRecord, RunConflict, WavegraphWarning
 from wavegraph.model.answers import already_resolved, answer_to
 from wavegraph.model.events import GraphStreamEvent
 from wavegraph.model.facts import Cancelled, Retried
 from wavegraph.model.interrupts import Interrupt, interrupt_of
 from wavegraph.model.rows import ENDED, Status, Usage
-from wavegraph.model.submission import check_private
+from wavegraph.model.submission import check_id, check_private
 from wavegraph.model.values import State
 from wavegraph.store.runs import RunSummary, StoredRun
 
 
 class Run:
+    """Made by a `Client`. It holds only the ids, so every call reads the run as it is now."""
+
     def __init__(self, cluster: Cluster, run_id: str, uid: str) -> None:
         self.id = run_id
         self._cluster = cluster
@@ -59,6 +61,9 @@ class Run:
 
     def answer(self, interrupt_id: str, value: object, by: str | None = None) -> None:
         """Record an answer. Only the first is accepted: any other raises `InterruptAlreadyResolved`."""
+        check_id(interrupt_id, "a question's id")
+        if by is not None:
+            check_id(by, "by")
         record = self._cluster.runs.glance(self._uid).record
         if interrupt_id in record.run.questions and not self._cluster.questions.unanswered(self._uid, [interrupt_id]):
             raise already_resolved(interrupt_id)  # whether or not this value fits
@@ -75,7 +80,8 @@ class Run:
 
         `nodes` adds failures that `on_error` handled. `fresh` gives new idempotency keys and empty journals.
         """
-        names, values = [nodes] if isinstance(nodes, str) else list(nodes), check_private(private)
+        check_flag(fresh, "fresh")
+        names, values = node_names(nodes), check_private(private)
 
         def send(stored: StoredRun) -> list[str]:
             if stored.status not in ENDED:
@@ -96,6 +102,7 @@ class Run:
 
     def delete(self, *, force: bool = False) -> None:
         """Remove all of an ended run, and free its id. `force` also stops and removes one that has not ended."""
+        check_flag(force, "force")
         self._cluster.retention.delete(self._uid, force=force)
 
     def explain(self) -> Explanation:
@@ -111,10 +118,11 @@ class Run:
         """What its agents have spent so far, by node."""
         return self._cluster.runs.glance(self._uid).record.run.usage
 
-    def history(self, after: int = 0, limit: int | None = None) -> list[WaveSummary]:
+    def history(self, *, after: int = 0, limit: int | None = None) -> list[WaveSummary]:
         """The waves whose number is above `after`, with what each changed."""
-        _check_count(after, "after must be the number of a wave, or 0")
-        _check_count(limit or 0, "limit must be a number of waves")
+        check_count(after, "after must be the number of a wave, or 0")
+        if limit is not None:
+            check_count(limit, "limit must be a number of waves")
         return history_of(self._cluster.runs.glance(self._uid).record, after, limit)
 
     def state(self, wave: int | None = None) -> State:
@@ -139,8 +147,7 @@ class Run:
         return f"<Run {self.id!r}>"
 
     def _result(self, timeout: float | None) -> Wait[State]:
-        if not (timeout is None or (isinstance(timeout, int | float) and not math.isnan(timeout))):
-            raise InvalidInput(f"timeout must be a number of seconds, or None, not {timeout!r}")
+        check_timeout(timeout)
 
         def read(stored: StoredRun) -> tuple[list[State], bool]:
             if stored.fault:
@@ -154,7 +161,7 @@ class Run:
         )
 
     def _events(self, after: int) -> Wait[GraphStreamEvent]:
-        _check_count(after, "after must be the seq of an event, or 0")
+        check_count(after, "after must be the seq of an event, or 0")
 
         def look() -> tuple[list[GraphStreamEvent], bool]:
             nonlocal after
@@ -163,11 +170,6 @@ class Run:
             return events, is_over
 
         return Wait(self._cluster.bell, self._cluster.database.key("run", self._uid, "events"), self.id, look)
-
-
-def _check_count(value: object, rule: str) -> None:
-    if not isinstance(value, int) or not 0 <= value < 2**62:
-        raise InvalidInput(f"{rule}, not {value!r}")
 
 
 def _warn(advice: list[str]) -> None:

@@ -5,15 +5,19 @@ from __future__ import annotations
 import asyncio
 import threading
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
+from concurrent.futures import Executor
+from contextlib import aclosing
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Generic, TypeAlias, TypeVar
 
 from wavegraph.exceptions import RedisUnavailable, ResultTimeout
 from wavegraph.store.bell import RECHECK_SECONDS, Bell
 
 T = TypeVar("T")
+
+Look: TypeAlias = Callable[[], tuple[list[T], bool]]
+"""Gives what is new, and whether that was all."""
 
 
 @dataclass
@@ -23,8 +27,7 @@ class Wait(Generic[T]):
     bell: Bell
     channel: str
     run_id: str
-    look: Callable[[], tuple[list[T], bool]]
-    """What is new, and whether that was all."""
+    look: Look[T]
     timeout: float | None = None
 
     def __post_init__(self) -> None:
@@ -46,17 +49,10 @@ class Wait(Generic[T]):
                     rung.wait(self._patience())
 
     async def __aiter__(self) -> AsyncIterator[T]:
-        rung, loop, is_over = asyncio.Event(), asyncio.get_running_loop(), False
-        with self.bell.ringing(self.channel, lambda: loop.call_soon_threadsafe(rung.set)):
-            while not is_over:
-                rung.clear()
-                found, is_over = await asyncio.to_thread(self._look)
+        async with aclosing(batches(self.bell, self.channel, self._look, self._patience)) as news:
+            async for found in news:
                 for each in found:
                     yield each
-                if not (found or is_over):
-                    patience = self._patience()
-                    with suppress(TimeoutError):
-                        await asyncio.wait_for(rung.wait(), patience)
 
     def _look(self) -> tuple[list[T], bool]:
         try:
@@ -72,3 +68,28 @@ class Wait(Generic[T]):
             why = f": {self._outage}" if self._outage else ""
             raise ResultTimeout(f"run {self.run_id!r} has no result after {self.timeout:g} s{why}")
         return min(left, 0.5 if self._outage else RECHECK_SECONDS)
+
+
+async def batches(
+    bell: Bell, channel: str, look: Look[T], patience: Callable[[], float], threads: Executor | None = None
+) -> AsyncGenerator[list[T]]:
+    """What each look finds, and an empty list whenever `patience()` seconds pass without a ring.
+
+    It looks again only when the last batch has been taken, and holds no thread or connection in between.
+    """
+    rung, loop, is_over = asyncio.Event(), asyncio.get_running_loop(), False
+    with bell.ringing(channel, lambda: loop.call_soon_threadsafe(rung.set)):
+        while not is_over:
+            rung.clear()
+            found, is_over = await loop.run_in_executor(threads, look)
+            if found:
+                yield found
+            elif not is_over and not await _is_set_within(rung, patience()):
+                yield []
+
+
+async def _is_set_within(event: asyncio.Event, seconds: float) -> bool:
+    try:
+        return await asyncio.wait_for(event.wait(), seconds)
+    except TimeoutError:
+        return False

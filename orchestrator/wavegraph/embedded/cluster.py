@@ -92,5 +92,5 @@ class EmbeddedCluster:
         return self._group.start(role, command, os.environ | self._env | ours, log=log, cwd=self._cwd)
 
     def _wait_for(self, process: Process) -> Process:
-        process.wait_until(lambda: process.pid in beating_here(self.client._cluster.members))
+        process.wait_until(lambda: process.pid in beating_here(self.client))
         return process

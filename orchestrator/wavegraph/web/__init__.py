@@ -1,11 +1,12 @@
 """The HTTP API: a stateless layer over `AsyncClient`. It needs the extra `web`.
 
-app        puts the parts together
+app        puts the parts together, and `services` hands them to the routes
 access     says who may do what, and `guard` holds every request to it
 runs       is the routes of runs, `cluster` the rest, and `shapes` their bodies
 streams    is a run's events as server-sent events
 problems   is how any error is answered, and `openapi` says so in the document
 session    is signing in
+metrics    is for Prometheus, and `page` for people
 server     is the process, and `closing` how it stops
 """
 

@@ -7,7 +7,7 @@ import time
 from ipaddress import ip_address
 from typing import Annotated, Literal, TypeAlias
 
-from pydantic import Field, PositiveInt, ValidationInfo, field_validator
+from pydantic import Field, PositiveInt, StringConstraints, ValidationInfo, field_validator
 from pydantic_settings import NoDecode
 
 from wavegraph.model.settings import _Environment
@@ -18,18 +18,19 @@ COOKIE = "wavegraph_session"
 SESSION_SECONDS = 7 * 86_400
 
 _TOKEN = r"^[!-~]+$"  # what a header carries unchanged
+_Host = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True)]
 
 
 class Access(_Environment):
     api_token: str | None = Field(None, pattern=_TOKEN, repr=False)
     api_read_token: str | None = Field(None, pattern=_TOKEN, repr=False)
-    api_hosts: Annotated[list[str], NoDecode] = Field(default_factory=list)
+    api_hosts: Annotated[list[_Host], NoDecode] = Field(default_factory=list)
     api_max_body_bytes: PositiveInt = 16 * 2**20
 
     @field_validator("api_hosts", mode="before")
     @classmethod
-    def _split(cls, hosts: str | list[str]) -> list[str]:
-        return [host.strip().lower() for host in (hosts.split(",") if isinstance(hosts, str) else hosts)]
+    def _split(cls, hosts: object) -> object:
+        return hosts.split(",") if isinstance(hosts, str) else hosts
 
     @field_validator("api_read_token")
     @classmethod

@@ -7,12 +7,14 @@ from importlib.metadata import version
 
 from fastapi import Depends, FastAPI
 
-from wavegraph.client import AsyncClient
+from wavegraph.client import AsyncClient, cluster_of
+from wavegraph.exceptions import ConfigurationError
 from wavegraph.web import cluster, metrics, page, problems, runs, session
 from wavegraph.web.access import Access
 from wavegraph.web.closing import Closing
 from wavegraph.web.guard import Guard
 from wavegraph.web.openapi import Api
+from wavegraph.web.services import Services
 from wavegraph.web.shapes import refuse_unknown_parameters
 from wavegraph.web.streams import Streams
 
@@ -25,7 +27,9 @@ def create_app(
     hosts: Iterable[str] | None = None,
 ) -> FastAPI:
     """Serve it, or mount it under any path. What is not given comes from the `WAVEGRAPH_*` variables."""
-    client = client or AsyncClient()
+    client = AsyncClient() if client is None else client
+    if not isinstance(client, AsyncClient):
+        raise ConfigurationError(f"create_app takes an AsyncClient, not {type(client).__name__}")
     access = Access.read(api_token=token, api_read_token=read_token, api_hosts=hosts)
     app = Api(
         title="wavegraph",
@@ -36,12 +40,12 @@ def create_app(
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.client, app.state.access = client, access
-    app.state.streams, app.state.closing = Streams(client), Closing()
+    store = cluster_of(client)
+    app.state.services = Services(client, store, access, Streams(store), Closing())
     for router in (runs.router, cluster.router, session.router):
         app.include_router(router, prefix="/v1", dependencies=[Depends(refuse_unknown_parameters)])
-    app.include_router(metrics.router(client))
-    app.include_router(page.router(client))
+    app.include_router(metrics.router)
+    app.include_router(page.router)
     problems.install(app)
     app.add_middleware(Guard, access=access)
     return app

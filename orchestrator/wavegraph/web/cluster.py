@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import asyncio
-
 from fastapi import APIRouter
 
 from wavegraph.client import Check, Fleet, GraphInfo
+from wavegraph.client.arguments import PAGE_SIZE
 from wavegraph.exceptions import RedisUnavailable
 from wavegraph.model.interrupts import Interrupt
 from wavegraph.web.problems import documented
-from wavegraph.web.shapes import Cursor, Health, Limit, Listing, Segment, TheClient
+from wavegraph.web.services import TheClient, TheServices
+from wavegraph.web.shapes import Cursor, Health, Limit, Listing, Segment
 from wavegraph.web.writing import Json
 
 router = APIRouter(tags=["cluster"])
@@ -24,11 +24,11 @@ async def list_graphs(client: TheClient) -> Listing[GraphInfo]:
 
 @router.get("/graphs/{name}", responses=documented(404))
 async def get_graph(client: TheClient, name: Segment, version: str | None = None) -> GraphInfo:
-    return await client.describe(name, version)
+    return await client.describe(name, version=version)
 
 
 @router.get("/questions", response_model=Listing[Interrupt])
-async def list_questions(client: TheClient, limit: Limit = 50, cursor: Cursor = None) -> Json:
+async def list_questions(client: TheClient, limit: Limit = PAGE_SIZE, cursor: Cursor = None) -> Json:
     """The open questions of all runs, oldest first."""
     page = await client.interrupts(limit=limit, cursor=cursor)
     return Json(Listing(items=page, cursor=page.cursor))
@@ -55,10 +55,10 @@ async def health() -> Health:
 
 @router.head("/ready", include_in_schema=False)
 @router.get("/ready", responses=documented(503))
-async def ready(client: TheClient) -> Health:
+def ready(services: TheServices) -> Health:
     """Redis answers."""
     try:
-        await asyncio.to_thread(client._sync._cluster.database.now)
+        services.cluster.database.now()
     except RedisUnavailable:  # whose text has Redis's address, and this route needs no token
         raise RedisUnavailable("Redis does not answer. /v1/doctor says more.") from None
     return Health()

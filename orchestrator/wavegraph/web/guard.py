@@ -13,6 +13,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from wavegraph.web.access import COOKIE, Access, Right
 from wavegraph.web.problems import Refusal, response_to
 
+RIGHT = "wavegraph.right"
+"""Where a request's scope says what its sender may do."""
+
 _READS = ("GET", "HEAD")
 _SESSION = "/v1/session"
 _SCRATCH_PAD = "/page/plan"  # posted to, but it changes nothing
@@ -49,7 +52,7 @@ class Guard:
         scope = {**scope, "path": _segmented(scope)}
         request, app = HTTPConnection(scope), self._app
         path = scope["path"].removeprefix(scope.get("root_path", ""))
-        right = scope["wavegraph.right"] = self._right(request)
+        right = scope[RIGHT] = self._right(request)
         try:
             self._check_origin(request)
             if right is None and path == "/" and scope["method"] in _READS:

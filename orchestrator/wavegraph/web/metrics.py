@@ -9,24 +9,25 @@ from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 
-from wavegraph.client.asynchronous import AsyncClient
 from wavegraph.client.cluster import Cluster
 from wavegraph.client.fleet import Fleet, fleet_of
 from wavegraph.model.rows import ENDED
 from wavegraph.store.health import check_redis
 from wavegraph.store.metrics import Metrics, Tally
+from wavegraph.web.services import TheServices
 
 _VERSION = ("graph", "version")
 
+router = APIRouter(include_in_schema=False)
 
-def router(client: AsyncClient) -> APIRouter:
-    routes = APIRouter()
 
-    @routes.get("/metrics", include_in_schema=False)
-    def metrics() -> Response:
-        return Response(generate_latest(_Collector(client._sync._cluster)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+@router.get("/metrics")
+def scrape(services: TheServices) -> Response:
+    return Response(exposition(services.cluster), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
-    return routes
+
+def exposition(cluster: Cluster) -> bytes:
+    return generate_latest(_Collector(cluster))
 
 
 @dataclass

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from http import HTTPStatus
+from http import HTTPMethod, HTTPStatus
 from typing import Any
 
-from fastapi import FastAPI
+from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
+from starlette.routing import Match
 
 from wavegraph import exceptions
 from wavegraph.model.schemas import steps_of
@@ -67,8 +68,7 @@ def response_to(error: Exception) -> Response:
         code=refusal.code,
         field=refusal.field and storable(refusal.field, _LONGEST_TEXT),
     )
-    headers = error.headers if isinstance(error, HTTPException) and error.headers else _HEADERS.get(status)
-    return Response(problem.model_dump_json(exclude_none=True), status, headers, MEDIA_TYPE)
+    return Response(problem.model_dump_json(exclude_none=True), status, _HEADERS.get(status), MEDIA_TYPE)
 
 
 def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
@@ -85,8 +85,16 @@ def blamed_on(field: str) -> Iterator[None]:
         raise Refusal(422, "invalid_input", str(error), key_path(field, steps_of(error))) from None
 
 
-async def _handle(_: object, error: Exception) -> Response:
-    return response_to(error)
+async def _handle(request: Request, error: Exception) -> Response:
+    response = response_to(error)
+    if response.status_code == HTTPStatus.METHOD_NOT_ALLOWED:
+        response.headers["allow"] = ", ".join(method for method in HTTPMethod if _is_routed(request, method))
+    return response
+
+
+def _is_routed(request: Request, method: str) -> bool:
+    """Starlette would name only the methods of the first route that has this path."""
+    return any(route.matches({**request.scope, "method": method})[0] is Match.FULL for route in request.app.routes)
 
 
 def _refusal(error: Exception) -> Refusal:

@@ -6,27 +6,29 @@ import asyncio
 from typing import Annotated, Any
 from urllib.parse import quote
 
-from fastapi import APIRouter, Depends, Header, Query, Request, Response
+from fastapi import APIRouter, Depends, Query, Request, Response
 
 from wavegraph.client import AsyncRun, Explanation, GraphInfo, RunSummary, WaveSummary
+from wavegraph.client.arguments import LONGEST_PAGE, PAGE_SIZE
 from wavegraph.exceptions import DamagedRecord, InvalidInput, ResultTimeout, RunConflict, StateCollision
 from wavegraph.model.interrupts import Interrupt
 from wavegraph.model.rows import ENDED, Status, Usage
 from wavegraph.web.guard import root_of
 from wavegraph.web.problems import Refusal, blamed_on, documented
+from wavegraph.web.services import TheClient, TheServices
 from wavegraph.web.shapes import (
-    LARGEST_COUNT,
     Answer,
+    Count,
     Cursor,
     Fork,
-    Id,
+    Key,
+    LastEvent,
     Limit,
     Listing,
     Retry,
     Run,
     Segment,
     Submission,
-    TheClient,
 )
 from wavegraph.web.streams import MESSAGE, EventStream
 from wavegraph.web.writing import Json
@@ -39,18 +41,18 @@ async def _run(client: TheClient, id: Segment) -> AsyncRun:
 
 
 TheRun = Annotated[AsyncRun, Depends(_run)]
-Count = Annotated[int, Query(ge=0, le=LARGEST_COUNT)]
-Key = Annotated[Id | None, Header(alias="Idempotency-Key", description="Becomes the run's id.")]
 
 
 @router.post("", status_code=201, response_model=Run, responses=documented(409, 413))
-async def submit(client: TheClient, body: Submission, request: Request, key: Key = None) -> Json:
+async def submit(services: TheServices, body: Submission, request: Request, key: Key = None) -> Json:
     """Start a run. A repeat with the same key returns the same run."""
     run_id = _chosen_id(body.id, key)
     with blamed_on("input"):
-        run = await client.submit(body.graph, body.input, run_id=run_id, deadline=body.deadline, priority=body.priority)
+        run = await services.client.submit(
+            body.graph, body.input, run_id=run_id, deadline=body.deadline, priority=body.priority
+        )
     if run_id:  # the client has compared the graph and the input
-        first = (await asyncio.to_thread(client._sync._cluster.runs.glance, run._sync._uid)).record.run
+        first = await asyncio.to_thread(services.cluster.run_row, run_id)
         if (first.deadline, first.priority) != (body.deadline, body.priority):
             raise RunConflict(f"the id {run_id!r} belongs to a run with another deadline or priority")
     return await _created(run, request)
@@ -58,7 +60,11 @@ async def submit(client: TheClient, body: Submission, request: Request, key: Key
 
 @router.get("")
 async def list_runs(
-    client: TheClient, graph: str | None = None, status: Status | None = None, limit: Limit = 50, cursor: Cursor = None
+    client: TheClient,
+    graph: str | None = None,
+    status: Status | None = None,
+    limit: Limit = PAGE_SIZE,
+    cursor: Cursor = None,
 ) -> Listing[RunSummary]:
     """Newest first."""
     page = await client.runs(graph, status, limit=limit, cursor=cursor)
@@ -66,10 +72,10 @@ async def list_runs(
 
 
 @router.get("/{id}", response_model=Run)
-async def get_run(run: TheRun, request: Request, wait: Annotated[float, Query(ge=0, le=300)] = 0) -> Json:
+async def get_run(services: TheServices, run: TheRun, wait: Annotated[float, Query(ge=0, le=300)] = 0) -> Json:
     """Waits up to `wait` seconds for the run to end or pause, and then answers with it as it is."""
     if wait:
-        async with request.app.state.closing.cuts_short():
+        async with services.closing.cuts_short():
             await _outcome(run, wait)
     return Json(await _view(run))
 
@@ -89,18 +95,14 @@ async def delete(run: TheRun, force: bool = False) -> None:
     },
     status_code=200,
 )
-async def stream_events(
-    run: TheRun,
-    request: Request,
-    after: Count = 0,
-    last: Annotated[int | None, Header(alias="Last-Event-ID", ge=0, le=LARGEST_COUNT)] = None,
-) -> Response:
+async def stream_events(services: TheServices, run: TheRun, after: Count = 0, last: LastEvent = None) -> Response:
     """The events after `Last-Event-ID`, or else after `after`, until the run ends. A pause is not the end."""
     after = after if last is None else last
     summary = await run.summary()
     if summary.status in ENDED and summary.seq <= after:
         return Response(status_code=204)
-    return EventStream(request.app.state.streams.of(run, after), request.app.state.closing)
+    uid = await asyncio.to_thread(services.cluster.uid, run.id)
+    return EventStream(services.streams.of(uid, after), services.closing)
 
 
 @router.post("/{id}/cancel", status_code=202, response_model=Run)
@@ -135,9 +137,9 @@ async def explain(run: TheRun) -> Explanation:
 
 
 @router.get("/{id}/history", response_model=Listing[WaveSummary])
-async def history(run: TheRun, after: Count = 0, limit: Limit = 1_000) -> Json:
+async def history(run: TheRun, after: Count = 0, limit: Limit = LONGEST_PAGE) -> Json:
     """The waves whose number is above `after`, with what each changed. The cursor is the next `after`."""
-    waves = await run.history(after, limit + 1)
+    waves = await run.history(after=after, limit=limit + 1)
     return Json(Listing(items=waves[:limit], cursor=str(after + limit) if waves[limit:] else None))
 
 
@@ -176,8 +178,6 @@ async def answer(run: TheRun, question: Segment, body: Answer) -> None:
 def _chosen_id(run_id: str | None, key: str | None) -> str | None:
     if run_id and key and run_id != key:
         raise Refusal(422, "invalid_input", "id and Idempotency-Key both name the run. Give one of them.", "id")
-    if key and not key.isascii():
-        raise Refusal(422, "invalid_input", "a header has no encoding, so give this key as id", "Idempotency-Key")
     return run_id or key
 
 

@@ -36,7 +36,7 @@ class Server(uvicorn.Server):
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         self.address = f"http://{f'[{host}]' if ':' in host else host}:{self._socket.getsockname()[1]}"
         app = create_app(client, hosts=access.api_hosts or ["*" if is_exposed else host])
-        self._closing: Closing = app.state.closing
+        self._closing: Closing = app.state.services.closing
         super().__init__(
             uvicorn.Config(app, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=_GRACE_SECONDS)
         )

@@ -4,24 +4,25 @@ from __future__ import annotations
 
 from fastapi import APIRouter, Request, Response
 
-from wavegraph.web.access import COOKIE, SESSION_SECONDS, Access
-from wavegraph.web.guard import root_of
+from wavegraph.web.access import COOKIE, SESSION_SECONDS
+from wavegraph.web.guard import RIGHT, root_of
 from wavegraph.web.problems import Refusal
+from wavegraph.web.services import TheServices
 from wavegraph.web.shapes import Session, SignIn
 
 router = APIRouter(prefix="/session", tags=["session"])
 
 
 @router.get("")
-async def get_session(request: Request) -> Session:
+async def get_session(services: TheServices, request: Request) -> Session:
     """What the caller may do."""
-    return Session(request.scope["wavegraph.right"] == "read", bool(request.app.state.access.tokens))
+    return Session(request.scope[RIGHT] == "read", bool(services.access.tokens))
 
 
 @router.post("")
-async def sign_in(body: SignIn, request: Request, response: Response) -> Session:
+async def sign_in(services: TheServices, body: SignIn, request: Request, response: Response) -> Session:
     """Trade a token for a cookie."""
-    access: Access = request.app.state.access
+    access = services.access
     if not access.tokens:
         return Session(read_only=False, token_required=False)
     if (right := access.right_of_token(body.token)) is None:

@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from typing import Annotated, Any, Generic, TypeVar
 from urllib.parse import unquote
 
-from fastapi import Depends, Path, Query, Request
+from fastapi import Header, Path, Query, Request
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from wavegraph.client import AsyncClient, RunSummary
+from wavegraph.client import RunSummary
+from wavegraph.client.arguments import CURSOR, LARGEST_COUNT, LONGEST_PAGE
 from wavegraph.model.rows import Priority
 from wavegraph.model.submission import check_id, check_private
 from wavegraph.model.text import listing
 from wavegraph.web.problems import Refusal
 
 T = TypeVar("T")
-
-
-async def _client(request: Request) -> AsyncClient:
-    client: AsyncClient = request.app.state.client
-    return client
 
 
 async def refuse_unknown_parameters(request: Request) -> None:
@@ -32,16 +29,30 @@ async def refuse_unknown_parameters(request: Request) -> None:
             raise Refusal(422, "invalid_input", f"this route has no parameter {name!r}, {takes}", name)
 
 
+def _key_in(header: str) -> str:
+    """The header's specification makes it a string of RFC 9651, in quotes, and most clients send it bare."""
+    if not header.isascii():
+        raise ValueError("a header has no encoding, so give this key as id")
+    if not header.startswith('"'):
+        return header
+    if not re.fullmatch(r'"(?:[^"\\]|\\["\\])*"', header):
+        raise ValueError('it must end at its closing quote, and only " and \\ can follow a \\')
+    return re.sub(r"\\(.)", r"\1", header[1:-1])
+
+
 _IS_ID = AfterValidator(lambda text: check_id(text, "it"))
 
 Id = Annotated[str, Field(min_length=1), _IS_ID]
-TheClient = Annotated[AsyncClient, Depends(_client)]
 Segment = Annotated[str, Path(description="Percent-encoded, slashes too."), AfterValidator(unquote), _IS_ID]
 Private = Annotated[dict[str, Any], AfterValidator(check_private)]
-Limit = Annotated[int, Query(ge=1, le=1_000)]
-Cursor = Annotated[str | None, Query(pattern="^[0-9]{1,15}$", description="That of the page before.")]
-
-LARGEST_COUNT = 2**53 - 1
+Limit = Annotated[int, Query(ge=1, le=LONGEST_PAGE)]
+Cursor = Annotated[str | None, Query(pattern=f"^{CURSOR}$", description="That of the page before.")]
+Count = Annotated[int, Query(ge=0, le=LARGEST_COUNT)]
+LastEvent = Annotated[int | None, Header(alias="Last-Event-ID", ge=0, le=LARGEST_COUNT)]
+Key = Annotated[
+    Annotated[str, AfterValidator(_key_in), _IS_ID] | None,
+    Header(alias="Idempotency-Key", description="Becomes the run's id. Bare, or in double quotes."),
+]
 
 
 class _Body(BaseModel):

@@ -6,15 +6,15 @@ stalls holds one batch, and one that waits holds neither a thread nor a connecti
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import AsyncGenerator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 
 from starlette.responses import StreamingResponse
 from starlette.types import Send
 
-from wavegraph.client import AsyncClient, AsyncRun
+from wavegraph.client.cluster import Cluster
+from wavegraph.client.waiting import batches
 from wavegraph.exceptions import RedisUnavailable, UnknownRun
 from wavegraph.model.rows import ENDED
 from wavegraph.store.database import Database
@@ -58,29 +58,21 @@ class EventStream(StreamingResponse):
 class Streams:
     """With threads of their own and no patience, so that in an outage they do not hold up other requests."""
 
-    def __init__(self, client: AsyncClient) -> None:
-        self._cluster = client._sync._cluster
-        self._runs = Runs(Database(self._cluster.database.endpoint, patience=0))
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._runs = Runs(Database(cluster.database.endpoint, patience=0))
         self._threads = ThreadPoolExecutor(_THREADS, "wavegraph-streams")
 
-    async def of(self, run: AsyncRun, after: int) -> AsyncGenerator[bytes]:
-        uid, rung, loop = run._sync._uid, asyncio.Event(), asyncio.get_running_loop()
+    async def of(self, uid: str, after: int) -> AsyncGenerator[bytes]:
+        def look() -> tuple[list[bytes], bool]:
+            return self._read(uid, after)
+
+        yield b"retry: 1000\n\n"
         channel = self._cluster.database.key("run", uid, "events")
-        with self._cluster.bell.ringing(channel, lambda: loop.call_soon_threadsafe(rung.set)):
-            yield b"retry: 1000\n\n"
-            while True:
-                rung.clear()
-                frames, is_over = await loop.run_in_executor(self._threads, self._read, uid, after)
-                if frames:
-                    after += len(frames)
-                    yield b"".join(frames)
-                if is_over:
-                    return
-                if not frames:
-                    with suppress(TimeoutError):
-                        await asyncio.wait_for(rung.wait(), QUIET_SECONDS)
-                    if not rung.is_set():
-                        yield _KEEP_ALIVE
+        async with aclosing(batches(self._cluster.bell, channel, look, lambda: QUIET_SECONDS, self._threads)) as news:
+            async for frames in news:
+                after += len(frames)
+                yield b"".join(frames) or _KEEP_ALIVE
 
     def _read(self, uid: str, after: int) -> tuple[list[bytes], bool]:
         try:

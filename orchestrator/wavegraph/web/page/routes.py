@@ -1,60 +1,63 @@
-"""The page's own routes. They are no part of the API, and may change with the page."""
+"""The page's own routes. They are no part of the API, and may change with the page.
+
+All of them read files or keep the processor busy, so none is async, and FastAPI keeps them off the event loop.
+"""
 
 from __future__ import annotations
 
-import asyncio
 from pathlib import Path
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, HTTPException, Query, Response
 
-from wavegraph.client import AsyncClient
 from wavegraph.exceptions import InvalidInput
 from wavegraph.model.topology import Topology
 from wavegraph.plan import as_json, as_text, plan_text
 from wavegraph.web.page.drawing import to_svg
+from wavegraph.web.services import TheServices
 
 _STATIC = Path(__file__).with_name("static")
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _FOR_SIGNING_IN = {"sign-in.js", "icon.svg", "style/base.css", "style/parts.css"}
+_FILES = {path.relative_to(_STATIC).as_posix(): path for path in _STATIC.rglob("*") if path.suffix in _MEDIA_TYPES}
+
+router = APIRouter(include_in_schema=False)
 
 
-def router(client: AsyncClient) -> APIRouter:
-    """Drawing and planning are work for the processor, so they keep off the event loop."""
-    routes = APIRouter(include_in_schema=False)
-    files = {path.relative_to(_STATIC).as_posix(): path for path in _STATIC.rglob("*") if path.suffix in _MEDIA_TYPES}
+@router.get("/")
+def index() -> Response:
+    return static("index.html")
 
-    @routes.get("/")
-    def index() -> Response:
-        return static("index.html")
 
-    @routes.get("/static/{name:path}")
-    def static(name: str) -> Response:
-        if name not in files:
-            raise HTTPException(404)
-        return Response(files[name].read_bytes(), media_type=_MEDIA_TYPES[files[name].suffix])
+@router.get("/static/{name:path}")
+def static(name: str) -> Response:
+    if name not in _FILES:
+        raise HTTPException(404)
+    return Response(_FILES[name].read_bytes(), media_type=_MEDIA_TYPES[_FILES[name].suffix])
 
-    @routes.get("/sign-in")
-    def sign_in() -> Response:
-        return static("sign-in.html")
 
-    @routes.get("/sign-in/{name:path}")
-    def public(name: str) -> Response:
-        if name not in _FOR_SIGNING_IN:
-            raise HTTPException(404)
-        return static(name)
+@router.get("/sign-in")
+def sign_in() -> Response:
+    return static("sign-in.html")
 
-    @routes.get("/page/drawing")
-    async def drawing(run: str, inside: Annotated[list[str] | None, Query()] = None) -> Response:
-        graph = (await (await client.get(run)).describe()).topology
-        return Response(await asyncio.to_thread(to_svg, _level(graph, inside or [])), media_type="image/svg+xml")
 
-    @routes.post("/page/plan")
-    def plan(text: Annotated[str, Body()], inside: Annotated[list[str] | None, Body()] = None) -> dict[str, Any]:
-        made = plan_text(text)
-        return as_json(made) | {"text": as_text(made), "svg": to_svg(_level(made.graph, inside or []))}
+@router.get("/sign-in/{name:path}")
+def public(name: str) -> Response:
+    if name not in _FOR_SIGNING_IN:
+        raise HTTPException(404)
+    return static(name)
 
-    return routes
+
+@router.get("/page/drawing")
+def drawing(services: TheServices, run: str, inside: Annotated[list[str] | None, Query()] = None) -> Response:
+    graph = services.cluster.catalog.topology(services.cluster.run_row(run).version)
+    return Response(to_svg(_level(graph, inside or [])), media_type=_MEDIA_TYPES[".svg"])
+
+
+@router.post("/page/plan")
+def plan(text: Annotated[str, Body()], inside: Annotated[list[str] | None, Body()] = None) -> dict[str, Any]:
+    made = plan_text(text)
+    return as_json(made) | {"text": as_text(made), "svg": to_svg(_level(made.graph, inside or []))}
 
 
 def _level(graph: Topology, path: list[str]) -> Topology:

@@ -1,0 +1,73 @@
+"""Every parameter of every public method refuses a value of the wrong kind, with an error of ours."""
+
+import inspect
+
+import pytest
+
+from tests.support.waiting import PATIENCE
+from wavegraph import Client, ConfigurationError, InvalidInput, Run
+
+JUNK = [object(), b"bytes", [[]], {1: 2}, float("nan")]
+NO_TEXT = [*JUNK, 3, 0, True, False, ["text"], "", "\ud800"]
+NO_COUNT = [*JUNK, "1", "", 1.0, True, False, -1, 10**400]
+NO_STATE = [*JUNK, 3, 0, "", "{}", [], False]
+NO_FLAG = [*JUNK, "no", 0, 1, None]
+WRONG = {
+    "after": [*NO_COUNT, None],
+    "by": NO_TEXT,
+    "cursor": NO_TEXT,
+    "deadline": [*JUNK, "30", True, 0],
+    "force": NO_FLAG,
+    "fresh": NO_FLAG,
+    "graph": NO_TEXT,
+    "input": NO_STATE,
+    "interrupt_id": [*NO_TEXT, None],
+    "limit": NO_COUNT,
+    "nodes": [*JUNK, 3, None, True, [3], [None], ""],
+    "patch": NO_STATE,
+    "priority": [*NO_TEXT, None],
+    "private": NO_STATE,
+    "run_id": NO_TEXT,
+    "status": NO_TEXT,
+    "timeout": [*JUNK, "30", True, 10**400],
+    "value": [object(), b"bytes", {1: 2}, float("nan")],
+    "version": NO_TEXT,
+    "wave": NO_COUNT,
+}
+PARAMETERS = [
+    pytest.param(method, name, id=f"{method.__qualname__}-{name}")
+    for kind in (Client, Run)
+    for method in vars(kind).values()
+    if inspect.isfunction(method) and not method.__name__.startswith("_")
+    for name in list(inspect.signature(method).parameters)[1:]
+]
+
+
+@pytest.fixture(scope="module")
+def paused(live):
+    run = live.client.submit("approval", {"title": "it"})
+    run.result(PATIENCE)
+    yield run
+    run.delete(force=True)
+
+
+@pytest.mark.parametrize(("method", "name"), PARAMETERS)
+def test_a_wrong_argument_is_refused_and_changes_nothing(client, paused, method, name):
+    [question] = paused.interrupts()
+    fitting = {"graph": "double", "interrupt_id": question.id, "value": True, "wave": 0}
+    others = {each: fitting[each] for each in inspect.signature(method).parameters if each in fitting}
+    subject, before = client if method in vars(Client).values() else paused, client.runs(limit=1)
+
+    for value in WRONG[name]:
+        with pytest.raises(InvalidInput):
+            method(subject, **others | {name: value})
+            pytest.fail(f"it took {value!r}")
+
+    assert (paused.status(), client.runs(limit=1)[0].id) == ("paused", before[0].id)
+
+
+@pytest.mark.parametrize("name", ["url", "prefix"])
+def test_a_client_refuses_a_setting_that_is_no_text(live, name):
+    for value in (object(), 3, ["text"], True):
+        with pytest.raises(ConfigurationError):
+            Client(**{"url": live.url, name: value})
