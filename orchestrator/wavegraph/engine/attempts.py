@@ -18,7 +18,7 @@ from wavegraph.model.limits import Quota
 from wavegraph.model.reducers import misfit
 from wavegraph.model.rows import Failure, JournalEntry, Usage, Work, work_key
 from wavegraph.model.text import did_you_mean, listing
-from wavegraph.model.values import Ref, is_private
+from wavegraph.model.values import Ref, public
 
 MAX_STARTS = 3
 LONGEST_BACKOFF = 300
@@ -112,7 +112,7 @@ def fail(step: Step, work: Work, failure: Failure, *, retryable: bool = True) ->
 
 def deliver(step: Step, work: Work, output: dict[str, Ref]) -> None:
     """A subgraph or a map has its output. If user code must validate or route it, that is one more task."""
-    is_typed = step.graph(step.record.scope(work.scope)).schema is not None
+    is_typed = step.graph_of(work).schema is not None
     succeed(step, work, Succeeded(output=output), finished=step.spec(work).routes is None and not is_typed)
 
 
@@ -121,8 +121,7 @@ def succeed(step: Step, work: Work, fact: Succeeded, *, finished: bool = True) -
         fail(step, work, Failure(f"TypeError: {problem}"), retryable=False)
         return
     if work.stage == "run" and work.item is None:
-        public = {key: ref for key, ref in fact.output.items() if not is_private(key)}
-        step.emit_for(NodeEndEvent, work, ms=step.ms_since(work.since), output=public, usage=work.usage)
+        step.emit_for(NodeEndEvent, work, ms=step.ms_since(work.since), output=public(fact.output), usage=work.usage)
     work.output, work.failure = fact.output, fact.router_failure
     if not finished and work.item is None:
         work.stage = "finish"
@@ -139,13 +138,13 @@ def succeed(step: Step, work: Work, fact: Succeeded, *, finished: bool = True) -
 
 
 def _count(step: Step, work: Work, usage: Usage) -> None:
-    name = "/".join([*step.record.scope(work.scope).path, work.node])
+    name = "/".join([*step.scope_of(work).path, work.node])
     step.run.usage[name] = step.run.usage.get(name, Usage()) + usage
     key: str | None = work.key
     while key is not None:
         owner = step.record.work[key]
         owner.usage = (owner.usage or Usage()) + usage
-        key = step.record.scope(owner.scope).parent if owner.item is None else work_key(owner.scope, owner.node)
+        key = step.scope_of(owner).parent if owner.item is None else work_key(owner.scope, owner.node)
 
 
 def _choose_route(step: Step, work: Work, label: str) -> None:
@@ -158,7 +157,7 @@ def _choose_route(step: Step, work: Work, label: str) -> None:
 
 
 def _misfit(step: Step, work: Work, output: dict[str, Ref]) -> str | None:
-    for key, reducer in step.graph(step.record.scope(work.scope)).reducers.items():
+    for key, reducer in step.graph_of(work).reducers.items():
         if key in output:
             before = step.record.value(step.record.refs(work.snapshot).get(key, "null"))
             problem = misfit(key, reducer, step.record.value(output[key]))
@@ -173,13 +172,13 @@ def _quota(step: Step, work: Work) -> Quota | None:
         return None
     if limit.per is None:
         return limit.quota()
-    return limit.quota(step.record.texts({"": step.record.refs(work.snapshot)[limit.per]})[""])
+    return limit.quota(step.record.text(step.record.refs(work.snapshot)[limit.per]))
 
 
 def _send(step: Step, work: Work, *, again: bool) -> None:
     assert work.ticket is not None
-    spec, scope = step.spec(work), step.record.scope(work.scope)
-    questions = step.record.questions.many(work.questions)
+    spec, scope = step.spec(work), step.scope_of(work)
+    questions = step.record.questions.many(work.questions) if work.questions else ()
     order = Order(
         ticket=work.ticket,
         work=work.key,

@@ -10,20 +10,21 @@ from wavegraph.engine import spans
 from wavegraph.model.commands import Command, Wake
 from wavegraph.model.events import GraphStreamEvent
 from wavegraph.model.record import Record
-from wavegraph.model.rows import Phase, Scope, Work
+from wavegraph.model.rows import ROOT, Phase, Scope, Work
 from wavegraph.model.topology import START, NodeSpec, Topology
 
 _BUSY: frozenset[Phase] = frozenset({"queued", "running", "lost", "backoff"})
 
 
 class Step:
-    def __init__(self, topology: Topology, record: Record, now: float) -> None:
+    def __init__(self, topology: Topology, record: Record, now: float, *, silent: bool = False) -> None:
         self.topology = topology
         self.record = record
         self.run = record.run
         self.now = now
         self.at = now
         """When the fact at hand happened."""
+        self.silent = silent
         self.commands: list[Command] = []
         self.events: list[GraphStreamEvent] = []
         self.agenda: deque[Work | Scope] = deque()
@@ -32,17 +33,23 @@ class Step:
         """Maps whose progress has not been announced."""
 
     def graph(self, scope: Scope) -> Topology:
-        return self.topology.at(scope.path)
+        return self.topology.at(scope.path) if scope.path else self.topology
+
+    def scope_of(self, work: Work) -> Scope:
+        return self.record.scopes[str(work.scope)]
+
+    def graph_of(self, work: Work) -> Topology:
+        return self.topology if work.scope == ROOT else self.graph(self.scope_of(work))
 
     def spec(self, work: Work) -> NodeSpec:
-        graph = self.graph(self.record.scope(work.scope))
+        graph = self.graph_of(work)
         if work.node == START:
             return NodeSpec(START, queue=graph.specs[graph.wiring.targets[START][0]].queue)
         return graph.specs[work.node]
 
     def item_of(self, work: Work) -> int | None:
         """The item of a map that the work is, or lies inside."""
-        return self.record.scope(work.scope).item if work.item is None else work.item
+        return self.scope_of(work).item if work.item is None else work.item
 
     def move(self, work: Work, phase: Phase, *, wake_in: float | None = None) -> None:
         """The one way in which work changes phase. A phase has at most one timer, which ends with it."""
@@ -61,13 +68,19 @@ class Step:
 
     def emit(self, kind: type[GraphStreamEvent], scope: Scope, **fields: Any) -> None:
         self.run.seq += 1
-        time = datetime.fromtimestamp(self.at, UTC)
-        self.events.append(kind(run_id=self.run.id, seq=self.run.seq, time=time, scope=scope.path, **fields))
+        if not self.silent:
+            time = datetime.fromtimestamp(self.at, UTC)
+            self.events.append(kind(run_id=self.run.id, seq=self.run.seq, time=time, scope=scope.path, **fields))
 
     def emit_for(self, kind: type[GraphStreamEvent], work: Work, **fields: Any) -> None:
         if work.node != START:
-            scope, item = self.record.scope(work.scope), self.item_of(work)
+            scope, item = self.scope_of(work), self.item_of(work)
             self.emit(kind, scope, node=work.node, visit=work.visit, attempt=work.attempt, item=item, **fields)
 
     def ms_since(self, time: float) -> float:
-        return round(max(self.at - time, 0) * 1000, 3)
+        return milliseconds(self.at - time)
+
+
+def milliseconds(seconds: float) -> float:
+    """To the microsecond. A clock that was set back gives zero."""
+    return round(max(seconds, 0) * 1e6) / 1000

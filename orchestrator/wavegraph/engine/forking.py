@@ -15,7 +15,7 @@ from wavegraph.model.codec import digest
 from wavegraph.model.record import Record
 from wavegraph.model.rows import ROOT, Failure, Marks, Scope, Wave, Work
 from wavegraph.model.topology import START, Topology
-from wavegraph.model.values import Ref, is_private, is_stored
+from wavegraph.model.values import Ref, is_stored, public
 
 
 def fork(
@@ -55,7 +55,7 @@ def _copy_past(source: Record, waves: Sequence[Wave], into: Record) -> None:
     for seen in (seen for wave in waves for seen in wave.unrouted.values()):
         refs.update([seen.snapshot.errors, *seen.output.values()])
     for key, patch in zip(keys, source.patches.many(keys), strict=True):
-        into.patches[key] = {name: ref for name, ref in patch.items() if not is_private(name)}
+        into.patches[key] = public(patch)
         refs.update(into.patches[key].values())
     for text in source.texts({ref: ref for ref in refs if is_stored(ref)}).values():
         into.put_text(text)

@@ -8,7 +8,7 @@ from wavegraph.model.commands import Wake
 from wavegraph.model.events import GraphEndEvent, GraphStartEvent
 from wavegraph.model.facts import Retried, Submitted
 from wavegraph.model.rows import ENDED, GRAPH, Status
-from wavegraph.model.values import is_private
+from wavegraph.model.values import public
 
 
 def submit(step: Step, fact: Submitted) -> None:
@@ -65,7 +65,7 @@ def settle(step: Step) -> None:
         root,
         status=status,
         ms=step.ms_since(run.created),
-        state={key: ref for key, ref in step.record.refs(root.state).items() if not is_private(key)},
+        state=public(step.record.refs(root.state)),
         waves=[wave.nodes for wave in step.record.waves_of(root)],
         errors=root.errors,
         stalls=root.stalls,

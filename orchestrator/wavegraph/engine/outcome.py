@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import asdict
 
 from wavegraph.engine import ready, stalls
-from wavegraph.engine.context import Step
+from wavegraph.engine.context import Step, milliseconds
 from wavegraph.exceptions import InvalidInput, StateCollision
 from wavegraph.model.interrupts import interrupt_of
 from wavegraph.model.paths import reach
 from wavegraph.model.record import Record
-from wavegraph.model.rows import GRAPH, Scope
+from wavegraph.model.rows import GRAPH, Scope, work_key
 from wavegraph.model.topology import START
 from wavegraph.model.values import State
 
@@ -42,7 +42,7 @@ def result(record: Record) -> State:
     run, root = record.run, record.root
     if root.collided:
         raise StateCollision(root.errors[GRAPH])
-    if root.prelude == [START] and (failure := record.work[f"{root.id}//{START}"].failure):
+    if root.prelude == [START] and (failure := record.work[work_key(root.id, START)].failure):
         raise InvalidInput(failure.message)
     waves = [list(wave.nodes) for wave in record.waves_of(root)]
     return record.public(record.refs(root.state)) | {
@@ -51,7 +51,7 @@ def result(record: Record) -> State:
         "_waves": waves,
         "_waiting": dict(root.waiting),
         "_run_id": run.id,
-        "_ms": round(((run.ended or run.created) - run.created) * 1000, 3),
+        "_ms": milliseconds((run.ended or run.created) - run.created),
         "_status": run.status,
         "_interrupts": [_as_json(record, question) for question in run.questions],
     }

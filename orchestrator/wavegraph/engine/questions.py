@@ -14,7 +14,7 @@ from wavegraph.model.values import Ref
 
 def ask(step: Step, work: Work, asks: list[Ask]) -> None:
     step.move(work, "asking")
-    path, item = step.record.scope(work.scope).path, step.item_of(work)
+    path, item = step.scope_of(work).path, step.item_of(work)
     for each in asks:
         due = None if each.timeout is None else step.at + each.timeout
         step.record.questions[each.id] = Question(each, work.key, work.node, path, item, asked=step.at, due=due)

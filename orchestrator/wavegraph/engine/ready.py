@@ -57,9 +57,7 @@ def _survey(step: Step, scope: Scope) -> tuple[set[str], dict[str, Marks], dict[
     graph = step.graph(scope)
     due = {*scope.owed, *(name for name in scope.jumps if graph.specs[name].join != "settled")}
     short: dict[str, Marks] = {}
-    settling = [
-        name for name in graph.in_order({*scope.fed, *scope.jumps} - due) if graph.specs[name].join == "settled"
-    ]
+    settling = {name for name in (*scope.fed, *scope.jumps) if graph.specs[name].join == "settled"} - due
     for name, marks in step.record.marks_of(scope, scope.fed).items():
         join, inputs = graph.specs[name].join, graph.wiring.inputs[name]
         if join == "all" and (len(marks.fired) < len(inputs) or not inputs.issubset(marks.fired)):  # counting is quick
@@ -73,7 +71,7 @@ def _survey(step: Step, scope: Scope) -> tuple[set[str], dict[str, Marks], dict[
     stopped = {*scope.failed, *scope.limited} - waiting
     holds = Holds(graph.wiring, firm=due | stopped, waiting=waiting)
     held = {name: held_by for name in settling if (held_by := holds.last_nodes_before(name))}
-    return due | {name for name in settling if name not in held}, short, held
+    return due | settling.difference(held), short, held
 
 
 def _leave_out(step: Step, scope: Scope, name: str) -> None:

@@ -70,7 +70,7 @@ def transitions(step: Step, scope: Scope, source: str, targets: list[str], kind:
 def _open(step: Step, work: Work) -> Span:
     attributes: Attributes = {"wavegraph.node": work.node, "wavegraph.visit": work.visit, "wavegraph.turn": work.turn}
     if work.item is None:
-        owner = step.record.scope(work.scope).parent
+        owner = step.scope_of(work).parent
     else:
         owner, attributes["wavegraph.item"] = work_key(work.scope, work.node), work.item
     return _child(step, _enclosing(step, owner), "graph.input" if work.node == START else work.node, attributes)

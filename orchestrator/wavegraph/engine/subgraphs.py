@@ -38,7 +38,7 @@ def end(step: Step, child: Scope) -> None:
             problem = f"KeyError: the subgraph ended without setting its result_key, {mapping.result_key!r}"
             attempts.fail(step, work, Failure(problem), retryable=False)
         return
-    reducers = step.graph(step.record.scope(work.scope)).reducers
+    reducers = step.graph_of(work).reducers
     output: dict[str, Ref] = {key: child.added.get(key, refs[key]) if key in reducers else refs[key] for key in written}
     attempts.deliver(step, work, {"": step.record.put(step.record.public(output))} if mapping else output)
 

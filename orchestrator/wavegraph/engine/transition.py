@@ -18,14 +18,14 @@ _CLOCK_RESOLUTION = 0.001
 
 
 def step(
-    topology: Topology, record: Record, inbox: Sequence[Fact], now: float
+    topology: Topology, record: Record, inbox: Sequence[Fact], now: float, *, silent: bool = False
 ) -> tuple[list[Command], list[GraphStreamEvent]]:
     """Apply the facts to `record`, whose `flush()` then gives the changes. Store those before acting on the rest.
 
-    The same arguments always give the same answer.
+    The same arguments always give the same answer. With `silent`, events are only counted, as nobody would read them.
     """
-    this = Step(topology, record, now)
-    record.work.load(fact.work for fact in inbox if isinstance(fact, facts.Report))
+    this = Step(topology, record, now, silent=silent)
+    record.work.load([fact.work for fact in inbox if isinstance(fact, facts.Report)])
     for fact in inbox:
         if this.run.status in ENDED and not isinstance(fact, facts.Retried | facts.Journalled):
             continue
@@ -40,6 +40,9 @@ def step(
 
 def _apply(step: Step, fact: Fact) -> None:
     match fact:
+        case facts.Report():
+            if work := step.record.work.get(fact.work):
+                _hear(step, work, fact)
         case facts.Submitted():
             lifecycle.submit(step, fact)
         case facts.Answered():
@@ -54,23 +57,17 @@ def _apply(step: Step, fact: Fact) -> None:
             resume.recover(step)
         case facts.Woke():
             _wake(step, *fact.timer.split("/", 1))
-        case facts.Journalled() if (work := step.record.work.get(fact.work)) and work.revoked == fact.ticket:
-            if work.ticket is None:  # otherwise an order is out that counts the entries without this one
-                attempts.journalled(step, work, fact)
-        case _ if (work := step.record.work.get(fact.work)) and work.ticket == fact.ticket:
-            _hear(step, work, fact)
 
 
 def _hear(step: Step, work: Work, report: facts.Report) -> None:
+    if report.ticket != work.ticket:
+        # A revoked holder's step still counts, unless an order is out that numbers the entries without it.
+        if isinstance(report, facts.Journalled) and report.ticket == work.revoked and work.ticket is None:
+            attempts.journalled(step, work, report)
+        return
     match report:
         case facts.Started():
             attempts.started(step, work, report.worker)
-        case facts.Emitted():
-            attempts.emitted(step, work, report.data)
-        case facts.Journalled():
-            attempts.journalled(step, work, report)
-        case facts.Lost():
-            attempts.lost(step, work, report.handed_back)
         case facts.Succeeded():
             work.ticket = None
             attempts.succeed(step, work, report)
@@ -80,6 +77,12 @@ def _hear(step: Step, work: Work, report: facts.Report) -> None:
         case facts.Asked():
             work.ticket = None
             questions.ask(step, work, report.asks)
+        case facts.Emitted():
+            attempts.emitted(step, work, report.data)
+        case facts.Journalled():
+            attempts.journalled(step, work, report)
+        case facts.Lost():
+            attempts.lost(step, work, report.handed_back)
 
 
 def _wake(step: Step, kind: str, key: str) -> None:

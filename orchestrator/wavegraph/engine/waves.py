@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
+from itertools import filterfalse
 
 from wavegraph.engine import merge, outcome, ready, spans, state, tree
 from wavegraph.engine.context import Step
@@ -11,7 +11,7 @@ from wavegraph.model.codec import digest
 from wavegraph.model.events import RouteEvent, SuperstepEndEvent, SuperstepStartEvent
 from wavegraph.model.rows import GRAPH, Scope, Snapshot, Unrouted, Wave, Work, work_key
 from wavegraph.model.topology import START
-from wavegraph.model.values import Ref, is_private
+from wavegraph.model.values import Ref, public
 
 
 def open_scope(step: Step, identity: str, refs: Mapping[str, Ref], parent: Work | None = None) -> Scope:
@@ -19,7 +19,7 @@ def open_scope(step: Step, identity: str, refs: Mapping[str, Ref], parent: Work 
     step.run.scopes += 1
     scope = step.record.scopes[str(number)] = Scope(number, identity, Snapshot(number, 0, -1, step.now))
     if parent:
-        outer = step.record.scope(parent.scope)
+        outer = step.scope_of(parent)
         scope.parent, scope.path = parent.key, [*outer.path, parent.node]
         scope.item = step.item_of(parent)
     state.write_whole(step, scope, refs)
@@ -32,7 +32,7 @@ def open_scope(step: Step, identity: str, refs: Mapping[str, Ref], parent: Work 
 
 
 def work_ended(step: Step, work: Work) -> None:
-    scope = step.record.scope(work.scope)
+    scope = step.scope_of(work)
     scope.pending -= 1
     if not scope.pending:
         step.agenda.append(scope)
@@ -47,7 +47,7 @@ def advance(step: Step, scope: Scope) -> None:
     if GRAPH in scope.errors:
         outcome.end(step, scope)
         return
-    if routers := _take_up_turns(step, scope):
+    if scope.owed and (routers := _take_up_turns(step, scope)):
         _open_prelude(step, scope, routers)
         return
     names = ready.next_wave(step, scope)
@@ -88,7 +88,7 @@ def _open_wave(step: Step, scope: Scope, names: list[str]) -> None:
         step.begin(Work(scope.id, name, digest(scope.identity, name, marks.visits), snapshot, visit=marks.visits))
     running = set(names)
     for members in (scope.fed, scope.jumps, scope.owed, scope.failed, scope.handled):
-        members[:] = [name for name in members if name not in running]
+        members[:] = filterfalse(running.__contains__, members)
 
 
 def _close_wave(step: Step, scope: Scope) -> None:
@@ -100,14 +100,16 @@ def _close_wave(step: Step, scope: Scope) -> None:
         _route(step, scope, work)
     key = f"{scope.id}/{scope.waves}"
     wave = step.record.waves[key]
-    step.record.waves[key] = replace(
-        wave,
+    step.record.waves[key] = Wave(
+        nodes=wave.nodes,
+        started=wave.started,
+        again=wave.again,
         ended=step.at,
         wrote={work.node: list(work.output) for work in works if work.output},
         state=state.snapshot(step, scope),
         raised=[work.node for work in works if work.output is None],
         unrouted={
-            work.node: Unrouted(work.snapshot, {key: ref for key, ref in work.output.items() if not is_private(key)})
+            work.node: Unrouted(work.snapshot, public(work.output))
             for work in works
             if work.failure and work.output is not None
         },

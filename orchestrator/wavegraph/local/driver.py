@@ -138,8 +138,7 @@ class Driver:
                 self._visits.pop(message.fact.ticket, None)
 
     def _apply(self, facts: Sequence[Fact]) -> None:
-        topology, record = self._program.topology, self._record
-        commands, events = engine.step(topology, record, facts, time.time())
+        commands, events = self._step(facts)
         stopped = {command.ticket for command in commands if isinstance(command, Stop)}
         orders = [each.order for each in commands if isinstance(each, Start) and each.order.ticket not in stopped]
         self._turnstile.withdraw(stopped)
@@ -147,7 +146,7 @@ class Driver:
         orders = [] if self._inbox.is_stopping else self._turnstile.admit(orders)
         try:
             started = [Started(work=order.work, ticket=order.ticket) for order in orders]  # they share this save
-            timers, starts = engine.step(topology, record, started, time.time()) if started else ([], [])
+            timers, starts = self._step(started) if started else ([], [])
             self._save_and_tell([*events, *starts])
             for command in (*commands, *timers):
                 self._carry_out(command)
@@ -158,6 +157,10 @@ class Driver:
                 if order.ticket not in self._visits:
                     self._turnstile.release(order)
         self._pruner.after_step(self._saved.unread if self._saved else ())
+
+    def _step(self, facts: Sequence[Fact]) -> tuple[list[Command], list[GraphStreamEvent]]:
+        silent = not (self._plugins or self._feed)
+        return engine.step(self._program.topology, self._record, facts, time.time(), silent=silent)
 
     def _save_and_tell(self, events: list[GraphStreamEvent]) -> None:
         if self._saved:

@@ -25,6 +25,8 @@ class Pruner:
 
     def after_step(self, unread: Iterable[GraphStreamEvent]) -> None:
         values, (old_values, old_private) = self._record.values, self._counted
+        if (len(values), len(self._private)) == self._counted:
+            return
         self._allowance -= sum(map(len, islice(reversed(values.values()), len(values) - old_values)))
         self._allowance -= (len(self._private) - old_private) * _PRIVATE_BYTES
         if self._allowance < 0:

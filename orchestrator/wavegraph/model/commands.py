@@ -12,7 +12,7 @@ from wavegraph.model.spans import Span
 from wavegraph.model.values import Ref
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Order:
     """All that one start of a node needs to know, with values as refs."""
 
@@ -38,7 +38,7 @@ class Order:
     """Other work waits for this one alone, so its outcome should not wait for the rest of its chord."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Start:
     order: Order
     queue: str

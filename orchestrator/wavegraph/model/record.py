@@ -5,12 +5,13 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 from typing import Any, Generic, Protocol, TypeVar
 
 from wavegraph.exceptions import DamagedRecord
 from wavegraph.model.codec import Codec
 from wavegraph.model.rows import ROOT, JournalEntry, Marks, Question, Run, Scope, Snapshot, Wave, Work, work_key
-from wavegraph.model.values import Ref, dumps, is_private, is_stored, refer
+from wavegraph.model.values import Ref, State, decode_all, dumps, is_stored, public, refer
 
 R = TypeVar("R")
 
@@ -39,11 +40,11 @@ class Table(Generic[R]):
         self._fetch = fetch
         self._mutable = kind in _MUTABLE
         self._rows: dict[str, R | None] = {}
-        self._touched: dict[str, None] = {}
+        self._touched: dict[str, R | None] = {}
 
     def load(self, keys: Iterable[str]) -> None:
         """Read ahead, in one round trip."""
-        if missing := [key for key in keys if key not in self._rows]:
+        if missing := list(filterfalse(self._rows.__contains__, keys)):
             for key, text in zip(missing, self._fetch([f"{self.kind}/{key}" for key in missing]), strict=True):
                 self._rows[key] = None if text is None else self._codec.load(text)
 
@@ -54,33 +55,31 @@ class Table(Generic[R]):
         return self._rows[key]
 
     def get(self, key: str) -> R | None:
-        row = self.peek(key)
-        if self._mutable and row is not None:
-            self._touched[key] = None
+        if (row := self._touched.get(key)) is None:
+            row = self.peek(key)
+            if self._mutable and row is not None:
+                self._touched[key] = row
         return row
 
     def many(self, keys: Iterable[str]) -> list[R]:
         keys = list(keys)
         self.load(keys)
-        return [self[key] for key in keys]
+        return list(map(self.__getitem__, keys))
 
     def __getitem__(self, key: str) -> R:
-        row = self.get(key)
-        if row is None:
+        if (row := self._touched.get(key) or self.get(key)) is None:
             raise DamagedRecord(f"the run's record is damaged: it has no row {self.kind}/{key}")
         return row
 
     def __setitem__(self, key: str, row: R | None) -> None:
-        self._rows[key] = row
-        self._touched[key] = None
+        self._rows[key] = self._touched[key] = row
 
     def __delitem__(self, key: str) -> None:
         self[key] = None
 
     def flush(self) -> Iterator[tuple[str, str | None]]:
         touched, self._touched = self._touched, {}
-        for key in touched:
-            row = self._rows[key]
+        for key, row in touched.items():
             if row is None:
                 del self._rows[key]
             yield f"{self.kind}/{key}", None if row is None else self._codec.dump(row)
@@ -145,10 +144,7 @@ class Record:
     def marks_of(self, scope: Scope, names: Iterable[str]) -> dict[str, Marks]:
         keys = {name: f"{scope.id}/{name}" for name in names}
         self.marks.load(keys.values())
-        for key in keys.values():
-            if self.marks.peek(key) is None:
-                self.marks[key] = Marks()
-        return {name: self.marks[key] for name, key in keys.items()}
+        return {name: self.marks.get(key) or self._new_marks(key) for name, key in keys.items()}
 
     def waves_of(self, scope: Scope) -> list[Wave]:
         return self.waves.many(f"{scope.id}/{number}" for number in range(1, scope.waves + 1))
@@ -162,19 +158,26 @@ class Record:
 
     def refs(self, snapshot: Snapshot) -> Mapping[str, Ref]:
         """The state's keys. A checkpoint file keeps only the patches that snapshots end on, each written whole."""
-        if self._folded is None or self._folded[0] != snapshot:
-            keys = [f"{snapshot.scope}/{index}" for index in range(snapshot.base, snapshot.top + 1)]
+        known, refs = self._folded or (None, {})
+        if known != snapshot:
+            if known and (known.scope, known.base) == (snapshot.scope, snapshot.base) and known.top < snapshot.top:
+                first, refs = known.top + 1, dict(refs)
+            else:
+                first, refs = snapshot.base, {}
+            keys = [f"{snapshot.scope}/{index}" for index in range(first, snapshot.top + 1)]
             self.patches.load(keys)
-            refs: dict[str, Ref] = {}
             for key in keys[:-1]:
                 refs.update(self.patches.peek(key) or ())
-            self._folded = snapshot, refs | self.patches[keys[-1]]
-        return self._folded[1]
+            refs.update(self.patches[keys[-1]])
+            self._folded = snapshot, refs
+        return refs
 
     def texts(self, refs: Mapping[str, Ref]) -> dict[str, str]:
         """Each ref's JSON. A private value's handle stays as it is."""
-        missing = [ref for ref in refs.values() if is_stored(ref) and ref not in self.values]
-        if missing and self.source:
+        stored = list(filter(is_stored, refs.values()))
+        if not stored:
+            return dict(refs)
+        if self.source and (missing := [ref for ref in stored if ref not in self.values]):
             found = zip(missing, self.source.values(missing), strict=True)
             self.values.update((ref, text) for ref, text in found if text is not None)
         try:
@@ -182,11 +185,14 @@ class Record:
         except KeyError as error:
             raise DamagedRecord(f"the run's record is damaged: it has no value {error}") from None
 
-    def value(self, ref: Ref) -> Any:
-        return json.loads(self.texts({"": ref})[""])
+    def text(self, ref: Ref) -> str:
+        return self.texts({"": ref})[""]
 
-    def public(self, refs: Mapping[str, Ref]) -> dict[str, Any]:
-        return {key: json.loads(text) for key, text in self.texts(refs).items() if not is_private(key)}
+    def value(self, ref: Ref) -> Any:
+        return json.loads(self.text(ref))
+
+    def public(self, refs: Mapping[str, Ref]) -> State:
+        return decode_all(self.texts(public(refs)))
 
     def put(self, value: object) -> Ref:
         return self.put_text(dumps(value))
@@ -233,6 +239,10 @@ class Record:
                     changed[name] = self.rows[name] = text
         values, self._new_values = self._new_values, {}
         return Changes(changed, values)
+
+    def _new_marks(self, key: str) -> Marks:
+        marks = self.marks[key] = Marks()
+        return marks
 
     def _fetch(self, names: list[str]) -> list[str | None]:
         if not self._complete and self.source and (missing := [name for name in names if name not in self.rows]):

@@ -18,9 +18,9 @@ from wavegraph.model.record import Record
 from wavegraph.model.rows import Priority, Run
 from wavegraph.model.settings import bounds
 from wavegraph.model.spans import ambient_traceparent
-from wavegraph.model.text import listing
+from wavegraph.model.text import is_unicode, listing
 from wavegraph.model.topology import Topology
-from wavegraph.model.values import ENGINE_KEYS, State, check_keys, encode, fields_of, is_private
+from wavegraph.model.values import ENGINE_KEYS, State, check_keys, decode_all, encode, fields_of, is_private
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Input:
 
     @property
     def values(self) -> State:
-        return {key: json.loads(text) for key, text in self.public.items()}
+        return decode_all(self.public)
 
     @property
     def digest(self) -> str:
@@ -92,7 +92,7 @@ def check_id(text: object, what: str) -> str:
         raise InvalidInput(f"{what} must be a string that is not empty, not {text!r}")
     if len(text) > bounds().max_id_length:
         raise InvalidInput(f"{what} has {len(text):,} characters, and {bounds().passed('max_id_length')}")
-    if text != text.encode(errors="replace").decode():
+    if not is_unicode(text):
         raise InvalidInput(f"{what} is not valid Unicode: {text!r}")
     return text
 

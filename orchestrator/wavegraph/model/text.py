@@ -39,6 +39,11 @@ def storable(text: str, longest: int) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
+def is_unicode(text: str) -> bool:
+    """False if it has a lone surrogate, which UTF-8 cannot hold."""
+    return text.isascii() or text == text.encode(errors="replace").decode()
+
+
 def key_path(root: str, steps: Iterable[str | int]) -> str:
     """`rows[2].price`, as the place of a value inside `root`."""
     for step in steps:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import dataclasses
 import json
 import math
-from collections.abc import MutableMapping
+from collections.abc import Mapping, MutableMapping
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 from uuid import UUID
 
 from pydantic import BaseModel
@@ -18,7 +18,9 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 from wavegraph.exceptions import InvalidInput
 from wavegraph.model.codec import digest
 from wavegraph.model.settings import bounds
-from wavegraph.model.text import key_path
+from wavegraph.model.text import is_unicode, key_path
+
+T = TypeVar("T")
 
 State: TypeAlias = dict[str, Any]
 
@@ -27,6 +29,7 @@ Ref: TypeAlias = str
 
 ENGINE_KEYS = frozenset({"errors", "_path", "_waves", "_waiting", "_run_id", "_ms", "_status", "_interrupts"})
 
+_PRIVATE = "_"
 _LONGEST_INLINE = 64
 _LARGEST_INTEGER = 10**4300  # Python's own limit on turning an integer into text
 
@@ -34,11 +37,11 @@ dumps = json.JSONEncoder(separators=(",", ":"), check_circular=False, allow_nan=
 
 
 def is_private(key: str) -> bool:
-    return key.startswith("_")
+    return key[:1] == _PRIVATE
 
 
 def is_stored(ref: Ref) -> bool:
-    return ref.startswith("#")
+    return ref[:1] == "#"
 
 
 def refer(text: str, values: MutableMapping[Ref, str]) -> Ref:
@@ -61,11 +64,20 @@ def encode(value: object, name: str) -> str:
     return text
 
 
+def decode_all(texts: Mapping[str, str]) -> State:
+    """Each key's value from its JSON. One call of the parser is many times quicker than one for each key."""
+    return dict(zip(texts, json.loads(f"[{','.join(texts.values())}]"), strict=True))
+
+
+def public(state: Mapping[str, T]) -> dict[str, T]:
+    return {key: value for key, value in state.items() if key[:1] != _PRIVATE}
+
+
 def fields_of(model: BaseModel) -> State:
     """A model as a state: its JSON form without computed fields, and its private attributes as they are."""
-    public = json.loads(encode(model, type(model).__name__))
+    fields = json.loads(encode(model, type(model).__name__))
     computed = type(model).model_computed_fields
-    return {key: value for key, value in public.items() if key not in computed} | (model.__pydantic_private__ or {})
+    return {key: value for key, value in fields.items() if key not in computed} | (model.__pydantic_private__ or {})
 
 
 def check_keys(state: object, what: str) -> State:
@@ -74,7 +86,7 @@ def check_keys(state: object, what: str) -> State:
     for key in state:
         if not isinstance(key, str):
             raise InvalidInput(f"{what} has the key {key!r}, of type {type(key).__name__}; keys must be strings")
-        if any("\ud800" <= char <= "\udfff" for char in ("" if key.isascii() else key)):
+        if not is_unicode(key):
             raise InvalidInput(f"{what} has the key {key!r}, which is not valid Unicode")
     return state
 

@@ -14,7 +14,7 @@ from wavegraph.model.codec import digest
 from wavegraph.model.interrupts import Interrupt
 from wavegraph.model.rows import Ask
 from wavegraph.model.submission import is_duration
-from wavegraph.model.text import first_problem, storable
+from wavegraph.model.text import first_problem, is_unicode, storable
 from wavegraph.model.values import encode
 from wavegraph.nodes.context import PLACE
 
@@ -76,10 +76,9 @@ def _ask(question_id: str, question: str, schema: Any, timeout: float | None, de
         timeout=timeout,
         default=None if default is ... else encode(default, "default"),
     )
-    try:  # unlike the state's values, these two stand in rows and events as they are, which must be UTF-8
-        json.dumps([json.loads(ask.metadata), ask.schema], ensure_ascii=False).encode()
-    except UnicodeEncodeError:
-        raise InvalidInput("the question's metadata or schema holds text that is not valid Unicode") from None
+    # Unlike the state's values, these two stand in rows and events as they are, which must be UTF-8.
+    if not is_unicode(json.dumps([json.loads(ask.metadata), ask.schema], ensure_ascii=False)):
+        raise InvalidInput("the question's metadata or schema holds text that is not valid Unicode")
     if ask.schema and ask.default and ask.default != "null":
         schemas.check(json.loads(ask.default), ask.schema, "the default")
         try:

@@ -17,6 +17,7 @@ from functools import cache
 from typing import Any, TypeAlias, TypeVar
 
 from wavegraph.nodes.program import is_async
+from wavegraph.nodes.threads import in_thread
 
 T = TypeVar("T")
 
@@ -42,23 +43,6 @@ async def call_on_loop(function: Callable[[], Any]) -> Any:
     """Plain code gets a thread, so that it cannot block the loop."""
     value = function() if is_async(function) else await asyncio.wrap_future(in_thread(function))
     return await value if inspect.isawaitable(value) else value
-
-
-def in_thread(function: Callable[[], T]) -> Future[T]:
-    """A daemon thread of its own: a wave is never wider than a pool, and Ctrl-C does not wait for a node."""
-    future: Future[T] = Future()
-    future.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            future.set_result(function())
-        except StopIteration as error:  # which an asyncio future refuses to hold
-            future.set_exception(RuntimeError(f"raised {error!r}"))
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=contextvars.copy_context().run, args=[run], name="wavegraph-node", daemon=True).start()
-    return future
 
 
 def on_loop(awaitable: Awaitable[T], loop: asyncio.AbstractEventLoop | None) -> Future[T]:

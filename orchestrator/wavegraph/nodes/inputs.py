@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from wavegraph.model.commands import Order
 from wavegraph.model.record import Record
-from wavegraph.model.values import Ref, State, is_private
+from wavegraph.model.values import Ref, State, decode_all, is_private, public
 from wavegraph.nodes.program import validate
 
 _WORTH_SHARING = 1024
@@ -21,7 +21,7 @@ _KEPT = 8
 _Texts: TypeAlias = tuple[tuple[str, str], ...]
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Inputs:
     """Values are JSON texts, and private ones are handles into `private`."""
 
@@ -36,10 +36,11 @@ class Inputs:
     def read(cls, order: Order, refs: Mapping[str, Ref], record: Record, private: Mapping[str, Any]) -> Inputs:
         """`refs` is the order's snapshot."""
         given = {name: name for name in order.private if name in private}
+        steps = record.journal_of(order.identity, order.steps) if order.steps else ()
         return cls(
             state=given | record.texts({**refs, "errors": order.snapshot.errors}),
             output=record.texts(order.output or {}),
-            journal=record.texts({entry.name: entry.value for entry in record.journal_of(order.identity, order.steps)}),
+            journal=record.texts({entry.name: entry.value for entry in steps}),
             answers=record.texts(order.answers),
             private=private,
         )
@@ -47,8 +48,12 @@ class Inputs:
 
 def own_copy(texts: Mapping[str, str], private: Mapping[str, Any], shared: Collection[str] = ()) -> State:
     """A state that its reader may change freely, but for the `shared` keys."""
-    public = {key: _decode(text, key in shared) for key, text in texts.items() if not is_private(key)}
-    return public | private_values(texts, private)
+    own = public(texts)
+    apart = private_values(texts, private) if len(own) < len(texts) else {}
+    for key, text in own.items():
+        if key in shared or (len(text) > _WORTH_SHARING and text[0] == '"'):  # a string cannot be changed anyway
+            own[key], apart[key] = "null", _frozen_value(text)
+    return decode_all(own) | apart
 
 
 def own_model(texts: Mapping[str, str], private: Mapping[str, Any], model: type[BaseModel]) -> BaseModel:
@@ -58,12 +63,12 @@ def own_model(texts: Mapping[str, str], private: Mapping[str, Any], model: type[
 
 def shared_copy(texts: Mapping[str, str], private: Mapping[str, Any]) -> State:
     """A state for the items of a map, which refuses change and so is decoded only once."""
-    return _FrozenDict(_frozen_state(_public(texts)) | private_values(texts, private))
+    return _FrozenDict(_frozen_state(tuple(public(texts).items())) | private_values(texts, private))
 
 
 def shared_model(texts: Mapping[str, str], private: Mapping[str, Any], model: type[BaseModel]) -> BaseModel:
     """`shared_copy` for items that take the state as a model, which is validated only once."""
-    return _with_private(_frozen_model(model, _public(texts)).model_copy(), texts, private)
+    return _with_private(_frozen_model(model, tuple(public(texts).items())).model_copy(), texts, private)
 
 
 def private_values(texts: Mapping[str, str], private: Mapping[str, Any]) -> State:
@@ -77,15 +82,6 @@ def _with_private(state: BaseModel, texts: Mapping[str, str], private: Mapping[s
         if key in state.__private_attributes__:
             setattr(state, key, value)
     return state
-
-
-def _public(texts: Mapping[str, str]) -> _Texts:
-    return tuple((key, text) for key, text in texts.items() if not is_private(key))
-
-
-def _decode(text: str, is_shared: bool) -> Any:
-    is_long_string = len(text) > _WORTH_SHARING and text[0] == '"'
-    return _frozen_value(text) if is_shared or is_long_string else json.loads(text)
 
 
 @lru_cache(maxsize=_KEPT)

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+
+
+def inside_span(traceparent: str | None) -> AbstractContextManager[None]:
+    return nullcontext() if traceparent is None else _attached(traceparent)
 
 
 @contextmanager
-def inside_span(traceparent: str | None) -> Iterator[None]:
-    if traceparent is None:
-        yield
-        return
+def _attached(traceparent: str) -> Iterator[None]:
     from opentelemetry import context
     from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 

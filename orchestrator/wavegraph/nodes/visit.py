@@ -6,7 +6,7 @@ import asyncio
 import inspect
 import json
 from collections import ChainMap
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -22,11 +22,12 @@ from wavegraph.model.reducers import combine, misfit
 from wavegraph.model.rows import Failure
 from wavegraph.model.text import storable
 from wavegraph.model.values import ENGINE_KEYS, Ref, check_keys, encode, is_private, refer
-from wavegraph.nodes.calling import Call, Exited, call_on_loop, in_thread, on_loop, run_inline, spare_loop
+from wavegraph.nodes.calling import Call, Exited, call_on_loop, on_loop, run_inline, spare_loop
 from wavegraph.nodes.context import Channel, Context, Place, Session, entered
 from wavegraph.nodes.failures import failure_of, redacted
 from wavegraph.nodes.inputs import Inputs, own_copy, own_model, private_values, shared_copy, shared_model
 from wavegraph.nodes.program import Function, Program, label_text
+from wavegraph.nodes.threads import in_thread
 from wavegraph.nodes.tracing import inside_span
 
 
@@ -52,7 +53,7 @@ class Visit:
     ) -> None:
         """`portable` says that private values leave this process, and so must be JSON."""
         self._program = program.at(order.path)
-        self._lists_mapped = program.lists_mapped(order.path)
+        self._lists_mapped = program.lists_mapped(order.path) if order.path else ()
         self._order = order
         self._inputs = inputs
         self._session = Session(order, inputs, channel, places=places, model=self._program.model)
@@ -143,7 +144,7 @@ class Visit:
         return text if is_known else storable(redacted(text, self._secrets()), 200)
 
     def _as_merged(self, output: dict[str, str]) -> dict[str, str]:
-        """The snapshot with this node's output, and no sibling's."""
+        """The snapshot with this node's output, and no sibling's. A reduced value that grows too large is refused."""
         merged = self._inputs.state | output
         for key, reducer in self._program.topology.reducers.items():
             if key in output:
@@ -188,8 +189,9 @@ class Visit:
     def _refs(self, texts: dict[str, str]) -> dict[str, Ref]:
         return {key: refer(text, self._values) for key, text in texts.items()}
 
-    def _all_private(self) -> ChainMap[str, Any]:
-        return ChainMap(self._private, self._inputs.private)  # type: ignore[arg-type]
+    def _all_private(self) -> Mapping[str, Any]:
+        given = self._inputs.private
+        return ChainMap(self._private, given) if self._private else given  # type: ignore[arg-type]
 
     def _failed(self, error: BaseException) -> Failed:
         if self._order.stage == "admit":
