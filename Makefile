@@ -17,8 +17,8 @@ lint: .venv/.dev
 	mypy
 	lint-imports
 
-bench: .venv/.dev
-	python -m benchmarks.against_chords $(ARGS)
+bench: .venv/.dev benchmarks/.venv/.peers
+	python -m benchmarks.compare $(ARGS)
 
 chaos: .venv/.dev
 	python -m chaos $(ARGS)
@@ -38,4 +38,10 @@ INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/pyth
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) --editable '.[dev]'
+	@touch $@
+
+# The peers have an environment of their own, so that their pins and ours never meet.
+benchmarks/.venv/.peers: benchmarks/requirements.txt | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(@D)/bin/python --requirement $<
 	@touch $@

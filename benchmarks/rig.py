@@ -1,6 +1,7 @@
 """A Redis of its own with a cluster on it, and the gauges that the benchmarks read."""
 
 import contextlib
+import ctypes
 import io
 import tempfile
 import time
@@ -15,6 +16,8 @@ from tests.support.processes import Process
 from tests.support.redis_server import RedisServer
 
 PATIENCE = 1800
+
+_LIBC = ctypes.CDLL(None)
 
 
 @dataclass
@@ -47,11 +50,22 @@ def rig(*redis_options: str, **env: object) -> Iterator[Rig]:
 
 def family(process: Process) -> list[psutil.Process]:
     parent = psutil.Process(process.pid)
-    return [parent, *parent.children()]
+    return [parent, *parent.children(recursive=True)]
 
 
 def cpu_seconds(*processes: Process) -> float:
-    return sum(sum(each.cpu_times()[:2]) for process in processes for each in family(process))
+    """With that of their children, living or not."""
+    return sum(_cpu_seconds(each) for process in processes for each in family(process))
+
+
+def _cpu_seconds(process: psutil.Process) -> float:
+    """From its CPU clock, since `cpu_times` counts in steps of 10 ms, which is as long as some whole runs take."""
+    clock = ctypes.c_int()
+    with contextlib.suppress(OSError, psutil.NoSuchProcess):
+        if _LIBC.clock_getcpuclockid(process.pid, ctypes.byref(clock)) == 0:
+            times = process.cpu_times()
+            return time.clock_gettime(clock.value) + times.children_user + times.children_system
+    return 0  # it has just ended, and is now counted with its parent
 
 
 def megabytes(process: Process) -> float:

@@ -37,7 +37,9 @@ def postgres_server(*settings):
         if _IS_ROOT:
             shutil.chown(folder, _NOBODY)
         initdb = "-D data -U wavegraph --pwfile=password -A scram-sha-256 -E UTF8 --no-locale --no-sync"
-        subprocess.run([*_UNPRIVILEGED, programs / "initdb", *initdb.split()], cwd=folder, check=True)
+        subprocess.run(
+            [*_UNPRIVILEGED, programs / "initdb", *initdb.split()], cwd=folder, check=True, stdout=subprocess.DEVNULL
+        )
         options = ["-D", "data", "-h", "127.0.0.1", "-p", port, "-k", "", "-F", *(f"--{each}" for each in settings)]
         process = Process([*_UNPRIVILEGED, programs / "postgres", *options], Path(folder, "log"), cwd=folder)
         url = f"postgresql://wavegraph:{PASSWORD}@127.0.0.1:{port}/postgres"

@@ -1,0 +1,1 @@
+"""wavegraph beside its peers, in one run. `make bench` runs it."""

@@ -1,0 +1,69 @@
+"""The time that a workload takes on each side, and what one of its nodes costs."""
+
+from collections.abc import Mapping
+from functools import partial
+from statistics import median
+
+from benchmarks.compare import setups
+from benchmarks.compare.options import Options
+from benchmarks.compare.side import Side, take_turns
+from benchmarks.compare.table import milliseconds, print_table, spread, verdict
+from benchmarks.work import Workload
+from benchmarks.workloads import CHAIN, HEAVY, MANY, WIDE, WORKLOADS
+
+Targets = Mapping[str, Mapping[str, float]]
+"""By workload and side: the most that wavegraph's time may be over that side's."""
+
+CLUSTER_TARGETS: Targets = {
+    CHAIN.name: {"chords": 1.1, "temporal": 0.6},
+    WIDE.name: {"chords": 1.2, "temporal": 0.6},
+    MANY.name: {"chords": 1.0, "temporal": 0.5, "dbos": 0.5},
+    HEAVY.name: {"temporal": 0.1},
+}
+_COSTS = {"cpu": ("CPU ms a node", ".3f"), "trips": ("round trips a node", ".1f"), "bytes": ("bytes a node", ",.0f")}
+
+
+def cluster(options: Options) -> None:
+    every = {
+        "wavegraph": partial(setups.wavegraph, appendfsync=options.appendfsync),
+        "chords": partial(setups.celery, appendfsync=options.appendfsync, kind="chords"),
+        "task": partial(setups.celery, appendfsync=options.appendfsync, kind="tasks"),
+        "temporal": setups.temporal,
+        "dbos": setups.dbos,
+        "prefect": setups.prefect,
+    }
+    _compare(every, WORKLOADS, CLUSTER_TARGETS, options)
+
+
+def in_process(options: Options, on_postgres: bool) -> None:
+    how = {"nodes": options.nodes, "on_postgres": on_postgres}
+    every = {"wavegraph": partial(setups.in_process, **how), "langgraph": partial(setups.langgraph, **how)}
+    workloads = [CHAIN, WIDE, MANY]
+    _compare(every, workloads, {each.name: {"langgraph": 1.0 if on_postgres else 0.5} for each in workloads}, options)
+
+
+def _compare(every: Mapping[str, setups.Setup], workloads: list[Workload], targets: Targets, options: Options) -> None:
+    with setups.started(options.chosen(every)) as sides:
+        for workload in options.workloads(workloads):
+            is_chain = all(len(wave) == 1 for wave in workload.waves) and not workload.payload_bytes
+            if able := [side for side in sides if is_chain or side.name != "task"]:
+                rounds = options.rounds * (3 if is_chain else 1)  # it is over so soon that one hiccup shows
+                samples = take_turns(able, rounds, partial(Side.measure, workload=workload))
+                print_table(f"{workload.title}, median of {rounds}", rows(samples, targets.get(workload.name, {})))
+
+
+def rows(samples: Mapping[str, list[dict[str, float]]], targets: Mapping[str, float]) -> list[dict[str, str]]:
+    times = {name: [sample["seconds"] for sample in taken] for name, taken in samples.items()}
+    found = []
+    for name, taken in samples.items():
+        row = {"side": name, "ms": milliseconds(median(times[name])), "range": spread(times[name])}
+        for key, (column, form) in _COSTS.items():
+            if key in taken[0]:
+                row[column] = format(median(sample[key] for sample in taken), form)
+        if name != "wavegraph" and "wavegraph" in times:
+            ratio = median(times["wavegraph"]) / median(times[name])
+            row["our time over its"] = f"{ratio:.2f}"
+            if name in targets:
+                row["target"] = verdict(ratio, targets[name])
+        found.append(row)
+    return found
