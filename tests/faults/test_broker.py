@@ -16,9 +16,9 @@ from kombu.asynchronous import Hub
 from redis import RedisError
 
 from tests.support.processes import free_port
-from tests.support.waiting import wait_for
+from tests.support.waiting import PATIENCE, wait_for
 from wavegraph.broker.app import App
-from wavegraph.broker.chords import CALLBACK, Chords
+from wavegraph.broker.chords import CALLBACK, Callback, Chords
 from wavegraph.broker.consumer import Consumer, ProcessPool
 from wavegraph.endpoint import Endpoint
 from wavegraph.model.routing import Send
@@ -41,7 +41,8 @@ def stranded(monkeypatch):
 
 
 def member():
-    return Context(id="task", group="chord", group_index=0, chord={"task": CALLBACK, "options": {}}, ignore_result=True)
+    callback = {"task": CALLBACK, "args": [1, "uid"], "options": {}, "immutable": True}
+    return Context(id="task", group="chord", group_index=0, chord=callback, ignore_result=True)
 
 
 def test_our_app_never_becomes_the_current_or_the_default_one(app):
@@ -77,7 +78,8 @@ def test_a_member_that_cannot_be_counted_is_no_error(stranded, caplog):
 
 def test_a_callback_that_cannot_be_sent_leaves_no_traceback_and_no_result(app, cluster, redis_server, caplog):
     app.backend.set_chord_size("chord", 1)
-    app.send_task = lambda *_, **__: 1 / 0
+    app.register_task(Callback())
+    redis_server.client.set(f"{cluster.prefix}:queue:coordinators", "no list")
 
     app.backend.mark_as_done("task", None, member(), store_result=False)
 
@@ -85,6 +87,19 @@ def test_a_callback_that_cannot_be_sent_leaves_no_traceback_and_no_result(app, c
     assert redis_server.client.keys(f"{cluster.prefix}:chord:*task-meta-*") == []
     logging.getLogger("celery.backends.redis").error("a user's own backend is still heard")
     assert len(caplog.records) == 1
+
+
+def test_the_last_member_sends_a_callback_that_a_coordinator_understands(app):
+    app.register_task(Callback())
+    app.backend.set_chord_size("chord", 1)
+    advanced = []
+
+    app.backend.mark_as_done("task", None, member(), store_result=False)
+
+    with closing(Chords(app)) as chords:
+        chords.listen(advanced.append)
+        chords.wait(PATIENCE)
+    assert advanced == ["uid"]
 
 
 def test_sending_subscribes_to_no_result(app, cluster, redis_server):
@@ -129,6 +144,18 @@ def test_a_message_that_arrives_as_its_consumer_stops_keeps_its_place(app, clust
         "first",
     ]
     assert caplog.records == []
+
+
+def test_a_worker_that_is_asked_to_stop_starts_no_message(app, cluster, redis_server, monkeypatch):
+    monkeypatch.setattr("celery.worker.state.should_stop", 0)
+    app.send_task(CALLBACK, queue="queue")
+    started = []
+
+    with app.connection_for_read() as connection, connection.Consumer([Queue("queue")], on_message=started.append):
+        connection.drain_events(timeout=PATIENCE)
+
+    assert started == []
+    assert redis_server.client.llen(f"{cluster.prefix}:queue:queue") == 1
 
 
 @pytest.fixture

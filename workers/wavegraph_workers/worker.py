@@ -19,7 +19,7 @@ from celery.exceptions import Ignore
 from celery.worker import state as worker_state
 
 from wavegraph.broker.app import App
-from wavegraph.broker.chords import NODE_TASK
+from wavegraph.broker.chords import NODE_TASK, Callback
 from wavegraph.broker.consumer import Consumer, ProcessPool, Request
 from wavegraph.broker.transport import log_dropped
 from wavegraph.endpoint import Endpoint
@@ -88,6 +88,7 @@ class Worker:
         task: Any = self._app.task(
             name=NODE_TASK, shared=False, trail=False, typing=False, Request=Request, lazy=False
         )(self._node_task())
+        self._app.register_task(Callback())
         setup_worker_optimizations(self._app, self._member.id)
         if isinstance(self._slots, Processes):
             task.on_process_lost = self._slots.mourn

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
+from celery import Task
 from kombu import Consumer, Producer, Queue
 
 from wavegraph.broker.app import App
@@ -15,6 +17,24 @@ from wavegraph.model.routing import COORDINATORS, Send
 
 NODE_TASK = "wavegraph.node"
 CALLBACK = "wavegraph.advance"
+
+
+class Callback(Task):  # type: ignore[type-arg]
+    """What the last member of a chord sends. Coordinators consume it themselves, so it waits for no worker's slot."""
+
+    name = CALLBACK
+
+    def apply_async(self, args: Any = None, *_: Any, **__: Any) -> Any:
+        """In a short envelope. Celery's general way would cost as much as the rest of a node."""
+        app: Any = self.app
+        message = {
+            "body": json.dumps([args, {}, {}]),
+            "content-type": "application/json",
+            "content-encoding": "utf-8",
+            "headers": {"task": CALLBACK},
+            "properties": {"delivery_tag": args[-1], "delivery_info": {}},
+        }
+        app.backend.client.lpush(f"{app.endpoint.prefix}:queue:{COORDINATORS}", json.dumps(message))
 
 
 class Chords:
@@ -63,13 +83,7 @@ class Chords:
             self._connection.collect()
 
     def _publish(self, send: Send) -> None:
-        callback = {
-            "task": CALLBACK,
-            "args": [FORMAT, send.uid],
-            "kwargs": {},
-            "options": {"queue": COORDINATORS, "ignore_result": True, "declare": []},
-            "immutable": True,
-        }
+        callback = {"task": CALLBACK, "args": [FORMAT, send.uid], "kwargs": {}, "options": {}, "immutable": True}
         amqp: Any = self._app.amqp
         message = amqp.as_task_v2(
             f"{send.uid}-{send.ticket}",

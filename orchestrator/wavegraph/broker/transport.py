@@ -11,9 +11,11 @@ from typing import Any
 
 import redis
 from celery.backends.redis import RedisBackend
+from celery.worker import state as worker_state
 from kombu.transport import redis as kombu_redis
 
 from wavegraph.endpoint import Endpoint
+from wavegraph.link import Link
 
 logger = logging.getLogger("wavegraph")
 
@@ -69,7 +71,7 @@ class Transport(_Transport):  # type: ignore[misc]
 
     def _deliver(self, message: dict[str, Any], queue: str) -> None:
         """A process that is stopping may get one more message. It goes back to the head of its line, not the tail."""
-        if queue in self._callbacks:
+        if queue in self._callbacks and worker_state.should_stop is None:
             super()._deliver(message, queue)
         else:
             channel = self.channels[0]
@@ -81,10 +83,21 @@ class Backend(RedisBackend):
     """Counts chords, and stores nothing else."""
 
     app: Any
+    chord_expires: int
 
-    def _get_pool(self, **params: Any) -> redis.ConnectionPool:
-        endpoint: Endpoint = self.app.endpoint
-        return endpoint.pool()
+    def _create_client(self, **params: Any) -> Link:
+        return Link(self.app.endpoint.pool())
+
+    def set_chord_size(self, group_id: str, chord_size: int) -> None:
+        """Celery first clears what an earlier chord of that id has left. Ours are never used twice."""
+        self.client.set(self.get_key_for_group(group_id, ".s"), chord_size, ex=self.chord_expires)
+
+    def restore_group(self, *_: Any, **__: Any) -> None:
+        """Only a chord of groups has one stored, so looking for it would be a wasted trip."""
+
+    def _chord_claim_extend_script(self, **_: Any) -> bool:
+        """A wasted trip too: it guards against a second callback, which does us no harm."""
+        return True
 
     def ensure(self, fun: Any, args: Any, **policy: Any) -> Any:
         """One try. Celery's twenty would hold up a coordinator for as many seconds."""

@@ -12,11 +12,11 @@ from itertools import chain
 from typing import Any, TypeVar
 from weakref import WeakSet
 
-import redis
 from redis import exceptions
 
 from wavegraph.endpoint import Endpoint, flaw_of_server
 from wavegraph.exceptions import DamagedRecord
+from wavegraph.link import Link
 from wavegraph.model.codec import Codec, check_format
 
 T = TypeVar("T")
@@ -93,7 +93,7 @@ class Database:
     def _connect(self) -> None:
         pool = self.endpoint.pool()
         pool.connection_kwargs.update(decode_responses=True, encoding_errors="replace")
-        self.redis: Any = redis.Redis(connection_pool=pool)
+        self.redis: Any = Link(pool)
 
 
 def _reconnect_all() -> None:
