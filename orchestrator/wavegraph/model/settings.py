@@ -2,25 +2,32 @@
 
 from __future__ import annotations
 
+import os
 from functools import cache
 from typing import Any, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
 
 from wavegraph.exceptions import ConfigurationError
 
 
-class _Environment(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="WAVEGRAPH_", env_ignore_empty=True, frozen=True, allow_inf_nan=False)
+def _variable(field: object) -> str:
+    return f"WAVEGRAPH_{field}".upper()
+
+
+class _Environment(BaseModel):
+    """Not pydantic-settings, whose other sources we have no use for, and would wait for at every import."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     @classmethod
     def read(cls, **overrides: Any) -> Self:
-        """An override of `None`, such as a flag that was not given, leaves the variable in force."""
+        """An empty variable is as good as none. An override of `None`, such as a flag not given, leaves it in force."""
+        found = {name: value for name in cls.model_fields if (value := os.environ.get(_variable(name)))}
         try:
-            return cls(**{name: value for name, value in overrides.items() if value is not None})
+            return cls(**found | {name: value for name, value in overrides.items() if value is not None})
         except ValidationError as error:
-            problems = (f"WAVEGRAPH_{str(each['loc'][0]).upper()}: {each['msg']}" for each in error.errors())
+            problems = (f"{_variable(each['loc'][0])}: {each['msg']}" for each in error.errors())
             raise ConfigurationError("; ".join(problems)) from None
 
 
@@ -52,7 +59,7 @@ class Bounds(_Environment):
 
     def passed(self, name: str) -> str:
         """The end of a refusal's message."""
-        return f"the limit is {getattr(self, name):,} (WAVEGRAPH_{name.upper()})"
+        return f"the limit is {getattr(self, name):,} ({_variable(name)})"
 
 
 @cache

@@ -8,7 +8,6 @@ from ipaddress import ip_address
 from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field, PositiveInt, StringConstraints, ValidationInfo, field_validator
-from pydantic_settings import NoDecode
 
 from wavegraph.model.settings import _Environment
 
@@ -24,7 +23,7 @@ _Host = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True)]
 class Access(_Environment):
     api_token: str | None = Field(None, pattern=_TOKEN, repr=False)
     api_read_token: str | None = Field(None, pattern=_TOKEN, repr=False)
-    api_hosts: Annotated[list[_Host], NoDecode] = Field(default_factory=list)
+    api_hosts: list[_Host] = Field(default_factory=list)
     api_max_body_bytes: PositiveInt = 16 * 2**20
 
     @field_validator("api_hosts", mode="before")
