@@ -77,6 +77,25 @@ def square(item, state):
 squares = Graph("squares").map("square", square, over="items", key="squares", concurrency=2).edge(START, "square")
 
 
+def check(state):
+    if state["part"] == "bad" and not Path(state["gate"]).exists():
+        raise ValueError("it is cracked")
+
+
+inspection = Graph("inspection").node("weigh", lambda state: None).node("check", check).node("scrap")
+inspection.edge(START, "weigh").edge("weigh", "check").router("check", lambda state: "ok", {"ok": END, "no": "scrap"})
+batch = Graph("batch").map("inspect", inspection, over="parts", key="out", item_key="part").edge(START, "inspect")
+
+
+def chat(state, ctx):
+    """As an agent streams."""
+    for data in ({"type": "text", "text": "Let me "}, {"type": "text", "text": "look."}, {"type": "tool_call"}):
+        ctx.emit(data)
+
+
+talk = Graph("talk").node("chat", chat).edge(START, "chat")
+
+
 def shout(state, ctx):
     ctx.emit(MARKUP)
     schema = {"type": "object", "properties": {MARKUP: {"enum": [MARKUP], "description": MARKUP}}, "required": [MARKUP]}

@@ -266,6 +266,29 @@ def test_a_map_of_ten_thousand_items_is_one_node_with_a_count(page, visit, site,
     run.result(PATIENCE)
 
 
+def test_a_map_over_a_graph_opens_and_counts_the_items_at_each_node(page, visit, site, gate):
+    run = site.client.submit("batch", {"parts": ["good", "bad", "good"], "gate": str(gate)})
+    run.result(PATIENCE)
+    visit("run", id=run.id)
+
+    press(page, "Open inspect")
+
+    expect(page.locator(".node .note")).to_have_text(["3 done", "1 failed", "not run"])
+    expect(page.locator(".edge.route.taken")).to_have_text(["ok"])
+    expect(page.locator("li.lane .mono")).to_have_text(["inspect"])
+
+    gate.touch()
+    run.retry()
+
+    expect(page.locator(".node .note")).to_have_text(["3 done", "3 done", "not run"])
+
+
+def test_an_agents_stream_is_shown_as_text(page, visit, site):
+    visit("run", id=site.client.submit("talk").id)
+
+    expect(page.locator(".stream pre")).to_have_text('Let me look.\n{"type":"tool_call"}')
+
+
 def test_ten_thousand_runs_are_shown_a_page_at_a_time(page, cluster):
     for number in range(10_000):
         cluster.client.submit(graphs.order if number == 0 else "order", run_id=f"run-{number}")

@@ -77,7 +77,7 @@ def _draw_arrow(svg: Element, arrow: _Arrow, curve: Curve) -> None:
 
 def _draw_node(svg: Element, spec: NodeSpec, size: Size, centre: Point) -> None:
     (width, height), (x, y) = size, centre
-    kind = "map" if spec.map else "subgraph" if spec.graph else ""
+    kind = " ".join(word for word, applies in (("map", spec.map), ("subgraph", spec.graph)) if applies)
     corner = f"translate({x - width / 2:.1f} {y - height / 2:.1f})"
     group = _add(svg, "g", kind=f"node {kind}", transform=corner, data_name=_exact(spec.name))
     _add(group, "title", printable(spec.name))
@@ -86,7 +86,7 @@ def _draw_node(svg: Element, spec: NodeSpec, size: Size, centre: Point) -> None:
     _add(group, "rect", kind="box", width=width, height=height, rx=8)
     _add(group, "text", _short(spec.name), kind="name", x=12, y=19)
     _add(group, "text", kind, kind="note", x=12, y=35)
-    if kind == "subgraph":
+    if spec.graph:
         _add(group, "path", kind="opener", d=f"M{width - 16:.1f},{height / 2 - 5} l5,5 l-5,5")
 
 

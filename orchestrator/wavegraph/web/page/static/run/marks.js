@@ -6,16 +6,25 @@ import { edgeKey } from "./progress.js";
 
 export function mark(drawing, progress) {
   const level = progress.level(drawing.path);
-  for (const [edge, source, label] of drawing.edges) {
-    edge.classList.toggle("taken", level.taken.has(edgeKey(source, label)));
-  }
+  const maps = progress.mapsAlong(drawing.path).length;
+  const taken = maps ? level.takenByItems : level.taken;
+  for (const [edge, source, label] of drawing.edges) edge.classList.toggle("taken", taken.has(edgeKey(source, label)));
   for (const [name, node] of drawing.nodes) {
-    const lane = level.lanes.get(name);
-    const state = lane?.state === "running" && progress.isResting ? "paused" : lane?.state;
+    const [state, text] = maps ? ofItems(level.tally.of(name), maps) : ofVisit(level.lanes.get(name), progress);
     if (state) node.dataset.state = state;
     else delete node.dataset.state;
-    setText(node.querySelector(".note"), state ? note(lane, state, progress.now) : "not run");
+    setText(node.querySelector(".note"), state ? text : "not run");
   }
+}
+
+function ofVisit(lane, progress) {
+  const state = lane?.state === "running" && progress.isResting ? "paused" : lane?.state;
+  return [state, state && note(lane, state, progress.now)];
+}
+
+/** An event names only its innermost item, so in a map within a map the items cannot be counted. */
+function ofItems({ state, items }, maps) {
+  return [state, maps > 1 ? state : `${count(items)} ${state}`];
 }
 
 function note(lane, state, now) {

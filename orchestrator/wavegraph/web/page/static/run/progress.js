@@ -1,6 +1,7 @@
 // What a run's events add up to. It knows nothing of the document.
 
 import { place } from "../words.js";
+import { Tally } from "./tally.js";
 
 /** The run's own graph, or one subgraph. */
 class Level {
@@ -9,9 +10,27 @@ class Level {
   lanes = new Map();
   /** `edgeKey` of the edges that have fired and the routes that were taken. */
   taken = new Set();
+  /** The nodes that are known to be maps, and each node's latest visit number. */
+  maps = new Set();
+  visits = new Map();
+  /** Inside a map, these stand in for `lanes` and `taken`. */
+  tally = new Tally();
+  takenByItems = new Set();
 }
 
 export const edgeKey = (source, label) => JSON.stringify([source, label]);
+
+function noteEdges(taken, { type, node, label }) {
+  if (type === "route") taken.add(edgeKey(node, label ?? true));
+  if (type === "node_end") taken.add(edgeKey(node, null));
+}
+
+/** An agent's text comes as `{type: "text", text}`. Other data gets a line of its own. */
+function textOf(data, before = "\n") {
+  if (typeof data === "string") return data;
+  if (data?.type === "text" && typeof data.text === "string") return data.text;
+  return `${before.endsWith("\n") ? "" : "\n"}${JSON.stringify(data)}\n`;
+}
 
 /** One visit of a node: its state, and the spans of time that it spent in each. */
 class Lane {
@@ -60,6 +79,11 @@ export class Progress {
     return this.#levels.get(key);
   }
 
+  /** The places in `path` at which it enters a map. */
+  mapsAlong(path) {
+    return [...path.keys()].filter((at) => this.level(path.slice(0, at)).maps.has(path[at]));
+  }
+
   /** The run's clock stands still while it is paused or ended, so that a night's wait does not flatten the rest. */
   get now() {
     return this.isResting ? this.#latest : Math.max(Date.now() - this.#rested, this.#latest);
@@ -93,7 +117,27 @@ export class Progress {
     if (event.type === "graph_end" && event.status !== "paused") this.#halted = this.#stop(this.#levels.keys());
     if (event.type === "graph_start") for (const lane of this.#halted.splice(0)) lane.enter("queued", this.#latest);
     if (event.type === "superstep_start") this.#openWave(event);
-    if (event.node !== undefined && event.item == null) this.#move(event); // a map is one node, whatever its items do
+    if (event.type === "map_progress") this.level(event.scope).maps.add(event.node);
+    if (event.node === undefined) return;
+    if (event.item == null) this.#move(event);
+    else this.#count(event); // a map is one node, whatever its items do
+  }
+
+  #count(event) {
+    const level = this.level(event.scope);
+    level.tally.add(event);
+    level.takenByItems.add(edgeKey("START", null));
+    noteEdges(level.takenByItems, event);
+  }
+
+  /** A retry is the same visit, and its finished items stand. */
+  #visit(level, { scope, node, visit }) {
+    if (level.visits.has(node) && level.visits.get(node) !== visit) {
+      for (const key of this.#inside([...scope, node])) {
+        Object.assign(this.#levels.get(key), { tally: new Tally(), takenByItems: new Set() });
+      }
+    }
+    level.visits.set(node, visit);
   }
 
   #openWave({ scope, wave, nodes }) {
@@ -108,17 +152,16 @@ export class Progress {
   #move(event) {
     const [level, at] = [this.level(event.scope), this.#latest];
     const lane = level.lanes.get(event.node) ?? new Lane(event.node, at);
+    noteEdges(level.taken, event);
     switch (event.type) {
       case "node_start":
+        this.#visit(level, event);
         return lane.enter("running", at);
       case "node_interrupt":
         return lane.enter("asking", at);
       case "map_progress":
         return (lane.items = event);
-      case "route":
-        return level.taken.add(edgeKey(event.node, event.label ?? true));
       case "node_end":
-        level.taken.add(edgeKey(event.node, null));
         return lane.leave("done", at);
       case "node_error":
         this.#stop(this.#inside([...event.scope, event.node]));
@@ -136,7 +179,9 @@ export class Progress {
 
   /** Returns the lanes that were open. */
   #stop(keys) {
-    const lanes = [...keys].flatMap((key) => [...this.#levels.get(key).lanes.values()]).filter((lane) => lane.isOpen);
+    const levels = [...keys].map((key) => this.#levels.get(key));
+    for (const level of levels) level.tally.stop();
+    const lanes = levels.flatMap((level) => [...level.lanes.values()]).filter((lane) => lane.isOpen);
     for (const lane of lanes) lane.leave("stopped", this.#latest);
     return lanes;
   }
@@ -149,8 +194,7 @@ export class Progress {
     if (event.void_from) {
       while (pieces.at(-1)?.seq >= event.void_from) pieces.pop();
     } else {
-      const text = typeof event.data === "string" ? event.data : `${JSON.stringify(event.data)}\n`;
-      pieces.push({ seq: event.seq, text });
+      pieces.push({ seq: event.seq, text: textOf(event.data, pieces.at(-1)?.text) });
     }
   }
 }

@@ -77,7 +77,8 @@ export function run({ id = "" }, signal) {
   function paint() {
     isStale = false;
     mark(graph, progress);
-    waves.show(progress.level(graph.path), progress.now);
+    const [outermostMap] = progress.mapsAlong(graph.path); // whose items each have waves of their own
+    waves.show(progress.level(graph.path.slice(0, outermostMap)), progress.now);
     streams.show([...progress.streams.values()]);
     errors.show(progress.errors);
   }

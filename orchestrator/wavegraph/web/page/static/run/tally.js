@@ -1,0 +1,29 @@
+// What the items of a map have done in the graph that each of them runs.
+
+const STATES = { node_start: "running", node_end: "done", node_interrupt: "asking" };
+const MOST_URGENT_FIRST = ["failed", "asking", "running", "backoff", "stopped", "done"];
+
+export class Tally {
+  /** For each node, the latest state of each item that has come to it. */
+  #nodes = new Map();
+
+  add(event) {
+    const state = event.type === "node_error" ? (event.retry_in == null ? "failed" : "backoff") : STATES[event.type];
+    if (!state) return;
+    if (!this.#nodes.has(event.node)) this.#nodes.set(event.node, new Map());
+    this.#nodes.get(event.node).set(event.item, state);
+  }
+
+  stop() {
+    for (const items of this.#nodes.values()) {
+      for (const [item, state] of items) if (state !== "done" && state !== "failed") items.set(item, "stopped");
+    }
+  }
+
+  /** The state that most needs attention, and how many items are in it. */
+  of(node) {
+    const states = [...(this.#nodes.get(node)?.values() ?? [])];
+    const state = MOST_URGENT_FIRST.find((each) => states.includes(each));
+    return { state, items: states.filter((each) => each === state).length };
+  }
+}
