@@ -160,6 +160,11 @@ def test_bad_settings_are_refused_by_name(client):
         create_app(client, token="secret", read_token="secret")
     with pytest.raises(ConfigurationError, match="WAVEGRAPH_API_TOKEN"):
         create_app(client, token="")
+    for hosts in (3, [3]):
+        with pytest.raises(ConfigurationError, match="WAVEGRAPH_API_HOSTS"):
+            create_app(client, hosts=hosts)
+    with pytest.raises(ConfigurationError, match="takes an AsyncClient, not str"):
+        create_app("redis://")
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(ConfigurationError, match="--port"):
         Server(client, *taken.getsockname())
 

@@ -25,7 +25,7 @@ def test_schemathesis_finds_no_fault(working, http, tmp_path):
     run = rest(http, submit(http, "maze"))["id"]
     (tmp_path / "schemathesis.toml").write_text(f'[parameters]\n"path.id" = "{run}"\n"query.wait" = 0\n')
     options = ["--checks", CHECKS, "--phases", "fuzzing", "--seed", "1", "--max-examples", "6", "--mode", "all"]
-    keeping_the_run = ["--exclude-operation-id", "delete"]
+    keeping_the_run = ["--exclude-operation-id", "delete_run"]
 
     done = subprocess.run(
         [

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.processes import clean_environment
 from wavegraph import END, START, Graph, InvalidInput
-from wavegraph.testing import run_graph, stubbed
+from wavegraph.testing import crash_test, run_graph, stubbed
 
 
 def real(*_):
@@ -81,6 +81,21 @@ def test_the_graph_itself_is_left_alone():
 def test_a_wrong_script_is_refused(arguments, problem):
     with pytest.raises(InvalidInput, match=problem):
         run_graph(article(), **arguments)
+
+
+@pytest.mark.parametrize("tool", [run_graph, crash_test])
+@pytest.mark.parametrize(
+    "wrong", [{"graph": "article"}, {"input": 3}, {"stubs": ["write"]}, {"answers": True}], ids=str
+)
+def test_an_argument_of_the_wrong_type_is_refused_by_name(tool, wrong):
+    with pytest.raises(InvalidInput, match=f"{next(iter(wrong))}.* must be a"):
+        tool(**{"graph": article()} | wrong)
+
+
+@pytest.mark.parametrize("name", ["reset", "effects"])
+def test_a_hook_that_was_called_instead_of_passed_is_refused(name):
+    with pytest.raises(InvalidInput, match=f"{name} must be a function"):
+        crash_test(article(), **{name: None})
 
 
 USERS_TESTS = """

@@ -40,6 +40,8 @@ class Loop:
             raise GraphError(f"Loop: limit must be a wavegraph.Limit, not {type(limit).__name__}")
         if usage_limits is not None and not isinstance(usage_limits, UsageLimits):
             raise GraphError(f"Loop: usage_limits must be pydantic-ai's UsageLimits, not {type(usage_limits).__name__}")
+        if not isinstance(stream, bool):
+            raise GraphError(f"Loop: stream must be True or False, not {stream!r}")
         self._agent = agent
         self._limit = limit
         self._usage_limits = usage_limits

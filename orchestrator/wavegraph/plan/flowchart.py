@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from wavegraph.model.topology import END, START
-from wavegraph.plan.mermaid import LOOKS, Lines, skipped_aside, unescape
+from wavegraph.plan.mermaid import CLASS, LOOKS, Lines, skipped_aside, unescape
 from wavegraph.plan.sketch import Sketch, quoted, refusal, terminal_or
 
 ON_ERROR = "on_error"
@@ -17,8 +17,7 @@ _SHAPE = "|".join(
     rf'{re.escape(left)}(?:"[^"]*+"|[^][(){{}}"])*+{re.escape(right)}' for left, right in map(str.split, _BRACKETS)
 )
 _DATA = r'@\{(?:"[^"]*+"|[^}"])*+\}'
-_CLASS = r"(?::::\w(?:\w|-(?=\w))*+)?"
-_NODE = re.compile(rf"\s*+(?:(\[\*\])|({_ID}){_CLASS}(?:\s*+(?:{_SHAPE}))?{_CLASS}({_DATA})?)\s*+")
+_NODE = re.compile(rf"\s*+(?:(\[\*\])|({_ID}){CLASS}(?:\s*+(?:{_SHAPE}))?{CLASS}({_DATA})?)\s*+")
 _LINK = re.compile(
     rf"""(?:(?P<id>{_ID})@)?(?P<tail>[<ox](?=[-=]))?
     (?: (?P<plain>-{{2,}}+[>ox]|={{2,}}+[>ox]|-?\.++-[>ox]?|-{{3,}}+|={{3,}}+|~{{3,}}+|→)

@@ -12,6 +12,8 @@ from wavegraph.plan.sketch import refusal
 
 Lines = Iterator[tuple[int, str]]
 
+CLASS = r"(?::::\w(?:\w|-(?=\w))*+)?"
+"""The `:::name` that may follow a node."""
 LOOKS = re.compile(
     r"(?:classDef|class|style|linkStyle|click)\s++[\w\"][^;\n]*+|direction\s++(?:TB|TD|BT|LR|RL)\b|acc(?:Title|Descr)\s*+:.*+"
 )

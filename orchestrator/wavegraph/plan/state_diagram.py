@@ -6,18 +6,17 @@ import re
 from dataclasses import replace
 
 from wavegraph.model.topology import END, START
-from wavegraph.plan.mermaid import LOOKS, Lines, skip_block, skipped_aside, unescape
+from wavegraph.plan.mermaid import CLASS, LOOKS, Lines, skip_block, skipped_aside, unescape
 from wavegraph.plan.sketch import Sketch, quoted, refusal
 
 ELSE = "else"
 
 _ID = r"\w[\w.]*+"
-_CLASS = r"(?::::\w(?:\w|-(?=\w))*+)?"
-_STATE = rf"(\[\*\]|{_ID}){_CLASS}"
+_STATE = rf"(\[\*\]|{_ID}){CLASS}"
 _TRANSITION = re.compile(rf"{_STATE}\s*+(?:-->|→)\s*+{_STATE}\s*+(?::(.*))?")
-_DESCRIBED = re.compile(rf"({_ID}){_CLASS}\s*+(?::(?!.*-->).*)?")
+_DESCRIBED = re.compile(rf"({_ID}){CLASS}\s*+(?::(?!.*-->).*)?")
 _DECLARED = re.compile(
-    rf'state\s++(?:"[^"]*+"\s*+as\s++)?({_ID}){_CLASS}\s*+(?:(?:<<|\[\[)(fork|join|choice)(?:>>|\]\])|(\{{)|:.*)?'
+    rf'state\s++(?:"[^"]*+"\s*+as\s++)?({_ID}){CLASS}\s*+(?:(?:<<|\[\[)(fork|join|choice)(?:>>|\]\])|(\{{)|:.*)?'
 )
 _NOTE = re.compile(r'note\s++(?:(?:left|right) of\s++[^:]++(:.*)?|("[^"]*+"\s*+as\s.*))')
 _IGNORED = re.compile(r"--|hide empty description|scale \d+ width")  # regions, which `--` parts, run side by side

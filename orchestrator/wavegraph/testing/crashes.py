@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from wavegraph.checkpoints import document
 from wavegraph.checkpoints.memory import MemoryCheckpointer
 from wavegraph.checkpoints.protocol import Checkpoint, Checkpointer
-from wavegraph.exceptions import WavegraphError, WavegraphWarning
+from wavegraph.exceptions import InvalidInput, WavegraphError, WavegraphWarning
 from wavegraph.graph import Graph
 from wavegraph.graph.builder import program_of
 from wavegraph.model.text import listing, storable
@@ -69,7 +69,10 @@ def crash_test(
     `reset` is called before each run, to put fake services back as they were. What `effects` returns after each run,
     such as the charges made, must be the same too. `stubs` and `answers` are as for `run_graph`.
     """
-    program, script = program_of(stubbed(graph, stubs or {})), Script.of(graph, input, answers)
+    for name, hook in (("reset", reset), ("effects", effects)):
+        if not callable(hook):
+            raise InvalidInput(f"{name} must be a function to call for each run, not {type(hook).__name__}")
+    program, script = program_of(stubbed(graph, {} if stubs is None else stubs)), Script.of(graph, input, answers)
 
     def process(checkpointer: Checkpointer) -> tuple[State | None, Witness]:
         witness = Witness()

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 @pytest.fixture
 def run_graph() -> Callable[..., State]:
-    """`run_graph(graph, state, stubs=…, answers=…)` runs a graph in this process."""
+    """`run_graph(graph, input, stubs=…, answers=…)` runs a graph in this process."""
     return testing.run_graph
 
 

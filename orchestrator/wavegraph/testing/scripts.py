@@ -28,7 +28,7 @@ from wavegraph.testing.stubs import check_nodes, stubbed
 
 def run_graph(
     graph: Graph,
-    state: State | BaseModel | None = None,
+    input: State | BaseModel | None = None,
     *,
     stubs: Mapping[str, Any] | None = None,
     answers: Mapping[str, Any] | None = None,
@@ -39,8 +39,8 @@ def run_graph(
     `answers` gives, by node, an answer, an iterator of answers, or a function of the `Interrupt`. If only other nodes'
     questions are open, the result is `paused`.
     """
-    script = Script.of(graph, state, answers)
-    return script.play(program_of(stubbed(graph, stubs or {})), MemoryCheckpointer(), list(plugins))
+    script = Script.of(graph, input, answers)
+    return script.play(program_of(stubbed(graph, {} if stubs is None else stubs)), MemoryCheckpointer(), list(plugins))
 
 
 @dataclass
@@ -54,8 +54,9 @@ class Script:
 
     @classmethod
     def of(cls, graph: Graph, state: State | BaseModel | None, answers: Mapping[str, Any] | None) -> Script:
-        check_nodes(graph, answers or {}, "answers")
-        return cls(state, answers or {})
+        answers = {} if answers is None else answers
+        check_nodes(graph, answers, "answers")
+        return cls(state, answers)
 
     def play(self, program: Program, checkpointer: Checkpointer, plugins: Sequence[Plugin] = ()) -> State:
         """From what `checkpointer` holds, if anything."""

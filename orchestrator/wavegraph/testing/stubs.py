@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from copy import copy
 from dataclasses import replace
 from typing import Any
@@ -24,8 +24,12 @@ def stubbed(graph: Graph, stubs: Mapping[str, Any]) -> Graph:
     return twin
 
 
-def check_nodes(graph: Graph, names: Iterable[str], what: str) -> None:
+def check_nodes(graph: Graph, names: Mapping[str, Any], what: str) -> None:
     """A misspelt stub would let the real node run."""
+    if not isinstance(graph, Graph):
+        raise InvalidInput(f"the graph to test must be a Graph, not {type(graph).__name__}")
+    if not isinstance(names, Mapping):
+        raise InvalidInput(f"{what} must be a dict whose keys are nodes, not {type(names).__name__}")
     known = set(_names(graph._declared, ()))
     for name in names:
         if name not in known:

@@ -41,21 +41,21 @@ async def get_workers(client: TheClient) -> Fleet:
 
 
 @router.get("/doctor")
-async def doctor(client: TheClient) -> Listing[Check]:
+async def list_checks(client: TheClient) -> Listing[Check]:
     """Whether Redis's settings are safe, and whether anything needs a process that is not there."""
     return Listing(items=await client.doctor())
 
 
 @router.head("/health", include_in_schema=False)  # as some load balancers ask
 @router.get("/health")
-async def health() -> Health:
+async def get_health() -> Health:
     """This process is alive."""
     return Health()
 
 
 @router.head("/ready", include_in_schema=False)
 @router.get("/ready", responses=documented(503))
-def ready(services: TheServices) -> Health:
+def get_readiness(services: TheServices) -> Health:
     """Redis answers."""
     try:
         services.cluster.database.now()

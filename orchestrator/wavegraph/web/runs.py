@@ -44,7 +44,7 @@ TheRun = Annotated[AsyncRun, Depends(_run)]
 
 
 @router.post("", status_code=201, response_model=Run, responses=documented(409, 413))
-async def submit(services: TheServices, body: Submission, request: Request, key: Key = None) -> Json:
+async def submit_run(services: TheServices, body: Submission, request: Request, key: Key = None) -> Json:
     """Start a run. A repeat with the same key returns the same run."""
     run_id = _chosen_id(body.id, key)
     with blamed_on("input"):
@@ -81,7 +81,7 @@ async def get_run(services: TheServices, run: TheRun, wait: Annotated[float, Que
 
 
 @router.delete("/{id}", status_code=204, responses=documented(409))
-async def delete(run: TheRun, force: bool = False) -> None:
+async def delete_run(run: TheRun, force: bool = False) -> None:
     """Remove an ended run, and free its id. `force` also stops and removes one that has not ended."""
     await run.delete(force=force)
 
@@ -106,14 +106,14 @@ async def stream_events(services: TheServices, run: TheRun, after: Count = 0, la
 
 
 @router.post("/{id}/cancel", status_code=202, response_model=Run)
-async def cancel(run: TheRun) -> Json:
+async def cancel_run(run: TheRun) -> Json:
     """Ask for the run to stop. One that has ended stays as it is."""
     await run.cancel()
     return Json(await _view(run), 202)
 
 
 @router.post("/{id}/retry", status_code=202, response_model=Run, responses=documented(409))
-async def retry(run: TheRun, body: Retry | None = None) -> Json:
+async def retry_run(run: TheRun, body: Retry | None = None) -> Json:
     """Give an ended run's failed nodes another turn."""
     body = body or Retry()
     await run.retry(body.nodes, fresh=body.fresh, private=body.private)
@@ -121,7 +121,7 @@ async def retry(run: TheRun, body: Retry | None = None) -> Json:
 
 
 @router.post("/{id}/fork", status_code=201, response_model=Run, responses=documented(409))
-async def fork(run: TheRun, body: Fork, request: Request, key: Key = None) -> Json:
+async def fork_run(run: TheRun, body: Fork, request: Request, key: Key = None) -> Json:
     """Start a new run from the state after a wave."""
     with blamed_on("wave"):
         await run.state(body.wave)
@@ -131,13 +131,13 @@ async def fork(run: TheRun, body: Fork, request: Request, key: Key = None) -> Js
 
 
 @router.get("/{id}/explain")
-async def explain(run: TheRun) -> Explanation:
+async def explain_run(run: TheRun) -> Explanation:
     """What the run is waiting for, or what went wrong, and what to do."""
     return await run.explain()
 
 
 @router.get("/{id}/history", response_model=Listing[WaveSummary])
-async def history(run: TheRun, after: Count = 0, limit: Limit = LONGEST_PAGE) -> Json:
+async def get_history(run: TheRun, after: Count = 0, limit: Limit = LONGEST_PAGE) -> Json:
     """The waves whose number is above `after`, with what each changed. The cursor is the next `after`."""
     waves = await run.history(after=after, limit=limit + 1)
     return Json(Listing(items=waves[:limit], cursor=str(after + limit) if waves[limit:] else None))
@@ -169,7 +169,7 @@ async def list_run_questions(run: TheRun) -> Json:
 
 
 @router.post("/{id}/questions/{question}/answer", status_code=204, responses=documented(409, 413))
-async def answer(run: TheRun, question: Segment, body: Answer) -> None:
+async def answer_question(run: TheRun, question: Segment, body: Answer) -> None:
     """Only the first answer is accepted."""
     with blamed_on("value"):
         await run.answer(question, body.value, body.by)

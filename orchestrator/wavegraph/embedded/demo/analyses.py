@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TypedDict
 
+from wavegraph.client.wording import counted
 from wavegraph.embedded.demo.facts import Facts
 
 _MANY_PATHS = 10
@@ -73,10 +74,6 @@ def swallowed(files: list[Facts], root: str) -> Iterator[Suspect]:
         for line, guarded in facts["catch_alls"]:
             claim = f"hides any error in {counted(guarded, 'line')}"
             yield Suspect(places=[(facts["file"], line)], claim=claim, weight=guarded)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _module(root: str, file: str) -> str:

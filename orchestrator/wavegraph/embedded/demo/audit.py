@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from wavegraph.embedded.demo.analyses import counted
+from wavegraph.client.wording import counted
 from wavegraph.model.events import GraphStreamEvent, NodeEndEvent, NodeStartEvent, NodeStreamEvent
 
 

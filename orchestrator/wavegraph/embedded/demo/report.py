@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from wavegraph.embedded.demo.analyses import Suspect, counted
+from wavegraph.client.wording import counted
+from wavegraph.embedded.demo.analyses import Suspect
 from wavegraph.embedded.demo.topics import TOPICS, all_facts
 from wavegraph.model.text import printable
 from wavegraph.model.values import State
