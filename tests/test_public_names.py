@@ -1,51 +1,33 @@
-"""What is listed here is promised to every later release. Add to it on purpose, and never take away."""
+"""`surface.txt` is promised to every later release. Add to it on purpose, and never take away."""
 
+import re
 import subprocess
 import sys
 from importlib import import_module
 
 import pytest
-import typer.main
 
 import wavegraph
+from tests.support.processes import ROOT
+from tests.surface import MODULES, surface
 from wavegraph import exceptions
-from wavegraph.cli.app import app
-
-NAMES = {
-    "wavegraph": """
-        AsyncClient AsyncRun Check CheckpointConflictError CheckpointError Client ConfigurationError ConsoleTrace
-        Context DamagedRecord DoNotRetry END Explanation Finding Fleet Graph GraphEndEvent GraphError GraphInfo
-        GraphMigrateEvent GraphNode GraphStartEvent GraphStreamEvent Interrupt InterruptAlreadyResolved
-        InterruptException InvalidInput Limit MapProgressEvent Node NodeEndEvent NodeErrorEvent NodeInterruptEvent
-        NodeStartEvent NodeStreamEvent Page QueueInfo RedisUnavailable ResultTimeout RouteEvent Run RunConflict
-        RunSummary Runner START StateCollision SuperstepEndEvent SuperstepStartEvent UnknownGraph UnknownInterrupt
-        UnknownRun Usage WaveSummary WavegraphError WavegraphWarning WorkerInfo exceptions on_worker_start
-        request_human_input
-    """,
-    "wavegraph.agents": """Loop""",
-    "wavegraph.checkpoints": """
-        Checkpoint Checkpointer FileCheckpointer MemoryCheckpointer PostgresCheckpointer RedisCheckpointer
-        S3Checkpointer checkpointer_at
-    """,
-    "wavegraph.testing": """CrashReport CrashTestFailed crash_test run_graph stubbed""",
-    "wavegraph.web": """create_app""",
-}
-COMMANDS = """
-    answer cancel coordinator delete demo dev doctor explain export fork health history migrate plan questions retry
-    run runs serve status submit watch worker workers
-"""
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_a_module_exports_exactly_these_names(name):
-    module = import_module(name)
-
-    assert sorted(module.__all__) == NAMES[name].split()
-    assert all(hasattr(module, each) for each in module.__all__)
+def test_the_public_surface_is_the_recorded_one():
+    assert surface() == (ROOT / "tests/surface.txt").read_text().splitlines()
 
 
-def test_these_are_the_commands():
-    assert sorted(typer.main.get_command(app).commands) == COMMANDS.split()
+@pytest.mark.parametrize("module", MODULES)
+def test_the_reference_names_every_export(module):
+    named = re.findall(r"`(\w+)`", (ROOT / "docs/reference.md").read_text())
+
+    assert set(import_module(module).__all__) - set(named) == set()
+
+
+def test_the_page_of_commands_names_every_command():
+    commands = [line.split()[1] for line in surface() if line.startswith("command ")]
+
+    assert set(commands) - set(re.findall(r"`(\w+)", (ROOT / "docs/cli.md").read_text())) == set()
 
 
 def test_every_exception_is_exported_at_the_top():
@@ -56,6 +38,13 @@ def test_every_exception_is_exported_at_the_top():
         "InterruptException",
         "WavegraphWarning",
     }
+
+
+def test_importing_the_package_loads_none_of_its_modules():
+    code = "import sys, wavegraph; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+
+    assert [name for name in loaded if name.startswith(("wavegraph", "pydantic"))] == ["wavegraph"]
 
 
 @pytest.mark.parametrize(

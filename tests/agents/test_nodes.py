@@ -76,6 +76,7 @@ def test_a_missing_key_or_an_attribute_fails_the_node_by_name(prompt, words):
         (lambda: Loop("openai:gpt-5"), "Loop.Agent"),
         (lambda: Loop(Agent(), limit="5/s"), "must be a wavegraph.Limit"),
         (lambda: Loop(Agent(), usage_limits=5), "UsageLimits"),
+        (lambda: Loop(Agent(), stream="no"), "True or False"),
         (lambda: parrot.as_node("{open"), "no valid template"),
         (lambda: parrot.as_node("{}"), "names no key"),
         (lambda: parrot.as_node('Reply as {"ok": true}'), "For a brace itself, write two"),
