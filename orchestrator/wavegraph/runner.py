@@ -14,7 +14,8 @@ from wavegraph.checkpoints import Checkpointer, checkpointer_at
 from wavegraph.exceptions import GraphError, InvalidInput, UnknownGraph, UnknownRun
 from wavegraph.graph.builder import Graph, graphs_named, program_of
 from wavegraph.local.background import Background
-from wavegraph.local.opening import Opening, Saved, only_question, open_run, reopen
+from wavegraph.local.opening import Opening, only_question, open_run, reopen
+from wavegraph.local.saved import Saved
 from wavegraph.model.events import GraphStreamEvent, Plugin
 from wavegraph.model.rows import Run
 from wavegraph.model.submission import check_id, check_private

@@ -10,6 +10,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import starmap
 from typing import Any, NamedTuple
 from uuid import uuid4
 
@@ -18,7 +19,7 @@ from wavegraph.model.codec import FORMAT, check_format
 from wavegraph.model.events import EVENT, GraphStreamEvent, with_values
 from wavegraph.model.record import Record
 from wavegraph.model.rows import Snapshot
-from wavegraph.model.values import Ref, dumps, is_private
+from wavegraph.model.values import Ref, dumps, is_private, public
 
 _REF = re.compile(r'"([#~][0-9a-f]{32})"')
 
@@ -30,32 +31,55 @@ class Document(NamedTuple):
     """Random, and new whenever the record has changed, so that no two writers' documents are alike."""
 
 
-def write(record: Record, unread: Sequence[GraphStreamEvent] = (), save: str | None = None) -> str:
-    """`record` must be flushed, and have read all its rows."""
-    run, root = record.run, record.root
-    rows = {name: text for name, text in record.rows.items() if not name.startswith("patch/")}
-    for snapshot in snapshots_in_use(record):
-        rows[_patch_name(snapshot)] = dumps(record.refs(snapshot))
-    state = record.refs(root.state)
-    rows[_patch_name(root.state)] = dumps({key: ref for key, ref in state.items() if is_private(key)})
-    rows = {name: _ascii(text) for name, text in rows.items()}
-    events = {str(event.seq): _ascii(EVENT.dump(event)) for event in unread}
-    refs = refs_in(rows, events.values())
-    return _lines(
-        {
+class Writer:
+    """Writes one record again and again, and lays out only the rows that have changed in between."""
+
+    def __init__(self, record: Record) -> None:
+        """`record` must hold all its rows."""
+        self._record = record
+        self._lines: dict[str, str] = {}
+        self._refs: dict[str, set[Ref]] = {}
+        self.note(record.rows)
+
+    def note(self, rows: Mapping[str, str | None]) -> None:
+        """Tell it what each flush of the record has changed."""
+        for name, text in rows.items():
+            self._refs.pop(name, None)
+            if text is None:
+                self._lines.pop(name, None)
+            elif not name.startswith("patch/"):
+                self._lines[name] = _line(name, _ascii(text))
+                if refs := refs_in({name: text}):
+                    self._refs[name] = refs
+
+    def write(self, unread: Sequence[GraphStreamEvent] = (), save: str | None = None) -> str:
+        record = self._record
+        run, root = record.run, record.root
+        patches = {_patch_name(snapshot): record.refs(snapshot) for snapshot in snapshots_in_use(record)}
+        state = patches[_patch_name(root.state)]
+        patches[_patch_name(root.state)] = {key: state[key] for key in filter(is_private, state)}
+        whole = {name: dumps(refs) for name, refs in patches.items()}
+        events = {str(event.seq): _ascii(EVENT.dump(event)) for event in unread}
+        refs = refs_in(whole, events.values()).union(*self._refs.values())
+        sections = {
             "format": dumps(FORMAT),
             "graph": dumps(run.graph),
             "run_id": dumps(run.id),
             "status": dumps(run.status),
-            "state": _lines(record.texts({key: ref for key, ref in state.items() if not is_private(key)}), "  "),
+            "state": _object(starmap(_line, record.texts(public(state)).items())),
             "private": dumps(run.private),
             "path": dumps([name for wave in record.waves_of(root) for name in wave.nodes]),
-            "rows": _lines(rows, "  "),
-            "unread": _lines(events, "  "),
-            "values": _lines({ref: record.values[ref] for ref in sorted(refs) if ref in record.values}, "  "),
+            "rows": _object([*self._lines.values(), *starmap(_line, whole.items())]),
+            "unread": _object(starmap(_line, events.items())),
+            "values": _object(_line(ref, record.values[ref]) for ref in sorted(refs) if ref in record.values),
             "save": dumps(save or uuid4().hex),
         }
-    )
+        return _object(starmap(_line, sections.items()), indent="")
+
+
+def write(record: Record) -> str:
+    """`record` must be flushed, and hold all its rows."""
+    return Writer(record).write()
 
 
 def read(text: str) -> Record:
@@ -85,7 +109,7 @@ def parse(text: str) -> Document:
     return Document(record, unread, save)
 
 
-def refs_in(rows: Mapping[str, str], events: Iterable[str]) -> set[Ref]:
+def refs_in(rows: Mapping[str, str], events: Iterable[str] = ()) -> set[Ref]:
     """The values and private handles that these still need. A past wave's are history, which is not kept."""
     texts = [*(text for name, text in rows.items() if not name.startswith("wave/")), *events]
     return {ref for text in texts for ref in _REF.findall(text)}
@@ -105,9 +129,13 @@ def _ascii(text: str) -> str:
     return text if text.isascii() else dumps(json.loads(text))
 
 
-def _lines(members: Mapping[str, str], indent: str = "") -> str:
-    body = ",\n".join(f"{indent}  {dumps(name)}: {text}" for name, text in members.items())
-    return f"{{\n{body}\n{indent}}}" if members else "{}"
+def _line(name: str, text: str) -> str:
+    return f"{dumps(name)}: {text}"
+
+
+def _object(lines: Iterable[str], indent: str = "  ") -> str:
+    body = f",\n{indent}  ".join(lines)
+    return f"{{\n{indent}  {body}\n{indent}}}" if body else "{}"
 
 
 def _texts(members: Mapping[str, Any]) -> dict[str, str]:

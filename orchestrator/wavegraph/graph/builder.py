@@ -17,7 +17,8 @@ from wavegraph.graph.compiler import compile_graph
 from wavegraph.graph.declaration import Declaration, DeclaredNode
 from wavegraph.graph.node import Body, Node, NodeOptions
 from wavegraph.local.driver import Driver
-from wavegraph.local.opening import Saved, open_run
+from wavegraph.local.opening import open_run
+from wavegraph.local.saved import Saved
 from wavegraph.model.events import Plugin
 from wavegraph.model.reducers import Reducer
 from wavegraph.model.submission import is_duration

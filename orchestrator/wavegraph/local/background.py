@@ -18,7 +18,8 @@ from wavegraph.exceptions import CheckpointConflictError, InvalidInput
 from wavegraph.local.driver import GRACE, Driver
 from wavegraph.local.feed import Feed
 from wavegraph.local.inbox import Inbox
-from wavegraph.local.opening import Opening, Saved
+from wavegraph.local.opening import Opening
+from wavegraph.local.saved import Saved
 from wavegraph.model.events import GraphStreamEvent, Plugin, with_values
 from wavegraph.model.record import Record
 from wavegraph.model.rows import ENDED

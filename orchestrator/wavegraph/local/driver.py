@@ -13,8 +13,9 @@ from wavegraph import engine
 from wavegraph.exceptions import WavegraphWarning
 from wavegraph.local.feed import Feed
 from wavegraph.local.inbox import Inbox, Message
-from wavegraph.local.opening import Opening, Saved
+from wavegraph.local.opening import Opening
 from wavegraph.local.pruning import Pruner
+from wavegraph.local.saved import Saved
 from wavegraph.local.turnstile import Turnstile
 from wavegraph.model.commands import Command, Export, Order, Start, Stop, Wake
 from wavegraph.model.events import GraphStreamEvent, Plugin, with_values

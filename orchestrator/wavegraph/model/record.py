@@ -205,7 +205,8 @@ class Record:
 
     def every(self, table: Table[R]) -> list[R]:
         """All the rows of one table, to be read only. The record must be flushed and complete."""
-        keys = (name.partition("/")[2] for name in self.rows if name.startswith(f"{table.kind}/"))
+        prefix = f"{table.kind}/"
+        keys = [name.removeprefix(prefix) for name in self.rows if name.startswith(prefix)]
         return [row for key in keys if (row := table.peek(key)) is not None]
 
     def check(self) -> None:

@@ -16,7 +16,8 @@ from wavegraph.exceptions import InvalidInput
 from wavegraph.graph import Graph
 from wavegraph.graph.builder import program_of
 from wavegraph.local.driver import Driver
-from wavegraph.local.opening import Saved, open_run
+from wavegraph.local.opening import open_run
+from wavegraph.local.saved import Saved
 from wavegraph.model import schemas
 from wavegraph.model.events import Plugin
 from wavegraph.model.facts import Retried
