@@ -1,6 +1,7 @@
 import asyncio
 import json
 import re
+import sys
 
 import pytest
 
@@ -115,6 +116,20 @@ def test_export_writes_a_file_here_and_replaces_none_unasked(wavegraph, client, 
     assert json.loads(path.read_text())["status"] == "done"
     assert wavegraph("export", "../inkless", path, "--force", "--json").json["file"] == str(path)
     assert json.loads(path.read_text())["status"] == wavegraph("export", "../inkless", "-").json["status"] == "failed"
+
+
+@pytest.mark.parametrize(
+    ("command", "key"),
+    [("plan --json", "waves"), ("migrate --json --check", "stranded"), ("run --local", "_status")],
+)
+def test_what_a_module_prints_is_no_part_of_the_data(wavegraph, tmp_path, monkeypatch, command, key):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    module = tmp_path / f"chatty{key}.py"
+    module.write_text("from wavegraph import Graph\nprint('hello')\ng = Graph('chatty').node('a').edge('START', 'a')")
+
+    done = wavegraph(*command.split(), module)
+
+    assert key in done.json and "hello" in done.err
 
 
 def test_export_to_a_checkpointer(wavegraph, live, client):

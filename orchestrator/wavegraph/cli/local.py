@@ -6,21 +6,24 @@ import os
 import shlex
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
 from wavegraph.cli.following import follow
+from wavegraph.cli.modules import all_graphs, one_graph
 from wavegraph.cli.options import RunInput, read_object
 from wavegraph.cli.output import leave, say, show, show_json
 from wavegraph.cli.processes import Modules, Pool
 from wavegraph.cli.serving import PORT, served_beside
+from wavegraph.model.text import listing
 
 if TYPE_CHECKING:
     from wavegraph.embedded.cluster import EmbeddedCluster
+    from wavegraph.graph import Graph
 
 Slots = Annotated[int, typer.Option("--concurrency", min=1, metavar="N", help="Nodes at a time.")]
 
@@ -36,22 +39,14 @@ def run(
     pool: Pool = "prefork",
 ) -> None:
     """Run a graph once on a cluster of its own, and print the result."""
-    from wavegraph.graph.builder import program_of
-    from wavegraph.local.opening import open_run
-    from wavegraph.model.values import ENGINE_KEYS, is_private
-    from wavegraph_workers.loading import load_graph
-
-    state = read_object(input, "the input")
-    with redirect_stdout(sys.stderr):  # what the user's code prints is no part of the result
-        graph = load_graph(target)
-        for warning in graph.check():
-            say(f"warning: {warning}")
-        result = graph.run(state, trace=True) if local else None
-    if result is not None:
-        show_json({key: value for key, value in result.items() if key in ENGINE_KEYS or not is_private(key)})
-        leave(result["_status"])
+    state, graph = read_object(input, "the input"), one_graph(target)
+    _warn_of([graph])
+    if local:
+        _run_here(graph, state)
 
     from wavegraph.embedded.cluster import EmbeddedCluster
+    from wavegraph.graph.builder import program_of
+    from wavegraph.local.opening import open_run
 
     open_run(program_of(graph), state, None)  # refuses bad input before any process starts
     with supervised(EmbeddedCluster([target], pool=pool, concurrency=concurrency)) as cluster:
@@ -68,14 +63,9 @@ def dev(
 ) -> None:
     """Keep a cluster up until Ctrl-C, with its data in .wavegraph/, and print its URL."""
     from wavegraph.embedded.cluster import PREFIX, EmbeddedCluster
-    from wavegraph.model.text import listing
-    from wavegraph_workers.loading import load_graphs
 
-    with redirect_stdout(sys.stderr):
-        graphs = load_graphs(modules)
-    for graph in graphs.values():
-        for warning in graph.check():
-            say(f"warning: {warning}")
+    graphs = all_graphs(modules)
+    _warn_of(graphs.values())
     with supervised(EmbeddedCluster(modules, data=_DATA, pool=pool, concurrency=concurrency)) as cluster:
         (cluster.folder / ".gitignore").write_text("*\n")
         prefix = f" WAVEGRAPH_PREFIX={PREFIX}" if os.environ.get("WAVEGRAPH_PREFIX") else ""
@@ -100,3 +90,18 @@ def supervised(cluster: EmbeddedCluster) -> Iterator[EmbeddedCluster]:
             yield cluster
         finally:
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+
+
+def _warn_of(graphs: Iterable[Graph]) -> None:
+    for graph in graphs:
+        for warning in graph.check():
+            say(f"warning: {warning}")
+
+
+def _run_here(graph: Graph, state: dict[str, Any]) -> NoReturn:
+    from wavegraph.model.values import ENGINE_KEYS, is_private
+
+    with redirect_stdout(sys.stderr):  # what nodes print is no part of the result
+        result = graph.run(state, trace=True)
+    show_json({key: value for key, value in result.items() if key in ENGINE_KEYS or not is_private(key)})
+    leave(result["_status"])

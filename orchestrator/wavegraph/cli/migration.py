@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from wavegraph.cli.connecting import on_cluster
+from wavegraph.cli.modules import all_graphs
 from wavegraph.cli.options import AsJson
 from wavegraph.cli.output import Exit, say, show_json, show_table
 from wavegraph.exceptions import InvalidInput, UnknownRun
@@ -39,9 +40,7 @@ def migrate(
         raise InvalidInput("give only one of RUN, --graph and --check. For several modules, repeat --check.")
     cluster = cluster_of(client)
     if check:
-        from wavegraph_workers.loading import load_graphs
-
-        topologies = [program_of(each).topology for each in load_graphs(check).values()]
+        topologies = [program_of(each).topology for each in all_graphs(check).values()]
         if not cluster.catalog.names():
             say("warning: no worker has ever published a graph here. Are the URL and the prefix right?")
         is_whole = not any(":" in target for target in check)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from wavegraph.cli.modules import one_graph
 from wavegraph.cli.options import AsJson
 from wavegraph.cli.output import Exit, say, show, show_json
 from wavegraph.exceptions import GraphError, InvalidInput
@@ -81,13 +82,9 @@ def _load(source: str) -> tuple[Topology, bool]:
 
 
 def _import(target: str) -> Topology:
-    from contextlib import redirect_stdout
-
     from wavegraph.graph.builder import program_of
-    from wavegraph_workers.loading import load_graph
 
-    with redirect_stdout(sys.stderr):  # what a module prints as it is imported is no part of the plan
-        return program_of(load_graph(target)).topology
+    return program_of(one_graph(target)).topology
 
 
 def _routes(arguments: list[str]) -> dict[str, list[str]]:
