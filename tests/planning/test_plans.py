@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from tests.planning.graphs import random_graph
-from wavegraph import END, START, Graph, InvalidInput, WavegraphError
+from wavegraph import END, START, Graph, InvalidInput, Limit, WavegraphError
 from wavegraph.graph.builder import program_of
 from wavegraph.plan import as_json, as_text, make_plan, plan_text, read_topology
 from wavegraph.plan.limits import OWN, UNTRUSTED
@@ -32,6 +32,14 @@ def test_a_plan_has_the_waves_of_the_real_run(seed):
     assert (plan.waves, plan.status, plan.errors, plan.waiting) == tuple(
         result[key] for key in ("_waves", "_status", "errors", "_waiting")
     )
+
+
+def test_a_limit_that_counts_by_a_key_of_the_state_fails_no_node():
+    g = Graph("g").node("a", never, limit=Limit("api", concurrent=1, per="tenant")).node("b", never)
+
+    plan = make_plan(topology(g.edge(START, "a").edge("a", "b")))
+
+    assert (plan.waves, plan.status) == ([["a"], ["b"]], "done")
 
 
 def test_exploring_finds_just_the_stalls_that_trying_every_label_finds():

@@ -18,7 +18,10 @@ from wavegraph.model.topology import Topology
 
 @dataclass
 class Stage:
-    """A graph made ready for rehearsals. Its subgraphs and maps are plain nodes, as they are to the waves around."""
+    """A graph made ready for rehearsals. Its subgraphs and maps are plain nodes, as they are to the waves around.
+
+    It has no state model and no shared limits, since both would look for keys that a rehearsal's state lacks.
+    """
 
     graph: Topology
     keys: Mapping[str, Collection[str]]
@@ -32,7 +35,10 @@ class Stage:
             own = [spec.key, spec.map.errors_key] if spec.map else [spec.key, *inner_keys.get(spec.name, ())]
             if known := [key for key in own if key is not None and key not in graph.reducers]:
                 keys[spec.name] = known
-        nodes = (replace(spec, graph=None, map=None) if spec.graph or spec.map else spec for spec in graph.nodes)
+        nodes = (
+            replace(spec, graph=None, map=None, limit=None) if spec.graph or spec.map or spec.limit else spec
+            for spec in graph.nodes
+        )
         return cls(replace(graph, nodes=tuple(nodes), schema=None), keys, deadline)
 
 
