@@ -1,10 +1,12 @@
+import asyncio
 import subprocess
 import sys
 
 import pytest
 
 from tests.support.processes import clean_environment
-from wavegraph import END, START, Graph, InvalidInput
+from wavegraph import END, START, Graph, InvalidInput, Runner
+from wavegraph.checkpoints import MemoryCheckpointer
 from wavegraph.testing import crash_test, run_graph, stubbed
 
 
@@ -25,6 +27,17 @@ def test_stubs_and_answers_drive_a_loop():
     result = run_graph(article(), stubs=stubs, answers={"approve": iter([False, True])})
 
     assert (result["text"], result["_status"], result["_path"]) == ("draft 2", "done", ["write", "approve"] * 2)
+
+
+def test_a_stubbed_run_is_resumed_with_its_stubs():
+    payout = Graph("payout").ask("approve", "Pay?", key="ok").node("pay", real)
+    payout.edge(START, "approve").edge("approve", "pay")
+    harmless, checkpointer = stubbed(payout, {"pay": {"paid": "in a test"}}), MemoryCheckpointer()
+    asyncio.run(Runner.arun_graph(harmless, {}, checkpointer, "one"))
+
+    result = asyncio.run(Runner.arun_graph_from_checkpoint(checkpointer, "one", True))
+
+    assert (result["errors"], result["paid"]) == ({}, "in a test")
 
 
 def test_an_answer_can_depend_on_the_question():

@@ -197,6 +197,16 @@ def graphs_named(name: str) -> list[Graph]:
         return [graph for graph in _DEFINED if graph.name == name]
 
 
+def declaration_of(graph: Graph) -> Declaration:
+    return graph._declared
+
+
+def graph_from(declaration: Declaration) -> Graph:
+    graph = Graph(declaration.name)
+    graph._declared = declaration
+    return graph
+
+
 def program_of(graph: Graph) -> Program:
     """Raises `GraphError` if the graph cannot run."""
     if graph._compiled is None or graph._compiled[0] != Graph._edits:

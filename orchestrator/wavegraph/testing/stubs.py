@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from copy import copy
 from dataclasses import replace
 from typing import Any
 
 from wavegraph.exceptions import InvalidInput
 from wavegraph.graph import Graph
+from wavegraph.graph.builder import declaration_of, graph_from
 from wavegraph.graph.declaration import Declaration, DeclaredNode
 from wavegraph.model.text import did_you_mean
 
@@ -19,9 +19,7 @@ def stubbed(graph: Graph, stubs: Mapping[str, Any]) -> Graph:
     Edges, routers and options stay. A node inside a subgraph is named `outer/inner`.
     """
     check_nodes(graph, stubs, "stubs")
-    twin = copy(graph)
-    twin._declared, twin._compiled = _stub_graph(graph._declared, stubs, ""), None
-    return twin
+    return graph_from(_stub_graph(declaration_of(graph), stubs, ""))
 
 
 def check_nodes(graph: Graph, names: Mapping[str, Any], what: str) -> None:
@@ -30,7 +28,7 @@ def check_nodes(graph: Graph, names: Mapping[str, Any], what: str) -> None:
         raise InvalidInput(f"the graph to test must be a Graph, not {type(graph).__name__}")
     if not isinstance(names, Mapping):
         raise InvalidInput(f"{what} must be a dict whose keys are nodes, not {type(names).__name__}")
-    known = set(_names(graph._declared, ()))
+    known = set(_names(declaration_of(graph), ()))
     for name in names:
         if name not in known:
             raise InvalidInput(f"{what} names {name!r}, which is no node of {graph.name!r}.{did_you_mean(name, known)}")
