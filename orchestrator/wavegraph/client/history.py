@@ -18,7 +18,7 @@ from wavegraph.model.record import Record
 from wavegraph.model.rows import ROOT, Wave
 from wavegraph.model.submission import Input, new_run
 from wavegraph.model.text import listing
-from wavegraph.model.values import ENGINE_KEYS, Ref, State, check_keys, is_private
+from wavegraph.model.values import Ref, State, check_keys, is_own_public, is_private
 from wavegraph.store.runs import moment
 
 
@@ -77,7 +77,7 @@ def fork_of(
 ) -> tuple[Record, Submitted | Retried, list[str]]:
     """The new run, on the graph's current version; the fact that starts it; and what to warn its owner of."""
     patch = check_keys({} if patch is None else patch, "the patch")
-    if refused := [key for key in patch if is_private(key) or key in ENGINE_KEYS]:
+    if refused := [key for key in patch if not is_own_public(key)]:
         raise InvalidInput(f"a patch sets public keys, not {listing(refused)}. Give private ones as `private`.")
     if wave is None:
         raise InvalidInput("a fork needs the number of a wave")

@@ -105,6 +105,8 @@ class Graph:
                 raise ValueError(f"a question is stored and shown, so it cannot hold the private {listing(private)}")
         except (TypeError, ValueError) as error:
             self._declared.problems.append(f"node {name!r}: its question is no valid template: {error}")
+        if key is None:
+            self._declared.problems.append(f"node {name!r}: it needs a key for the answer")
         if timeout is not None and not is_duration(timeout):
             self._declared.problems.append(f"node {name!r}: timeout must be a positive number of seconds")
         return self._add(name, ask, shared, options, key)
@@ -182,7 +184,7 @@ class Graph:
             option: value for each in (*(part.options for part in parts), options) for option, value in each.items()
         }
         self._declared.nodes.append(
-            DeclaredNode(name, bodies[0] if bodies else None, merged, key or parts[0].key, mapping)
+            DeclaredNode(name, bodies[0] if bodies else None, merged, parts[0].key if key is None else key, mapping)
         )
         return self._edited()
 

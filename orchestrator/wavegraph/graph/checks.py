@@ -18,7 +18,7 @@ from wavegraph.model.settings import bounds
 from wavegraph.model.submission import check_id, is_duration
 from wavegraph.model.text import did_you_mean, listing
 from wavegraph.model.topology import END, START, Join
-from wavegraph.model.values import ENGINE_KEYS, is_private
+from wavegraph.model.values import ENGINE_KEYS, is_own_public
 from wavegraph.nodes.program import Function, label_text
 
 
@@ -37,7 +37,7 @@ def _is_queue(value: object) -> bool:
 
 
 def _is_key(value: object) -> bool:
-    return isinstance(value, str) and value != "" and not is_private(value) and value not in ENGINE_KEYS
+    return is_own_public(value) and value != ""
 
 
 _Rule = tuple[Callable[[Any], bool], str]
@@ -133,6 +133,8 @@ def _node(node: DeclaredNode, names: Mapping[str, None], enclosing: tuple[Declar
             yield "a map over a graph needs item_key, and a map over a function takes neither item_key nor result_key"
         if node.map.errors_key == node.key:
             yield "key and errors_key must differ"
+    elif node.key is not None and (not isinstance(node.key, str) or node.key in ENGINE_KEYS):
+        yield f"key must be one of your own keys of the state, not {node.key!r}"
     if node.body in enclosing:
         yield "a graph cannot contain itself"
     elif isinstance(node.body, Declaration):

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from wavegraph.exceptions import GraphError
 from wavegraph.model.codec import digest
-from wavegraph.model.values import ENGINE_KEYS, is_private
+from wavegraph.model.values import is_own_public
 
 _RATE = re.compile(r"([1-9][0-9]{0,8})/([1-9][0-9]{0,5})?([smhd])")
 _SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400}
@@ -68,7 +68,7 @@ class Limit:
             return f"concurrent must be a whole number from 1 to 999,999,999, not {self.concurrent!r}"
         if self.rate is not None and not (isinstance(self.rate, str) and _RATE.fullmatch(self.rate)):
             return f"rate must look like '500/m' or '20/10s', with the unit s, m, h or d, not {self.rate!r}"
-        if self.per is not None and (not isinstance(self.per, str) or is_private(self.per) or self.per in ENGINE_KEYS):
+        if self.per is not None and not is_own_public(self.per):
             return f"per must be one of your own public state keys, not {self.per!r}"
         return None
 

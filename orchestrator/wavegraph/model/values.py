@@ -40,6 +40,11 @@ def is_private(key: str) -> bool:
     return key[:1] == _PRIVATE
 
 
+def is_own_public(key: object) -> bool:
+    """Whether it can be a key of the state that is neither private nor the engine's."""
+    return isinstance(key, str) and not is_private(key) and key not in ENGINE_KEYS
+
+
 def is_stored(ref: Ref) -> bool:
     return ref[:1] == "#"
 
