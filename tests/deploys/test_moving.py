@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from tests.deploys.rollout import GRACE, order
 from tests.protocol.rig import LEASE, parallel
 from wavegraph import END, START, Graph, GraphError, Limit, ResultTimeout, RunConflict, request_human_input
+from wavegraph.checkpoints import document
 from wavegraph.client import migration
 from wavegraph.graph.builder import program_of
 from wavegraph.observe.console import ConsoleTrace
@@ -207,6 +208,19 @@ def test_the_engine_judges_the_run_again_as_it_then_is(rig):
     assert (rig.moves(run), run.describe().version) == ([], old)
     answer(run)
     assert rig.finish(run)["shipped"] == 1
+
+
+def test_an_export_judges_a_pending_move_as_a_coordinator_would(rig):
+    old = rig.serve(order(1))
+    run, pick = rig.start(order(1))
+    rig.serve(order(2, asker="confirm"))
+    rig.claim(pick).succeed()
+    request(rig, run)
+
+    exported = document.read(run.export())
+    rig.advance(run)
+
+    assert exported.run.version == run.describe().version == old
 
 
 def test_a_run_that_changes_while_it_is_judged_is_judged_again(rig):

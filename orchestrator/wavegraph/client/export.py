@@ -6,7 +6,6 @@ from wavegraph import engine
 from wavegraph.checkpoints import document
 from wavegraph.client.cluster import Cluster
 from wavegraph.exceptions import RunConflict
-from wavegraph.model.facts import Retried
 
 
 def checkpoint_of(cluster: Cluster, uid: str) -> str:
@@ -14,8 +13,7 @@ def checkpoint_of(cluster: Cluster, uid: str) -> str:
     record, inbox = cluster.runs.whole(uid)
     run, now = record.run, cluster.database.now()
     for fact in inbox:
-        version = fact.version if isinstance(fact, Retried) else run.version
-        engine.step(cluster.catalog.topology(version), record, [fact], now)
+        engine.step(cluster.catalog.topology(engine.version_for(run, fact)), record, [fact], now)
     if not run.scopes:
         raise RunConflict(f"run {run.id!r} failed before its first wave was planned, so there is nothing to export")
     run.deadline = run.due = None  # it would have passed before anyone had stepped through a node

@@ -13,6 +13,6 @@ Read in this order:
 """
 
 from wavegraph.engine.outcome import result
-from wavegraph.engine.transition import step
+from wavegraph.engine.transition import step, version_for
 
-__all__ = ["result", "step"]
+__all__ = ["result", "step", "version_for"]

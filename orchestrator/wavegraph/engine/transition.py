@@ -11,7 +11,7 @@ from wavegraph.model.commands import Command
 from wavegraph.model.events import GraphStreamEvent
 from wavegraph.model.facts import Fact
 from wavegraph.model.record import Record
-from wavegraph.model.rows import ENDED, Failure, Scope, Work
+from wavegraph.model.rows import ENDED, Failure, Run, Scope, Work
 from wavegraph.model.topology import Topology
 
 _CLOCK_RESOLUTION = 0.001
@@ -36,6 +36,11 @@ def step(
         lifecycle.settle(this)
     maps.announce_progress(this)
     return this.commands, this.events
+
+
+def version_for(run: Run, fact: Fact) -> str:
+    """The version whose topology `step` must be given for this fact."""
+    return fact.version if isinstance(fact, facts.Retried | facts.Migrated) else run.version
 
 
 def _apply(step: Step, fact: Fact) -> None:
