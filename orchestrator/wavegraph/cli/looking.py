@@ -9,6 +9,7 @@ import typer
 from wavegraph.cli.connecting import on_cluster, on_run
 from wavegraph.cli.options import AsJson
 from wavegraph.cli.output import Exit, say, show, show_json, show_table
+from wavegraph.model.text import counted
 
 if TYPE_CHECKING:
     from wavegraph.client import Client, Run
@@ -27,7 +28,7 @@ def explain(run: Run, as_json: AsJson = False) -> None:
 @on_cluster
 def workers(client: Client, as_json: AsJson = False) -> None:
     """Show each worker's graphs and load, and what waits in each queue."""
-    from wavegraph.client.wording import counted, duration
+    from wavegraph.client.wording import duration
 
     fleet = client.workers()
     if as_json:

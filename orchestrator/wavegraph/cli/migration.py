@@ -12,6 +12,7 @@ from wavegraph.cli.modules import all_graphs
 from wavegraph.cli.options import AsJson
 from wavegraph.cli.output import Exit, say, show_json, show_table
 from wavegraph.exceptions import InvalidInput, UnknownRun
+from wavegraph.model.text import counted
 
 if TYPE_CHECKING:
     from wavegraph.client import Client
@@ -32,7 +33,6 @@ def migrate(
 ) -> None:
     """Move running and paused runs to their graph's current version. Exits 1 if any is stranded."""
     from wavegraph.client import cluster_of, migration
-    from wavegraph.client.wording import counted
     from wavegraph.graph.builder import program_of
     from wavegraph.model.submission import check_id
 

@@ -12,7 +12,7 @@ from wavegraph.cli.following import acknowledged
 from wavegraph.cli.options import AsJson, Cursor, PageSize, Wait, read_json
 from wavegraph.cli.output import clock, say, say_more, show_json, show_table
 from wavegraph.exceptions import InterruptAlreadyResolved, InvalidInput
-from wavegraph.model.text import listing, storable
+from wavegraph.model.text import full_name, listing, storable
 
 if TYPE_CHECKING:
     from wavegraph.client import Client, Run
@@ -95,4 +95,4 @@ def _prompt(run: Run, interrupt: Interrupt, by: str | None) -> None:
 
 
 def _asker(interrupt: Interrupt) -> str:
-    return "/".join([*interrupt.scope, interrupt.node]) + ("" if interrupt.item is None else f"[{interrupt.item}]")
+    return full_name(interrupt.scope, interrupt.node, interrupt.item)

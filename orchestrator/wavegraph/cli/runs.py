@@ -23,6 +23,7 @@ from wavegraph.cli.options import (
 )
 from wavegraph.cli.output import clock, leave, say, say_more, show, show_json, show_table
 from wavegraph.exceptions import DamagedRecord, InvalidInput, ResultTimeout, StateCollision
+from wavegraph.model.text import counted
 
 if TYPE_CHECKING:
     from wavegraph.client import Client, Run
@@ -159,7 +160,6 @@ def status(run: Run, as_json: AsJson = False) -> None:
 
 
 def _spent(usage: Usage) -> str:
-    from wavegraph.client.wording import counted
 
     calls = f"{counted(usage.model_calls, 'model call')}, {counted(usage.tool_calls, 'tool call')}"
     return f"{calls}, {counted(usage.input_tokens, 'token')} in, {usage.output_tokens:,} out"

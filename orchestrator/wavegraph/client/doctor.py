@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from wavegraph.client.cluster import Cluster
 from wavegraph.client.fleet import Fleet, fleet_of
-from wavegraph.client.wording import START_COORDINATOR, counted, duration, start_worker
+from wavegraph.client.wording import START_COORDINATOR, duration, start_worker
+from wavegraph.model.text import counted
 from wavegraph.store.health import Check, check_redis
 
 

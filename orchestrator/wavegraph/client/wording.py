@@ -18,10 +18,6 @@ def command(*words: str) -> str:
     return f"`wavegraph {shlex.join(words)}`"
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def duration(seconds: float) -> str:
     seconds = max(seconds, 0)
     if seconds < 10:

@@ -17,7 +17,7 @@ from wavegraph.model.facts import Journalled, Succeeded
 from wavegraph.model.limits import Quota
 from wavegraph.model.reducers import misfit
 from wavegraph.model.rows import Failure, JournalEntry, Usage, Work, work_key
-from wavegraph.model.text import did_you_mean, listing
+from wavegraph.model.text import did_you_mean, full_name, listing
 from wavegraph.model.values import Ref, public
 
 MAX_STARTS = 3
@@ -138,7 +138,7 @@ def succeed(step: Step, work: Work, fact: Succeeded, *, finished: bool = True) -
 
 
 def _count(step: Step, work: Work, usage: Usage) -> None:
-    name = "/".join([*step.scope_of(work).path, work.node])
+    name = full_name(step.scope_of(work).path, work.node)
     step.run.usage[name] = step.run.usage.get(name, Usage()) + usage
     key: str | None = work.key
     while key is not None:

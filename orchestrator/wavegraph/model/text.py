@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
@@ -24,7 +24,21 @@ def listing(names: Iterable[object]) -> str:
     words = [repr(name) for name in names]
     if len(words) > _LONGEST_LISTING:
         words[_LONGEST_LISTING - 1 :] = [f"{len(words) - _LONGEST_LISTING + 1} more"]
+    return joined(words)
+
+
+def joined(words: Sequence[str]) -> str:
+    """`a, b and c`."""
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or f'{noun}s'}"
+
+
+def full_name(path: Iterable[str], node: str, item: int | None = None) -> str:
+    """`research/search` or `square[3]`: a node among its enclosing subgraphs, and a map's item."""
+    return "/".join([*path, node]) + ("" if item is None else f"[{item}]")
 
 
 def printable(text: str) -> str:

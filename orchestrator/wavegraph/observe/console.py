@@ -14,7 +14,7 @@ from rich.text import Text
 
 from wavegraph.model import events
 from wavegraph.model.events import GraphStreamEvent
-from wavegraph.model.text import printable
+from wavegraph.model.text import full_name, printable
 from wavegraph.model.topology import END
 
 _COLOURS = {"done": "green", "paused": "yellow", "stalled": "yellow", "cancelled": "yellow"}
@@ -163,7 +163,7 @@ def _bar(event: events.MapProgressEvent) -> str:
 
 
 def _name(event: events.NodeEvent) -> str:
-    return "/".join([*event.scope, event.node]) + ("" if event.item is None else f"[{event.item}]")
+    return full_name(event.scope, event.node, event.item)
 
 
 def _occasion(event: events.NodeStartEvent) -> str:

@@ -13,7 +13,7 @@ from pythonjsonlogger.json import JsonFormatter
 
 from wavegraph.model.commands import Order
 from wavegraph.model.settings import Logs
-from wavegraph.model.text import printable
+from wavegraph.model.text import full_name, printable
 
 _ORDER: ContextVar[Order] = ContextVar("wavegraph_logged_order")
 
@@ -42,7 +42,7 @@ class _Json(JsonFormatter):
     def process_log_record(self, log_data: dict[str, Any]) -> dict[str, Any]:
         log_data.pop("color_message", None)  # uvicorn's copy of the message, for terminals
         if order := _ORDER.get(None):
-            node = "/".join([*order.path, order.node])
+            node = full_name(order.path, order.node)
             log_data.update(run_id=order.run_id, node=node, visit=order.visit, attempt=order.attempt, item=order.item)
         return log_data
 

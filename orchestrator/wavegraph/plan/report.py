@@ -8,7 +8,7 @@ from dataclasses import asdict
 from typing import Any
 
 from wavegraph.model.rows import GRAPH
-from wavegraph.model.text import listing, printable
+from wavegraph.model.text import counted, listing, printable
 from wavegraph.model.topology import END, Topology
 from wavegraph.plan.planning import Choice, Plan
 
@@ -72,7 +72,7 @@ def _waves(plan: Plan) -> Iterator[str]:
 def _ending(plan: Plan) -> Iterator[str]:
     waves, visits = len(plan.waves), sum(map(len, plan.waves))
     status = "cut short" if plan.status == "running" else plan.status
-    yield f"{status} after {waves:,} wave{'s' * (waves != 1)} and {visits:,} visit{'s' * (visits != 1)}"
+    yield f"{status} after {counted(waves, 'wave')} and {counted(visits, 'visit')}"
     for name, error in plan.errors.items():
         yield error if name == GRAPH else f"{name}: {error}"
     for name, missing in plan.waiting.items():

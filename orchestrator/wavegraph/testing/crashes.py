@@ -16,7 +16,7 @@ from wavegraph.checkpoints.protocol import Checkpoint, Checkpointer
 from wavegraph.exceptions import InvalidInput, WavegraphError, WavegraphWarning
 from wavegraph.graph import Graph
 from wavegraph.graph.builder import program_of
-from wavegraph.model.text import listing, storable
+from wavegraph.model.text import counted, full_name, listing, storable
 from wavegraph.model.values import State, is_private
 from wavegraph.testing.scripts import Script
 from wavegraph.testing.stubs import stubbed
@@ -39,7 +39,7 @@ class CrashReport:
     problems: list[str] = field(default_factory=list)
 
     def __str__(self) -> str:
-        crashes = "1 crash" if self.crashes == 1 else f"{self.crashes} crashes"
+        crashes = counted(self.crashes, "crash", "crashes")
         head = f"After {crashes}, the code of {listing(self.repeated) or 'no node'} had run twice."
         shown = self.problems[:_PROBLEMS_SHOWN]
         if len(self.problems) > len(shown):
@@ -124,7 +124,7 @@ def _early_ending(result: State) -> str | None:
         case "failed":
             return f"fails ({'; '.join(f'{node}: {error}' for node, error in result['errors'].items())})"
         case "paused":
-            askers = dict.fromkeys("/".join([*each["scope"], each["node"]]) for each in result["_interrupts"])
+            askers = dict.fromkeys(full_name(each["scope"], each["node"]) for each in result["_interrupts"])
             return f"pauses, for want of answers= for {listing(askers)}"
         case "stalled":
             return f"stalls at {listing(result['_waiting'])}"

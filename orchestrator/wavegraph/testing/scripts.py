@@ -22,6 +22,7 @@ from wavegraph.model import schemas
 from wavegraph.model.events import Plugin
 from wavegraph.model.facts import Retried
 from wavegraph.model.interrupts import Interrupt, interrupt_of
+from wavegraph.model.text import full_name
 from wavegraph.model.values import State, encode
 from wavegraph.nodes.program import Program
 from wavegraph.testing.stubs import check_nodes, stubbed
@@ -97,4 +98,4 @@ def _check(answer: Any, interrupt: Interrupt) -> None:
 
 
 def _asker(interrupt: Interrupt) -> str:
-    return "/".join([*interrupt.scope, interrupt.node])
+    return full_name(interrupt.scope, interrupt.node)

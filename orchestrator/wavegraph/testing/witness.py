@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from wavegraph.exceptions import WavegraphError
+from wavegraph.model.text import full_name
 from wavegraph.model.values import encode, is_private
 from wavegraph.nodes.context import PLACE, Stopped
 from wavegraph.nodes.program import Function, Program
@@ -98,4 +99,4 @@ class Witness:
 
 def _current_call(is_router: bool) -> Call:
     order = PLACE.get().session.order
-    return Call("/".join([*order.path, order.node]), is_router, order.identity, order.attempt, len(order.answers))
+    return Call(full_name(order.path, order.node), is_router, order.identity, order.attempt, len(order.answers))

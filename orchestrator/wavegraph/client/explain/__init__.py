@@ -12,9 +12,10 @@ from wavegraph.client.cluster import Cluster
 from wavegraph.client.explain import setbacks, waits
 from wavegraph.client.explain.findings import Explanation, Finding, abridged
 from wavegraph.client.explain.survey import Survey
-from wavegraph.client.wording import command, counted, duration
+from wavegraph.client.wording import command, duration
 from wavegraph.exceptions import DamagedRecord
 from wavegraph.model.rows import ENDED
+from wavegraph.model.text import counted
 from wavegraph.store.runs import RunSummary, moment
 
 __all__ = ["Explanation", "Finding", "explain"]

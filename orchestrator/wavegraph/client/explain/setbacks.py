@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from wavegraph.client.explain.findings import MOST_OF_A_KIND, Finding, more
 from wavegraph.client.explain.survey import Place, Spot, Survey, about, grouped, is_handled, subject
-from wavegraph.client.wording import command, counted
+from wavegraph.client.wording import command
 from wavegraph.model.rows import ENDED, GRAPH, Failure
-from wavegraph.model.text import storable
+from wavegraph.model.text import counted, storable
 from wavegraph.model.topology import START
 
 _LONGEST_ERROR = 500

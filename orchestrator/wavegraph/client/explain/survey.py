@@ -14,6 +14,7 @@ from wavegraph.client.explain.findings import Finding, Kind
 from wavegraph.client.wording import duration
 from wavegraph.model.record import Record
 from wavegraph.model.rows import Scope, Work, work_key
+from wavegraph.model.text import full_name, joined
 from wavegraph.model.topology import START, NodeSpec, Topology
 from wavegraph.store.runs import moment
 
@@ -53,7 +54,7 @@ class Spot:
     @property
     def family(self) -> str:
         """Its name without the indexes, which all the items of a map share."""
-        return "/".join([*self.place.scope.path, self.work.node])
+        return full_name(self.place.scope.path, self.work.node)
 
     @property
     def is_one_of_many(self) -> bool:
@@ -147,7 +148,7 @@ def subject(spots: Sequence[Spot], singular: str = "", plural: str = "") -> str:
     else:
         words = [repr(spot.name) for spot in spots[:_NAMES_SHOWN]]
         words += [f"{len(spots) - _NAMES_SHOWN:,} more"] if spots[_NAMES_SHOWN:] else []
-        who = " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+        who = joined(words)
     return f"{who} {verb}".rstrip()
 
 

@@ -9,10 +9,10 @@ from wavegraph.client.explain.findings import MOST_OF_A_KIND, Finding, more
 from wavegraph.client.explain.survey import Spot, Survey, about, grouped, subject
 from wavegraph.client.fleet import parts_of
 from wavegraph.client.migration import outlooks
-from wavegraph.client.wording import START_COORDINATOR, command, counted, duration, start_worker
+from wavegraph.client.wording import START_COORDINATOR, command, duration, start_worker
 from wavegraph.engine.attempts import MAX_STARTS
 from wavegraph.model.rows import ENDED, Status
-from wavegraph.model.text import storable
+from wavegraph.model.text import counted, full_name, storable
 from wavegraph.model.topology import DEFAULT_QUEUE
 from wavegraph.store.migrations import PINNED
 from wavegraph.store.queues import Hold
@@ -106,7 +106,7 @@ class _Waits:
         still_open = self._cluster.questions.unanswered(self._run.uid, self._run.questions)
         names = {spot.work.key: spot.name for spot in survey.spots if spot.work.phase == "asking"}
         for question in survey.record.questions.many(still_open[:MOST_OF_A_KIND]):
-            name = names.get(question.work) or "/".join([*question.path, question.node])
+            name = names.get(question.work) or full_name(question.path, question.node)
             quote = storable(question.ask.question, _LONGEST_QUOTE)
             text = f"{name!r} asked {quote!r}, and has had no answer for {survey.ago(question.asked)}."
             if question.due is not None:

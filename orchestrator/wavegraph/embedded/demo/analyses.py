@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TypedDict
 
-from wavegraph.client.wording import counted
 from wavegraph.embedded.demo.facts import Facts
+from wavegraph.model.text import counted
 
 _MANY_PATHS = 10
 _SHORTEST_COPY = 5

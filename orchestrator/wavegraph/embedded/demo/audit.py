@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from wavegraph.client.wording import counted
 from wavegraph.model.events import GraphStreamEvent, NodeEndEvent, NodeStartEvent, NodeStreamEvent
+from wavegraph.model.text import counted
 
 
 @dataclass

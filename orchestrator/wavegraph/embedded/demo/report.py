@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from wavegraph.client.wording import counted
 from wavegraph.embedded.demo.analyses import Suspect
 from wavegraph.embedded.demo.topics import TOPICS, all_facts
-from wavegraph.model.text import printable
+from wavegraph.model.text import counted, printable
 from wavegraph.model.values import State
 
 _MOST_PROBLEMS = 20
