@@ -4,7 +4,7 @@ import re
 
 import wavegraph.web.access  # noqa: F401 - it has settings of its own
 from tests.support.processes import ROOT
-from wavegraph.model.settings import _Environment
+from wavegraph.model.settings import Environment
 
 
 def written(default):
@@ -18,6 +18,6 @@ def test_every_variable_is_listed_with_its_default():
 
     assert {name: cells.split("|")[-2].strip() for name, cells in rows} == {
         f"WAVEGRAPH_{name.upper()}": written(field.get_default(call_default_factory=True))
-        for group in _Environment.__subclasses__()
+        for group in Environment.__subclasses__()
         for name, field in group.model_fields.items()
     }

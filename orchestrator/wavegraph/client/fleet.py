@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from wavegraph.client.cluster import Cluster
+from wavegraph.model.routing import parts_of
 from wavegraph.model.schemas import Schema
 from wavegraph.model.topology import Topology
 from wavegraph.store.queues import Backlog
@@ -79,9 +80,3 @@ def fleet_of(cluster: Cluster) -> Fleet:
         servers = sum(queue in member.queues for member in members)
         queues.append(QueueInfo(cluster.catalog.topology(version).name, version, name, backlog.depth, wait, servers))
     return Fleet([member.id for member in alive if member.role == "coordinator"], workers, queues)
-
-
-def parts_of(broker_queue: str) -> tuple[str, str]:
-    """The version and the queue that `routing.queue_name` put together."""
-    _, version, name = broker_queue.split(".", 2)
-    return version, name

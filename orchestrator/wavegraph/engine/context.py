@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from wavegraph.engine import spans
-from wavegraph.model.commands import Command, Wake
+from wavegraph.model.commands import Command, Wake, work_timer
 from wavegraph.model.events import GraphStreamEvent
 from wavegraph.model.record import Record
 from wavegraph.model.rows import ROOT, Phase, Scope, Work
@@ -59,7 +59,7 @@ class Step:
         due = None if wake_in is None else self.at + wake_in
         if due != work.due:
             work.due = due
-            self.commands.append(Wake(f"work/{work.key}", due))
+            self.commands.append(Wake(work_timer(work.key), due))
 
     def begin(self, work: Work) -> None:
         self.record.work[work.key] = work

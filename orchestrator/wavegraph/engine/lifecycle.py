@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from wavegraph.engine import maps, outcome, resume, spans, tree, waves
 from wavegraph.engine.context import Step
-from wavegraph.model.commands import Wake
+from wavegraph.model.commands import DEADLINE_TIMER, Wake
 from wavegraph.model.events import GraphEndEvent, GraphStartEvent
 from wavegraph.model.facts import Retried, Submitted
 from wavegraph.model.rows import ENDED, GRAPH, Status
@@ -83,4 +83,4 @@ def _set_deadline(step: Step, seconds: float | None) -> None:
     due = None if seconds is None else step.at + seconds
     if due != step.run.due:
         step.run.due = due
-        step.commands.append(Wake("run/", due))
+        step.commands.append(Wake(DEADLINE_TIMER, due))

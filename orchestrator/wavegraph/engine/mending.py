@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from wavegraph.engine import tree
 from wavegraph.model.record import Record
-from wavegraph.model.rows import Marks, Scope, Work
+from wavegraph.model.rows import ROOT, Marks, Scope, Work
 from wavegraph.model.text import did_you_mean, listing
 from wavegraph.model.topology import START, NodeSpec, Topology
 
@@ -74,8 +74,8 @@ def warnings(topology: Topology, record: Record, private: Iterable[str], *, is_f
     if missing := [name for name in record.run.private if name not in private]:
         found.append(f"the run had the private {listing(missing)}, which no checkpoint holds. Give it again.")
     if (is_fork or topology.version != record.run.version) and record.run.scopes:
-        record.marks.load(f"0/{name}" for name in topology.specs)
-        marks = {name: record.marks.peek(f"0/{name}") or Marks() for name in topology.specs}
+        record.marks.load(f"{ROOT}/{name}" for name in topology.specs)
+        marks = {name: record.marks.peek(f"{ROOT}/{name}") or Marks() for name in topology.specs}
         marks[START] = Marks(succeeded=record.root.prelude != [START])
         found += [
             f"the edge {edge.source!r} -> {edge.target!r} is new and {edge.source!r} has finished, so it has not fired"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from wavegraph.engine import attempts
 from wavegraph.engine.context import Step
-from wavegraph.model.commands import Post, Wake
+from wavegraph.model.commands import Post, Wake, question_timer
 from wavegraph.model.events import NodeInterruptEvent
 from wavegraph.model.facts import Answered
 from wavegraph.model.interrupts import interrupt_of
@@ -23,7 +23,7 @@ def ask(step: Step, work: Work, asks: list[Ask]) -> None:
             work.questions.append(each.id)
         step.commands.append(Post(each.id, open=True))
         if due is not None:
-            step.commands.append(Wake(f"question/{each.id}", due))
+            step.commands.append(Wake(question_timer(each.id), due))
         step.emit_for(NodeInterruptEvent, work, interrupt=interrupt_of(step.record, each.id))
 
 
@@ -63,7 +63,7 @@ def _resolve(step: Step, question: Question, value: Ref, by: str | None) -> None
 
 def _close(step: Step, question: Question) -> None:
     if question.due is not None:
-        step.commands.append(Wake(f"question/{question.ask.id}", None))
+        step.commands.append(Wake(question_timer(question.ask.id), None))
     question.closed, question.due = step.at, None
     step.run.questions.remove(question.ask.id)
     step.commands.append(Post(question.ask.id, open=False))

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from wavegraph.engine import attempts, maps, questions, ready, tree, waves
 from wavegraph.engine.context import Step
 from wavegraph.model.codec import digest
-from wavegraph.model.commands import Wake
+from wavegraph.model.commands import DEADLINE_TIMER, Wake, question_timer, work_timer
 from wavegraph.model.rows import GRAPH, Scope, Work
 from wavegraph.model.topology import START
 
@@ -24,16 +24,16 @@ def halt(step: Step, works: Iterable[Work]) -> None:
 def recover(step: Step) -> None:
     """Issue again every order and timer that is outstanding. It gives nobody another turn."""
     if step.run.due is not None:
-        step.commands.append(Wake("run/", step.run.due))
+        step.commands.append(Wake(DEADLINE_TIMER, step.run.due))
     for work in tree.walk(step.record, tree.current_work(step.record, step.record.root)):
         if work.ticket is not None:
             attempts.revoke(step, work)
             step.begin(work)
         elif work.due is not None:
-            step.commands.append(Wake(f"work/{work.key}", work.due))
+            step.commands.append(Wake(work_timer(work.key), work.due))
         for question in questions.open_questions(step, work):
             if question.due is not None:
-                step.commands.append(Wake(f"question/{question.ask.id}", question.due))
+                step.commands.append(Wake(question_timer(question.ask.id), question.due))
 
 
 def grant_turns(step: Step, scope: Scope, also: Iterable[str] = ()) -> None:

@@ -61,6 +61,18 @@ class Wake:
     at: float | None
 
 
+DEADLINE_TIMER = "run/"
+
+
+def work_timer(key: str) -> str:
+    """For a backoff or a timeout, whichever the work's phase has."""
+    return f"work/{key}"
+
+
+def question_timer(question_id: str) -> str:
+    return f"question/{question_id}"
+
+
 @dataclass(frozen=True, slots=True)
 class Post:
     """Start or stop accepting an answer to a question."""

@@ -20,6 +20,17 @@ def reach(links: Links, origins: Iterable[str], through: Callable[[str], bool] =
     return found
 
 
+def breadth_first(links: Links, origins: list[str]) -> Iterator[str]:
+    order, seen = list(origins), set(origins)
+    yield from origins
+    for node in order:
+        for found in links[node]:
+            if found not in seen:
+                seen.add(found)
+                order.append(found)
+                yield found
+
+
 def reverse(links: Links) -> dict[str, list[str]]:
     sources: dict[str, list[str]] = {node: [] for node in links}
     for source, targets in links.items():

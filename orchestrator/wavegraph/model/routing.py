@@ -11,6 +11,7 @@ COORDINATORS = "coordinators"
 """The queue of chord callbacks, and of every other request to advance a run."""
 
 RECOVERY = 0
+"""The level at which the scripts send again what was lost."""
 _LEVELS: dict[Priority, int] = {"high": 1, "normal": 3, "low": 5}
 LEVELS = list(range(7))
 
@@ -33,6 +34,12 @@ class Send(NamedTuple):
 def queue_name(graph: str, version: str, queue: str) -> str:
     """The version makes it unique. The graph's name is there for people."""
     return f"{re.sub(r'[^A-Za-z0-9_]+', '-', graph)[:40]}.{version}.{queue}"
+
+
+def parts_of(broker_queue: str) -> tuple[str, str]:
+    """The version and the queue that `queue_name` put together."""
+    _, version, name = broker_queue.split(".", 2)
+    return version, name
 
 
 def level(priority: Priority, *, bulk: bool) -> int:

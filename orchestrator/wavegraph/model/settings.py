@@ -15,8 +15,8 @@ def _variable(field: object) -> str:
     return f"WAVEGRAPH_{field}".upper()
 
 
-class _Environment(BaseModel):
-    """Not pydantic-settings, whose other sources we have no use for, and would wait for at every import."""
+class Environment(BaseModel):
+    """A group of variables. pydantic-settings would slow every import, for sources that we have no use for."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
@@ -31,7 +31,7 @@ class _Environment(BaseModel):
             raise ConfigurationError("; ".join(problems)) from None
 
 
-class Settings(_Environment):
+class Settings(Environment):
     """What the processes of one cluster share."""
 
     url: str | None = Field(None, repr=False)
@@ -42,13 +42,13 @@ class Settings(_Environment):
     retention_seconds: PositiveFloat = 7 * 86_400
 
 
-class Logs(_Environment):
+class Logs(Environment):
     """How a long-lived process writes its log."""
 
     log_format: Literal["text", "json"] = "text"
 
 
-class Bounds(_Environment):
+class Bounds(Environment):
     """The sizes past which work is refused. They hold in one process too."""
 
     max_value_bytes: PositiveInt = 16 * 2**20

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
 
-from wavegraph.model.paths import Links, reach
+from wavegraph.model.paths import breadth_first, reach
 from wavegraph.model.topology import START
 from wavegraph.plan.rehearsal import Rehearsal, Stage
 
@@ -16,17 +16,6 @@ Trail: TypeAlias = tuple[tuple[str, str], ...]
 """Each router that ran, with its label."""
 
 _ROWS_A_VISIT = 50  # copying that many rows, or comparing a fifth as many, costs about as much as a visit
-
-
-def breadth_first(links: Links, origins: list[str]) -> Iterator[str]:
-    order, seen = list(origins), set(origins)
-    yield from origins
-    for node in order:
-        for found in links[node]:
-            if found not in seen:
-                seen.add(found)
-                order.append(found)
-                yield found
 
 
 @dataclass(frozen=True)

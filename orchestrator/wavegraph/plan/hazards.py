@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Literal, TypeAlias
 
-from wavegraph.model.paths import reach
+from wavegraph.model.paths import breadth_first, reach
 from wavegraph.model.rows import GRAPH
 from wavegraph.model.topology import START, Topology
-from wavegraph.plan.exploration import Trail, breadth_first
+from wavegraph.plan.exploration import Trail
 from wavegraph.plan.rehearsal import Rehearsal
 
 Kind: TypeAlias = Literal["stall", "collision", "unreachable", "limit"]

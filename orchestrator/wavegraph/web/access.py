@@ -9,7 +9,7 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field, PositiveInt, StringConstraints, ValidationInfo, field_validator
 
-from wavegraph.model.settings import _Environment
+from wavegraph.model.settings import Environment
 
 Right: TypeAlias = Literal["read", "write"]
 
@@ -20,7 +20,7 @@ _TOKEN = r"^[!-~]+$"  # what a header carries unchanged
 _Host = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True)]
 
 
-class Access(_Environment):
+class Access(Environment):
     api_token: str | None = Field(None, pattern=_TOKEN, repr=False)
     api_read_token: str | None = Field(None, pattern=_TOKEN, repr=False)
     api_hosts: list[_Host] = Field(default_factory=list)

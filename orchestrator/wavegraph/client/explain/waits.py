@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from wavegraph.client.cluster import Cluster
 from wavegraph.client.explain.findings import MOST_OF_A_KIND, Finding, more
 from wavegraph.client.explain.survey import Spot, Survey, about, grouped, subject
-from wavegraph.client.fleet import parts_of
 from wavegraph.client.migration import outlooks
 from wavegraph.client.wording import START_COORDINATOR, command, duration, start_worker
 from wavegraph.engine.attempts import MAX_STARTS
+from wavegraph.model.routing import parts_of
 from wavegraph.model.rows import ENDED, Status
 from wavegraph.model.text import counted, full_name, storable
 from wavegraph.model.topology import DEFAULT_QUEUE
