@@ -2,7 +2,7 @@
 
 app        puts the parts together, and `services` hands them to the routes
 access     says who may do what, and `guard` holds every request to it
-runs       is the routes of runs, `cluster` the rest, and `shapes` their bodies
+runs       is the routes of runs, `cluster` the rest, `shapes` their bodies, and `writing` their JSON
 streams    is a run's events as server-sent events
 problems   is how any error is answered, and `openapi` says so in the document
 session    is signing in
