@@ -1,28 +1,58 @@
-"""Every Python sample in the docs runs.
+"""Every Python sample and transcript in the docs runs, and every command in a shell sample parses.
 
 A page's samples make one script, run in an empty folder. A sample that starts with `# name.py` is saved as that file
 instead. If the page mentions a client, a cluster is up and its worker serves those files.
+A file of tests goes to pytest.
 """
 
 import re
+import shlex
 import subprocess
 import sys
 
 import pytest
+from typer.main import get_command
 
+from tests.support.cluster import WAVEGRAPH
 from tests.support.processes import ROOT, clean_environment
 from tests.support.waiting import PATIENCE
+from wavegraph.cli.app import app
 
-SAMPLE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PYTEST = [sys.executable, "-m", "pytest", "-p", "wavegraph.testing.fixtures"]
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if SAMPLE.search(page.read_text())], ids=lambda page: page.name
-)
+def samples(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def each_page_with(language):
+    return pytest.mark.parametrize(
+        "page", [page for page in PAGES if samples(page, language)], ids=lambda page: page.name
+    )
+
+
+def output_of(command, folder, **env):
+    done = subprocess.run(
+        command, cwd=folder, env=clean_environment(**env), capture_output=True, text=True, timeout=PATIENCE
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@each_page_with("python")
 def test_the_samples_run(page, cluster, tmp_path):
     script, files = "", []
-    for sample in SAMPLE.findall(page.read_text()):
+    for sample in samples(page, "python"):
         if named := re.match(r"# (\w+\.py)\n", sample):
             files.append(tmp_path / named[1])
             files[-1].write_text(sample)
@@ -33,22 +63,34 @@ def test_the_samples_run(page, cluster, tmp_path):
         cluster.coordinator(wait=False)
         cluster.worker(*files, pool="threads")
 
-    done = subprocess.run(
-        [sys.executable, "samples.py"],
-        cwd=tmp_path,
-        env=clean_environment(**cluster.env),
-        capture_output=True,
-        text=True,
-        timeout=PATIENCE,
-    )
+    output_of([sys.executable, "samples.py"], tmp_path, **cluster.env)
+    if any(file.name.startswith("test_") for file in files):
+        output_of(PYTEST, tmp_path)
 
-    assert done.returncode == 0, done.stderr
+
+@each_page_with("console")
+def test_the_transcripts_are_true(page, tmp_path):
+    """A `cat` gives the file that the commands after it read."""
+    for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", "".join(samples(page, "console")), re.MULTILINE):
+        program, *arguments = shlex.split(command)
+        if program == "cat":
+            (tmp_path / arguments[0]).write_text(shown)
+        else:
+            assert output_of([*WAVEGRAPH, *arguments], tmp_path) == shown
+
+
+@each_page_with("sh")
+def test_the_commands_parse(page):
+    for line in re.findall(r"(?:^| )wavegraph (?!-)(.*)", "".join(samples(page, "sh")), re.MULTILINE):
+        name, *arguments = (word for word in shlex.split(line, comments=True) if word != "&")
+
+        assert get_command(app).commands[name].make_context(name, arguments).args == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_links_lead_somewhere(page):
-    targets = re.findall(
-        r"\]\((?!https?:|#)([^)#]+)", re.sub(r"```.*?```|`.*?`", "", page.read_text(), flags=re.DOTALL)
-    )
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", re.sub(r"`.*?`", "", prose(page))):
+        target = page.parent / path if path else page
 
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
