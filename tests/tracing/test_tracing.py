@@ -132,6 +132,19 @@ def test_a_retry_goes_on_in_the_same_trace(traced, collector):
     assert (first.error, second.parent, collector.children(second)) == ("failed", first.id, ["flaky"])
 
 
+@pytest.mark.parametrize(("wave", "ran"), [(0, {"flaky", "mend"}), (1, {"mend"})])
+def test_a_fork_has_a_trace_of_its_own_with_what_it_ran(traced, collector, wave, ran):
+    run = traced.client.submit("traced", STATE)
+    source = collector.root_of(run.id)
+    run.result(PATIENCE)
+
+    root = collector.root_of(run.fork(wave).id)
+
+    assert root.trace != source.trace
+    assert root.attributes["wavegraph.status"] == "done"
+    assert {"flaky", "mend"}.intersection(collector.children(root)) == ran
+
+
 def test_a_cancelled_run_closes_its_spans(traced, collector, ledger):
     run = traced.client.submit("interrupted", {**STATE, "ledger": str(ledger)})
     ledger.wait_for_call("gated")

@@ -14,7 +14,7 @@ from cachetools import LRUCache
 from wavegraph import engine
 from wavegraph.exceptions import DamagedRecord, RedisUnavailable, WavegraphError
 from wavegraph.model.codec import NewerFormat
-from wavegraph.model.facts import Migrated, Retried, Submitted
+from wavegraph.model.facts import Migrated, Retried
 from wavegraph.model.routing import Send
 from wavegraph.observe.tracing import tracer
 from wavegraph.store.catalog import Catalog
@@ -90,10 +90,10 @@ class Advancer:
         facts, first = reading.facts, reading.facts[0]
         moves = [index for index, fact in enumerate(facts) if isinstance(fact, Retried | Migrated) and index]
         del facts[1 if isinstance(first, Migrated) else min(moves, default=len(facts)) :]
-        version = first.version if isinstance(first, Retried | Migrated) else reading.record.run.version
-        topology = self._catalog.topology(version)
-        if self._tracer and isinstance(first, Submitted):
-            self._tracer.begin(reading.record.run, first.at)
+        run = reading.record.run
+        topology = self._catalog.topology(engine.version_for(run, first))
+        if self._tracer and not run.seq:  # newly submitted, or forked
+            self._tracer.begin(run, first.at)
         commands, events = engine.step(topology, reading.record, reading.facts, reading.now)
         return self._ledger.commit(reading, commands, events)
 
