@@ -7,6 +7,8 @@ import pytest
 
 from tests.protocol.rig import LEASE, parallel
 from wavegraph import DamagedRecord, RedisUnavailable
+from wavegraph.model.spans import SPANS, Span
+from wavegraph.store.outbox import Outbox
 
 
 def hold_with(**changes):
@@ -138,6 +140,19 @@ def test_a_fact_in_a_newer_format_is_kept(rig, caplog):
     assert good.result(0)["_status"] == "done"
     assert (newer.status(), rig.redis.lindex(inbox, 0)) == ("running", "2 0 {}")
     assert "has format 2" in caplog.text
+
+
+def test_spans_in_a_newer_format_are_kept_and_damaged_ones_dropped(rig):
+    span, exported = Span("trace", "id", None, "name", 0), []
+    for text in ("2 []", "1 {", f"1 {SPANS.dump([span])}"):
+        rig.redis.xadd(rig.key("spans"), {"spans": text})
+    outbox = Outbox(rig.database, LEASE)
+
+    for _ in ("makes the group", "reads"):
+        outbox.drain(lambda spans: exported.extend(spans) or True)
+
+    assert exported == [span]
+    assert [fields["spans"] for _, fields in rig.redis.xrange(rig.key("spans"))] == ["2 []"]
 
 
 def raising(error):

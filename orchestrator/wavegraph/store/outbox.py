@@ -10,6 +10,7 @@ from typing import Any
 from redis.exceptions import ResponseError
 
 from wavegraph.exceptions import DamagedRecord
+from wavegraph.model.codec import NewerFormat
 from wavegraph.model.spans import SPANS, Span
 from wavegraph.store.database import Database, unwrap
 
@@ -28,17 +29,19 @@ class Outbox:
 
     def drain(self, export: Callable[[list[Span]], bool]) -> None:
         """Pass on one batch, waiting a second at most for it."""
-        entries = self._database.call(self._read)
+        entries = dict(self._database.call(self._read))
         spans: list[Span] = []
-        for _, fields in entries:
+        for entry_id, fields in list(entries.items()):
             try:
                 spans += unwrap(fields.get("spans", ""), SPANS, "an entry of the span outbox")
+            except NewerFormat as error:
+                logger.error("spans are left to a newer coordinator: %s", error)
+                del entries[entry_id]
             except DamagedRecord as error:
                 logger.error("%s", error)
         if entries and export(spans):
-            ids = [entry_id for entry_id, _ in entries]
-            self._database.command("XDEL", self._key, *ids)
-            self._database.command("XACK", self._key, _GROUP, *ids)
+            self._database.command("XDEL", self._key, *entries)
+            self._database.command("XACK", self._key, _GROUP, *entries)
 
     def _read(self) -> Any:
         """All exporters share one name, so that a dead one leaves no consumer behind."""
