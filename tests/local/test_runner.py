@@ -172,6 +172,17 @@ def test_nothing_runs_once_the_deadline_has_passed_during_a_pause(tmp_path, monk
     assert starts == [1]
 
 
+@pytest.mark.parametrize(("first", "kept"), [(None, "no deadline"), (3600, "its deadline of 3600 s")])
+def test_a_resumed_run_keeps_its_deadline_and_says_so(tmp_path, first, kept):
+    graph = Graph("g").ask("a", "?", key="a").edge(START, "a")
+    graph.run({}, checkpoint=tmp_path / "c", deadline=first)
+
+    with pytest.warns(WavegraphWarning, match=f"goes on with {kept}") as caught:
+        result = graph.run(checkpoint=tmp_path / "c", deadline=1e-9)
+
+    assert (result["_status"], caught[0].filename) == ("paused", __file__)
+
+
 def test_a_driver_whose_run_was_taken_over_stops_with_a_conflict(store):
     calls, release = [], threading.Event()
 

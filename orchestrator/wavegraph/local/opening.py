@@ -8,13 +8,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from wavegraph.engine import mending
-from wavegraph.exceptions import (
-    InvalidInput,
-    UnknownInterrupt,
-    WavegraphWarning,
-)
+from wavegraph.exceptions import InvalidInput, UnknownInterrupt, WavegraphWarning
 from wavegraph.local.saved import Saved
 from wavegraph.model.answers import already_resolved, answer_to
+from wavegraph.model.commands import DEADLINE_TIMER
 from wavegraph.model.facts import Fact, Recovered, Retried, Woke
 from wavegraph.model.record import Record
 from wavegraph.model.submission import Input, new_run
@@ -47,6 +44,9 @@ def open_run(
             raise saved.refusal("it is a run with another input. Leave the input out to go on with that run.")
         if run_id not in (None, record.run.id):
             raise saved.refusal(f"it is the run {record.run.id!r}, not {run_id!r}")
+        if deadline not in (None, record.run.deadline):
+            kept = "no deadline" if record.run.deadline is None else f"its deadline of {record.run.deadline:g} s"
+            warnings.warn(f"run {record.run.id!r} goes on with {kept}", WavegraphWarning, stacklevel=3)
         return reopen(program, record, saved, given.private, answers)
     if answers:
         raise InvalidInput("there are answers, but no checkpoint of a run that has asked anything")
@@ -74,7 +74,7 @@ def reopen(
     for warning in mending.warnings(program.topology, record, private):
         warnings.warn(warning, WavegraphWarning, stacklevel=4)
     retried = Retried(version=program.topology.version, private=list(private), turns=not answered)
-    overdue = [Woke(timer="run/")] if _has_passed(record.run.due) else []  # before any node can start
+    overdue = [Woke(timer=DEADLINE_TIMER)] if _has_passed(record.run.due) else []  # before any node can start
     return Opening(record, [Recovered(), retried, *overdue, *answered], private)
 
 
