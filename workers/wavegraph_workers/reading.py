@@ -11,7 +11,7 @@ from cachetools import LRUCache
 from wavegraph.model.commands import Order
 from wavegraph.model.record import Record
 from wavegraph.model.rows import Snapshot
-from wavegraph.model.values import Ref
+from wavegraph.model.values import Ref, is_handle
 from wavegraph.nodes.inputs import Inputs
 from wavegraph.store.database import Database
 from wavegraph.store.leases import Leases
@@ -39,7 +39,7 @@ class Reader:
             refs = dict(record.refs(order.snapshot))
             with self._lock:
                 self._snapshots[uid, order.snapshot] = refs
-        handles = [ref for ref in (*refs.values(), *(order.output or {}).values()) if ref.startswith("~")]
+        handles = [ref for ref in (*refs.values(), *(order.output or {}).values()) if is_handle(ref)]
         return Inputs.read(order, refs, record, self._leases.private(uid, [*order.private, *handles]))
 
     def values(self, stored: StoredRows, refs: Sequence[Ref]) -> list[str | None]:

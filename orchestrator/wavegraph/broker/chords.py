@@ -25,7 +25,7 @@ class Callback(Task):  # type: ignore[type-arg]
     name = CALLBACK
 
     def apply_async(self, args: Any = None, *_: Any, **__: Any) -> Any:
-        """In a short envelope. Celery's general way would cost as much as the rest of a node."""
+        """In the short envelope of `nudge` in prelude.lua. Celery's own costs as much as the rest of a node."""
         app: Any = self.app
         message = {
             "body": json.dumps([args, {}, {}]),

@@ -9,6 +9,7 @@ from typing import Any
 from wavegraph.checkpoints.document import refs_in, snapshots_in_use
 from wavegraph.model.events import EVENT, GraphStreamEvent
 from wavegraph.model.record import Record
+from wavegraph.model.values import is_handle
 
 _LEAST_BYTES = 2**20
 _PRIVATE_BYTES = 2**16  # a guess, since a private value may be any object
@@ -50,5 +51,5 @@ class Pruner:
         needed = refs_in(record.rows, map(EVENT.dump, unread))
         for ref in record.values.keys() - needed:
             del record.values[ref]
-        for handle in [name for name in self._private if name.startswith("~") and name not in needed]:
+        for handle in [name for name in self._private if is_handle(name) and name not in needed]:
             del self._private[handle]

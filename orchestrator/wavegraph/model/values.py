@@ -10,7 +10,7 @@ from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from typing import Any, TypeAlias, TypeVar
-from uuid import UUID
+from uuid import UUID, uuid4
 
 from pydantic import BaseModel
 from pydantic_core import PydanticSerializationError, to_jsonable_python
@@ -47,6 +47,14 @@ def is_own_public(key: object) -> bool:
 
 def is_stored(ref: Ref) -> bool:
     return ref[:1] == "#"
+
+
+def is_handle(ref: Ref) -> bool:
+    return ref[:1] == "~"
+
+
+def new_handle() -> Ref:
+    return f"~{uuid4().hex}"
 
 
 def refer(text: str, values: MutableMapping[Ref, str]) -> Ref:

@@ -12,7 +12,6 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
-from uuid import uuid4
 
 from wavegraph.exceptions import DoNotRetry, InvalidInput
 from wavegraph.model.commands import Order
@@ -21,7 +20,7 @@ from wavegraph.model.limits import Places
 from wavegraph.model.reducers import combine, misfit
 from wavegraph.model.rows import Failure
 from wavegraph.model.text import storable
-from wavegraph.model.values import ENGINE_KEYS, Ref, check_keys, encode, is_private, refer
+from wavegraph.model.values import ENGINE_KEYS, Ref, check_keys, encode, is_private, new_handle, refer
 from wavegraph.nodes.calling import Call, Exited, call_on_loop, on_loop, run_inline, spare_loop
 from wavegraph.nodes.context import Channel, Context, Place, Session, entered
 from wavegraph.nodes.failures import failure_of, redacted
@@ -180,7 +179,7 @@ class Visit:
                 if key not in self._inputs.state or value != json.loads(self._inputs.state[key]):
                     raise InvalidInput(f"{key!r} belongs to the engine, and a node cannot change it")
             elif is_private(key):
-                texts[key] = f"~{uuid4().hex}"
+                texts[key] = new_handle()
                 self._private[texts[key]] = json.loads(encode(value, key)) if self._portable else value
             else:
                 texts[key] = encode(value, key)

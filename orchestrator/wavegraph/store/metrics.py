@@ -17,6 +17,7 @@ from typing import get_args
 from wavegraph.exceptions import DamagedRecord
 from wavegraph.model.events import GraphStreamEvent, NodeEndEvent, NodeErrorEvent, SuperstepEndEvent
 from wavegraph.model.rows import Status
+from wavegraph.model.text import full_name
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.database import Database
 from wavegraph.store.reading import commands
@@ -35,7 +36,7 @@ def increments(events: Iterable[GraphStreamEvent]) -> list[object]:
 
     for event in events:
         if isinstance(event, NodeEndEvent):
-            observe("node", "/".join([*event.scope, event.node]), event.ms)
+            observe("node", full_name(event.scope, event.node), event.ms)
         elif isinstance(event, NodeErrorEvent):
             found["errors total", ""] += 1
         elif isinstance(event, SuperstepEndEvent) and not event.scope:  # a subgraph's waves lie within its parent's

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from wavegraph.model.record import Record
@@ -34,6 +34,10 @@ class StoredRows:
 
 
 def record_of(source: StoredRows, fields: list[str] | None) -> Record:
-    """`fields` is the run's whole hash, if it was sent. Rows are the fields with a slash in their name."""
-    rows = {name: text for name, text in pairs(fields or []).items() if "/" in name}
-    return Record(rows, source=source, complete=fields is not None)
+    """`fields` is the run's whole hash, if it was sent."""
+    return Record(rows_among(pairs(fields or [])), source=source, complete=fields is not None)
+
+
+def rows_among(fields: Mapping[str, str]) -> dict[str, str]:
+    """In a run's hash, rows are the fields with a slash in their name."""
+    return {name: text for name, text in fields.items() if "/" in name}

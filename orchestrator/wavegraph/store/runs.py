@@ -19,7 +19,7 @@ from wavegraph.model.values import Ref, encode
 from wavegraph.store.database import Database
 from wavegraph.store.ledger import fact_of
 from wavegraph.store.reading import commands
-from wavegraph.store.records import FEW_ROWS, Outdated, StoredRows, record_of
+from wavegraph.store.records import FEW_ROWS, Outdated, StoredRows, record_of, rows_among
 
 T = TypeVar("T")
 
@@ -152,7 +152,7 @@ class Runs:
         if not fields:
             raise _gone()
         check_format(fields.get("format"), "the run's record")
-        record = Record({name: text for name, text in fields.items() if "/" in name}, values)
+        record = Record(rows_among(fields), values)
         return record, [] if "fault" in fields else [fact_of(entry) for entry in inbox]
 
     def events(self, uid: str, after: int, most: int = _EVENTS_IN_A_READ) -> tuple[list[GraphStreamEvent], bool]:

@@ -39,7 +39,7 @@ end
 local function line_key(line) return prefix .. 'queue:' .. line end
 local function line_of(queue, level) return level == 0 and queue or queue .. '/' .. level end
 
--- Asks a coordinator to advance the run now. It looks to kombu like a chord's callback.
+-- Asks a coordinator to advance the run now. It looks to kombu like a chord's `Callback` (broker/chords.py).
 local function nudge(uid)
   redis.call('LPUSH', line_key('coordinators'), string.format(
     '{"body":"[[%d,\\"%s\\"],{},{}]","content-type":"application/json","content-encoding":"utf-8","headers":{},'

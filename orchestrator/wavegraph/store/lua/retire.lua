@@ -8,7 +8,6 @@ local version, idle, queues, levels = take(), tonumber(take()), take_list(), tak
 local graph = graph_if_retired(version, idle)
 if not graph then return end
 for _, queue in ipairs(queues) do
-  redis.call('UNLINK', line_key('_kombu.binding.' .. queue))
   for _, level in ipairs(levels) do redis.call('UNLINK', line_key(line_of(queue, tonumber(level)))) end
 end
 redis.call('UNLINK', version_key(version, 'graph'), version_key(version, 'metrics'), prefix .. 'serving:' .. version)
