@@ -1,7 +1,9 @@
 """The wall time of a fresh process, with the interpreter's own start included."""
 
+import os
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 from statistics import median
@@ -20,7 +22,9 @@ MOST_MS = {"import wavegraph": 200, "wavegraph --help": 400}
 
 def startup(options: Options) -> None:
     rounds = 3 * options.rounds
-    _warm_up, *taken = [{name: _seconds(command) for name, command in COMMANDS.items()} for _ in range(1 + rounds)]
+    with tempfile.TemporaryDirectory() as cache:  # the warm-up leaves bytecode there, as an installer would
+        env = os.environ | {"PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}
+        _warm_up, *taken = [{name: _seconds(each, env) for name, each in COMMANDS.items()} for _ in range(1 + rounds)]
     rows = []
     for name in COMMANDS:
         times = [each[name] for each in taken]
@@ -29,7 +33,7 @@ def startup(options: Options) -> None:
     print_table(f"a fresh process, median of {rounds}", rows)
 
 
-def _seconds(command: list) -> float:
+def _seconds(command: list, env: dict[str, str]) -> float:
     began = time.perf_counter()
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(command, check=True, env=env, stdout=subprocess.DEVNULL)
     return time.perf_counter() - began
