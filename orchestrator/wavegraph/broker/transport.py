@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import json
 import logging
+import time
 from contextlib import suppress
 from contextvars import ContextVar
 from queue import Empty
 from typing import Any
 
 import redis
+from cachetools import LRUCache
 from celery.backends.redis import RedisBackend
 from celery.worker import state as worker_state
 from kombu.transport import redis as kombu_redis
@@ -19,6 +21,8 @@ from wavegraph.link import Link
 
 logger = logging.getLogger("wavegraph")
 
+_ORDERS_OF_QUEUES_KEPT = 32
+
 _Channel: Any = kombu_redis.Channel  # the stubs leave out all that we override
 _Transport: Any = kombu_redis.Transport
 
@@ -27,6 +31,10 @@ class Channel(_Channel):  # type: ignore[misc]
     endpoint: Endpoint
     from_transport_options = (*kombu_redis.Channel.from_transport_options, "endpoint")
     _commands: Any = None
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        self._packed: LRUCache[tuple[object, ...], list[bytes]] = LRUCache(_ORDERS_OF_QUEUES_KEPT)
+        super().__init__(*args, **kwargs)
 
     def _get_pool(self, asynchronous: bool = False) -> redis.ConnectionPool:
         """kombu's own way reads a connection that is gone after Redis restarts, and that kills the worker (5.7.0)."""
@@ -50,6 +58,19 @@ class Channel(_Channel):  # type: ignore[misc]
         if self._commands is None or self._commands.connection_pool is not self.pool:
             self._commands = super()._create_client()
         return self._commands
+
+    def _brpop_start(self, timeout: float | None = None) -> None:
+        """kombu encodes a key for each level of each queue before every message, which is slow with many graphs."""
+        queues, connection = self._queue_cycle.consume(len(self.active_queues)), self.client.connection
+        if not queues:
+            return
+        seconds = (self.brpop_timeout if timeout is None else timeout) or 0
+        if (command := self._packed.get(key := (seconds, *queues))) is None:
+            lines = [self._q_for_pri(queue, level) for level in self.priority_steps for queue in queues]
+            command = connection.pack_command("BRPOP", *(self.global_keyprefix + line for line in lines), seconds)
+            self._packed[key] = command
+        self._in_poll, self._brpop_sent_at = connection, time.monotonic()
+        connection.send_packed_command(command)
 
     def _brpop_read(self, **options: Any) -> Any:
         """A message that kombu cannot parse would end the process."""
