@@ -207,6 +207,7 @@ def without_row(name):
     ("name", "state", "damage", "reason"),
     [
         ("other", None, str, "a run of the graph 'g', not of 'other'"),
+        ("other", {"n": 2}, str, "a run of the graph 'g', not of 'other'"),
         ("g", {"n": 2}, str, "another input"),
         ("g", {"n": True}, str, "another input"),
         ("g", None, lambda text: text[:200], "not JSON"),

@@ -183,6 +183,18 @@ def test_a_resumed_run_keeps_its_deadline_and_says_so(tmp_path, first, kept):
     assert (result["_status"], caught[0].filename) == ("paused", __file__)
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_deadline_is_checked_on_a_resume_and_means_nothing_to_a_run_that_does_not_go_on(tmp_path):
+    graph, other = (Graph(name).node("a").edge(START, "a") for name in ("g", "other"))
+    graph.run({}, checkpoint=tmp_path / "c")
+
+    assert graph.run(checkpoint=tmp_path / "c", deadline=5)["_status"] == "done"
+    with pytest.raises(CheckpointError, match="not of 'other'"):
+        other.run(checkpoint=tmp_path / "c", deadline=5)
+    with pytest.raises(InvalidInput, match="deadline must be"):
+        graph.run(checkpoint=tmp_path / "c", deadline="soon")
+
+
 def test_a_driver_whose_run_was_taken_over_stops_with_a_conflict(store):
     calls, release = [], threading.Event()
 

@@ -14,7 +14,7 @@ from wavegraph.model.answers import already_resolved, answer_to
 from wavegraph.model.commands import DEADLINE_TIMER
 from wavegraph.model.facts import Fact, Recovered, Retried, Woke
 from wavegraph.model.record import Record
-from wavegraph.model.submission import Input, new_run
+from wavegraph.model.submission import Input, check_deadline, new_run
 from wavegraph.model.text import listing
 from wavegraph.model.values import State
 from wavegraph.nodes.program import Program
@@ -39,15 +39,19 @@ def open_run(
     deadline: float | None = None,
 ) -> Opening:
     given = Input.of(state)
+    check_deadline(deadline)
     if saved and (record := saved.load()):
-        if (given.public or state == {}) and given.digest != record.run.input:
-            raise saved.refusal("it is a run with another input. Leave the input out to go on with that run.")
+        is_other_input = (given.public or state == {}) and given.digest != record.run.input
+        if is_other_input and record.run.graph == program.topology.name:  # `reopen` refuses another graph
+            advice = "Leave the input out to go on with that run, or choose another place for a new one."
+            raise saved.refusal(f"it is a run with another input. {advice}")
         if run_id not in (None, record.run.id):
             raise saved.refusal(f"it is the run {record.run.id!r}, not {run_id!r}")
-        if deadline not in (None, record.run.deadline):
+        opening = reopen(program, record, saved, given.private, answers)
+        if opening.facts and deadline not in (None, record.run.deadline):
             kept = "no deadline" if record.run.deadline is None else f"its deadline of {record.run.deadline:g} s"
             warnings.warn(f"run {record.run.id!r} goes on with {kept}", WavegraphWarning, stacklevel=3)
-        return reopen(program, record, saved, given.private, answers)
+        return opening
     if answers:
         raise InvalidInput("there are answers, but no checkpoint of a run that has asked anything")
     record, submitted = new_run(program.topology, given, run_id, window=_WINDOW, deadline=deadline)

@@ -53,6 +53,11 @@ class Input:
         return digest(json.dumps(self.values, sort_keys=True))
 
 
+def check_deadline(deadline: object) -> None:
+    if deadline is not None and not is_duration(deadline):
+        raise InvalidInput(f"deadline must be a positive number of seconds, not {deadline!r}")
+
+
 def new_run(
     topology: Topology,
     given: Input,
@@ -65,8 +70,7 @@ def new_run(
     """A record that holds the run's first row and its input's values, and the fact that sets it going."""
     if topology.schema:
         schemas.check(given.values, topology.schema, f"the input of {topology.name!r}")
-    if deadline is not None and not is_duration(deadline):
-        raise InvalidInput(f"deadline must be a positive number of seconds, not {deadline!r}")
+    check_deadline(deadline)
     if priority not in get_args(Priority):
         raise InvalidInput(f"there is no priority {priority!r}, only {listing(get_args(Priority))}")
     uid = uuid4().hex
