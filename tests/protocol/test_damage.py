@@ -142,9 +142,9 @@ def test_a_fact_in_a_newer_format_is_kept(rig, caplog):
     assert "has format 2" in caplog.text
 
 
-def test_spans_in_a_newer_format_are_kept_and_damaged_ones_dropped(rig):
+def test_spans_in_a_newer_format_are_kept_and_damaged_ones_dropped(rig, caplog):
     span, exported = Span("trace", "id", None, "name", 0), []
-    for text in ("2 []", "1 {", f"1 {SPANS.dump([span])}"):
+    for text in ("2 []", "2 []", "1 {", f"1 {SPANS.dump([span])}"):
         rig.redis.xadd(rig.key("spans"), {"spans": text})
     outbox = Outbox(rig.database, LEASE)
 
@@ -152,7 +152,8 @@ def test_spans_in_a_newer_format_are_kept_and_damaged_ones_dropped(rig):
         outbox.drain(lambda spans: exported.extend(spans) or True)
 
     assert exported == [span]
-    assert [fields["spans"] for _, fields in rig.redis.xrange(rig.key("spans"))] == ["2 []"]
+    assert [fields["spans"] for _, fields in rig.redis.xrange(rig.key("spans"))] == ["2 []", "2 []"]
+    assert caplog.text.count("left to a newer coordinator") == 1
 
 
 def raising(error):

@@ -26,6 +26,7 @@ class Outbox:
         self._database = database
         self._key = database.key("spans")
         self._lease_ms = round(lease * 1000)
+        self._has_met_newer = False
 
     def drain(self, export: Callable[[list[Span]], bool]) -> None:
         """Pass on one batch, waiting a second at most for it."""
@@ -35,7 +36,9 @@ class Outbox:
             try:
                 spans += unwrap(fields.get("spans", ""), SPANS, "an entry of the span outbox")
             except NewerFormat as error:
-                logger.error("spans are left to a newer coordinator: %s", error)
+                if not self._has_met_newer:  # they come up again after every lease
+                    logger.error("spans are left to a newer coordinator: %s", error)
+                self._has_met_newer = True
                 del entries[entry_id]
             except DamagedRecord as error:
                 logger.error("%s", error)
