@@ -52,7 +52,7 @@ def test_nothing_is_left_after_a_signal_in_mid_run(number, tmp_path, ledger):
 
         assert command.wait() == (-9 if number == signal.SIGKILL else 130)
         wait_until_gone(processes)
-        assert list(scratch.glob("wavegraph-*")) == []
+        assert list(scratch.glob("wavegraph-*" if number == signal.SIGKILL else "*")) == []
         assert "Traceback" not in command.output()
 
 

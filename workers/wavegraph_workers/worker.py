@@ -5,11 +5,13 @@ from __future__ import annotations
 import io
 import logging
 import os
+import shutil
 import signal
 import sys
 import threading
 from collections.abc import Collection, Iterable
 from contextlib import suppress
+from multiprocessing.util import get_temp_dir
 from typing import Any, Literal, TypeAlias
 
 import psutil
@@ -168,6 +170,7 @@ class Worker:
         with suppress(RedisUnavailable):
             self._heartbeat.end()
         kill_all(descendants)  # or nodes' programs would run beside their successors
+        shutil.rmtree(get_temp_dir(), ignore_errors=True)  # the pool's, which a normal exit would remove
         os._exit(0)
 
 
