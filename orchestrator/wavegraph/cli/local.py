@@ -74,7 +74,7 @@ def dev(
             say(whereabouts)
             say(f"Serving {listing(graphs)} until Ctrl-C. In another terminal:")
             say(f"  export WAVEGRAPH_URL=$(cat {shlex.quote(str(cluster.folder / 'url'))}){prefix}")
-            say(f"  wavegraph submit {shlex.quote(next(iter(graphs)))} --wait")
+            say(f"  wavegraph submit {shlex.quote(next(iter(graphs)))} --input '{{}}' --wait")
             while True:
                 signal.pause()
 
