@@ -53,6 +53,15 @@ def family(process: Process) -> list[psutil.Process]:
     return [parent, *parent.children(recursive=True)]
 
 
+@contextlib.contextmanager
+def frozen(*processes: Process) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        for member in (each for process in processes for each in family(process)):
+            member.suspend()
+            stack.callback(member.resume)
+        yield
+
+
 def cpu_seconds(*processes: Process) -> float:
     """With that of their children, living or not."""
     return sum(_cpu_seconds(each) for process in processes for each in family(process))

@@ -4,45 +4,48 @@ import argparse
 import statistics
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import pairwise
 
 from benchmarks.bare_chords import SLOTS, BareChords
-from benchmarks.rig import PATIENCE, Rig, cpu_seconds, megabytes, meter, peak_megabytes, require, rig
+from benchmarks.rig import PATIENCE, Rig, cpu_seconds, frozen, megabytes, meter, peak_megabytes, require, rig
 from benchmarks.workloads import CHAIN, MANY, Workload
 from tests.support.waiting import wait_for
 from wavegraph import Run
 
 GRAPHS = "benchmarks.scale_graphs"
 _RUNS_IN_FLIGHT = 200
+_SECONDS_A_TURN = 5
 
 
 def wide_map(shrink: int) -> None:
-    """A map's cost for each item, beside that of a bare chord which is run before and after it."""
+    """A map's cost for each item, beside that of bare chords, for which it is frozen every few seconds."""
     with rig() as on:
-        ours = [on.cluster.coordinator(), on.cluster.worker(GRAPHS, concurrency=SLOTS), on.server.process]
+        ours = [on.cluster.coordinator(), on.cluster.worker(GRAPHS, concurrency=SLOTS)]
         worker = on.cluster.start(sys.executable, "-m", "benchmarks.bare_chords", on.server.url)
-        loop, width = BareChords(on.server.url), 5_000 // shrink
+        loop, width = BareChords(on.server.url), 1_000 // shrink
         chord = Workload("bare", "", [[f"n{index}" for index in range(width)]])
         worker.wait_for_line("serves")
+        loop.run(chord)
 
-        def bare() -> dict[str, float]:
-            with meter(worker, on.server.process) as reading:
-                require(loop.run(chord) == [chord.expected()], "the bare chord")
-            return reading
-
-        before = bare()
         for size in (10_000 // shrink, 100_000 // shrink):
-            with meter(*ours) as reading:
-                result = on.cluster.client.submit("squares", {"items": list(range(size))}).result(PATIENCE)
-            require(result["out"] == [item * item for item in range(size)], "the map")
-            after = bare()
-            ratio = {key: reading[key] / size / ((before[key] + after[key]) / 2 / width) for key in reading}
+            run, mapped, bare = None, Counter(), Counter()
+            while run is None or run.status() == "running":
+                with meter(*ours, on.server.process) as reading, suppress(TimeoutError):
+                    run = run or on.cluster.client.submit("squares", {"items": list(range(size))})
+                    run.result(_SECONDS_A_TURN / shrink)
+                mapped.update(reading)
+                with frozen(*ours), meter(worker, on.server.process) as reading:
+                    require(loop.run(chord) == [chord.expected()], "the bare chord")
+                bare.update(reading, items=width)
+            require(run.result()["out"] == [item * item for item in range(size)], "the map")
+            ratio = {key: mapped[key] / size / (bare[key] / bare["items"]) for key in mapped}
             print(
-                f"{size:,} items: {1000 * reading['seconds'] / size:.2f} ms each, {ratio['seconds']:.2f} times the "
+                f"{size:,} items: {1000 * mapped['seconds'] / size:.2f} ms each, {ratio['seconds']:.2f} times the "
                 f"bare chord's time and {ratio['cpu']:.2f} times its CPU; coordinator {peak_megabytes(ours[0]):.0f} MB"
             )
-            before = after
 
 
 def big_value(shrink: int) -> None:
