@@ -92,7 +92,7 @@ class Advancer:
         del facts[1 if isinstance(first, Migrated) else min(moves, default=len(facts)) :]
         run = reading.record.run
         topology = self._catalog.topology(engine.version_for(run, first))
-        if self._tracer and not run.seq:  # newly submitted, or forked
+        if self._tracer:
             self._tracer.begin(run, first.at)
         commands, events = engine.step(topology, reading.record, reading.facts, reading.now)
         return self._ledger.commit(reading, commands, events)

@@ -76,7 +76,7 @@ class Driver:
 
     def drive(self) -> None:
         """Until the run ends or pauses, or the inbox says to stop. If this raises, the last checkpoint stands."""
-        if self._tracer and not self._record.run.scopes:
+        if self._tracer:
             self._tracer.begin(self._record.run, time.time())
         try:
             if self._opening.facts:

@@ -37,6 +37,8 @@ class Tracer:
 
     def begin(self, run: Run, now: float) -> None:
         """Give a new run its root span, beneath the submitter's if there was one, and let the sampler decide."""
+        if run.seq:  # a run is new until its first event, and so is a fork
+            return
         context = TraceContextTextMapPropagator().extract({"traceparent": run.traceparent or ""}, Context())
         parent = trace.get_current_span(context).get_span_context()
         trace_id = parent.trace_id if parent.is_valid else int(digest(run.uid, "trace"), 16)
