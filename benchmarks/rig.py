@@ -56,9 +56,9 @@ def family(process: Process) -> list[psutil.Process]:
 @contextlib.contextmanager
 def frozen(*processes: Process) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
-        for member in (each for process in processes for each in family(process)):
-            member.suspend()
-            stack.callback(member.resume)
+        for process in processes:
+            process.freeze()
+            stack.callback(process.thaw)
         yield
 
 

@@ -37,6 +37,7 @@ def wide_map(shrink: int) -> None:
                     run = run or on.cluster.client.submit("squares", {"items": list(range(size))})
                     run.result(_SECONDS_A_TURN / shrink)
                 mapped.update(reading)
+                require(mapped["seconds"] < PATIENCE, "the map has not ended")
                 with frozen(*ours), meter(worker, on.server.process) as reading:
                     require(loop.run(chord) == [chord.expected()], "the bare chord")
                 bare.update(reading, items=width)
