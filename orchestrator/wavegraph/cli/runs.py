@@ -160,6 +160,5 @@ def status(run: Run, as_json: AsJson = False) -> None:
 
 
 def _spent(usage: Usage) -> str:
-
     calls = f"{counted(usage.model_calls, 'model call')}, {counted(usage.tool_calls, 'tool call')}"
     return f"{calls}, {counted(usage.input_tokens, 'token')} in, {usage.output_tokens:,} out"
