@@ -14,25 +14,26 @@ from wavegraph.model.codec import digest
 from wavegraph.model.commands import Order, Start, Stop
 from wavegraph.model.events import NodeEndEvent, NodeErrorEvent, NodeStartEvent, NodeStreamEvent
 from wavegraph.model.facts import Journalled, Succeeded
-from wavegraph.model.limits import Quota
+from wavegraph.model.limits import Limit, Quota
 from wavegraph.model.reducers import misfit
 from wavegraph.model.rows import Failure, JournalEntry, Usage, Work, work_key
 from wavegraph.model.text import did_you_mean, full_name, listing
+from wavegraph.model.topology import NodeSpec
 from wavegraph.model.values import Ref, public
 
 MAX_STARTS = 3
 LONGEST_BACKOFF = 300
 
 
-def dispatch(step: Step, work: Work) -> None:
-    limit = step.spec(work).limit
+def dispatch(step: Step, work: Work, spec: NodeSpec) -> None:
+    limit = spec.limit
     if work.stage == "run" and limit and limit.per is not None and limit.per not in step.record.refs(work.snapshot):
         fail(step, work, Failure(f"KeyError: {limit.missing_key}"), retryable=False)
         return
     step.run.tickets += 1
     work.ticket = step.run.tickets
     step.move(work, "queued")
-    _send(step, work, again=False)
+    _send(step, work, spec, again=False)
 
 
 def revoke(step: Step, work: Work) -> None:
@@ -88,7 +89,7 @@ def lost(step: Step, work: Work, handed_back: bool) -> None:
         step.move(work, "queued")
     elif work.phase != "lost":  # its timeout stays in force, because the holder may be alive after all
         work.phase = "lost"
-    _send(step, work, again=True)
+    _send(step, work, step.spec(work), again=True)
 
 
 def fail(step: Step, work: Work, failure: Failure, *, retryable: bool = True) -> None:
@@ -121,7 +122,7 @@ def succeed(step: Step, work: Work, fact: Succeeded, *, finished: bool = True) -
         fail(step, work, Failure(f"TypeError: {problem}"), retryable=False)
         return
     if work.stage == "run" and work.item is None:
-        step.emit_for(NodeEndEvent, work, ms=step.ms_since(work.since), output=public(fact.output), usage=work.usage)
+        step.emit_for(NodeEndEvent, work, work.since, output=public(fact.output), usage=work.usage)
     work.output, work.failure = fact.output, fact.router_failure
     if not finished and work.item is None:
         work.stage = "finish"
@@ -166,37 +167,27 @@ def _misfit(step: Step, work: Work, output: dict[str, Ref]) -> str | None:
     return None
 
 
-def _quota(step: Step, work: Work) -> Quota | None:
-    limit = step.spec(work).limit
-    if limit is None or work.stage != "run":
-        return None
+def _quota(step: Step, work: Work, limit: Limit) -> Quota:
     if limit.per is None:
         return limit.quota()
     return limit.quota(step.record.text(step.record.refs(work.snapshot)[limit.per]))
 
 
-def _send(step: Step, work: Work, *, again: bool) -> None:
+def _send(step: Step, work: Work, spec: NodeSpec, *, again: bool) -> None:
     assert work.ticket is not None
-    spec, scope = step.spec(work), step.scope_of(work)
-    questions = step.record.questions.many(work.questions) if work.questions else ()
-    order = Order(
-        ticket=work.ticket,
-        work=work.key,
-        run_id=step.run.id,
-        node=work.node,
-        identity=work.identity,
-        snapshot=work.snapshot,
-        path=scope.path,
-        stage=work.stage,
-        item=work.item,
-        visit=work.visit,
-        attempt=work.attempt,
-        steps=work.steps,
-        answers={question.ask.id: question.answer for question in questions if question.answer is not None},
-        private=list(step.run.private),
-        output=work.output if work.stage == "finish" else None,
-        traceparent=step.run.trace.header(work.span) if step.run.trace else None,
-        quota=_quota(step, work),
-        awaited=bool(spec.map and spec.map.concurrency),
-    )
-    step.commands.append(Start(order, spec.queue, again, bulk=step.item_of(work) is not None))
+    run, scope = step.run, step.scope_of(work)
+    order = Order(work.ticket, work.key, run.id, work.node, work.identity, work.snapshot, scope.path, work.stage)
+    order.item, order.visit, order.attempt, order.steps = work.item, work.visit, work.attempt, work.steps
+    order.private += run.private
+    order.awaited = bool(spec.map and spec.map.concurrency)
+    if work.questions:
+        questions = step.record.questions.many(work.questions)
+        order.answers = {question.ask.id: question.answer for question in questions if question.answer is not None}
+    if work.stage == "finish":
+        order.output = work.output
+    if work.stage == "run" and spec.limit:
+        order.quota = _quota(step, work, spec.limit)
+    if run.trace:
+        order.traceparent = run.trace.header(work.span)
+    is_bulk = work.item is not None or scope.item is not None
+    step.commands.append(Start(order, spec.queue, again, is_bulk))

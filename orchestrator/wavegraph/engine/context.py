@@ -55,7 +55,8 @@ class Step:
         """The one way in which work changes phase. A phase has at most one timer, which ends with it."""
         self.run.busy += (phase in _BUSY) - (work.phase in _BUSY)
         work.phase, work.since = phase, self.at
-        spans.moved(self, work)
+        if self.run.trace:
+            spans.moved(self, work)
         due = None if wake_in is None else self.at + wake_in
         if due != work.due:
             work.due = due
@@ -66,21 +67,25 @@ class Step:
         self.move(work, "idle")
         self.agenda.append(work)
 
-    def emit(self, kind: type[GraphStreamEvent], scope: Scope, **fields: Any) -> None:
+    def emit(self, kind: type[GraphStreamEvent], scope: Scope, since: float | None = None, /, **fields: Any) -> None:
+        """An event that ends something gets its `ms` from `since`."""
         self.run.seq += 1
         if not self.silent:
+            if since is not None:
+                fields["ms"] = milliseconds(self.at - since)
             time = datetime.fromtimestamp(self.at, UTC)
             self.events.append(kind(run_id=self.run.id, seq=self.run.seq, time=time, scope=scope.path, **fields))
 
-    def emit_for(self, kind: type[GraphStreamEvent], work: Work, **fields: Any) -> None:
-        if work.node != START:
+    def emit_for(self, kind: type[GraphStreamEvent], work: Work, since: float | None = None, /, **fields: Any) -> None:
+        if work.node == START:
+            return
+        if self.silent:
+            self.run.seq += 1
+        else:
             scope, item = self.scope_of(work), self.item_of(work)
-            self.emit(kind, scope, node=work.node, visit=work.visit, attempt=work.attempt, item=item, **fields)
-
-    def ms_since(self, time: float) -> float:
-        return milliseconds(self.at - time)
+            self.emit(kind, scope, since, node=work.node, visit=work.visit, attempt=work.attempt, item=item, **fields)
 
 
 def milliseconds(seconds: float) -> float:
     """To the microsecond. A clock that was set back gives zero."""
-    return round(max(seconds, 0) * 1e6) / 1000
+    return round(seconds * 1e6) / 1000 if seconds > 0 else 0.0

@@ -63,8 +63,8 @@ def settle(step: Step) -> None:
     step.emit(
         GraphEndEvent,
         root,
+        run.created,
         status=status,
-        ms=step.ms_since(run.created),
         state=public(step.record.refs(root.state)),
         waves=[wave.nodes for wave in step.record.waves_of(root)],
         errors=root.errors,

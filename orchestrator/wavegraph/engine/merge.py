@@ -16,19 +16,15 @@ def merge(step: Step, scope: Scope, works: list[Work]) -> bool:
     for work in works:
         for key, ref in (work.output or {}).items():
             writers.setdefault(key, {})[work.node] = ref
-
-    if shared := {key: list(nodes) for key, nodes in writers.items() if len(nodes) > 1 and key not in reducers}:
-        key, (first, second, *_) = next(iter(shared.items()))
-        scope.errors[GRAPH] = f"{first!r} and {second!r} both wrote {key!r}"
-        scope.collided = list(dict.fromkeys(node for nodes in shared.values() for node in nodes))
+    if len(works) > 1 and _collide(scope, writers, reducers):
         return False
 
     changes: dict[str, Ref] = {}
     added: dict[str, Ref] = {}
     for key, nodes in writers.items():
-        refs = list(nodes.values())
+        refs = nodes.values()
         if key not in reducers:
-            changes[key] = refs[0]
+            [changes[key]] = refs
             continue
         try:
             changes[key] = _reduce(step, reducers[key], [step.record.refs(scope.state).get(key, "null"), *refs])
@@ -40,8 +36,18 @@ def merge(step: Step, scope: Scope, works: list[Work]) -> bool:
             return False
     scope.added |= added
     state.patch(step, scope, changes)
-    step.run.private += [key for key in changes if is_private(key) and key not in step.run.private]
+    for key in changes:
+        if is_private(key) and key not in step.run.private:
+            step.run.private.append(key)
     return True
+
+
+def _collide(scope: Scope, writers: dict[str, dict[str, Ref]], reducers: dict[str, Reducer]) -> bool:
+    if shared := {key: list(nodes) for key, nodes in writers.items() if len(nodes) > 1 and key not in reducers}:
+        key, (first, second, *_) = next(iter(shared.items()))
+        scope.errors[GRAPH] = f"{first!r} and {second!r} both wrote {key!r}"
+        scope.collided = list(dict.fromkeys(node for nodes in shared.values() for node in nodes))
+    return bool(shared)
 
 
 def _reduce(step: Step, reducer: Reducer, refs: list[Ref]) -> Ref:

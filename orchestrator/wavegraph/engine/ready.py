@@ -18,17 +18,21 @@ def fire(step: Step, scope: Scope, sources: list[str]) -> None:
         spans.transitions(step, scope, source, fed, "edge")
         for target in fed:
             arrivals.setdefault(target, []).append(source)
+    step.record.load_marks(scope, sources, arrivals)
     repeats = set()
-    for source, marks in step.record.marks_of(scope, (source for source in sources if source != START)).items():
-        if marks.succeeded:
-            repeats.add(source)
-        marks.succeeded = True
-    for target, marks in step.record.marks_of(scope, arrivals).items():
-        marks.fired += arrivals[target]
-        marks.fresh += arrivals[target]
-        if not repeats.isdisjoint(arrivals[target]):  # only then can one be listed twice, and a wide join's is long
+    for source in sources:
+        if source != START:
+            marks = step.record.marks_of(scope, source)
+            if marks.succeeded:
+                repeats.add(source)
+            marks.succeeded = True
+    for target, origins in arrivals.items():
+        marks = step.record.marks_of(scope, target)
+        marks.fired += origins
+        marks.fresh += origins
+        if not repeats.isdisjoint(origins):  # only then can one be listed twice, and a wide join's is long
             marks.fired, marks.fresh = list(dict.fromkeys(marks.fired)), list(dict.fromkeys(marks.fresh))
-    scope.fed = list(dict.fromkeys([*scope.fed, *arrivals]))
+    scope.fed = list(dict.fromkeys(scope.fed) | arrivals)
 
 
 def next_wave(step: Step, scope: Scope) -> list[str]:
@@ -36,8 +40,8 @@ def next_wave(step: Step, scope: Scope) -> list[str]:
     graph = step.graph(scope)
     picked, _, _ = _survey(step, scope)
     names, owed = [], set(scope.owed)
-    for name, marks in step.record.marks_of(scope, graph.in_order(picked)).items():
-        if name in owed or marks.visits < graph.specs[name].max_visits:
+    for name in graph.in_order(picked):
+        if name in owed or step.record.marks_of(scope, name).visits < graph.specs[name].max_visits:
             names.append(name)
         else:
             _leave_out(step, scope, name)
@@ -55,15 +59,19 @@ def missing(step: Step, scope: Scope) -> dict[str, list[str]]:
 def _survey(step: Step, scope: Scope) -> tuple[set[str], dict[str, Marks], dict[str, list[str]]]:
     """The nodes that may run now, the `all` joins that are short of an input, and who holds the settled ones."""
     graph = step.graph(scope)
-    due = {*scope.owed, *(name for name in scope.jumps if graph.specs[name].join != "settled")}
+    step.record.load_marks(scope, scope.fed, scope.jumps, scope.owed)
+    due = set(scope.owed)
+    settling: set[str] = set()
     short: dict[str, Marks] = {}
-    settling = {name for name in (*scope.fed, *scope.jumps) if graph.specs[name].join == "settled"} - due
-    for name, marks in step.record.marks_of(scope, scope.fed).items():
-        join, inputs = graph.specs[name].join, graph.wiring.inputs[name]
+    for name in scope.jumps:
+        (settling if graph.specs[name].join == "settled" else due).add(name)
+    for name in scope.fed:
+        join, inputs, marks = graph.specs[name].join, graph.wiring.inputs[name], step.record.marks_of(scope, name)
         if join == "all" and (len(marks.fired) < len(inputs) or not inputs.issubset(marks.fired)):  # counting is quick
             short[name] = marks  # even if it is due by a jump, which `max_steps` may hold back
-        elif join != "settled":
-            due.add(name)
+        else:
+            (settling if join == "settled" else due).add(name)
+    settling -= due
     if not settling:
         return due, short, {}
 
@@ -75,7 +83,7 @@ def _survey(step: Step, scope: Scope) -> tuple[set[str], dict[str, Marks], dict[
 
 
 def _leave_out(step: Step, scope: Scope, name: str) -> None:
-    marks = step.record.marks_of(scope, [name])[name]
+    marks = step.record.marks_of(scope, name)
     marks.held_edges, marks.fresh = list(dict.fromkeys(marks.held_edges + marks.fresh)), []
     marks.held_jump |= name in scope.jumps
     scope.fed = [each for each in scope.fed if each != name]

@@ -84,7 +84,9 @@ def _grant_inside(step: Step, work: Work) -> None:
 def _lift_visit_limits(step: Step, scope: Scope, owed: list[str]) -> None:
     """A node that would only be left out again stays stopped. Were it fed meanwhile, it would hold fewer joins."""
     limited, scope.limited = scope.limited, []
-    for name, marks in step.record.marks_of(scope, limited).items():
+    step.record.load_marks(scope, limited)
+    for name in limited:
+        marks = step.record.marks_of(scope, name)
         if name not in owed and marks.visits >= step.graph(scope).specs[name].max_visits:
             scope.limited.append(name)
             continue
@@ -102,7 +104,8 @@ def fit_to_graph(step: Step, scope: Scope) -> None:
     """Forget the edges and the handled failures that a mended graph no longer has."""
     graph = step.graph(scope)
     edges = {(edge.source, edge.target) for edge in graph.edges}
-    fed = step.record.marks_of(scope, scope.fed)
+    step.record.load_marks(scope, scope.fed)
+    fed = {name: step.record.marks_of(scope, name) for name in scope.fed}
     for name, marks in fed.items():
         marks.fresh = [source for source in marks.fresh if (source, name) in edges]
     scope.fed = [name for name, marks in fed.items() if marks.fresh]

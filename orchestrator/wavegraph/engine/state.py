@@ -20,7 +20,7 @@ def patch(step: Step, scope: Scope, changes: Mapping[str, Ref]) -> None:
     if scope.slack < 0:
         write_whole(step, scope, {**step.record.refs(scope.state), **changes})
     else:
-        scope.state = Snapshot(scope.id, scope.state.base, scope.state.top + 1, taken=step.now)
+        scope.state = Snapshot(scope.id, scope.state.base, scope.state.top + 1, step.now)
         step.record.patches[f"{scope.id}/{scope.state.top}"] = dict(changes)
 
 

@@ -25,7 +25,8 @@ def step(
     The same arguments always give the same answer. With `silent`, events are only counted, as nobody would read them.
     """
     this = Step(topology, record, now, silent=silent)
-    record.work.load([fact.work for fact in inbox if isinstance(fact, facts.Report)])
+    if len(inbox) > 1:
+        record.work.load(fact.work for fact in inbox if isinstance(fact, facts.Report))
     for fact in inbox:
         if this.run.status in ENDED and not isinstance(fact, facts.Retried | facts.Journalled):
             continue
@@ -34,7 +35,8 @@ def step(
         while this.agenda:
             _follow_up(this, this.agenda.popleft())
         lifecycle.settle(this)
-    maps.announce_progress(this)
+    if this.progressed:
+        maps.announce_progress(this)
     return this.commands, this.events
 
 
@@ -107,17 +109,17 @@ def _wake(step: Step, kind: str, key: str) -> None:
 
 
 def _follow_up(step: Step, subject: Work | Scope) -> None:
-    match subject:
-        case Scope(status="running"):
+    if isinstance(subject, Scope):
+        if subject.status == "running":
             waves.advance(step, subject)
-        case Scope(parent=str()):
+        elif subject.parent is not None:
             subgraphs.end(step, subject)
-        case Work(phase="idle"):
-            _begin(step, subject)
-        case Work(item=int()):
-            maps.item_ended(step, subject)
-        case Work():
-            waves.work_ended(step, subject)
+    elif subject.phase == "idle":
+        _begin(step, subject)
+    elif subject.item is not None:
+        maps.item_ended(step, subject)
+    else:
+        waves.work_ended(step, subject)
 
 
 def _begin(step: Step, work: Work) -> None:
@@ -127,4 +129,4 @@ def _begin(step: Step, work: Work) -> None:
     elif work.stage == "run" and spec.graph:
         subgraphs.begin(step, work)
     else:
-        attempts.dispatch(step, work)
+        attempts.dispatch(step, work, spec)

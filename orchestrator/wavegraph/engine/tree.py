@@ -11,7 +11,7 @@ from wavegraph.model.rows import Scope, Work, work_key
 def current_work(record: Record, scope: Scope) -> list[Work]:
     """The work of the open wave or prelude, finished or not."""
     names = record.waves[f"{scope.id}/{scope.waves}"].nodes if scope.in_wave else scope.prelude
-    return record.work.many(work_key(scope.id, name) for name in names)
+    return record.work.many([work_key(scope.id, name) for name in names])
 
 
 def kept_work(record: Record, scope: Scope) -> list[Work]:
@@ -36,8 +36,10 @@ def walk(record: Record, works: Iterable[Work]) -> Iterator[Work]:
 
 
 def forget(record: Record, work: Work) -> None:
-    forget_inside(record, work)
-    forget_journal(record, work)
+    if work.items or work.child is not None:
+        forget_inside(record, work)
+    if work.steps:
+        forget_journal(record, work)
     del record.work[work.key]
 
 

@@ -73,11 +73,13 @@ def _open_wave(step: Step, scope: Scope, names: list[str]) -> None:
     record = step.record
     scope.waves, scope.steps, scope.in_wave, scope.pending = scope.waves + 1, scope.steps + 1, True, len(names)
     snapshot, owed, had_failed = state.snapshot(step, scope), set(scope.owed), {*scope.failed, *scope.handled}
-    record.waves[f"{scope.id}/{scope.waves}"] = Wave(names, step.at, again=[name for name in names if name in owed])
+    wave = record.waves[f"{scope.id}/{scope.waves}"] = Wave(names, step.at)
     step.emit(SuperstepStartEvent, scope, wave=scope.waves, nodes=names)
-    for name, marks in record.marks_of(scope, names).items():
+    for name in names:
+        marks = record.marks_of(scope, name)
         marks.fresh = []
         if name in owed:
+            wave.again.append(name)
             work = record.work[work_key(scope.id, name)]
             work.snapshot, work.stage = snapshot, "run"
             next_turn(step, work)
@@ -85,9 +87,11 @@ def _open_wave(step: Step, scope: Scope, names: list[str]) -> None:
         if name in had_failed:
             tree.forget(record, record.work[work_key(scope.id, name)])
         marks.visits += 1
-        step.begin(Work(scope.id, name, digest(scope.identity, name, marks.visits), snapshot, visit=marks.visits))
+        work = Work(scope.id, name, digest(scope.identity, name, marks.visits), snapshot)
+        work.visit = marks.visits
+        step.begin(work)
     running = set(names)
-    for members in (scope.fed, scope.jumps, scope.owed, scope.failed, scope.handled):
+    for members in filter(None, (scope.fed, scope.jumps, scope.owed, scope.failed, scope.handled)):
         members[:] = filterfalse(running.__contains__, members)
 
 
@@ -96,29 +100,26 @@ def _close_wave(step: Step, scope: Scope) -> None:
     if not merge.merge(step, scope, works):
         return
     ready.fire(step, scope, [work.node for work in works if work.output is not None])
-    for work in works:
-        _route(step, scope, work)
     key = f"{scope.id}/{scope.waves}"
     wave = step.record.waves[key]
-    step.record.waves[key] = Wave(
-        nodes=wave.nodes,
-        started=wave.started,
-        again=wave.again,
-        ended=step.at,
-        wrote={work.node: list(work.output) for work in works if work.output},
-        state=state.snapshot(step, scope),
-        raised=[work.node for work in works if work.output is None],
-        unrouted={
-            work.node: Unrouted(work.snapshot, public(work.output))
-            for work in works
-            if work.failure and work.output is not None
-        },
-        jumps=list(scope.jumps),
-        failed=list(scope.failed),
-        handled=list(scope.handled),
-    )
+    for work in works:
+        _route(step, scope, work)
+        _note(wave, work)
+    wave.ended, wave.state = step.at, state.snapshot(step, scope)
+    wave.jumps, wave.failed, wave.handled = scope.jumps[:], scope.failed[:], scope.handled[:]
+    step.record.waves[key] = wave
     scope.in_wave = False
-    step.emit(SuperstepEndEvent, scope, wave=scope.waves, nodes=wave.nodes, ms=step.ms_since(wave.started))
+    step.emit(SuperstepEndEvent, scope, wave.started, wave=scope.waves, nodes=wave.nodes)
+
+
+def _note(wave: Wave, work: Work) -> None:
+    if work.output is None:
+        wave.raised.append(work.node)
+        return
+    if work.output:
+        wave.wrote[work.node] = list(work.output)
+    if work.failure:
+        wave.unrouted[work.node] = Unrouted(work.snapshot, public(work.output))
 
 
 def _route(step: Step, scope: Scope, work: Work) -> None:

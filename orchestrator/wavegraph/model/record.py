@@ -5,13 +5,13 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import filterfalse
+from itertools import chain, filterfalse
 from typing import Any, Generic, Protocol, TypeVar
 
 from wavegraph.exceptions import DamagedRecord
 from wavegraph.model.codec import Codec
 from wavegraph.model.rows import ROOT, JournalEntry, Marks, Question, Run, Scope, Snapshot, Wave, Work, work_key
-from wavegraph.model.values import Ref, State, decode_all, dumps, is_stored, public, refer
+from wavegraph.model.values import Ref, State, decode_all, dumps, is_stored, public, refer, stored
 
 R = TypeVar("R")
 
@@ -34,9 +34,11 @@ class Changes:
 class Table(Generic[R]):
     """Rows of one kind. A mutable row is changed in place: having been read, it is compared at the next flush."""
 
-    def __init__(self, kind: str, codec: Codec[R], fetch: Callable[[list[str]], Sequence[str | None]]) -> None:
+    def __init__(self, kind: str, texts: Mapping[str, str], fetch: Callable[[list[str]], None] | None) -> None:
+        """`texts` are the record's rows by name. Unless it has them all, `fetch` adds those that are named."""
         self.kind = kind
-        self._codec = codec
+        self._codec: Codec[R] = _CODECS[kind]
+        self._texts = texts
         self._fetch = fetch
         self._mutable = kind in _MUTABLE
         self._rows: dict[str, R | None] = {}
@@ -44,14 +46,17 @@ class Table(Generic[R]):
 
     def load(self, keys: Iterable[str]) -> None:
         """Read ahead, in one round trip."""
-        if missing := list(filterfalse(self._rows.__contains__, keys)):
-            for key, text in zip(missing, self._fetch([f"{self.kind}/{key}" for key in missing]), strict=True):
-                self._rows[key] = None if text is None else self._codec.load(text)
+        if self._fetch and (missing := list(filterfalse(self._rows.__contains__, keys))):
+            self._fetch([f"{self.kind}/{key}" for key in missing])
+            for key in missing:
+                self._rows[key] = self._decode(key)
 
     def peek(self, key: str) -> R | None:
         """Read a row that the caller will not change."""
         if key not in self._rows:
-            self.load([key])
+            if self._fetch:
+                self._fetch([f"{self.kind}/{key}"])
+            self._rows[key] = self._decode(key)
         return self._rows[key]
 
     def get(self, key: str) -> R | None:
@@ -62,8 +67,8 @@ class Table(Generic[R]):
         return row
 
     def many(self, keys: Iterable[str]) -> list[R]:
-        keys = list(keys)
-        self.load(keys)
+        if self._fetch:
+            self.load(keys := list(keys))
         return list(map(self.__getitem__, keys))
 
     def __getitem__(self, key: str) -> R:
@@ -84,7 +89,12 @@ class Table(Generic[R]):
                 del self._rows[key]
             yield f"{self.kind}/{key}", None if row is None else self._codec.dump(row)
 
+    def _decode(self, key: str) -> R | None:
+        text = self._texts.get(f"{self.kind}/{key}")
+        return None if text is None else self._codec.load(text)
 
+
+_ROOT = str(ROOT)
 _MUTABLE = {"run", "scope", "node", "work", "question"}
 _CODECS: dict[str, Codec[Any]] = {
     kind: Codec(shape, f"a {kind} row of the run's record")
@@ -119,7 +129,9 @@ class Record:
         self._complete = complete
         self._new_values: dict[Ref, str] = {}
         self._folded: tuple[Snapshot, dict[str, Ref]] | None = None
-        self._tables = {kind: Table(kind, codec, self._fetch) for kind, codec in _CODECS.items()}
+        self._tables: dict[str, Table[Any]] = {
+            kind: Table(kind, self.rows, None if complete else self._fetch) for kind in _CODECS
+        }
         self.runs: Table[Run] = self._tables["run"]
         self.scopes: Table[Scope] = self._tables["scope"]
         self.marks: Table[Marks] = self._tables["node"]
@@ -136,15 +148,20 @@ class Record:
 
     @property
     def root(self) -> Scope:
-        return self.scope(ROOT)
+        return self.scopes[_ROOT]
 
     def scope(self, number: int) -> Scope:
         return self.scopes[str(number)]
 
-    def marks_of(self, scope: Scope, names: Iterable[str]) -> dict[str, Marks]:
-        keys = {name: f"{scope.id}/{name}" for name in names}
-        self.marks.load(keys.values())
-        return {name: self.marks.get(key) or self._new_marks(key) for name, key in keys.items()}
+    def marks_of(self, scope: Scope, name: str) -> Marks:
+        key = f"{scope.id}/{name}"
+        if (marks := self.marks.get(key)) is None:
+            marks = self.marks[key] = Marks()
+        return marks
+
+    def load_marks(self, scope: Scope, *names: Iterable[str]) -> None:
+        if not self._complete:
+            self.marks.load(f"{scope.id}/{name}" for name in chain(*names))
 
     def waves_of(self, scope: Scope) -> list[Wave]:
         return self.waves.many(f"{scope.id}/{number}" for number in range(1, scope.waves + 1))
@@ -159,29 +176,29 @@ class Record:
     def refs(self, snapshot: Snapshot) -> Mapping[str, Ref]:
         """The state's keys. A checkpoint file keeps only the patches that snapshots end on, each written whole."""
         known, refs = self._folded or (None, {})
-        if known != snapshot:
-            if known and (known.scope, known.base) == (snapshot.scope, snapshot.base) and known.top < snapshot.top:
-                first, refs = known.top + 1, dict(refs)
-            else:
-                first, refs = snapshot.base, {}
-            keys = [f"{snapshot.scope}/{index}" for index in range(first, snapshot.top + 1)]
-            self.patches.load(keys)
-            for key in keys[:-1]:
-                refs.update(self.patches.peek(key) or ())
-            refs.update(self.patches[keys[-1]])
-            self._folded = snapshot, refs
+        if known and known.scope == snapshot.scope and known.base == snapshot.base and known.top < snapshot.top:
+            first, refs = known.top + 1, {**refs}
+        elif known is snapshot or known == snapshot:
+            return refs
+        else:
+            first, refs = snapshot.base, {}
+        if first < snapshot.top:
+            self.patches.load(f"{snapshot.scope}/{index}" for index in range(first, snapshot.top + 1))
+            for index in range(first, snapshot.top):
+                refs.update(self.patches.peek(f"{snapshot.scope}/{index}") or ())
+        refs.update(self.patches[f"{snapshot.scope}/{snapshot.top}"])
+        self._folded = snapshot, refs
         return refs
 
     def texts(self, refs: Mapping[str, Ref]) -> dict[str, str]:
         """Each ref's JSON. A private value's handle stays as it is."""
-        stored = list(filter(is_stored, refs.values()))
-        if not stored:
-            return dict(refs)
-        if self.source and (missing := [ref for ref in stored if ref not in self.values]):
+        if not (apart := stored(refs)):
+            return {**refs}
+        if self.source and (missing := [ref for ref in apart.values() if ref not in self.values]):
             found = zip(missing, self.source.values(missing), strict=True)
             self.values.update((ref, text) for ref, text in found if text is not None)
         try:
-            return {key: self.values[ref] if is_stored(ref) else ref for key, ref in refs.items()}
+            return {**refs, **{key: self.values[ref] for key, ref in apart.items()}}
         except KeyError as error:
             raise DamagedRecord(f"the run's record is damaged: it has no value {error}") from None
 
@@ -241,12 +258,7 @@ class Record:
         values, self._new_values = self._new_values, {}
         return Changes(changed, values)
 
-    def _new_marks(self, key: str) -> Marks:
-        marks = self.marks[key] = Marks()
-        return marks
-
-    def _fetch(self, names: list[str]) -> list[str | None]:
-        if not self._complete and self.source and (missing := [name for name in names if name not in self.rows]):
+    def _fetch(self, names: list[str]) -> None:
+        if self.source and (missing := [name for name in names if name not in self.rows]):
             found = zip(missing, self.source.rows(missing), strict=True)
             self.rows.update((name, text) for name, text in found if text is not None)
-        return [self.rows.get(name) for name in names]

@@ -148,7 +148,7 @@ class Unrouted:
     output: dict[str, Ref]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Wave:
     nodes: list[str]
     started: float

@@ -30,10 +30,12 @@ Ref: TypeAlias = str
 ENGINE_KEYS = frozenset({"errors", "_path", "_waves", "_waiting", "_run_id", "_ms", "_status", "_interrupts"})
 
 _PRIVATE = "_"
+_STORED = "#"
 _LONGEST_INLINE = 64
 _LARGEST_INTEGER = 10**4300  # Python's own limit on turning an integer into text
 
 dumps = json.JSONEncoder(separators=(",", ":"), check_circular=False, allow_nan=False).encode
+_parse = json.JSONDecoder().raw_decode
 
 
 def is_private(key: str) -> bool:
@@ -46,7 +48,13 @@ def is_own_public(key: object) -> bool:
 
 
 def is_stored(ref: Ref) -> bool:
-    return ref[:1] == "#"
+    return ref[:1] == _STORED
+
+
+def stored(refs: Mapping[str, Ref]) -> dict[str, Ref]:
+    if _STORED not in "".join(refs.values()):  # many times quicker than looking at each
+        return {}
+    return {key: ref for key, ref in refs.items() if is_stored(ref)}
 
 
 def is_handle(ref: Ref) -> bool:
@@ -61,29 +69,33 @@ def refer(text: str, values: MutableMapping[Ref, str]) -> Ref:
     """The ref for a JSON text, which is added to `values` unless the ref holds it."""
     if len(text) <= _LONGEST_INLINE:
         return text
-    ref = f"#{digest(text)}"
+    ref = _STORED + digest(text)
     values[ref] = text
     return ref
 
 
 def encode(value: object, name: str) -> str:
     """The JSON text of `value`. A refusal calls it `name`."""
+    limits = bounds()
     try:
-        text = dumps(_plain(value, bounds().max_depth))
+        text = dumps(_plain(value, limits.max_depth))
     except _NotJson as refusal:
         raise InvalidInput(f"{key_path(name, refusal.steps[:-12:-1])} {refusal}") from None
-    if len(text) > bounds().max_value_bytes:
-        raise InvalidInput(f"{name} takes {len(text):,} bytes as JSON, and {bounds().passed('max_value_bytes')}")
+    if len(text) > limits.max_value_bytes:
+        raise InvalidInput(f"{name} takes {len(text):,} bytes as JSON, and {limits.passed('max_value_bytes')}")
     return text
 
 
 def decode_all(texts: Mapping[str, str]) -> State:
     """Each key's value from its JSON. One call of the parser is many times quicker than one for each key."""
-    return dict(zip(texts, json.loads(f"[{','.join(texts.values())}]"), strict=True))
+    values, _ = _parse(f"[{','.join(texts.values())}]")
+    return dict(zip(texts, values, strict=True))
 
 
 def public(state: Mapping[str, T]) -> dict[str, T]:
-    return {key: value for key, value in state.items() if key[:1] != _PRIVATE}
+    if f" {_PRIVATE}" not in f" {' '.join(state)}":  # many times quicker than looking at each
+        return {**state}
+    return {key: value for key, value in state.items() if not is_private(key)}
 
 
 def fields_of(model: BaseModel) -> State:
@@ -116,11 +128,13 @@ def _plain(value: object, depth: int) -> object:
             return _plain(value.value, depth)
         case None | str():
             return value
-        case int() if abs(value) >= _LARGEST_INTEGER:
-            raise _NotJson("is an int of more than 4,300 digits, which Python cannot read back from JSON")
-        case float() if not math.isfinite(value):
-            raise _NotJson(f"is the float {value}, which JSON cannot hold")
-        case int() | float():
+        case int():
+            if abs(value) >= _LARGEST_INTEGER:
+                raise _NotJson("is an int of more than 4,300 digits, which Python cannot read back from JSON")
+            return value
+        case float():
+            if not math.isfinite(value):
+                raise _NotJson(f"is the float {value}, which JSON cannot hold")
             return value
         case dict():
             for key in value:

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TypeAlias
 
 from wavegraph.model.paths import breadth_first, reach
+from wavegraph.model.rows import Marks
 from wavegraph.model.topology import START
 from wavegraph.plan.rehearsal import Rehearsal, Stage
 
@@ -96,14 +97,14 @@ class Exploration:
         touched -= {name for name in touched if self._earliest[name] < earliest}
         touched |= pending
         self._left -= 5 * len(touched) / _ROWS_A_VISIT
-        marks = frozenset(
-            (name, each.visits, frozenset(each.fired if self._graph.specs[name].join == "all" else ()))
-            for name, each in record.marks_of(scope, touched).items()
-        )
+        marks = frozenset(self._standing(name, record.marks_of(scope, name)) for name in touched)
         point = (wave, marks, frozenset(scope.fed), frozenset(scope.jumps), frozenset(scope.limited))
         is_new = point not in self._seen
         self._seen.add(point)
         return is_new
+
+    def _standing(self, name: str, marks: Marks) -> tuple[str, int, frozenset[str]]:
+        return name, marks.visits, frozenset(marks.fired if self._graph.specs[name].join == "all" else ())
 
     @cached_property
     def _routers(self) -> set[str]:
