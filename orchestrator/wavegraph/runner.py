@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import gc
 from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
@@ -15,12 +16,14 @@ from wavegraph.exceptions import GraphError, InvalidInput, UnknownGraph, Unknown
 from wavegraph.graph.builder import Graph, graphs_named, program_of
 from wavegraph.local.background import Background
 from wavegraph.local.opening import Opening, only_question, open_run, reopen
+from wavegraph.local.relay import Relay, can_relay
 from wavegraph.local.saved import Saved
 from wavegraph.model.events import GraphStreamEvent, Plugin
 from wavegraph.model.rows import Run
 from wavegraph.model.submission import check_id, check_private
 from wavegraph.model.values import State
 from wavegraph.nodes.program import Program
+from wavegraph.observe.plugins import check_plugins
 
 
 class Runner:
@@ -35,7 +38,11 @@ class Runner:
         plugins: Iterable[Plugin] = (),
     ) -> State:
         """Run until the graph ends or pauses, and return the result. If the thread exists, go on from it."""
-        return await _started(graph, initial_state, checkpointer, thread_id, plugins).result()
+        program, plugins = _program(graph), check_plugins(plugins)
+        if can_relay(checkpointer, plugins):
+            opening = open_run(program, initial_state, None, run_id=thread_id)
+            return await Relay(program, opening, asyncio.get_running_loop()).arun()
+        return await _started(program, initial_state, checkpointer, thread_id, plugins).result()
 
     @staticmethod
     def arun_graph_streamed(
@@ -46,7 +53,7 @@ class Runner:
         plugins: Iterable[Plugin] = (),
     ) -> AsyncGenerator[GraphStreamEvent, None]:
         """`arun_graph`, as events. Leaving the stream early stops the run where it can be resumed."""
-        return _started(graph, initial_state, checkpointer, thread_id, plugins).stream()
+        return _started(_program(graph), initial_state, checkpointer, thread_id, plugins).stream()
 
     @staticmethod
     async def arun_graph_from_checkpoint(
@@ -81,10 +88,14 @@ class Runner:
 
 
 def _started(
-    graph: Graph, state: object, checkpointer: Checkpointer | str | None, given: str | None, plugins: Iterable[Plugin]
+    program: Program,
+    state: object,
+    checkpointer: Checkpointer | str | None,
+    given: str | None,
+    plugins: Iterable[Plugin],
 ) -> Background:
     thread_id = uuid4().hex if given is None else given
-    return Background(thread_id, _start(_program(graph), state, checkpointer, thread_id), plugins)
+    return Background(thread_id, _start(program, state, checkpointer, thread_id), plugins)
 
 
 @contextmanager

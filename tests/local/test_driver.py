@@ -102,26 +102,37 @@ def note(state, ctx):
 interrupted = Graph("interrupted").node("quick", note).node("slow", note).edge(START, "quick").edge("quick", "slow")
 
 
-@pytest.mark.parametrize(
-    "call",
-    ["g.run(state, checkpoint=f'{folder}/t.json')", "asyncio.run(Runner.arun_graph(g, state, f'file:{folder}', 't'))"],
-)
-def test_ctrl_c_does_not_wait_for_a_node_and_leaves_a_checkpoint(call, ledger, tmp_path):
+def interrupt(call, ledger, folder):
     script = f"""
 import asyncio, signal
 from wavegraph import Runner
 from {__name__} import interrupted as g
 signal.signal(signal.SIGINT, signal.default_int_handler)
-state, folder = {{"ledger": {str(ledger)!r}}}, {str(tmp_path)!r}
+state, folder = {{"ledger": {str(ledger)!r}}}, {str(folder)!r}
 {call}
 """
-    process = Process([sys.executable, "-c", script], tmp_path / "log")
+    process = Process([sys.executable, "-c", script], folder / "log")
     try:
         ledger.wait_for_call("slow")
         process.signal_group(signal.SIGINT)
         assert process.wait() == -signal.SIGINT, process.output()
     finally:
         process.kill()
+
+
+@pytest.mark.parametrize("call", ["g.run(state)", "asyncio.run(Runner.arun_graph(g, state))"])
+def test_ctrl_c_does_not_wait_for_a_node(call, ledger, tmp_path):
+    interrupt(call, ledger, tmp_path)
+
+    assert (ledger.count("quick"), ledger.count("slow")) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    "call",
+    ["g.run(state, checkpoint=f'{folder}/t.json')", "asyncio.run(Runner.arun_graph(g, state, f'file:{folder}', 't'))"],
+)
+def test_ctrl_c_leaves_a_checkpoint(call, ledger, tmp_path):
+    interrupt(call, ledger, tmp_path)
     ledger.open("gate")
 
     assert interrupted.run(checkpoint=tmp_path / "t.json")["_status"] == "done"

@@ -2,12 +2,15 @@
 
 import contextvars
 import multiprocessing
+import queue
+import sys
 import threading
 
 import pytest
 
 from tests.support.waiting import PATIENCE, wait_for
-from wavegraph.nodes.threads import in_thread
+from wavegraph.nodes import threads
+from wavegraph.nodes.threads import in_thread, soon, start
 
 
 def test_no_job_waits_for_another():
@@ -25,6 +28,58 @@ def test_threads_are_used_again_and_leave_when_idle():
 
     assert len(started) < 100
     wait_for(lambda: not any(thread.is_alive() for thread in started), "the idle threads to leave")
+
+
+@pytest.fixture
+def pool(monkeypatch):
+    """One with no threads yet."""
+    monkeypatch.setattr(threads, "_POOL", threads._Pool())
+
+
+def test_no_job_is_left_behind_while_threads_come_and_go(pool, monkeypatch):
+    monkeypatch.setattr(threads, "_IDLE_SECONDS", 0.0001)
+
+    def pairs():
+        for _ in range(300):
+            barrier = threading.Barrier(2, timeout=PATIENCE)
+            yield sum(future.result(PATIENCE) for future in [in_thread(barrier.wait), in_thread(barrier.wait)])
+
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        totals = [in_thread(lambda: sum(pairs())) for _ in range(4)]
+        assert [total.result(PATIENCE) for total in totals] == [300] * 4
+    finally:
+        sys.setswitchinterval(usual)
+
+
+def test_a_job_that_follows_from_a_last_act_has_the_same_thread(pool):
+    seen, done = [], threading.Event()
+
+    def job():
+        seen.append(threading.current_thread())
+        return done.set if len(seen) == 100 else lambda: start(job)
+
+    start(job)
+
+    assert done.wait(PATIENCE) and len(set(seen)) == 1
+
+
+def test_without_a_thread_a_job_is_refused_and_an_act_waits(pool, monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    gate, ran = threading.Barrier(2, timeout=PATIENCE), queue.SimpleQueue()
+    busy = in_thread(lambda: (gate.wait(), gate.wait()))
+    gate.wait()
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+
+    with pytest.raises(RuntimeError, match="can't start"):
+        in_thread(lambda: ran.put("job"))
+    soon(lambda: ran.put("act"))
+    gate.wait()
+
+    assert busy.result(PATIENCE) and ran.get(timeout=PATIENCE) == "act"
 
 
 def test_a_job_sees_its_callers_context_and_no_earlier_jobs():

@@ -18,6 +18,7 @@ from wavegraph.graph.declaration import Declaration, DeclaredNode
 from wavegraph.graph.node import Body, Node, NodeOptions
 from wavegraph.local.driver import Driver
 from wavegraph.local.opening import open_run
+from wavegraph.local.relay import Relay, can_relay
 from wavegraph.local.saved import Saved
 from wavegraph.model.events import Plugin
 from wavegraph.model.reducers import Reducer
@@ -153,7 +154,10 @@ class Graph:
         program = program_of(self)
         saved = None if checkpoint is None else Saved(SingleFile(checkpoint), "", os.fspath(checkpoint))
         opening = open_run(program, state, saved, run_id=run_id, answers=answers, deadline=deadline)
-        return Driver(program, opening, saved, _with_trace(check_plugins(plugins), trace)).run()
+        plugins = _with_trace(check_plugins(plugins), trace)
+        if can_relay(saved, plugins):
+            return Relay(program, opening).run()
+        return Driver(program, opening, saved, plugins).run()
 
     def __repr__(self) -> str:
         return f"<Graph {self.name!r} of {len(self._declared.nodes)} nodes>"

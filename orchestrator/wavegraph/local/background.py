@@ -154,7 +154,7 @@ class Background:
     def _see_off(self, feed: Feed, record: Record, saved: Saved) -> None:
         """Once the reader has left, note how far it got."""
         while not self._inbox.is_stopping:
-            self._inbox.take(None)
+            self._inbox.take()
         feed.read = feed.shown
         with suppress(CheckpointConflictError):  # somebody has carried the run on already
             saved.save(record, feed.unread(saved.unread))

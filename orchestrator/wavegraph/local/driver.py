@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import math
 import time
 import warnings
-from collections.abc import Sequence
-from concurrent.futures import Future, wait
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import partial
 
 from wavegraph import engine
@@ -21,7 +21,7 @@ from wavegraph.model.commands import Command, Export, Order, Start, Stop, Wake
 from wavegraph.model.events import GraphStreamEvent, Plugin, with_values
 from wavegraph.model.facts import Fact, Failed, Outcome, Started, Woke
 from wavegraph.model.values import State
-from wavegraph.nodes.failures import failure_of
+from wavegraph.nodes.calling import spare_loop
 from wavegraph.nodes.inputs import Inputs, private_values
 from wavegraph.nodes.program import Program
 from wavegraph.nodes.visit import Delivery, Visit
@@ -34,7 +34,7 @@ _IDLE = 0.25
 
 
 class Driver:
-    """Only the thread that calls `run` touches the record."""
+    """For one thread at a time: the one that calls `drive`, or whichever has its turn in a `Relay`."""
 
     def __init__(
         self,
@@ -53,13 +53,14 @@ class Driver:
         self._private = dict(opening.private)
         self._saved = saved
         self._plugins = plugins
-        self._loop = loop
+        self._loop = loop or spare_loop()
         self._inbox = inbox or Inbox()
         self._feed = feed
+        self._is_silent = not (plugins or feed)
         self._tracer = tracer()
         self._pruner = Pruner(self._record, self._private)
         self._turnstile = Turnstile()
-        self._visits: dict[int, tuple[Visit, Future[Delivery]]] = {}
+        self._visits: dict[int, Visit] = {}
         self._timers: dict[str, float] = {}
 
     def run(self) -> State:
@@ -76,43 +77,73 @@ class Driver:
 
     def drive(self) -> None:
         """Until the run ends or pauses, or the inbox says to stop. If this raises, the last checkpoint stands."""
+        try:
+            self.begin()
+            while self.is_going:
+                self.take(self._wait())
+            if self._inbox.is_stopping:
+                self.wind_down()
+        finally:
+            self.close()
+
+    @property
+    def is_going(self) -> bool:
+        return not self._inbox.is_stopping and (self._record.run.status == "running" or bool(self._overdue()))
+
+    @property
+    def visits(self) -> int:
+        """How many it has started and not heard the end of."""
+        return len(self._visits)
+
+    @property
+    def due(self) -> float:
+        """When it needs a step even if nothing arrives, which may be never."""
+        due = min(self._timers.values()) if self._timers else math.inf
+        return due if (patience := self._turnstile.patience) is None else min(due, time.time() + patience)
+
+    def begin(self) -> None:
         if self._tracer:
             self._tracer.begin(self._record.run, time.time())
-        try:
-            if self._opening.facts:
-                self._apply(self._opening.facts)
-            while not self._inbox.is_stopping and (self._record.run.status == "running" or self._overdue()):
-                self._take(self._wait())
-            if self._inbox.is_stopping:
-                self._wind_down()
-        finally:
-            self._inbox.close()
-            self._turnstile.close()
-            for visit, _ in self._visits.values():
-                visit.stop()
-        wait([future for _, future in self._visits.values() if future.running()], GRACE)
+        if self._opening.facts:
+            self._apply(self._opening.facts)
 
-    def _wind_down(self) -> None:
+    def wind_down(self) -> None:
         """Async nodes are cancelled. Plain ones cannot be, so those that finish soon have their results saved."""
-        for visit, future in self._visits.values():
-            if not future.running():
-                visit.stop()
+        try:
+            for visit in self._visits.values():
+                if not visit.has_thread:
+                    visit.stop()
+            for messages in self._during_grace(self._visits):
+                self.take(messages)
+        finally:
+            self.close()
+        running = {ticket for ticket, visit in self._visits.items() if visit.has_thread}
+        for messages in self._during_grace(running):
+            running.difference_update(each.fact.ticket for each in messages if isinstance(each.fact, Outcome))
+
+    def close(self) -> None:
+        """Tell the nodes that are still running that they are not wanted."""
+        self._inbox.close()
+        self._turnstile.close()
+        for visit in self._visits.values():
+            visit.stop()
+
+    def _during_grace(self, awaited: Collection[int]) -> Iterator[list[Message]]:
+        """What arrives, for as long as any ticket is left in `awaited`."""
         give_up = time.monotonic() + GRACE
-        while self._visits and (left := give_up - time.monotonic()) > 0:
-            self._take(self._inbox.take(left))
+        while awaited and (left := give_up - time.monotonic()) > 0:
+            yield self._inbox.take(left)
 
     def _wait(self) -> list[Message]:
-        waits = [min(self._timers.values()) - time.time()] if self._timers else []
-        if self._turnstile.patience is not None:
-            waits.append(self._turnstile.patience)
+        patience = self.due - time.time()
         if self._feed and self._saved and self._saved.unread:
-            waits.append(_IDLE)  # an idle step saves how far the reader has got
-        messages = self._inbox.take(min(waits, default=None))
+            patience = min(patience, _IDLE)  # an idle step saves how far the reader has got
+        messages = self._inbox.take(patience)
         if self._feed and self._feed.is_full:
             latest = messages
             # The reader cannot catch up while a node blocks its loop.
             while not (self._feed.is_low or self._inbox.is_stopping or any(each.blocks_loop for each in latest)):
-                latest = self._inbox.take(None)
+                latest = self._inbox.take()
                 messages += latest
         return messages
 
@@ -120,18 +151,19 @@ class Driver:
         now = time.time()
         return [timer for timer, due in self._timers.items() if due <= now]
 
-    def _take(self, messages: list[Message]) -> None:
+    def take(self, messages: list[Message]) -> None:
+        """One step, on these and on the timers that are due."""
         self._inbox.make_room()
+        facts: list[Fact] = []
         for message in messages:
             self._record.values.update(message.values)
-            self._private.update(message.private)
-        overdue = self._overdue()
-        for timer in overdue:
+            self._private.update(message.private or ())
+            if not (self._inbox.is_stopping and isinstance(message.fact, Failed)):  # being stopped is no failure
+                facts.append(message.fact)
+        for timer in self._overdue() if self._timers else ():
             del self._timers[timer]
-        facts = [message.fact for message in messages]
-        if self._inbox.is_stopping:  # being stopped is no failure of the node's
-            facts = [fact for fact in facts if not isinstance(fact, Failed)]
-        self._apply([*facts, *(Woke(timer=timer) for timer in overdue)])
+            facts.append(Woke(timer=timer))
+        self._apply(facts)
         for message in messages:
             if message.saved:
                 message.saved.set_result(message.fact.ticket in self._visits)
@@ -140,28 +172,43 @@ class Driver:
 
     def _apply(self, facts: Sequence[Fact]) -> None:
         commands, events = self._step(facts)
-        stopped = {command.ticket for command in commands if isinstance(command, Stop)}
-        orders = [each.order for each in commands if isinstance(each, Start) and each.order.ticket not in stopped]
-        self._turnstile.withdraw(stopped)
+        orders, others = self._sort(commands)
         # When stopping they stay queued, for whoever resumes.
         orders = [] if self._inbox.is_stopping else self._turnstile.admit(orders)
         try:
-            started = [Started(work=order.work, ticket=order.ticket) for order in orders]  # they share this save
-            timers, starts = self._step(started) if started else ([], [])
-            self._save_and_tell([*events, *starts])
-            for command in (*commands, *timers):
+            if orders:  # their starts share this save
+                timers, starts = self._step([Started(work=order.work, ticket=order.ticket) for order in orders])
+                others += timers
+                events += starts
+            if self._saved or events:
+                self._save_and_tell(events)
+            for command in others:
                 self._carry_out(command)
             for order in orders:
                 self._launch(order)
-        finally:
+        except BaseException:
             for order in orders:
                 if order.ticket not in self._visits:
                     self._turnstile.release(order)
+            raise
         self._pruner.after_step(self._saved.unread if self._saved else ())
 
     def _step(self, facts: Sequence[Fact]) -> tuple[list[Command], list[GraphStreamEvent]]:
-        silent = not (self._plugins or self._feed)
-        return engine.step(self._program.topology, self._record, facts, time.time(), silent=silent)
+        return engine.step(self._program.topology, self._record, facts, time.time(), silent=self._is_silent)
+
+    def _sort(self, commands: list[Command]) -> tuple[Iterable[Order], list[Command]]:
+        """The orders that stand, and the other commands. An order that is stopped before it starts is withdrawn."""
+        orders: dict[int, Order] = {}
+        others: list[Command] = []
+        for command in commands:
+            if isinstance(command, Start):
+                orders[command.order.ticket] = command.order
+                continue
+            others.append(command)
+            if isinstance(command, Stop):
+                orders.pop(command.ticket, None)
+                self._turnstile.withdraw([command.ticket])
+        return orders.values(), others
 
     def _save_and_tell(self, events: list[GraphStreamEvent]) -> None:
         if self._saved:
@@ -174,7 +221,7 @@ class Driver:
     def _carry_out(self, command: Command) -> None:
         match command:
             case Stop(ticket) if ticket in self._visits:
-                self._visits.pop(ticket)[0].stop()
+                self._visits.pop(ticket).stop()
             case Export(span) if self._tracer:
                 self._tracer.hand_over([span])
             case Wake(timer, None):
@@ -184,15 +231,10 @@ class Driver:
 
     def _launch(self, order: Order) -> None:
         inputs = Inputs.read(order, self._record.refs(order.snapshot), self._record, self._private)
-        visit = Visit(self._program, order, inputs, self._inbox.report, loop=self._loop)
-        future = visit.start()
-        self._visits[order.ticket] = visit, future
-        future.add_done_callback(partial(self._deliver, order))
+        visit = Visit(self._program, order, inputs, self._inbox.report, self._loop)
+        visit.start(partial(self._deliver, order))
+        self._visits[order.ticket] = visit
 
-    def _deliver(self, order: Order, future: Future[Delivery]) -> None:
+    def _deliver(self, order: Order, delivery: Delivery) -> None:
         self._turnstile.release(order)
-        try:
-            delivery = future.result()
-        except BaseException as error:  # the loop that ran it was shut down, say
-            delivery = Delivery(Failed(work=order.work, ticket=order.ticket, failure=failure_of(error, ())))
         self._inbox.put(Message(delivery.outcome, delivery.values, delivery.private))

@@ -1,41 +1,52 @@
-"""How nodes and callers, from any thread or loop, reach the thread that drives a run."""
+"""How nodes and callers, from any thread or loop, reach the driver of a run."""
 
 from __future__ import annotations
 
 import asyncio
+import math
 import queue
-import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
-from wavegraph.model.facts import Journalled, Report
+from wavegraph.model.facts import Journalled, Outcome, Report
 from wavegraph.model.values import Ref
+from wavegraph.nodes.threads import waitable
 
 _MOST_REPORTS = 256
 
 
-@dataclass
+@dataclass(slots=True)
 class Message:
     fact: Any
     values: dict[Ref, str]
-    private: dict[str, Any] = field(default_factory=dict)
+    private: dict[str, Any] | None = None
     saved: Future[bool] | None = None
     """Its sender waits for this, which says whether the node is still wanted."""
     blocks_loop: bool = False
 
 
 class Inbox:
-    def __init__(self) -> None:
+    def __init__(self, bell: Callable[[bool], None] | None = None) -> None:
+        """`bell` is for a driver that is not waiting in `take`. It is told whether the news is a node's outcome."""
         self.is_stopping = False
+        self._bell = bell
         self._queue: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
         self._closed: Future[bool] = Future()
         self._reports = 0
 
+    @property
+    def has_news(self) -> bool:
+        return not self._queue.empty()
+
     def put(self, message: Message) -> None:
         message.fact.at = time.time()
         self._queue.put(message)
+        if bell := self._bell:
+            bell(isinstance(message.fact, Outcome))
 
     def report(self, report: Report, values: dict[Ref, str]) -> bool:
         """A node's channel. One that emits faster than events are taken is held up, unless that would block a loop."""
@@ -51,22 +62,28 @@ class Inbox:
 
     def nudge(self) -> None:
         self._queue.put(None)
+        if bell := self._bell:
+            bell(False)
 
     def stop(self) -> None:
-        """Ask the driver to leave the run where it stands. This takes no lock, so a finalizer may call it."""
+        """Have the run left where it stands. With no bell this takes no lock, so a finalizer may call it."""
         self.is_stopping = True
         self.nudge()
 
-    def take(self, timeout: float | None) -> list[Message]:
+    def take(self, timeout: float = math.inf) -> list[Message]:
         """Whatever has arrived, so that one save covers all that finished during the last."""
-        try:
-            first = self._queue.get(timeout=None if timeout is None else min(max(timeout, 0), threading.TIMEOUT_MAX))
-        except queue.Empty:
-            return []
-        return list(filter(None, [first, *(self._queue.get() for _ in range(self._queue.qsize()))]))
+        arrived = []
+        if self._queue.empty():
+            with suppress(queue.Empty):
+                arrived.append(self._queue.get(timeout=waitable(timeout)))
+        for _ in range(self._queue.qsize()):
+            arrived.append(self._queue.get())
+        return list(filter(None, arrived))
 
     def make_room(self) -> None:
         self._reports = 0
 
     def close(self) -> None:
-        self._closed.set_result(True)
+        self._bell = None
+        if not self._closed.done():
+            self._closed.set_result(True)

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import json
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
@@ -45,48 +43,46 @@ class Receipt:
     streamed: list[object] | None = None
 
 
-@dataclass
+@dataclass(slots=True)
 class Session:
     """One start of a node, as its helpers see it."""
 
     order: Order
     inputs: Inputs
     channel: Channel
-    stop: threading.Event = field(default_factory=threading.Event)
+    places: Places | None
+    """`None` counts shared limits within this process."""
+    model: type[BaseModel] | None
+    """Of the graph's state."""
+    is_stopped: bool = False
     asks: dict[str, Ask] = field(default_factory=dict)
     secrets: set[str] = field(default_factory=set)
     """Texts to keep out of a failure, such as API keys."""
-    places: Places | None = None
-    """`None` counts shared limits within this process."""
-    model: type[BaseModel] | None = None
-    """Of the graph's state."""
 
     def report(self, report: Report, values: dict[Ref, str]) -> None:
         report.work, report.ticket = self.order.work, self.order.ticket
-        if self.stop.is_set() or not self.channel(report, values):
-            self.stop.set()
+        if self.is_stopped or not self.channel(report, values):
+            self.is_stopped = True
             raise Stopped
 
 
-@dataclass
 class Place:
     """Where in a node the code is. Questions are numbered within their step, so a replayed step shifts no other's."""
 
-    session: Session
-    step: str = ""
-    asked: Iterator[int] = field(default_factory=count)
+    def __init__(self, session: Session, step: str = "") -> None:
+        self.session = session
+        self.step = step
+        self.asked = count()
+
+    def __enter__(self) -> None:
+        self._token = PLACE.set(self)
+
+    def __exit__(self, *_: object) -> None:
+        PLACE.reset(self._token)
+        del self._token  # it refers to the context, which refers to us
 
 
 PLACE: ContextVar[Place] = ContextVar("wavegraph_place")
-
-
-@contextmanager
-def entered(place: Place) -> Iterator[None]:
-    token = PLACE.set(place)
-    try:
-        yield
-    finally:
-        PLACE.reset(token)
 
 
 class Context:
@@ -106,7 +102,7 @@ class Context:
     @property
     def cancelled(self) -> bool:
         """True once the result is no longer wanted. Code that runs long on a thread should look, and return."""
-        return self._session.stop.is_set()
+        return self._session.is_stopped
 
     def emit(self, data: object) -> None:
         """Send JSON to whoever follows the run, as a `NodeStreamEvent`."""
@@ -116,14 +112,14 @@ class Context:
     def step(self, name: str, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Call `fn` once for this visit and journal its value. From then on `name` gives that value, in JSON form."""
         if not self._replays(name):
-            with entered(Place(self._session, name)):
+            with Place(self._session, name):
                 self._journal(name, fn(*args, **kwargs))
         return json.loads(self._session.inputs.journal[name])
 
     async def astep(self, name: str, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """`step` for async nodes. `fn` may be async; if it is not, it gets a thread."""
         if not self._replays(name):
-            with entered(Place(self._session, name)):
+            with Place(self._session, name):
                 value = await call_on_loop(partial(fn, *args, **kwargs))
             await call_on_loop(partial(self._journal, name, value))
         return json.loads(self._session.inputs.journal[name])

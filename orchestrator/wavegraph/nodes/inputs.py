@@ -35,24 +35,25 @@ class Inputs:
     @classmethod
     def read(cls, order: Order, refs: Mapping[str, Ref], record: Record, private: Mapping[str, Any]) -> Inputs:
         """`refs` is the order's snapshot."""
-        given = {name: name for name in order.private if name in private}
-        steps = record.journal_of(order.identity, order.steps) if order.steps else ()
-        return cls(
-            state=given | record.texts({**refs, "errors": order.snapshot.errors}),
-            output=record.texts(order.output or {}),
-            journal=record.texts({entry.name: entry.value for entry in steps}),
-            answers=record.texts(order.answers),
-            private=private,
-        )
+        state = record.texts({**refs, "errors": order.snapshot.errors})
+        if order.private:
+            state = {name: name for name in order.private if name in private} | state
+        output = record.texts(order.output) if order.output else {}
+        answers = record.texts(order.answers) if order.answers else {}
+        journal = {}
+        if order.steps:
+            journal = record.texts({each.name: each.value for each in record.journal_of(order.identity, order.steps)})
+        return cls(state, output, journal, answers, private)
 
 
 def own_copy(texts: Mapping[str, str], private: Mapping[str, Any], shared: Collection[str] = ()) -> State:
     """A state that its reader may change freely, but for the `shared` keys."""
     own = public(texts)
     apart = private_values(texts, private) if len(own) < len(texts) else {}
-    for key, text in own.items():
-        if key in shared or (len(text) > _WORTH_SHARING and text[0] == '"'):  # a string cannot be changed anyway
-            own[key], apart[key] = "null", _frozen_value(text)
+    if shared or sum(map(len, own.values())) > _WORTH_SHARING:
+        for key, text in own.items():
+            if key in shared or (len(text) > _WORTH_SHARING and text[0] == '"'):  # a string cannot be changed anyway
+                own[key], apart[key] = "null", _frozen_value(text)
     return decode_all(own) | apart
 
 

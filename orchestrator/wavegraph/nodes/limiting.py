@@ -93,14 +93,14 @@ class Limited:
             raise InvalidInput(
                 f"the node holds a place of {own.label} already, and could wait for itself. Use it once."
             )
-        self._stop = session.stop
+        self._session = session
         self._places: Places = session.places or LOCAL_PLACES
         self._call = uuid4().hex
 
     def __enter__(self) -> None:
         try:
             while not self._take():
-                self._stop.wait(ASK_AGAIN_SECONDS)
+                time.sleep(ASK_AGAIN_SECONDS)
         except BaseException:
             self.__exit__()
             raise
@@ -124,6 +124,6 @@ class Limited:
         await asyncio.shield(asyncio.to_thread(self.__exit__))
 
     def _take(self) -> bool:
-        if self._stop.is_set():
+        if self._session.is_stopped:
             raise Stopped
         return self._places.take(self._quota, self._call)

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
+_UNTRACED = nullcontext()
+
 
 def inside_span(traceparent: str | None) -> AbstractContextManager[None]:
-    return nullcontext() if traceparent is None else _attached(traceparent)
+    return _UNTRACED if traceparent is None else _attached(traceparent)
 
 
 @contextmanager

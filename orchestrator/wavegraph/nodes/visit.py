@@ -21,16 +21,16 @@ from wavegraph.model.reducers import combine, misfit
 from wavegraph.model.rows import Failure
 from wavegraph.model.text import storable
 from wavegraph.model.values import ENGINE_KEYS, Ref, check_keys, encode, is_private, new_handle, refer
-from wavegraph.nodes.calling import Call, Exited, call_on_loop, on_loop, run_inline, spare_loop
-from wavegraph.nodes.context import Channel, Context, Place, Session, entered
+from wavegraph.nodes import threads
+from wavegraph.nodes.calling import Call, Exited, call_on_loop, on_loop, run_inline
+from wavegraph.nodes.context import Channel, Context, Place, Session
 from wavegraph.nodes.failures import failure_of, redacted
 from wavegraph.nodes.inputs import Inputs, own_copy, own_model, private_values, shared_copy, shared_model
 from wavegraph.nodes.program import Function, Program, label_text
-from wavegraph.nodes.threads import in_thread
 from wavegraph.nodes.tracing import inside_span
 
 
-@dataclass
+@dataclass(slots=True)
 class Delivery:
     outcome: Outcome
     values: dict[Ref, str] = field(default_factory=dict)
@@ -45,19 +45,20 @@ class Visit:
         order: Order,
         inputs: Inputs,
         channel: Channel,
+        loop: asyncio.AbstractEventLoop | None = None,
         *,
         portable: bool = False,
-        loop: asyncio.AbstractEventLoop | None = None,
         places: Places | None = None,
     ) -> None:
         """`portable` says that private values leave this process, and so must be JSON."""
-        self._program = program.at(order.path)
+        self._program = program.at(order.path) if order.path else program
         self._lists_mapped = program.lists_mapped(order.path) if order.path else ()
         self._order = order
         self._inputs = inputs
-        self._session = Session(order, inputs, channel, places=places, model=self._program.model)
+        self._session = Session(order, inputs, channel, places, self._program.model)
         self._portable = portable
-        self._loop = loop or spare_loop()
+        self._loop = loop
+        self.has_thread = False
         self._awaiting: Future[Any] | None = None
         self._values: dict[Ref, str] = {}
         self._private: dict[str, Any] = {}
@@ -66,29 +67,41 @@ class Visit:
         """On this thread."""
         return run_inline(self._perform(self._call_blocking))
 
-    def start(self) -> Future[Delivery]:
-        """In the background: an async node on the loop, a plain one on a thread."""
+    def start(self, deliver: Callable[[Delivery], None]) -> None:
+        """In the background: an async node on the loop, a plain one on a thread. `deliver` must not block."""
         body = self._program.code[self._order.node].body if self._order.stage == "run" else None
         if isinstance(body, Function) and body.is_async:
             self._awaiting = on_loop(self._perform(call_on_loop), self._loop)
-            return self._awaiting
-        return in_thread(self.run)
+            self._awaiting.add_done_callback(partial(self._hand_over, deliver))
+        else:
+            self.has_thread = True
+            threads.start(lambda: partial(deliver, self._whatever_happens(self.run)))
 
     def stop(self) -> None:
         """Async code is cancelled. Plain code can only be told."""
-        self._session.stop.set()
-        if self._awaiting:
-            self._awaiting.cancel()
+        self._session.is_stopped = True
+        if awaiting := self._awaiting:
+            awaiting.cancel()
+
+    def _hand_over(self, deliver: Callable[[Delivery], None], future: Future[Delivery]) -> None:
+        self._awaiting = None  # which refers to us, and would keep the state until a collection
+        deliver(self._whatever_happens(future.result))
+
+    def _whatever_happens(self, delivery: Callable[[], Delivery]) -> Delivery:
+        try:
+            return delivery()
+        except BaseException as error:  # the loop that ran it was shut down, say
+            return Delivery(Failed(work=self._order.work, ticket=self._order.ticket, failure=failure_of(error, ())))
 
     async def _call_blocking(self, function: Callable[[], Any]) -> Any:
         try:
             value = function()
         except StopIteration as error:  # which a coroutine cannot pass on
             raise RuntimeError(f"raised {error!r}") from error
-        if not inspect.isawaitable(value):
+        if type(value) is dict or not inspect.isawaitable(value):
             return value
         self._awaiting = on_loop(value, self._loop)
-        if self._session.stop.is_set():
+        if self._session.is_stopped:
             self._awaiting.cancel()
         try:
             return self._awaiting.result()
@@ -97,7 +110,7 @@ class Visit:
 
     async def _perform(self, call: Call) -> Delivery:
         outcome: Outcome
-        with entered(Place(self._session)), inside_span(self._order.traceparent):
+        with Place(self._session), inside_span(self._order.traceparent):
             try:
                 outcome = self._admit() if self._order.stage == "admit" else await self._run_and_route(call)
             except BaseException as error:
@@ -157,8 +170,8 @@ class Visit:
         if function.model:
             state = own_model(texts, self._all_private(), function.model)
         else:
-            state = own_copy(texts, self._all_private(), shared=self._lists_mapped)
-        return partial(function.call, state, **self._ctx(function))
+            state = own_copy(texts, self._all_private(), self._lists_mapped)
+        return self._with_ctx(function, state)
 
     def _bind_item(self, function: Function, index: int) -> Callable[[], Any]:
         mapping = self._program.topology.specs[self._order.node].map
@@ -167,10 +180,12 @@ class Visit:
         shared = shared_copy(texts, self._inputs.private)
         state = shared_model(texts, self._inputs.private, function.model) if function.model else shared
         arguments = [deepcopy(shared[mapping.over][index]), state][: 1 + function.takes_state]
-        return partial(function.call, *arguments, **self._ctx(function))
+        return self._with_ctx(function, *arguments)
 
-    def _ctx(self, function: Function) -> dict[str, Context]:
-        return {"ctx": Context(self._session)} if function.takes_ctx else {}
+    def _with_ctx(self, function: Function, *arguments: object) -> Callable[[], Any]:
+        if function.takes_ctx:
+            return partial(function.call, *arguments, ctx=Context(self._session))
+        return partial(function.call, *arguments)
 
     def _check_output(self, returned: object) -> dict[str, str]:
         texts = {}
