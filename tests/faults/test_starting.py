@@ -2,10 +2,10 @@
 
 import multiprocessing
 import os
-import time
 
 import pytest
 
+from tests.support.ledger import Ledger
 from tests.support.waiting import PATIENCE
 from wavegraph import START, Graph
 from wavegraph.coordinator import service
@@ -16,11 +16,16 @@ from wavegraph_workers.heartbeat import Heartbeat
 from wavegraph_workers.pools import Threads
 
 
+def hang(state):
+    Ledger.of(state).note("hang")
+    Ledger.of(state).pass_through("never")
+
+
 def share_out(state):
     with multiprocessing.get_context(state["method"]).Pool(1) as pool:
         size = pool.apply(abs, [-3])
-        pool.apply_async(time.sleep, [3600])  # so that leaving the block has to terminate it
-        time.sleep(0.1)
+        pool.apply_async(hang, [state])  # so that leaving the block has to terminate it
+        Ledger.of(state).wait_for_call("hang")
     return {"size": size}
 
 
@@ -34,8 +39,8 @@ printing = Graph("printing").node("only", last_words).edge(START, "only")
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
-def test_a_node_on_prefork_may_use_multiprocessing(serving, method):
-    result = serving.client.submit("sharing", {"method": method}).result(PATIENCE)
+def test_a_node_on_prefork_may_use_multiprocessing(serving, ledger, method):
+    result = serving.client.submit("sharing", {"method": method, "ledger": str(ledger)}).result(PATIENCE)
 
     assert (result["errors"], result.get("size")) == ({}, 3)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import threading
+import weakref
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -60,7 +61,12 @@ class Witness:
             call = _current_call(is_router)
             with self._during(call):
                 value = function.call(*args, **kwargs)
-                return awaited(call, lambda: value) if inspect.isawaitable(value) else self._returned(call, value)
+                if not inspect.isawaitable(value):
+                    return self._returned(call, value)
+                wrapped = awaited(call, lambda: value)
+                if inspect.iscoroutine(value):  # a crash may come before it starts, and Python would warn
+                    weakref.finalize(wrapped, value.close)
+                return wrapped
 
         async def on_loop(*args: Any, **kwargs: Any) -> Any:
             return await awaited(_current_call(is_router), lambda: function.call(*args, **kwargs))
