@@ -11,6 +11,7 @@ from contextlib import closing
 import pytest
 from celery import Celery
 from celery.app.task import Context
+from celery.worker import state as worker_state
 from kombu import Queue
 from kombu.asynchronous import Hub
 from redis import RedisError
@@ -168,15 +169,50 @@ def pool(app):
 
 
 @pytest.mark.filterwarnings("ignore:.*multi-threaded.*:DeprecationWarning")
-def test_a_pool_replaces_its_children_promptly_however_fast_they_die(pool):
+def test_a_pool_with_a_task_replaces_its_children_promptly_however_fast_they_die(pool, monkeypatch):
+    def will_look_soon():
+        return hub.timer.queue[0].eta < time.monotonic() + 1
+
     with closing(Hub()) as hub:
         pool.register_with_event_loop(hub)
-        assert hub.timer.queue[0].eta < time.monotonic() + 1
+        monkeypatch.setattr(worker_state, "reserved_requests", {"a task"})
+        pool.apply_async(abs, [1])
 
         for _ in range(3):
+            assert will_look_soon()
             [child] = pool._pool._pool
             os.kill(child.pid, signal.SIGKILL)
-            wait_for(lambda child=child: child.exitcode is not None, "its death")
-            pool.maintain_pool()
+            wait_for(lambda child=child: hub.fire_timers() and pool._pool._pool != [child], "its successor")
 
+        worker_state.reserved_requests.clear()
+        wait_for(lambda: hub.fire_timers() and not pool._will_look, "it to rest")
         assert len(pool._pool._pool) == 1
+
+
+def test_the_command_that_takes_a_message_is_kept_yet_queues_take_turns_and_may_be_added(app, cluster, redis_server):
+    def put(line, *bodies):
+        for body in bodies:
+            message = {"body": body, "headers": {}, "properties": {"delivery_tag": body, "delivery_info": {}}}
+            redis_server.client.lpush(f"{cluster.prefix}:queue:{line}", json.dumps(message))
+
+    def take(count):
+        taken.clear()
+        for _ in range(count):
+            connection.drain_events(timeout=PATIENCE)
+        return taken
+
+    def listen(name):
+        queue = Queue(name, no_declare=True)
+        connection.Consumer([queue], no_ack=True, on_message=lambda message: taken.append(message.body)).consume()
+
+    taken = []
+    with app.connection_for_read() as connection:
+        put("a/3", "a1", "a2", "a3")
+        put("b/3", "b1", "b2")
+        put("c/1", "urgent")
+        listen("a")
+        listen("b")
+        assert take(4) == [b"a1", b"b1", b"a2", b"b2"]
+
+        listen("c")
+        assert take(2) == [b"urgent", b"a3"]

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import logging
 import threading
+import time
 from collections.abc import Sequence
 from dataclasses import replace
+
+from celery.worker import state as worker_state
 
 from wavegraph.endpoint import Endpoint, Outage
 from wavegraph.exceptions import RedisUnavailable
@@ -19,6 +22,7 @@ from wavegraph_workers.pools import Slots
 logger = logging.getLogger("wavegraph")
 
 _LONGEST_PERIOD = 0.5  # it is also how long a cancelled node may go on
+_LONGEST_REST = 2  # it is also how long a Redis that came back empty may lack our graphs
 
 
 class Heartbeat:
@@ -41,7 +45,10 @@ class Heartbeat:
         self._member = member
         self._topologies = topologies
         self._seconds = lease_seconds
+        self._period = min(lease_seconds / 4, _LONGEST_PERIOD)
         self._is_published = False
+        self._rest: tuple[int, float] | None = None
+        """After a beat that found no work: how many tasks there had been, and until when no other beat is needed."""
         self._beating = threading.Lock()
         self._ended = threading.Event()
         self._thread = threading.Thread(target=self._keep_beating, name="wavegraph-heartbeat", daemon=True)
@@ -73,8 +80,12 @@ class Heartbeat:
                 self._slots.stop(token, pid)
 
     def _keep_beating(self) -> None:
-        while not self._ended.wait(min(self._seconds / 4, _LONGEST_PERIOD)):
-            self._try_to_beat()
+        while not self._ended.wait(self._period):
+            if not self._may_rest():
+                self._try_to_beat()
+
+    def _may_rest(self) -> bool:
+        return self._rest is not None and self._rest[0] == _tasks_behind_us() and time.monotonic() < self._rest[1]
 
     def _try_to_beat(self) -> None:
         try:
@@ -89,6 +100,7 @@ class Heartbeat:
     def _beat(self) -> None:
         if self._ended.is_set():  # while this thread waited for the lock
             return
+        self._rest, tasks = None, _tasks_behind_us()
         is_new, holdings = self._members.beat(self._member, self._seconds)
         self._is_published &= not is_new  # Redis may have come back empty
         verdicts = {token: verdict for token, pid in holdings.items() if (verdict := self._slots.verdict(token, pid))}
@@ -96,3 +108,10 @@ class Heartbeat:
             self._slots.stop(token, holdings[token])
         if not self._is_published:
             self.publish()
+        if tasks is not None and not holdings:
+            self._rest = tasks, time.monotonic() + min(self._seconds / 4, _LONGEST_REST) - self._period / 2
+
+
+def _tasks_behind_us() -> int | None:
+    """How many this worker has had, or `None` while it has one."""
+    return None if worker_state.reserved_requests else worker_state.all_total_count[0]

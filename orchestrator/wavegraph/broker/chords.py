@@ -73,10 +73,13 @@ class Chords:
         queue = Queue(COORDINATORS, no_declare=True)
         Consumer(self._connection.default_channel, [queue], no_ack=True, on_message=receive, accept=["json"]).consume()
 
-    def wait(self, seconds: float) -> None:
-        """Until one message has been handled, or the time is up."""
-        with suppress(TimeoutError):
+    def wait(self, seconds: float) -> bool:
+        """Until one message has been handled, or the time is up. Returns whether one was."""
+        try:
             self._connection.drain_events(timeout=max(seconds, 0.001))
+        except TimeoutError:
+            return False
+        return True
 
     def close(self) -> None:
         with suppress(Exception):

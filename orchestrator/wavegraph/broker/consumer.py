@@ -81,6 +81,8 @@ class Request(_Request):  # type: ignore[misc]
 
 
 class ProcessPool(_TaskPool):  # type: ignore[misc]
+    _will_look = False
+
     def on_start(self) -> None:
         # `Request` tells of a death that matters, and names the node.
         billiard_util.get_logger().addFilter(lambda record: "exited with" not in str(record.msg))
@@ -89,6 +91,21 @@ class ProcessPool(_TaskPool):  # type: ignore[misc]
         super().on_start()
 
     def register_with_event_loop(self, loop: Any) -> None:
-        """Celery often looks for a dead child just before it can be reaped, and then not again for 5 s."""
         super().register_with_event_loop(loop)
-        loop.call_repeatedly(0.25, self.maintain_pool)
+        self._hub = loop
+
+    def apply_async(self, *args: Any, **kwargs: Any) -> Any:
+        self._look_soon()
+        return super().apply_async(*args, **kwargs)
+
+    def _look_soon(self) -> None:
+        """Celery often looks for a dead child just before it can be reaped, and then not again for 5 s."""
+        if not self._will_look:
+            self._will_look = True
+            self._hub.call_later(0.25, self._look)
+
+    def _look(self) -> None:
+        self._will_look = False
+        if state.reserved_requests:
+            self._look_soon()
+        self.maintain_pool()

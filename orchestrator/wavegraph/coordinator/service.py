@@ -27,6 +27,9 @@ from wavegraph.store.retention import Retention
 
 logger = logging.getLogger("wavegraph")
 
+_SOON = 0.025
+"""Seconds from a message to a sweep, as it may have ended a lull or set a timer."""
+
 
 class Coordinator:
     def __init__(self, settings: Settings) -> None:
@@ -75,18 +78,22 @@ class Coordinator:
         advancer = Advancer(self._database, dispatch)
         chords.listen(advancer.advance)
         next_sweep = next_beat = next_collection = 0.0
+        last_message = time.monotonic()
         while not self._stopping:
             if time.monotonic() >= next_beat:
                 self._members.beat(self._member, self._lease)
                 next_beat = time.monotonic() + self._lease / 4
             if time.monotonic() >= next_sweep:
                 pause = advancer.sweep(self._lease)
-                next_sweep = time.monotonic() + pause
+                quiet = time.monotonic() - last_message  # the pace slackens only as a lull goes on
+                next_sweep = time.monotonic() + min(pause, _SOON + quiet)
                 self._app.outage.note_success()
             if time.monotonic() >= next_collection:
                 has_more = self._retention.collect(self._retention_seconds) | self._migrator.tend()
                 next_collection = time.monotonic() + (0 if has_more else self._lease / 4)
-            chords.wait(min(next_sweep, next_collection) - time.monotonic())
+            if chords.wait(min(next_sweep, next_collection) - time.monotonic()):
+                last_message = time.monotonic()
+                next_sweep = min(next_sweep, last_message + _SOON)
 
     def _note(self, error: Exception) -> None:
         self._app.outage.note(self._database.endpoint.unavailable(error))

@@ -3,10 +3,10 @@
 -- uses tickets
 -- Takes: lease seconds, how long a message may be missing before it counts as lost, the most to do of each kind.
 -- Turns lapsed leases and due timers into facts. Returns the runs to advance, the messages to send again, those of
--- tickets for which a limit has room, and the seconds until it should be called next.
+-- tickets for which a limit has room, and the most seconds until it should be called next.
 
 local lease, patience, most = tonumber(take()), tonumber(take()), tonumber(take())
-local BUSY_SECONDS, IDLE_SECONDS, ADVANCE_SECONDS = 0.025, math.min(0.25, lease / 4), 1
+local BUSY_SECONDS, IDLE_SECONDS, ADVANCE_SECONDS = 0.025, math.min(1, lease / 4), 1
 local state = prefix .. 'sweep'
 
 local function overdue(name) return redis.call('ZRANGE', prefix .. name, '-inf', now, 'BYSCORE', 'LIMIT', 0, most) end
