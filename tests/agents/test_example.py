@@ -26,16 +26,17 @@ def test_without_a_real_model_it_says_how_to_get_one(run_example, name):
         run_example(name)
 
 
-def test_a_review_sends_the_article_back(run_example, capsys):
-    def reply(request):
-        job, prompt = request["messages"][0]["content"].split()[0], request["messages"][-1]["content"]
-        if job == "Plan":
-            return json.dumps({"angles": ["green", "damp", "old"]})
-        if job == "Say":
-            return json.dumps({"ok": "shorter" in prompt, "notes": "shorter"})
-        return prompt.split()[-1] if job == "Write" else " ".join(prompt.split())
+def newsroom(request):
+    job, prompt = request["messages"][0]["content"].split()[0], request["messages"][-1]["content"]
+    if job == "Plan":
+        return json.dumps({"angles": ["green", "damp", "old"]})
+    if job == "Say":
+        return json.dumps({"ok": "shorter" in prompt, "notes": "shorter"})
+    return prompt.split()[-1] if job == "Write" else " ".join(prompt.split())
 
-    with Provider(reply) as provider:
+
+def test_a_review_sends_the_article_back(run_example, capsys):
+    with Provider(newsroom) as provider:
         run_example("loopback", provider.url)
 
     assert capsys.readouterr().out == "green damp old Revise this. The reviewer says: shorter\n"

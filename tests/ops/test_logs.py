@@ -6,8 +6,10 @@ from datetime import datetime
 
 import pytest
 
+from tests.manual.pages import samples
 from tests.protocol.rig import parallel
 from tests.support.cluster import Cluster
+from tests.support.processes import ROOT
 from tests.support.waiting import PATIENCE
 from wavegraph import START, ConfigurationError, Graph
 from wavegraph.observe.logs import log_to_stderr
@@ -68,6 +70,8 @@ def test_what_a_node_logs_names_its_own_run_and_node(coordinated, pool):
     assert sorted((line["run_id"], line["message"], line["node"], line["attempt"], line["item"]) for line in ours) == [
         (each, each, *place) for each in ids for place in places
     ]
+    [shown] = samples(ROOT / "docs/monitoring.md", "json")
+    assert all(line.keys() - {"odd"} == json.loads(shown).keys() for line in ours if line["node"] == "plain")
     assert {line["cents"] for line in ours if line["node"] == "plain"} == {250}
     assert {line.get("run_id") for line in lines if line not in ours} == {None}
     assert all(datetime.fromisoformat(line["time"]).tzinfo for line in lines)

@@ -1,7 +1,9 @@
 """The real scripts under a clock that the test sets, so every figure is known exactly."""
 
+import json
 import re
 
+from tests.manual.pages import samples
 from tests.ops.scraping import Scrape
 from tests.protocol.rig import LEASE, parallel
 from tests.support.processes import ROOT
@@ -163,3 +165,18 @@ def test_the_rules_and_the_manual_know_the_metrics_that_exist(rig):
 
     assert named_in("ops/prometheus/rules.yml") <= names
     assert {name.removesuffix("_bucket") for name in named_in("docs/monitoring.md")} == names
+
+
+def test_the_manuals_query_gives_the_slowest_twentieth(promtool, tmp_path):
+    [query] = samples(ROOT / "docs/monitoring.md", "promql")
+    series = [
+        {"series": f'wavegraph_node_duration_seconds_bucket{{graph="g", node="a", le="{le}"}}', "values": f"0+{each}x9"}
+        for le, each in [("1", 90), ("2", 100), ("+Inf", 100)]
+    ]
+    answer = {"labels": '{graph="g", node="a"}', "value": 1.5}
+    expected = {"expr": f"round({query}, 0.25)", "eval_time": "9m", "exp_samples": [answer]}
+    (tmp_path / "query.yml").write_text(
+        json.dumps({"tests": [{"interval": "1m", "input_series": series, "promql_expr_test": [expected]}]})
+    )
+
+    promtool("test", "rules", tmp_path / "query.yml")

@@ -3,9 +3,11 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from tests.manual.pages import samples
 from tests.page import graphs
 from tests.page.conftest import mounted
 from tests.page.graphs import MARKUP
+from tests.support.processes import ROOT
 from tests.support.waiting import PATIENCE
 
 
@@ -330,3 +332,21 @@ def test_a_mounted_page_signs_in_and_out_and_a_reader_gets_no_buttons(page, site
 
         page.context.clear_cookies()
         expect(page.get_by_label("Token")).to_be_visible()
+
+
+def test_the_manuals_event_source_reads_a_run(page, site):
+    [sample] = samples(ROOT / "docs/http-api.md", "js")
+    run = site.client.submit("research", run_id="a b?")
+    run.result(PATIENCE)
+    page.goto(site.address)
+
+    logged = page.evaluate(
+        f"""(id) => new Promise((resolve) => {{
+            const types = [];
+            const console = {{ log: ({{ type }}) => types.push(type) && type === "graph_end" && resolve(types) }};
+            {sample}
+        }})""",
+        run.id,
+    )
+
+    assert logged == [event.type for event in run.events()]

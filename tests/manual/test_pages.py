@@ -1,4 +1,4 @@
-"""Every Python sample and transcript in the docs runs, and every command in a shell sample parses.
+"""Every Python sample and transcript in the docs runs, and every link leads somewhere.
 
 A page's samples make one script, run in an empty folder. A sample that starts with `# name.py` is saved as that file
 instead. If the page mentions a client, a cluster is up and its worker serves those files.
@@ -13,23 +13,13 @@ import sys
 import pytest
 from typer.main import get_command
 
+from tests.manual.pages import PAGES, each_page_with, files_on, samples
 from tests.support.cluster import WAVEGRAPH
-from tests.support.processes import ROOT, clean_environment
+from tests.support.processes import clean_environment
 from tests.support.waiting import PATIENCE
 from wavegraph.cli.app import app
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 PYTEST = [sys.executable, "-m", "pytest", "-p", "wavegraph.testing.fixtures"]
-
-
-def samples(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
-
-
-def each_page_with(language):
-    return pytest.mark.parametrize(
-        "page", [page for page in PAGES if samples(page, language)], ids=lambda page: page.name
-    )
 
 
 def output_of(command, folder, **env):
@@ -51,13 +41,11 @@ def anchors(page):
 
 @each_page_with("python")
 def test_the_samples_run(page, cluster, tmp_path):
-    script, files = "", []
-    for sample in samples(page, "python"):
-        if named := re.match(r"# (\w+\.py)\n", sample):
-            files.append(tmp_path / named[1])
-            files[-1].write_text(sample)
-        else:
-            script += sample
+    named = files_on(page)
+    script = "".join(sample for sample in samples(page, "python") if sample not in named.values())
+    files = [tmp_path / name for name in named]
+    for file in files:
+        file.write_text(named[file.name])
     (tmp_path / "samples.py").write_text(script + "".join(f"import {file.stem}\n" for file in files))
     if files and "Client(" in script:
         cluster.coordinator(wait=False)
@@ -81,6 +69,7 @@ def test_the_transcripts_are_true(page, tmp_path):
 
 @each_page_with("sh")
 def test_the_commands_parse(page):
+    """Those inside a `docker` line too, which test_shell.py cannot type."""
     for line in re.findall(r"(?:^| )wavegraph (?!-)(.*)", "".join(samples(page, "sh")), re.MULTILINE):
         name, *arguments = (word for word in shlex.split(line, comments=True) if word != "&")
 
@@ -94,3 +83,10 @@ def test_the_links_lead_somewhere(page):
 
         assert target.exists()
         assert not anchor or anchor in anchors(target)
+
+
+def test_no_sample_is_in_a_language_that_no_test_reads():
+    """`text` is a picture or an output. The last three are in tests/page and tests/ops."""
+    fences = (fence for page in PAGES for fence in re.findall(r"^```(\w+)", page.read_text(), re.MULTILINE))
+
+    assert set(fences) == {"python", "console", "sh", "text", "js", "promql", "json"}
