@@ -12,7 +12,6 @@ from wavegraph.exceptions import DamagedRecord, ResultTimeout, RunConflict, Unkn
 from wavegraph.model.rows import ENDED
 from wavegraph.model.topology import Topology
 from wavegraph.store.migrations import Verdict
-from wavegraph.store.reading import commands
 from wavegraph.store.runs import RunSummary
 
 _LOOK_AGAIN_SECONDS = 0.05
@@ -24,9 +23,8 @@ def outlooks(cluster: Cluster, uids: Sequence[str]) -> dict[str, Verdict]:
     for member in cluster.members.alive() if uids else ():
         for graph, version in member.graphs.items():
             served.setdefault(graph, set()).add(version)
-    key, found = cluster.database.key, {}
-    heads = commands(cluster.database, (("HMGET", key("run", uid), "graph", "version") for uid in uids))
-    for uid, (graph, version) in zip(uids, heads, strict=True):
+    found = {}
+    for uid, (graph, version, *_) in cluster.migrations.standings(uids).items():
         if graph in served and version not in served[graph]:
             with suppress(UnknownRun, DamagedRecord):  # `explain` tells of these
                 found[uid] = cluster.migrations.judge(uid, cluster.catalog.current(graph))[0]
@@ -41,8 +39,7 @@ def why_blocked(verdict: Verdict) -> str:
 def with_blocks(cluster: Cluster, summaries: Sequence[RunSummary]) -> list[RunSummary]:
     """The same, with `blocked` filled in."""
     live = [each.id for each in summaries if each.status not in ENDED]
-    uids = cluster.database.command("HMGET", cluster.database.key("ids"), *live) if live else []
-    found = outlooks(cluster, [uid for uid in uids if uid])
+    found = outlooks(cluster, cluster.runs.uids(live))
     blocks = {verdict.run_id: why_blocked(verdict) for verdict in found.values() if verdict.obstacles}
     return [replace(each, blocked=blocks.get(each.id)) for each in summaries]
 
@@ -75,14 +72,15 @@ def migrate(
         judged.update(_judge_all(cluster, cluster.catalog.current(name), unpin))
     sent = {uid: cluster.migrations.request(uid, each) for uid, each in judged.items() if not each.obstacles}
     _wait_until_heard(cluster, {uid: number for uid, number in sent.items() if number}, timeout)
-    heads = commands(cluster.database, (("HMGET", cluster.database.key("run", u), "version", "status") for u in sent))
-    for uid, (version, status) in zip(sent, heads, strict=True):
-        if version == judged[uid].to_version:
+    standings = cluster.migrations.standings(sent)
+    for uid in sent:
+        now = standings.get(uid)
+        if now and now.version == judged[uid].to_version:
             continue
-        if status is None or status in ENDED:
-            del judged[uid]
-        else:
+        if now and now.is_live:
             judged[uid] = replace(judged[uid], obstacles=["it moved on before a coordinator took the request in"])
+        else:
+            del judged[uid]
     return list(judged.values())
 
 
@@ -123,9 +121,8 @@ def _wait_until_heard(cluster: Cluster, numbers: dict[str, int], timeout: float)
     """A request that is turned down rings no bell, so this looks again and again."""
     give_up = time.monotonic() + timeout
     while numbers:
-        reads = (("HMGET", cluster.database.key("run", uid), "consumed", "status") for uid in numbers)
-        heads = zip(numbers.items(), commands(cluster.database, reads), strict=True)
-        numbers = {uid: n for (uid, n), (heard, status) in heads if status and status not in ENDED and int(heard) < n}
+        standings = cluster.migrations.standings(numbers).items()
+        numbers = {uid: numbers[uid] for uid, now in standings if now.is_live and now.heard < numbers[uid]}
         if numbers and time.monotonic() >= give_up:
             raise ResultTimeout(
                 f"after {timeout:g} s no coordinator has taken in {len(numbers):,} of the requests. They are recorded, "

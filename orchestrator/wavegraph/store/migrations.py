@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,9 +10,11 @@ from wavegraph.engine import mending
 from wavegraph.exceptions import DamagedRecord
 from wavegraph.model.facts import FACT, Migrated
 from wavegraph.model.record import Record
+from wavegraph.model.rows import ENDED
 from wavegraph.model.topology import Topology
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.database import Database
+from wavegraph.store.reading import commands
 from wavegraph.store.runs import Runs
 
 PINNED = "the graph is pinned"
@@ -40,6 +43,14 @@ class Forsaken(NamedTuple):
     heir: str
 
 
+class Standing(NamedTuple):
+    graph: str
+    version: str
+    is_live: bool
+    heard: int
+    """How many of its facts a coordinator has taken in."""
+
+
 class Migrations:
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -53,6 +64,16 @@ class Migrations:
             return self._verdict(stored.record, target, unpin), stored.revision
         except DamagedRecord:  # a large record may only have moved on under the glance
             return self._verdict(self._runs.whole(uid)[0], target, unpin), stored.revision
+
+    def standings(self, uids: Collection[str]) -> dict[str, Standing]:
+        """Of those that still exist."""
+        fields = ("graph", "version", "status", "consumed")
+        heads = commands(self._database, (("HMGET", self._database.key("run", uid), *fields) for uid in uids))
+        return {
+            uid: Standing(graph, version, status not in ENDED, int(heard or 0))
+            for uid, (graph, version, status, heard) in zip(uids, heads, strict=True)
+            if status
+        }
 
     def forsaken(self, grace: float, longest_gap: float) -> list[Forsaken]:
         """A portion of those that have not been judged as they are now. Call it more often than `longest_gap`."""

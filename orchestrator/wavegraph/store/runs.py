@@ -105,6 +105,11 @@ class Runs:
         recent, _ = self.page(None, None, _IDS_TO_SUGGEST_FROM, None)
         raise UnknownRun(f"there is no run {run_id!r}.{did_you_mean(run_id, (run.id for run in recent))}")
 
+    def uids(self, run_ids: list[str]) -> list[str]:
+        """Of those that still exist."""
+        found = self._database.command("HMGET", self._database.key("ids"), *run_ids) if run_ids else []
+        return [uid for uid in found if uid]
+
     def summary(self, uid: str) -> RunSummary:
         if found := self._summaries([uid]):
             return found[0]
