@@ -1,5 +1,8 @@
 import os
 import signal
+import tempfile
+from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from hypothesis import settings
@@ -25,6 +28,14 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("CI") == "true":
         report.outcome = "failed"
     return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _scratch():
+    """For what killed processes leave behind. Not under `tmp_path`, which is too long for a socket's name."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, patch.dict(os.environ, TMPDIR=folder):
+        Path(folder).chmod(0o1777)
+        yield
 
 
 @pytest.fixture(scope="session")

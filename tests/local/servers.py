@@ -3,6 +3,7 @@
 import json
 import os
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from unittest.mock import patch
 
 import boto3
@@ -61,3 +62,6 @@ def s3_server(folder):
             yield client
     finally:
         process.kill()
+        for port in ports.values():  # it has no option for where these go
+            for socket in Path("/tmp").glob(f"seaweedfs-*-{port}.sock"):
+                socket.unlink()
