@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import gc
 from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
@@ -40,8 +39,7 @@ class Runner:
         """Run until the graph ends or pauses, and return the result. If the thread exists, go on from it."""
         program, plugins = _program(graph), check_plugins(plugins)
         if can_relay(checkpointer, plugins):
-            opening = open_run(program, initial_state, None, run_id=thread_id)
-            return await Relay(program, opening, asyncio.get_running_loop()).arun()
+            return await Relay(program, lambda: open_run(program, initial_state, None, run_id=thread_id)).arun()
         return await _started(program, initial_state, checkpointer, thread_id, plugins).result()
 
     @staticmethod

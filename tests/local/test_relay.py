@@ -3,16 +3,20 @@
 import asyncio
 import contextvars
 import gc
+import signal
 import sys
 import threading
 import weakref
 from contextlib import suppress
 
 import pytest
+from pydantic import BaseModel, model_validator
 
 from tests.behaviour.sketches import CASES, Sketch
+from tests.support.processes import Process
 from tests.support.waiting import PATIENCE, wait_for
 from wavegraph import START, Graph, Limit, Runner, StateCollision, engine
+from wavegraph.nodes.threads import in_thread
 
 
 def awaited(graph, state=None):
@@ -50,14 +54,87 @@ def test_a_plugin_stays_on_the_callers_thread():
     assert seen == {threading.current_thread()}
 
 
-def test_async_nodes_need_no_thread(monkeypatch):
-    async def body(state):
+def test_neither_the_inputs_validators_nor_a_step_runs_on_the_callers_thread(monkeypatch):
+    seen, step = [], engine.step
+
+    class Model(BaseModel):
+        @model_validator(mode="after")
+        def looks(self):
+            seen.append(threading.current_thread())
+            return self
+
+    async def on_loop(state):
         return None
 
-    monkeypatch.setattr("wavegraph.nodes.threads._POOL", None)
-    graph = chain(body, body).node("beside", body).edge(START, "beside")
+    monkeypatch.setattr(engine, "step", lambda *a, **k: seen.append(threading.current_thread()) or step(*a, **k))
+    awaited(Graph("typed", state=Model).node("a").edge(START, "a"))
+    awaited(chain(on_loop, on_loop))
+    chain(None).run()
 
-    assert awaited(graph)["_status"] == "done"
+    assert len(seen) > 10 and threading.current_thread() not in seen
+
+
+def test_a_step_that_is_held_up_holds_up_no_other_run(monkeypatch):
+    held, other_is_done, step = threading.Event(), threading.Event(), engine.step
+
+    def slow_step(topology, *args, **kwargs):
+        if topology.name == "slow":
+            held.set()
+            assert other_is_done.wait(PATIENCE)
+        return step(topology, *args, **kwargs)
+
+    monkeypatch.setattr(engine, "step", slow_step)
+    slow = in_thread(Graph("slow").node("a").edge(START, "a").run)
+    assert held.wait(PATIENCE)
+
+    assert chain(None, None).run()["_status"] == "done"
+    other_is_done.set()
+    assert slow.result(PATIENCE)["_status"] == "done"
+
+
+def test_a_run_that_is_left_on_its_loop_is_stopped_at_exit(tmp_path):
+    script = """
+import asyncio, threading
+from tests.support.waiting import wait_for
+from wavegraph import START, Graph, Runner
+
+def looks(state, ctx):
+    running.set()
+    wait_for(lambda: ctx.cancelled)
+    print("it was told")
+
+running, loop = threading.Event(), asyncio.new_event_loop()
+task = loop.create_task(Runner.arun_graph(Graph("g").node("a", looks).edge(START, "a")))
+loop.run_until_complete(asyncio.to_thread(running.wait))
+"""
+    process = Process([sys.executable, "-c", script], tmp_path / "log")
+    try:
+        assert (process.wait(), process.output().splitlines()[0]) == (0, "it was told")
+    finally:
+        process.kill()
+
+
+def test_an_interrupt_ends_the_wait_and_the_nodes_are_told():
+    told, interrupted = threading.Event(), threading.Event()
+
+    def looks(state, ctx):
+        # Python can miss a signal that comes just as it begins to wait, so there may have to be another.
+        wait_for(lambda: interrupted.is_set() or signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1))
+        wait_for(lambda: ctx.cancelled)
+        told.set()
+
+    def interrupt(*_):
+        if not interrupted.is_set():
+            interrupted.set()
+            raise KeyboardInterrupt
+
+    usual = signal.signal(signal.SIGUSR1, interrupt)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            chain(looks).run()
+        assert told.wait(PATIENCE)
+    finally:
+        signal.signal(signal.SIGUSR1, usual)
 
 
 def test_no_node_sees_what_another_put_in_its_context(run):
@@ -89,7 +166,7 @@ def test_a_step_is_journalled_while_its_node_blocks_the_loop(run):
         return None
 
     async def blocks(state, ctx):
-        for number in range(5):  # so that the sibling's end is queued on the loop before one of them
+        for number in range(5):
             await asyncio.sleep(0)
             ctx.step(str(number), int)
         return {"done": True}

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from celery.worker import state as worker_state
 
@@ -23,6 +24,13 @@ logger = logging.getLogger("wavegraph")
 
 _LONGEST_PERIOD = 0.5  # it is also how long a cancelled node may go on
 _LONGEST_REST = 2  # it is also how long a Redis that came back empty may lack our graphs
+
+
+class _Rest(NamedTuple):
+    """After a beat that found no work, no other is needed until then, unless the number of tasks changes."""
+
+    until: float
+    tasks: int
 
 
 class Heartbeat:
@@ -47,8 +55,7 @@ class Heartbeat:
         self._seconds = lease_seconds
         self._period = min(lease_seconds / 4, _LONGEST_PERIOD)
         self._is_published = False
-        self._rest: tuple[int, float] | None = None
-        """After a beat that found no work: how many tasks there had been, and until when no other beat is needed."""
+        self._rest: _Rest | None = None
         self._beating = threading.Lock()
         self._ended = threading.Event()
         self._thread = threading.Thread(target=self._keep_beating, name="wavegraph-heartbeat", daemon=True)
@@ -85,7 +92,7 @@ class Heartbeat:
                 self._try_to_beat()
 
     def _may_rest(self) -> bool:
-        return self._rest is not None and self._rest[0] == _tasks_behind_us() and time.monotonic() < self._rest[1]
+        return self._rest is not None and self._rest.tasks == _tasks_behind_us() and time.monotonic() < self._rest.until
 
     def _try_to_beat(self) -> None:
         try:
@@ -109,7 +116,7 @@ class Heartbeat:
         if not self._is_published:
             self.publish()
         if tasks is not None and not holdings:
-            self._rest = tasks, time.monotonic() + min(self._seconds / 4, _LONGEST_REST) - self._period / 2
+            self._rest = _Rest(time.monotonic() + min(self._seconds / 4, _LONGEST_REST) - self._period / 2, tasks)
 
 
 def _tasks_behind_us() -> int | None:

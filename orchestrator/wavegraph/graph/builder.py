@@ -156,7 +156,7 @@ class Graph:
         opening = open_run(program, state, saved, run_id=run_id, answers=answers, deadline=deadline)
         plugins = _with_trace(check_plugins(plugins), trace)
         if can_relay(saved, plugins):
-            return Relay(program, opening).run()
+            return Relay(program, lambda: opening).run()
         return Driver(program, opening, saved, plugins).run()
 
     def __repr__(self) -> str:

@@ -91,11 +91,6 @@ class Driver:
         return not self._inbox.is_stopping and (self._record.run.status == "running" or bool(self._overdue()))
 
     @property
-    def visits(self) -> int:
-        """How many it has started and not heard the end of."""
-        return len(self._visits)
-
-    @property
     def due(self) -> float:
         """When it needs a step even if nothing arrives, which may be never."""
         due = min(self._timers.values()) if self._timers else math.inf

@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from wavegraph.model.facts import Journalled, Outcome, Report
+from wavegraph.model.facts import Journalled, Report
 from wavegraph.model.values import Ref
 from wavegraph.nodes.threads import waitable
 
@@ -30,10 +30,10 @@ class Message:
 
 
 class Inbox:
-    def __init__(self, bell: Callable[[bool], None] | None = None) -> None:
-        """`bell` is for a driver that is not waiting in `take`. It is told whether the news is a node's outcome."""
+    def __init__(self, on_news: Callable[[], None] | None = None) -> None:
+        """`on_news` is for a driver that is not waiting in `take`."""
         self.is_stopping = False
-        self._bell = bell
+        self._on_news = on_news
         self._queue: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
         self._closed: Future[bool] = Future()
         self._reports = 0
@@ -45,8 +45,8 @@ class Inbox:
     def put(self, message: Message) -> None:
         message.fact.at = time.time()
         self._queue.put(message)
-        if bell := self._bell:
-            bell(isinstance(message.fact, Outcome))
+        if tell := self._on_news:
+            tell()
 
     def report(self, report: Report, values: dict[Ref, str]) -> bool:
         """A node's channel. One that emits faster than events are taken is held up, unless that would block a loop."""
@@ -62,11 +62,11 @@ class Inbox:
 
     def nudge(self) -> None:
         self._queue.put(None)
-        if bell := self._bell:
-            bell(False)
+        if tell := self._on_news:
+            tell()
 
     def stop(self) -> None:
-        """Have the run left where it stands. With no bell this takes no lock, so a finalizer may call it."""
+        """Have the run left where it stands. This takes no lock, so a finalizer may call it."""
         self.is_stopping = True
         self.nudge()
 
@@ -84,6 +84,6 @@ class Inbox:
         self._reports = 0
 
     def close(self) -> None:
-        self._bell = None
+        self._on_news = None
         if not self._closed.done():
             self._closed.set_result(True)

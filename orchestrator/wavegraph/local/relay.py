@@ -1,4 +1,4 @@
-"""A run with no thread of its own: its steps are taken wherever its nodes have just been.
+"""A run with no thread of its own: each step is taken by the thread that a node has just left, or by any that is free.
 
 Waking another thread costs as much as a step does, and `Driver.drive` does it twice for each node of a chain.
 """
@@ -6,10 +6,13 @@ Waking another thread costs as much as a step does, and `Driver.drive` does it t
 from __future__ import annotations
 
 import asyncio
+import atexit
 import contextvars
+import os
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
+from functools import partial
 from typing import Any
 
 from wavegraph.local.alarm import Alarm
@@ -19,9 +22,11 @@ from wavegraph.local.opening import Opening
 from wavegraph.model.events import Plugin
 from wavegraph.model.values import State
 from wavegraph.nodes import threads
-from wavegraph.nodes.calling import TASKS
+from wavegraph.nodes.calling import TASKS, spare_loop
 from wavegraph.nodes.program import Program
 from wavegraph.observe.tracing import tracer
+
+_AWAITED: set[Relay] = set()
 
 
 def can_relay(checkpointer: object, plugins: Sequence[Plugin]) -> bool:
@@ -30,28 +35,29 @@ def can_relay(checkpointer: object, plugins: Sequence[Plugin]) -> bool:
 
 
 class Relay:
-    """Use `run` or `arun`, once."""
+    """Use `run` or `arun`, once. The caller's thread takes no step, so neither a signal nor a loop can hold one up."""
 
-    def __init__(self, program: Program, opening: Opening, loop: asyncio.AbstractEventLoop | None = None) -> None:
-        self._inbox = Inbox(bell=self._ring)
-        self._driver = Driver(program, opening, None, loop=loop, inbox=self._inbox)
+    _driver: Driver
+
+    def __init__(self, program: Program, opener: Callable[[], Opening]) -> None:
+        self._program = program
+        self._opener = opener
+        self._inbox = Inbox(on_news=partial(threads.soon, self._answer))
         self._alarm = Alarm(self._inbox.nudge)
         self._context = contextvars.copy_context()
         self._turn = threading.Lock()
-        """Held through each step, and for good after the last."""
+        """Held through each step, and also before the first and after the last."""
+        self._turn.acquire()
         self._over: Future[BaseException | None] = Future()
-        """Done after the last step, with what that raised."""
+        """Done once nothing more will happen, with what went wrong."""
         self._over.set_running_or_notify_cancel()
 
     def run(self) -> State:
         try:
-            self._take_turn(self._driver.begin)
+            threads.start(partial(self._open, spare_loop()))
             error = self._over.result()
-        except BaseException:  # Ctrl-C, which waits for no node
-            self._inbox.stop()
-            self._over.result()
-            self._driver.close()
-            raise
+        finally:
+            self._stop()
         if error:
             raise error
         return self._driver.result()
@@ -60,43 +66,45 @@ class Relay:
         tasks: set[asyncio.Task[Any]] = set()
         self._context.run(TASKS.set, tasks)
         try:
-            self._take_turn(self._driver.begin)
-            error = await asyncio.wrap_future(self._over)
-        except BaseException:
-            self._inbox.stop()
-            await asyncio.wrap_future(threads.in_thread(self._wind_down))
+            _AWAITED.add(self)
+            threads.start(partial(self._open, asyncio.get_running_loop()))
+            error = await self._settled(tasks)
+        except asyncio.CancelledError:
+            self._stop()
+            await self._settled(tasks)
             raise
         finally:
-            if tasks:
-                await asyncio.wait(tasks, timeout=GRACE)
+            self._stop()
+            _AWAITED.discard(self)
         if error:
             raise error
         return self._driver.result()
 
-    def _wind_down(self) -> None:
-        if not self._over.result():
-            self._driver.wind_down()
+    async def _settled(self, tasks: set[asyncio.Task[Any]]) -> BaseException | None:
+        error = await asyncio.wrap_future(self._over)
+        if tasks:
+            await asyncio.wait(tasks, timeout=GRACE)
+        return error
 
-    def _ring(self, has_ended: bool) -> None:
-        if not has_ended:  # a node in mid-call may be blocking its loop, or near the end of its stack
-            threads.soon(self._answer)
-        elif self._driver.visits <= 1:
-            self._answer()
-        elif loop := asyncio._get_running_loop():  # behind the nodes that are about to run, so one step hears of all
-            loop.call_soon(self._answer)
-        else:
-            threads.soon(self._answer)
+    def _stop(self) -> None:
+        if not self._over.done():
+            self._inbox.stop()
+
+    def _open(self, loop: asyncio.AbstractEventLoop | None) -> threads.Act:
+        try:
+            self._driver = Driver(self._program, self._opener(), None, loop=loop, inbox=self._inbox)
+        except BaseException as error:
+            return partial(self._over.set_result, error)
+        return partial(self._take_turn, self._driver.begin)
 
     def _answer(self) -> None:
-        if self._inbox.has_news:
+        if self._inbox.has_news and self._turn.acquire(blocking=False):  # or else its holder looks, afterwards
             self._take_turn(self._step)
 
     def _step(self) -> None:
         self._driver.take(self._inbox.take(0))
 
     def _take_turn(self, step: Callable[[], None]) -> None:
-        if not self._turn.acquire(blocking=False):
-            return  # whoever has it looks at the inbox afterwards
         try:
             self._context.run(step)
             if is_going := self._driver.is_going:
@@ -104,15 +112,27 @@ class Relay:
         except BaseException as error:
             self._end(error)
             return
-        if not is_going:
+        if is_going:
+            self._turn.release()
+            if self._inbox.has_news:
+                threads.soon(self._answer)
+        elif self._inbox.is_stopping and self in _AWAITED:  # Ctrl-C in `run` gives nodes no grace
+            threads.in_thread(self._driver.wind_down).add_done_callback(lambda done: self._end(done.exception()))
+        else:
             self._end(None)
-            return
-        self._turn.release()
-        if self._inbox.has_news:
-            threads.soon(self._answer)
 
     def _end(self, error: BaseException | None) -> None:
         self._alarm.close()
-        if error or not self._inbox.is_stopping:  # or else it is for whoever stopped it
-            self._driver.close()
+        self._driver.close()
         self._over.set_result(error)
+
+
+@atexit.register
+def _leave_all() -> None:
+    relays = list(_AWAITED)
+    for relay in relays:
+        relay._stop()
+    wait([relay._over for relay in relays], timeout=3 * GRACE)
+
+
+os.register_at_fork(after_in_child=_AWAITED.clear)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextvars
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -19,12 +20,12 @@ from typing import TypeAlias, TypeVar
 T = TypeVar("T")
 
 Act: TypeAlias = Callable[[], None]
-"""It is brief, since a queued job may be waiting for it."""
+"""It must not wait for a job that it starts, which is left for the same thread."""
 
 Job: TypeAlias = Callable[[], Act]
-"""It takes as long as it likes, and returns its last act."""
+"""It may wait for anything, and returns its last act."""
 
-_Bell: TypeAlias = "threading.Lock"
+_Latch: TypeAlias = "threading.Lock"
 """Stands for a thread, which sleeps until it is released."""
 
 _IDLE_SECONDS = 1
@@ -39,12 +40,15 @@ class _Pool:
 
     def __init__(self) -> None:
         self._jobs: deque[Job] = deque()
-        self._on_the_way: set[_Bell] = set()
-        self._asleep: list[_Bell] = []
+        self._on_the_way: set[_Latch] = set()
+        self._asleep: list[_Latch] = []
+        self._in_last_act: set[int] = set()
 
     def submit(self, job: Job, *, may_wait: bool = False) -> None:
-        """If the system has no more threads this raises, unless the job `may_wait` for one of ours."""
+        """If no thread can be started this raises, unless the job `may_wait` for one to come free."""
         self._jobs.append(job)
+        if threading.get_ident() in self._in_last_act:  # it is about to look at the queue itself
+            return
         try:
             self._send_for_a_thread()
         except RuntimeError:
@@ -56,57 +60,60 @@ class _Pool:
     def _send_for_a_thread(self) -> None:
         if self._on_the_way or not self._jobs:
             return
+        if sys.is_finalizing():  # Python 3.11 would wait for ever for a new thread to start
+            raise RuntimeError("no thread can run while the interpreter shuts down")
         try:
-            bell = self._asleep.pop()
-            wake = bell.release
+            latch = self._asleep.pop()
+            wake = latch.release
         except IndexError:
-            bell = threading.Lock()
-            bell.acquire()
-            wake = threading.Thread(target=self._work, args=[bell], name="wavegraph-node", daemon=True).start
+            latch = threading.Lock()
+            latch.acquire()
+            wake = threading.Thread(target=self._work, args=[latch], name="wavegraph-node", daemon=True).start
         try:
-            self._on_the_way.add(bell)
+            self._on_the_way.add(latch)
             wake()
         except BaseException:
-            self._on_the_way.discard(bell)
+            self._on_the_way.discard(latch)
             raise
 
-    def _work(self, bell: _Bell) -> None:
-        while job := self._next(bell):
-            self._arrive(bell)
+    def _work(self, latch: _Latch) -> None:
+        me = threading.get_ident()
+        while job := self._next(latch):
+            self._arrive(latch)
             last_act = job()
-            self._on_the_way.add(bell)  # already, so that a job which this one leads to needs no other thread
+            del job  # or an idle thread would keep a run's values alive
+            self._in_last_act.add(me)
             try:
                 last_act()
-            except BaseException:  # nobody may go on counting on this thread
-                self._arrive(bell)
-                raise
-            del job, last_act  # or an idle thread would keep a run's values alive
+            finally:
+                self._in_last_act.discard(me)
+            del last_act
 
-    def _next(self, bell: _Bell) -> Job | None:
+    def _next(self, latch: _Latch) -> Job | None:
         """`None` after a while without work."""
         while True:
             try:
                 return self._jobs.popleft()
             except IndexError:
-                if not self._sleep(bell):
+                if not self._sleep(latch):
                     return None
 
-    def _arrive(self, bell: _Bell) -> None:
-        self._on_the_way.discard(bell)
+    def _arrive(self, latch: _Latch) -> None:
+        self._on_the_way.discard(latch)
         if self._jobs:
             with suppress(RuntimeError):  # the system has no more threads, so the rest have to take turns
                 self._send_for_a_thread()
 
-    def _sleep(self, bell: _Bell) -> bool:
+    def _sleep(self, latch: _Latch) -> bool:
         """Whether it was sent for."""
-        self._asleep.append(bell)
-        self._arrive(bell)
-        if bell.acquire(timeout=_IDLE_SECONDS):
+        self._asleep.append(latch)
+        self._arrive(latch)
+        if latch.acquire(timeout=_IDLE_SECONDS):
             return True
         try:
-            self._asleep.remove(bell)
+            self._asleep.remove(latch)
         except ValueError:  # it is being sent for just now
-            return bell.acquire()
+            return latch.acquire()
         return False
 
 
