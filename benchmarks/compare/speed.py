@@ -39,15 +39,23 @@ def in_process(options: Options, on_postgres: bool) -> None:
     how = {"nodes": options.nodes, "on_postgres": on_postgres}
     every = {"wavegraph": partial(setups.in_process, **how), "langgraph": partial(setups.langgraph, **how)}
     workloads = [CHAIN, WIDE, MANY]
-    _compare(every, workloads, {each.name: {"langgraph": 1.0 if on_postgres else 0.5} for each in workloads}, options)
+    targets = {each.name: {"langgraph": 1.0 if on_postgres else 0.5} for each in workloads}
+    _compare(every, workloads, targets, options, chains_a_round=3 if on_postgres else 30)
 
 
-def _compare(every: Mapping[str, setups.Setup], workloads: list[Workload], targets: Targets, options: Options) -> None:
+def _compare(
+    every: Mapping[str, setups.Setup],
+    workloads: list[Workload],
+    targets: Targets,
+    options: Options,
+    chains_a_round: int = 3,
+) -> None:
+    """A chain is over so soon that one hiccup shows, so it is timed more often."""
     with setups.started(options.chosen(every)) as sides:
         for workload in options.workloads(workloads):
             is_chain = all(len(wave) == 1 for wave in workload.waves) and not workload.payload_bytes
             if able := [side for side in sides if is_chain or side.name != "task"]:
-                rounds = options.rounds * (3 if is_chain else 1)  # it is over so soon that one hiccup shows
+                rounds = options.rounds * (chains_a_round if is_chain else 1)
                 samples = take_turns(able, rounds, partial(Side.measure, workload=workload))
                 print_table(f"{workload.title}, median of {rounds}", rows(samples, targets.get(workload.name, {})))
 
