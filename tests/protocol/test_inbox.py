@@ -169,3 +169,15 @@ def test_of_two_retries_at_once_one_is_refused(rig):
 
     with pytest.raises(RunConflict, match="someone else"):
         run.retry()
+
+
+@pytest.mark.parametrize(("width", "heard_at_once"), [(499, 1), (500, 0)])
+def test_a_message_for_a_run_with_plenty_of_work_out_is_left_to_the_sweep(rig, width, heard_at_once):
+    run, first, *_ = rig.start(parallel(*(f"n{index}" for index in range(width))))
+    rig.claim(first).succeed()
+
+    rig.coordinator.hear(first.uid)
+    assert len(rig.events(run, "node_end")) == heard_at_once
+
+    rig.wait(0.1)
+    assert len(rig.events(run, "node_end")) == 1

@@ -26,6 +26,7 @@ logger = logging.getLogger("wavegraph")
 
 _RECORDS_KEPT = 1_000
 _RACES = 3
+_PLENTY = 500
 
 
 class Advancer:
@@ -37,6 +38,15 @@ class Advancer:
         self._tracer = tracer()
         self._kept: LRUCache[str, Reading] = LRUCache(_RECORDS_KEPT)  # used only while its revision is current
         self._left: LRUCache[str, bool] = LRUCache(_RECORDS_KEPT)
+
+    def hear(self, uid: str) -> None:
+        """A message names the run. One with plenty of work out is left to the sweep.
+
+        Each advance of a map tops its window up with one chord, whose callback would be another advance. So the chords
+        would only ever get smaller and more.
+        """
+        if not (kept := self._kept.get(uid)) or kept.record.run.busy < _PLENTY:
+            self.advance(uid)
 
     def advance(self, uid: str) -> None:
         """A fault of the run stays with the run. One of Redis is raised, and the run stays due."""

@@ -76,7 +76,7 @@ class Coordinator:
                 self._note(error)
 
         advancer = Advancer(self._database, dispatch)
-        chords.listen(advancer.advance)
+        chords.listen(advancer.hear)
         next_sweep = next_beat = next_collection = 0.0
         last_message = time.monotonic()
         while not self._stopping:
