@@ -15,7 +15,7 @@ from pydantic_ai.models.wrapper import WrapperModel
 
 from wavegraph.agents.journal import Conversation
 from wavegraph.agents.keys import keys_of
-from wavegraph.agents.streaming import Relay, can_stream
+from wavegraph.agents.streaming import Forwarder, can_stream
 from wavegraph.model.rows import Usage
 from wavegraph.nodes.context import Receipt
 from wavegraph.nodes.limiting import Limited
@@ -64,19 +64,19 @@ class JournalledModel(WrapperModel):
         self, messages: list[ModelMessage], settings: ModelSettings | None, parameters: ModelRequestParameters
     ) -> Receipt:
         conversation, journal = self._conversation, self._conversation.journal
-        relay = Relay(conversation)
+        forwarder = Forwarder(conversation)
         async with Limited(journal.limit) if journal.limit else nullcontext():
             # Inner agents run side by side, and only one unfinished stream at a time can be declared void.
             if journal.stream and not conversation.is_inner and can_stream(self.wrapped):
                 async with self.wrapped.request_stream(messages, settings, parameters, conversation.run) as stream:
-                    await relay.follow(stream)
+                    await forwarder.follow(stream)
                 response = stream.get()
             else:
                 response = await self.wrapped.request(messages, settings, parameters)
-                relay.take(response)
+                forwarder.take(response)
         [value] = json.loads(ModelMessagesTypeAdapter.dump_json([response]))
         usage = Usage(1, input_tokens=response.usage.input_tokens, output_tokens=response.usage.output_tokens)
-        return journal.receipt(value, usage, relay.last_events(response))
+        return journal.receipt(value, usage, forwarder.last_events(response))
 
 
 async def reject_latest(conversation: Conversation) -> None:

@@ -18,7 +18,7 @@ from wavegraph.nodes.calling import call_on_loop
 BATCH_SECONDS = 0.1
 
 
-class Relay:
+class Forwarder:
     """For one model call."""
 
     def __init__(self, conversation: Conversation) -> None:
