@@ -171,13 +171,23 @@ def test_of_two_retries_at_once_one_is_refused(rig):
         run.retry()
 
 
-@pytest.mark.parametrize(("width", "heard_at_once"), [(499, 1), (500, 0)])
-def test_a_message_for_a_run_with_plenty_of_work_out_is_left_to_the_sweep(rig, width, heard_at_once):
-    run, first, *_ = rig.start(parallel(*(f"n{index}" for index in range(width))))
-    rig.claim(first).succeed()
+@pytest.mark.parametrize(("width", "is_left"), [(499, False), (500, True)])
+def test_a_wide_map_is_topped_up_by_the_sweep_and_not_at_each_message(rig, width, is_left):
+    graph = Graph("g").map("all", abs, over="items", key="out", concurrency=width).edge(START, "all")
+    _, first, *_ = rig.start(graph, {"items": [0] * (width + 1)})
+    rig.perform(first)
 
     rig.coordinator.hear(first.uid)
-    assert len(rig.events(run, "node_end")) == heard_at_once
 
-    rig.wait(0.1)
-    assert len(rig.events(run, "node_end")) == 1
+    assert [len(rig.wait(0)), len(rig.wait(0.1))] == ([0, 1] if is_left else [1, 0])
+
+
+def test_a_branch_beside_a_wide_map_does_not_wait_for_the_sweep(rig):
+    graph = Graph("g").map("all", abs, over="items", key="out").edge(START, "all", "beside")
+    graph.node("beside", Graph("beside").node("a").node("b").edge(START, "a").edge("a", "b"))
+    _, *sends = rig.start(graph, {"items": [0] * 600})
+    rig.perform(min(sends, key=lambda send: send.level))
+
+    rig.coordinator.hear(sends[0].uid)
+
+    assert len(rig.wait(0)) == 1

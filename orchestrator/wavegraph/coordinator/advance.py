@@ -15,7 +15,8 @@ from wavegraph import engine
 from wavegraph.exceptions import DamagedRecord, RedisUnavailable, WavegraphError
 from wavegraph.model.codec import NewerFormat
 from wavegraph.model.facts import Migrated, Retried
-from wavegraph.model.routing import Send
+from wavegraph.model.routing import Send, level
+from wavegraph.model.rows import Run
 from wavegraph.observe.tracing import tracer
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.database import Database
@@ -26,7 +27,7 @@ logger = logging.getLogger("wavegraph")
 
 _RECORDS_KEPT = 1_000
 _RACES = 3
-_PLENTY = 500
+_WIDE = 500
 
 
 class Advancer:
@@ -37,15 +38,16 @@ class Advancer:
         self._dispatch = dispatch
         self._tracer = tracer()
         self._kept: LRUCache[str, Reading] = LRUCache(_RECORDS_KEPT)  # used only while its revision is current
+        self._is_topping_up: LRUCache[str, bool] = LRUCache(_RECORDS_KEPT)
         self._left: LRUCache[str, bool] = LRUCache(_RECORDS_KEPT)
 
     def hear(self, uid: str) -> None:
-        """A message names the run. One with plenty of work out is left to the sweep.
+        """A message names the run. One that is topping up a wide map is left to the sweep.
 
-        Each advance of a map tops its window up with one chord, whose callback would be another advance. So the chords
-        would only ever get smaller and more.
+        Each advance tops the map up with one chord, whose callback would be another advance. So the chords would only
+        ever get smaller and more.
         """
-        if not (kept := self._kept.get(uid)) or kept.record.run.busy < _PLENTY:
+        if not self._is_topping_up.get(uid):
             self.advance(uid)
 
     def advance(self, uid: str) -> None:
@@ -89,6 +91,7 @@ class Advancer:
             except Outdated:
                 continue
             if sends is not None:
+                self._is_topping_up[uid] = _tops_up_a_wide_map(reading.record.run, sends)
                 if reading.record.run.status == "running":
                     reading.record.values.clear()
                     self._kept[uid] = reading
@@ -106,6 +109,10 @@ class Advancer:
             self._tracer.begin(run, first.at)
         commands, events = engine.step(topology, reading.record, reading.facts, reading.now)
         return self._ledger.commit(reading, commands, events)
+
+
+def _tops_up_a_wide_map(run: Run, sends: Sequence[Send]) -> bool:
+    return run.busy >= _WIDE and {send.level for send in sends} == {level(run.priority, bulk=True)}
 
 
 def log_error(database: Database, uid: str, what: str, *, traceback: bool = False) -> None:
