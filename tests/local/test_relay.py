@@ -16,6 +16,9 @@ from tests.behaviour.sketches import CASES, Sketch
 from tests.support.processes import Process
 from tests.support.waiting import PATIENCE, wait_for
 from wavegraph import START, Graph, Limit, Runner, StateCollision, engine
+from wavegraph.local import alarm, relay
+from wavegraph.local.driver import Driver
+from wavegraph.nodes import threads
 from wavegraph.nodes.threads import in_thread
 
 
@@ -114,14 +117,15 @@ loop.run_until_complete(asyncio.to_thread(running.wait))
         process.kill()
 
 
-def test_an_interrupt_ends_the_wait_and_the_nodes_are_told():
-    told, interrupted = threading.Event(), threading.Event()
+def test_an_interrupt_ends_the_wait_once_the_nodes_are_told(monkeypatch):
+    monkeypatch.setattr(relay, "GRACE", PATIENCE)
+    contexts, interrupted = [], threading.Event()
 
     def looks(state, ctx):
+        contexts.append(ctx)
         # Python can miss a signal that comes just as it begins to wait, so there may have to be another.
         wait_for(lambda: interrupted.is_set() or signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1))
         wait_for(lambda: ctx.cancelled)
-        told.set()
 
     def interrupt(*_):
         if not interrupted.is_set():
@@ -132,9 +136,50 @@ def test_an_interrupt_ends_the_wait_and_the_nodes_are_told():
     try:
         with pytest.raises(KeyboardInterrupt):
             chain(looks).run()
-        assert told.wait(PATIENCE)
+        assert contexts[0].cancelled
     finally:
         signal.signal(signal.SIGUSR1, usual)
+
+
+def test_a_node_that_is_stopped_before_it_has_a_thread_never_starts(monkeypatch):
+    held, started, start = [], [], threads.start
+    opens = iter([start])  # the run's opening gets a thread, and its node does not
+    monkeypatch.setattr(threads, "start", lambda job: next(opens, held.append)(job))
+    monkeypatch.setattr(alarm, "in_thread", lambda keep: threading.Thread(target=keep).start())
+
+    assert chain(started.append).run(deadline=0.01)["_status"] == "failed"
+    [job] = held
+    job()()
+
+    assert started == []
+
+
+def test_a_step_is_journalled_though_no_other_thread_can_start(monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    def body(state, ctx):
+        monkeypatch.setattr(threading.Thread, "start", refuse)
+        return {"value": ctx.step("step", int, 3)}
+
+    monkeypatch.setattr(threads, "_POOL", threads._Pool())
+
+    assert chain(body).run()["value"] == 3
+
+
+def test_a_second_cancel_does_not_cut_the_grace_short(monkeypatch):
+    running, winding_down, wind_down = threading.Event(), threading.Event(), Driver.wind_down
+    monkeypatch.setattr(Driver, "wind_down", lambda self: winding_down.set() or wind_down(self))
+
+    async def main():
+        task = asyncio.create_task(Runner.arun_graph(chain(lambda state: running.set() or winding_down.wait(PATIENCE))))
+        await asyncio.to_thread(running.wait, PATIENCE)
+        while task.cancel():
+            await asyncio.sleep(0)
+
+    asyncio.run(main())
+
+    assert winding_down.wait(PATIENCE)
 
 
 def test_no_node_sees_what_another_put_in_its_context(run):

@@ -65,7 +65,7 @@ def test_a_job_that_follows_from_a_last_act_has_the_same_thread(pool):
     assert done.wait(PATIENCE) and len(set(seen)) == 1
 
 
-def test_without_a_thread_a_job_is_refused_and_an_act_waits(pool, monkeypatch):
+def test_without_a_thread_a_job_is_refused_and_an_act_is_done_at_once(pool, monkeypatch):
     def refuse(thread):
         raise RuntimeError("can't start new thread")
 
@@ -77,9 +77,10 @@ def test_without_a_thread_a_job_is_refused_and_an_act_waits(pool, monkeypatch):
     with pytest.raises(RuntimeError, match="can't start"):
         in_thread(lambda: ran.put("job"))
     soon(lambda: ran.put("act"))
+    assert ran.get_nowait() == "act"
     gate.wait()
 
-    assert busy.result(PATIENCE) and ran.get(timeout=PATIENCE) == "act"
+    assert busy.result(PATIENCE) and ran.empty()
 
 
 def test_a_job_sees_its_callers_context_and_no_earlier_jobs():

@@ -45,6 +45,7 @@ class Relay:
         self._inbox = Inbox(on_news=partial(threads.soon, self._answer))
         self._alarm = Alarm(self._inbox.nudge)
         self._context = contextvars.copy_context()
+        self._gives_grace = False
         self._turn = threading.Lock()
         """Held through each step, and also before the first and after the last."""
         self._turn.acquire()
@@ -56,8 +57,10 @@ class Relay:
         try:
             threads.start(partial(self._open, spare_loop()))
             error = self._over.result()
-        finally:
+        except BaseException:
             self._stop()
+            wait([self._over], GRACE)  # for the nodes to be told, and not for them to end
+            raise
         if error:
             raise error
         return self._driver.result()
@@ -65,6 +68,7 @@ class Relay:
     async def arun(self) -> State:
         tasks: set[asyncio.Task[Any]] = set()
         self._context.run(TASKS.set, tasks)
+        self._gives_grace = True
         try:
             _AWAITED.add(self)
             threads.start(partial(self._open, asyncio.get_running_loop()))
@@ -89,6 +93,7 @@ class Relay:
     def _stop(self) -> None:
         if not self._over.done():
             self._inbox.stop()
+            threads.soon(self._answer, first=True)
 
     def _open(self, loop: asyncio.AbstractEventLoop | None) -> threads.Act:
         try:
@@ -109,17 +114,18 @@ class Relay:
             self._context.run(step)
             if is_going := self._driver.is_going:
                 self._alarm.ring_by(self._driver.due)
+            elif self._inbox.is_stopping and self._gives_grace:
+                threads.in_thread(self._driver.wind_down).add_done_callback(lambda done: self._end(done.exception()))
+                return
         except BaseException as error:
             self._end(error)
             return
-        if is_going:
-            self._turn.release()
-            if self._inbox.has_news:
-                threads.soon(self._answer)
-        elif self._inbox.is_stopping and self in _AWAITED:  # Ctrl-C in `run` gives nodes no grace
-            threads.in_thread(self._driver.wind_down).add_done_callback(lambda done: self._end(done.exception()))
-        else:
+        if not is_going:
             self._end(None)
+            return
+        self._turn.release()
+        if self._inbox.has_news:
+            threads.soon(self._answer, first=self._inbox.is_stopping)
 
     def _end(self, error: BaseException | None) -> None:
         self._alarm.close()

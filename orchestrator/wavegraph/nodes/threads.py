@@ -44,18 +44,20 @@ class _Pool:
         self._asleep: list[_Latch] = []
         self._in_last_act: set[int] = set()
 
-    def submit(self, job: Job, *, may_wait: bool = False) -> None:
-        """If no thread can be started this raises, unless the job `may_wait` for one to come free."""
-        self._jobs.append(job)
+    def submit(self, job: Job, *, first: bool = False) -> None:
+        """Raises `RuntimeError` if it would need a thread, and none can be started."""
+        if first:
+            self._jobs.appendleft(job)
+        else:
+            self._jobs.append(job)
         if threading.get_ident() in self._in_last_act:  # it is about to look at the queue itself
             return
         try:
             self._send_for_a_thread()
         except RuntimeError:
-            if not may_wait:
-                with suppress(ValueError):  # one has come free, and taken it
-                    self._jobs.remove(job)
-                    raise
+            with suppress(ValueError):  # one has come free, and taken it
+                self._jobs.remove(job)
+                raise
 
     def _send_for_a_thread(self) -> None:
         if self._on_the_way or not self._jobs:
@@ -126,9 +128,12 @@ def start(job: Job) -> None:
     _POOL.submit(partial(contextvars.copy_context().run, job))
 
 
-def soon(act: Act) -> None:
-    """After the jobs that are queued have begun."""
-    _POOL.submit(lambda: act, may_wait=True)
+def soon(act: Act, *, first: bool = False) -> None:
+    """Behind the jobs that are queued, unless it goes `first`. With no thread to be had, it is done here and now."""
+    try:
+        _POOL.submit(lambda: act, first=first)
+    except RuntimeError:
+        act()
 
 
 def in_thread(function: Callable[[], T]) -> Future[T]:

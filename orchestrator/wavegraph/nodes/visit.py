@@ -23,7 +23,7 @@ from wavegraph.model.text import storable
 from wavegraph.model.values import ENGINE_KEYS, Ref, check_keys, encode, is_private, new_handle, refer
 from wavegraph.nodes import threads
 from wavegraph.nodes.calling import Call, Exited, call_on_loop, on_loop, run_inline
-from wavegraph.nodes.context import Channel, Context, Place, Session
+from wavegraph.nodes.context import Channel, Context, Place, Session, Stopped
 from wavegraph.nodes.failures import failure_of, redacted
 from wavegraph.nodes.inputs import Inputs, own_copy, own_model, private_values, shared_copy, shared_model
 from wavegraph.nodes.program import Function, Program, label_text
@@ -75,13 +75,18 @@ class Visit:
             self._awaiting.add_done_callback(partial(self._hand_over, deliver))
         else:
             self.has_thread = True
-            threads.start(lambda: partial(deliver, self._whatever_happens(self.run)))
+            threads.start(lambda: partial(deliver, self._whatever_happens(self._run_if_wanted)))
 
     def stop(self) -> None:
         """Async code is cancelled. Plain code can only be told."""
         self._session.is_stopped = True
         if awaiting := self._awaiting:
             awaiting.cancel()
+
+    def _run_if_wanted(self) -> Delivery:
+        if self._session.is_stopped:  # while it waited for its thread
+            raise Stopped
+        return self.run()
 
     def _hand_over(self, deliver: Callable[[Delivery], None], future: Future[Delivery]) -> None:
         self._awaiting = None  # which refers to us, and would keep the state until a collection
