@@ -189,5 +189,5 @@ def _send(step: Step, work: Work, spec: NodeSpec, *, again: bool) -> None:
         order.quota = _quota(step, work, spec.limit)
     if run.trace:
         order.traceparent = run.trace.header(work.span)
-    is_bulk = work.item is not None or scope.item is not None
+    is_bulk = step.item_of(work) is not None
     step.commands.append(Start(order, spec.queue, again, is_bulk))

@@ -44,9 +44,7 @@ class Inbox:
 
     def put(self, message: Message) -> None:
         message.fact.at = time.time()
-        self._queue.put(message)
-        if tell := self._on_news:
-            tell()
+        self._add(message)
 
     def report(self, report: Report, values: dict[Ref, str]) -> bool:
         """A node's channel. One that emits faster than events are taken is held up, unless that would block a loop."""
@@ -61,9 +59,7 @@ class Inbox:
         return saved.done() and saved.result()
 
     def nudge(self) -> None:
-        self._queue.put(None)
-        if tell := self._on_news:
-            tell()
+        self._add(None)
 
     def stop(self) -> None:
         """Have the run left where it stands. This takes no lock, so a finalizer may call it."""
@@ -87,3 +83,8 @@ class Inbox:
         self._on_news = None
         if not self._closed.done():
             self._closed.set_result(True)
+
+    def _add(self, message: Message | None) -> None:
+        self._queue.put(message)
+        if tell := self._on_news:
+            tell()

@@ -42,7 +42,7 @@ class Relay:
     def __init__(self, program: Program, opener: Callable[[], Opening]) -> None:
         self._program = program
         self._opener = opener
-        self._inbox = Inbox(on_news=partial(threads.soon, self._answer))
+        self._inbox = Inbox(on_news=self._ask_for_a_step)
         self._alarm = Alarm(self._inbox.nudge)
         self._context = contextvars.copy_context()
         self._gives_grace = False
@@ -93,7 +93,6 @@ class Relay:
     def _stop(self) -> None:
         if not self._over.done():
             self._inbox.stop()
-            threads.soon(self._answer, first=True)
 
     def _open(self, loop: asyncio.AbstractEventLoop | None) -> threads.Act:
         try:
@@ -101,6 +100,10 @@ class Relay:
         except BaseException as error:
             return partial(self._over.set_result, error)
         return partial(self._take_turn, self._driver.begin)
+
+    def _ask_for_a_step(self) -> None:
+        """A stop goes ahead of the nodes that are queued, so that they never start."""
+        threads.soon(self._answer, first=self._inbox.is_stopping)
 
     def _answer(self) -> None:
         if self._inbox.has_news and self._turn.acquire(blocking=False):  # or else its holder looks, afterwards
@@ -125,7 +128,7 @@ class Relay:
             return
         self._turn.release()
         if self._inbox.has_news:
-            threads.soon(self._answer, first=self._inbox.is_stopping)
+            self._ask_for_a_step()
 
     def _end(self, error: BaseException | None) -> None:
         self._alarm.close()
