@@ -6,8 +6,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
+from wavegraph.model.codec import digest
 from wavegraph.model.record import Record
 from wavegraph.model.schemas import Schema
+
+_REFUSED = " (The last answer was refused: "
 
 
 @dataclass(frozen=True)
@@ -36,3 +39,19 @@ def interrupt_of(record: Record, question_id: str) -> Interrupt:
         item=question.item,
         expires=None if question.due is None else datetime.fromtimestamp(question.due, UTC),
     )
+
+
+def follow_up_id(question_id: str) -> str:
+    """The id under which a node asks again, after its type's own validators have refused an answer."""
+    return digest(question_id)[:16]
+
+
+def refusal_note(problem: str) -> str:
+    """What a follow-up adds to the text of the question."""
+    return f"{_REFUSED}{problem})"
+
+
+def split_refusal(text: str) -> tuple[str, str | None]:
+    """The question as the node worded it, and the problem in its `refusal_note` if it has one."""
+    question, found, problem = text.partition(_REFUSED)
+    return (question, problem[:-1]) if found and problem.endswith(")") else (text, None)

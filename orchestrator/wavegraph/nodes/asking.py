@@ -11,7 +11,7 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from wavegraph.exceptions import DoNotRetry, InterruptException, InvalidInput, WavegraphError
 from wavegraph.model import schemas
 from wavegraph.model.codec import digest
-from wavegraph.model.interrupts import Interrupt
+from wavegraph.model.interrupts import Interrupt, follow_up_id, refusal_note
 from wavegraph.model.rows import Ask
 from wavegraph.model.submission import is_duration
 from wavegraph.model.text import first_problem, is_unicode, storable
@@ -48,7 +48,7 @@ def request_human_input(
             return _as_type(answer, schema)
         except ValidationError as error:
             problem = first_problem(error)
-            question_id, refusal = digest(question_id)[:16], f" (The last answer was refused: {problem})"
+            question_id, refusal = follow_up_id(question_id), refusal_note(problem)
     else:
         raise DoNotRetry(f"{_MOST_REFUSALS} answers to {question!r} did not fit its schema. The last: {problem}")
 
