@@ -87,6 +87,15 @@ inspection.edge(START, "weigh").edge("weigh", "check").router("check", lambda st
 batch = Graph("batch").map("inspect", inspection, over="parts", key="out", item_key="part").edge(START, "inspect")
 
 
+def label(part, ctx):
+    ctx.emit(part)
+
+
+crate = Graph("crate").map("inspect", inspection, over="parts", key="out", item_key="part")
+crate.map("label", label, over="parts", key="labels").edge(START, "inspect", "label")
+shipment = Graph("shipment").map("unpack", crate, over="crates", key="out", item_key="parts").edge(START, "unpack")
+
+
 def chat(state, ctx):
     """As an agent streams."""
     for data in ({"type": "text", "text": "Let me "}, {"type": "text", "text": "look."}, {"type": "tool_call"}):

@@ -285,6 +285,16 @@ def test_a_map_over_a_graph_opens_and_counts_the_items_at_each_node(page, visit,
     expect(page.locator(".node .note")).to_have_text(["3 done", "3 done", "not run"])
 
 
+def test_the_items_of_nested_maps_are_streamed_and_counted_apart(page, visit, site):
+    visit("run", id=site.client.submit("shipment", {"crates": [["nut"], ["bolt"]]}).id)
+
+    expect(page.locator(".stream", has_text="unpack/label[0][0]").locator("pre")).to_have_text("nut")
+    expect(page.locator(".stream", has_text="unpack/label[1][0]").locator("pre")).to_have_text("bolt")
+    press(page, "Open unpack")
+    press(page, "Open inspect")
+    expect(page.locator(".node .note")).to_have_text(["2 done", "2 done", "not run"])
+
+
 def test_an_agents_stream_is_shown_as_text(page, visit, site):
     visit("run", id=site.client.submit("talk").id)
 

@@ -51,6 +51,10 @@ class Step:
         """The item of a map that the work is, or lies inside."""
         return self.scope_of(work).item if work.item is None else work.item
 
+    def item_path_of(self, work: Work) -> list[int]:
+        """Every item that the work is or lies inside, outermost first."""
+        return self.scope_of(work).item_path + ([] if work.item is None else [work.item])
+
     def move(self, work: Work, phase: Phase, *, wake_in: float | None = None) -> None:
         """The one way in which work changes phase. A phase has at most one timer, which ends with it."""
         self.run.busy += (phase in _BUSY) - (work.phase in _BUSY)
@@ -73,6 +77,7 @@ class Step:
         if not self.silent:
             if since is not None:
                 fields["ms"] = milliseconds(self.at - since)
+            fields.setdefault("item_path", scope.item_path)
             time = datetime.fromtimestamp(self.at, UTC)
             self.events.append(kind(run_id=self.run.id, seq=self.run.seq, time=time, scope=scope.path, **fields))
 
@@ -82,8 +87,10 @@ class Step:
         if self.silent:
             self.run.seq += 1
         else:
-            scope, item = self.scope_of(work), self.item_of(work)
-            self.emit(kind, scope, since, node=work.node, visit=work.visit, attempt=work.attempt, item=item, **fields)
+            fields.update(item=self.item_of(work), item_path=self.item_path_of(work))
+            self.emit(
+                kind, self.scope_of(work), since, node=work.node, visit=work.visit, attempt=work.attempt, **fields
+            )
 
 
 def milliseconds(seconds: float) -> float:

@@ -21,7 +21,7 @@ def open_scope(step: Step, identity: str, refs: Mapping[str, Ref], parent: Work 
     if parent:
         outer = step.scope_of(parent)
         scope.parent, scope.path = parent.key, [*outer.path, parent.node]
-        scope.item = step.item_of(parent)
+        scope.item, scope.outer_items = step.item_of(parent), step.item_path_of(parent)[:-1]
     state.write_whole(step, scope, refs)
     if step.graph(scope).schema:  # only user code can run the model's validators and default factories
         _open_prelude(step, scope, [Work(number, START, identity, scope.state, stage="admit")])

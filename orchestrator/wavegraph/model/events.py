@@ -7,9 +7,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from datetime import datetime
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from wavegraph.model.codec import Codec
 from wavegraph.model.interrupts import Interrupt
@@ -25,6 +25,8 @@ class Event(BaseModel):
     time: datetime
     scope: list[str] = []
     """The enclosing subgraph nodes, outermost first."""
+    item_path: list[int] = []
+    """The index of each map item that this is inside or about, outermost first."""
 
 
 class NodeEvent(Event):
@@ -32,7 +34,14 @@ class NodeEvent(Event):
     visit: int
     attempt: int
     item: int | None = None
-    """The index of the map's item that this is about, or inside."""
+    """The last index of `item_path`, or `None` outside a map."""
+
+    @model_validator(mode="after")
+    def _fill_item_path(self) -> Self:
+        """Stored events may have an `item` and no `item_path`. Their path is that one item."""
+        if self.item is not None and not self.item_path:
+            self.item_path.append(self.item)
+        return self
 
 
 class GraphStartEvent(Event):

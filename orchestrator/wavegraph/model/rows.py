@@ -102,6 +102,8 @@ class Scope:
     """The key of the work that this subgraph is."""
     item: int | None = None
     """The index of the nearest enclosing item of a map."""
+    outer_items: list[int] = field(default_factory=list)
+    """The indexes of the items that enclose `item`, outermost first."""
     slack: int = 0
     """How many more keys may be patched before the state is written whole again."""
     status: Status = "running"
@@ -125,6 +127,11 @@ class Scope:
     """What a subgraph's nodes have added to keys that have a reducer."""
     waiting: dict[str, list[str]] = field(default_factory=dict)
     stalls: list[str] = field(default_factory=list)
+
+    @property
+    def item_path(self) -> list[int]:
+        """The index of every enclosing item, outermost first."""
+        return [] if self.item is None else [*self.outer_items, self.item]
 
 
 @dataclass(slots=True)

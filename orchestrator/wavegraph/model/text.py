@@ -36,9 +36,9 @@ def counted(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or f'{noun}s'}"
 
 
-def full_name(path: Iterable[str], node: str, item: int | None = None) -> str:
-    """`research/search` or `square[3]`: a node among its enclosing subgraphs, and a map's item."""
-    return "/".join([*path, node]) + ("" if item is None else f"[{item}]")
+def full_name(path: Iterable[str], node: str, *items: int | None) -> str:
+    """`research/search`, `square[3]` or `topics/write[1][0]`: a node among its subgraphs, and its maps' items."""
+    return "/".join([*path, node]) + "".join(f"[{item}]" for item in items if item is not None)
 
 
 def printable(text: str) -> str:

@@ -163,7 +163,7 @@ def _bar(event: events.MapProgressEvent) -> str:
 
 
 def _name(event: events.NodeEvent) -> str:
-    return full_name(event.scope, event.node, event.item)
+    return full_name(event.scope, event.node, *event.item_path)
 
 
 def _occasion(event: events.NodeStartEvent) -> str:

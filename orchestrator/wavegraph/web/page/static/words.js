@@ -17,5 +17,6 @@ export function ago(time) {
 
 export const moment = (time) => new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
 
-/** `research/search`, or `square[3]`. */
-export const place = ({ scope, node, item }) => [...scope, node].join("/") + (item == null ? "" : `[${item}]`);
+/** `research/search`, `square[3]` or `topics/write[1][0]`. A question has only its innermost `item`. */
+export const place = ({ scope, node, item, item_path: items = item == null ? [] : [item] }) =>
+  [...scope, node].join("/") + items.map((index) => `[${index}]`).join("");

@@ -6,11 +6,11 @@ import { edgeKey } from "./progress.js";
 
 export function mark(drawing, progress) {
   const level = progress.level(drawing.path);
-  const maps = progress.mapsAlong(drawing.path).length;
-  const taken = maps ? level.takenByItems : level.taken;
+  const inMap = progress.mapsAlong(drawing.path).length > 0;
+  const taken = inMap ? level.takenByItems : level.taken;
   for (const [edge, source, label] of drawing.edges) edge.classList.toggle("taken", taken.has(edgeKey(source, label)));
   for (const [name, node] of drawing.nodes) {
-    const [state, text] = maps ? ofItems(level.tally.of(name), maps) : ofVisit(level.lanes.get(name), progress);
+    const [state, text] = inMap ? ofItems(level.tally.of(name)) : ofVisit(level.lanes.get(name), progress);
     if (state) node.dataset.state = state;
     else delete node.dataset.state;
     setText(node.querySelector(".note"), state ? text : "not run");
@@ -22,9 +22,8 @@ function ofVisit(lane, progress) {
   return [state, state && note(lane, state, progress.now)];
 }
 
-/** An event names only its innermost item, so in a map within a map the items cannot be counted. */
-function ofItems({ state, items }, maps) {
-  return [state, maps > 1 ? state : `${count(items)} ${state}`];
+function ofItems({ state, items }) {
+  return [state, `${count(items)} ${state}`];
 }
 
 function note(lane, state, now) {

@@ -187,7 +187,7 @@ export class Progress {
   }
 
   #stream(event) {
-    const key = JSON.stringify([event.scope, event.node, event.item, event.visit]);
+    const key = JSON.stringify([event.scope, event.node, event.item_path, event.visit]);
     const name = place(event) + (event.visit > 1 ? `, visit ${event.visit}` : "");
     if (!this.streams.has(key)) this.streams.set(key, { key, name, pieces: [] });
     const { pieces } = this.streams.get(key);

@@ -11,7 +11,7 @@ export class Tally {
     const state = event.type === "node_error" ? (event.retry_in == null ? "failed" : "backoff") : STATES[event.type];
     if (!state) return;
     if (!this.#nodes.has(event.node)) this.#nodes.set(event.node, new Map());
-    this.#nodes.get(event.node).set(event.item, state);
+    this.#nodes.get(event.node).set(event.item_path.join(), state);
   }
 
   stop() {
