@@ -7,14 +7,13 @@ import math
 import time
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import urlsplit
 
 import redis
-from redis.connection import parse_url
 from redis.sentinel import MasterNotFoundError, Sentinel, SentinelConnectionPool
 
 from wavegraph.exceptions import ConfigurationError, RedisUnavailable
 from wavegraph.model.settings import Settings
+from wavegraph.redis_url import malformed, read_url
 
 logger = logging.getLogger("wavegraph")
 
@@ -22,7 +21,6 @@ RECONNECT_SECONDS = 0.2
 
 _QUIET_SECONDS = 3
 _REMINDER_SECONDS = 60
-_SCHEMES = "redis://, rediss://, unix://, redis+sentinel:// or rediss+sentinel://"
 _CLUSTER_MODE = "is in cluster mode. Use one primary, with replicas and Sentinel if you like"
 _UNFIT = {  # words of a server's error, and what they say about the server
     "DB index is out of range": "has no database of that number. Correct the URL",
@@ -50,35 +48,12 @@ class Endpoint:
                 "no Redis URL is set. Set WAVEGRAPH_URL, such as redis://localhost:6379/0, or pass one. "
                 "`wavegraph dev MODULE` starts a local cluster and prints its URL."
             )
+        url = read_url(settings.url)
+        endpoint = cls(url.shown, settings.prefix, _DEFAULTS | url.options, url.sentinels, url.master)
         try:
-            return cls._parse(settings.url.strip(), settings.prefix)
-        except (ValueError, TypeError):  # whose text may quote the password
-            raise ConfigurationError(
-                f"the Redis URL is malformed. It must start with {_SCHEMES}, name a numeric port and database "
-                "(and for Sentinel a master), use only known options, and have special characters in its password "
-                "percent-encoded."
-            ) from None
-
-    @classmethod
-    def _parse(cls, url: str, prefix: str) -> Endpoint:
-        parts = urlsplit(url)
-        credentials, at, hosts = parts.netloc.rpartition("@")
-        if "@" in parts.path + parts.fragment + parts.query.partition("=")[0] and parts.scheme != "unix":
-            raise ValueError  # an unescaped password spilled over
-        shown, sentinels, master = f"{parts.scheme}://{hosts}{parts.path}", [], ""
-        if parts.scheme.endswith("+sentinel"):
-            addresses = [urlsplit(f"//{host}") for host in hosts.split(",")]
-            sentinels = [(each.hostname or "localhost", each.port or 26379) for each in addresses]
-            master, _, database = parts.path.strip("/").partition("/")
-            if not master:
-                raise ValueError
-            scheme = parts.scheme.removesuffix("+sentinel")
-            parts = parts._replace(scheme=scheme, netloc=f"{credentials}{at}master", path=f"/{database}")
-            url = parts.geturl()
-        if parts.scheme != "unix":
-            int(parts.path.strip("/") or 0)
-        endpoint = cls(shown, prefix, _DEFAULTS | parse_url(url), tuple(sentinels), master)  # type: ignore[no-untyped-call]
-        endpoint.pool().make_connection()  # refuses an unknown option, and does not connect
+            endpoint.pool().make_connection()  # refuses an option that does not suit the scheme, and does not connect
+        except (ValueError, TypeError):
+            raise malformed() from None
         return endpoint
 
     def pool(self) -> redis.ConnectionPool:

@@ -67,6 +67,8 @@ def test_tls_with_a_password(tmp_path):
     ):
         assert_serves(cluster, "prefork")
 
+        with Client(f"{url}?ssl_cert_reqs=CERT_NONE", prefix=cluster.prefix) as careless:
+            assert careless.graphs()
         with Client(url) as untrusting, pytest.raises(RedisUnavailable, match="certificate verify failed"):
             untrusting.graphs()
 
@@ -108,9 +110,9 @@ def test_the_reply_of_redis_6_to_our_scripts_is_put_in_plain_words(cluster):
         "redis://127.0.0.1:12?s3cret@127.0.0.1:1/0",
         "redis://:s3cret@127.0.0.1:port/0",
         "redis://:s3cret@127.0.0.1:1/zero",
-        "redis://:s3cret@127.0.0.1:1/0?no_such_option=1",
-        "redis+sentinel://:s3cret@127.0.0.1:1",
-        "redis+sentinel://:s3cret@127.0.0.1:1/main/0?no_such_option=1",
+        "redis://127.0.0.1:12?s3cret=x@127.0.0.1:1/0",
+        "redis://:s3cret@two..dots:1/0",
+        "unix://:s3cret@/absent?port=1",
     ],
 )
 def test_a_malformed_url_is_refused_without_being_shown(url):

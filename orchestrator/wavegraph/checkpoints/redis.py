@@ -22,7 +22,7 @@ class RedisCheckpointer(Backend):
 
         self._endpoint = Endpoint.of(Settings.read(url=url, prefix=prefix))
         self._redis = Redis.from_pool(self._endpoint.pool())
-        self._script = Path(__file__).with_name("swap.lua").read_text()
+        self._script = Path(__file__).with_name("swap.lua").read_text(encoding="utf-8")
 
     def delete(self, thread_id: str) -> None:
         self._send("DEL", self._key(stored_name(thread_id)))

@@ -21,7 +21,9 @@ def checkpointer_at(url: str) -> Backend:
             return FileCheckpointer(unquote(found[1]))
         case "file":
             raise ConfigurationError("a folder's URL is file:relative/path or file:///absolute/path")
-        case "redis" | "rediss" | "unix" | "redis+sentinel" | "rediss+sentinel":
+        case (
+            "redis" | "rediss" | "unix" | "redis+socket" | "socket" | "redis+sentinel" | "rediss+sentinel" | "sentinel"
+        ):
             return RedisCheckpointer(url)
         case "postgresql" | "postgres" if rest.startswith("//"):
             return PostgresCheckpointer(url.strip())
