@@ -174,4 +174,4 @@ def test_without_the_extra_dev_carries_on_and_says_what_to_install(cluster, monk
     monkeypatch.setitem(sys.modules, "uvicorn", None)
 
     with served_beside(cluster.url, cluster.prefix, None) as line:
-        assert "pip install 'wavegraph[web]'" in line
+        assert "pip install '.[web]'" in line

@@ -206,7 +206,7 @@ def test_a_malformed_url_is_refused_and_not_quoted(url):
 def test_a_missing_extra_says_what_to_install(url, module, extra, monkeypatch):
     monkeypatch.setitem(sys.modules, module, None)
 
-    assert f"pip install 'wavegraph[{extra}]'" in refusal(url, ConfigurationError)
+    assert f"pip install '.[{extra}]'" in refusal(url, ConfigurationError)
 
 
 def test_no_store_library_is_imported_until_it_is_used():

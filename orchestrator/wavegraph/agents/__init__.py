@@ -1,11 +1,9 @@
 """pydantic-ai agents as nodes, which carry on from the very call where they stopped."""
 
-from wavegraph.exceptions import ConfigurationError
+from wavegraph.extras import needing
 
-try:
+with needing("agents"):
     import pydantic_ai
-except ModuleNotFoundError as error:
-    raise ConfigurationError(f"wavegraph.agents needs {error.name}: pip install 'wavegraph[agents]'") from error
 
 from wavegraph.agents.loop import Loop
 

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Self
 
 from wavegraph.checkpoints.protocol import Checkpoint
-from wavegraph.exceptions import CheckpointConflictError, ConfigurationError
+from wavegraph.exceptions import CheckpointConflictError
 from wavegraph.model.codec import digest
 
 
@@ -55,13 +53,3 @@ def stored_name(thread_id: str) -> str:
         return thread_id
     readable = "-".join(re.findall(r"[a-z0-9]+", thread_id.lower()))[:60]
     return f"{readable or 'thread'}.{digest(thread_id)}"
-
-
-@contextmanager
-def needing(extra: str) -> Iterator[None]:
-    try:
-        yield
-    except ImportError as error:
-        raise ConfigurationError(
-            f"this checkpointer needs a library that does not import ({error}). Run: pip install 'wavegraph[{extra}]'"
-        ) from None

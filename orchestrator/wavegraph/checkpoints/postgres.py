@@ -6,9 +6,10 @@ import os
 import threading
 from typing import TYPE_CHECKING, Any
 
-from wavegraph.checkpoints.backend import Backend, needing, stored_name
+from wavegraph.checkpoints.backend import Backend, stored_name
 from wavegraph.checkpoints.protocol import Checkpoint
 from wavegraph.exceptions import CheckpointError, ConfigurationError
+from wavegraph.extras import needing
 from wavegraph.model.codec import digest
 
 if TYPE_CHECKING:

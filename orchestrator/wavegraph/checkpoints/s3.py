@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import random
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from wavegraph.checkpoints.backend import Backend, needing, stored_name
+from wavegraph.checkpoints.backend import Backend, stored_name
 from wavegraph.checkpoints.protocol import Checkpoint
 from wavegraph.exceptions import CheckpointError
+from wavegraph.extras import needing
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
 
-_OVERTAKEN = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
+_OVERTAKEN = ("PreconditionFailed", "NoSuchKey")
+_RACING = "ConditionalRequestConflict"  # a 409: another request on the object is under way, and may yet fail
+_LONGEST_PAUSES = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
 
 
 class S3Checkpointer(Backend):
@@ -49,8 +54,21 @@ class S3Checkpointer(Backend):
         request = self._object(name)
         request |= {"IfNoneMatch": "*"} if expected is None else {"IfMatch": expected}
         with self._explained(unless=_OVERTAKEN):
-            return self._client.put_object(**request, Body=text.encode(), ContentType="application/json")["ETag"]
+            return self._put(**request, Body=text.encode(), ContentType="application/json")
         return None
+
+    def _put(self, **request: Any) -> str:
+        """Write an object and return its ETag. boto3 does not repeat a write that raced with another, so this does."""
+        from botocore.exceptions import ClientError
+
+        for longest in _LONGEST_PAUSES:
+            try:
+                return self._client.put_object(**request)["ETag"]
+            except ClientError as error:
+                if error.response.get("Error", {}).get("Code") != _RACING:
+                    raise
+            time.sleep(random.uniform(0, longest))
+        return self._client.put_object(**request)["ETag"]
 
     def _object(self, name: str) -> dict[str, Any]:
         return {"Bucket": self._bucket, "Key": f"{self._prefix}{name}.json"}

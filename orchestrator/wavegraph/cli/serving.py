@@ -53,11 +53,10 @@ def served_beside(url: str, prefix: str, port: int | None) -> Iterator[str]:
 
 def server_for(url: str | None, prefix: str | None, host: str, port: int) -> Server:
     from wavegraph.client import AsyncClient
+    from wavegraph.extras import needing
 
-    try:
+    with needing("web"):
         from wavegraph.web.server import Server
-    except ModuleNotFoundError as error:
-        raise ConfigurationError(f"{error.name} is missing. Run: pip install 'wavegraph[web]'") from None
     return Server(AsyncClient(url, prefix=prefix), host, port)
 
 
