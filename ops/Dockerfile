@@ -4,7 +4,7 @@ FROM python:3.13-slim
 COPY pyproject.toml constraints.txt README.md /src/
 COPY orchestrator /src/orchestrator
 COPY workers /src/workers
-RUN pip install --no-cache-dir --constraint /src/constraints.txt '/src[web]'
+RUN pip install --no-cache-dir --constraint /src/constraints.txt '/src[otel,web]'
 
 RUN useradd --create-home --uid 10001 wavegraph
 USER 10001

@@ -1,5 +1,6 @@
 """An OTLP receiver on loopback."""
 
+import math
 import threading
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -30,7 +31,9 @@ class Collector:
     def __init__(self):
         self.spans = {}
         self.bodies = []
-        self.accepting = True
+        self.refusal = None
+        """The status with which every request is refused, if any."""
+        self.largest_body = math.inf
         self.refusals = 0
         collector = self
 
@@ -51,9 +54,9 @@ class Collector:
         }
 
     def _take(self, body):
-        if not self.accepting:
+        if refusal := 413 if len(body) > self.largest_body else self.refusal:
             self.refusals += 1
-            return 400
+            return refusal
         self.bodies.append(body)
         for resource in ExportTraceServiceRequest.FromString(body).resource_spans:
             for span in (span for scope in resource.scope_spans for span in scope.spans):

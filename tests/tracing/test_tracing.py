@@ -169,12 +169,12 @@ def test_a_submitter_that_does_not_sample_is_obeyed(traced, collector):
 
 
 def test_the_trace_is_whole_after_a_failed_export_a_killed_coordinator_and_a_pause(traced, collector, ledger):
-    collector.accepting, refusals = False, collector.refusals
+    collector.refusal, refusals = 401, collector.refusals
     run = traced.client.submit("interrupted", {**STATE, "ledger": str(ledger)})
     ledger.wait_for_call("gated")
     wait_for(lambda: collector.refusals > refusals, "an export to fail")
     traced.first_coordinator.kill()
-    collector.accepting = True
+    collector.refusal = None
     ledger.open("gated")
     traced.coordinator()
 
@@ -197,10 +197,3 @@ Graph("plain").node("a").edge(START, "a").run()
 print([name for name in sys.modules if name.startswith("opentelemetry")])
 """
     assert python(code, **env) == "[]\n"
-
-
-def test_an_exporter_that_is_not_installed_is_named(cluster):
-    done = cluster.command("coordinator", OTEL_TRACES_EXPORTER="pigeon")
-
-    assert done.returncode == 2
-    assert "span exporter 'pigeon'" in done.stderr

@@ -82,8 +82,7 @@ class Worker:
 
     def run(self) -> int:
         """Until SIGTERM or SIGINT; returns the exit code. Raises `RedisUnavailable` if Redis is not there at first."""
-        if tracing := tracer():
-            tracing.check()
+        tracer()  # warns of unusable OTEL_* variables here, rather than in every child
         if isinstance(sys.stdout, io.TextIOWrapper):  # what nodes print to a pipe or file must not die with a child
             sys.stdout.reconfigure(line_buffering=True)
         self._heartbeat.publish()

@@ -18,7 +18,6 @@ def start_exporting(database: Database, lease: float) -> None:
     exporter = tracer()
     if exporter is None:
         return
-    exporter.check()
     outbox = Outbox(database, lease)
 
     def export() -> None:

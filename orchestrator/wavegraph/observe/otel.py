@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable
 from functools import cache, cached_property
-from importlib.metadata import entry_points
 
 from opentelemetry import trace
 from opentelemetry.context import Context
@@ -16,24 +14,22 @@ from opentelemetry.sdk.trace.sampling import Decision
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from wavegraph.exceptions import ConfigurationError
 from wavegraph.model.codec import digest
 from wavegraph.model.rows import Run
 from wavegraph.model.spans import Attributes, Span, Trace
+from wavegraph.observe.exporters import named_exporters
+from wavegraph.observe.tracing import warn_once
 
 _SCOPE = InstrumentationScope("wavegraph")
 
 
 class Tracer:
-    @cached_property
-    def _provider(self) -> TracerProvider:
-        """The application's if it has one. Ours does not become the global one, which is the application's to set."""
-        provider = trace.get_tracer_provider()
-        return provider if isinstance(provider, TracerProvider) else _own_provider()
+    def __init__(self, provider: TracerProvider) -> None:
+        self._provider = provider
 
     @cached_property
-    def _exporter(self) -> SpanExporter:
-        return _exporter()
+    def _exporters(self) -> list[SpanExporter]:
+        return named_exporters()
 
     def begin(self, run: Run, now: float) -> None:
         """Give a new run its root span, beneath the submitter's if there was one, and let the sampler decide."""
@@ -54,22 +50,25 @@ class Tracer:
             self._provider._active_span_processor.on_end(self._readable(span))
 
     def export(self, spans: Iterable[Span]) -> bool:
-        """Straight to the exporter. True once it has taken them."""
-        return self._exporter.export([self._readable(span) for span in spans]) is SpanExportResult.SUCCESS
-
-    def check(self) -> None:
-        """Raise `ConfigurationError` now if the variables name an exporter that is not installed."""
-        _ = self._provider
+        """Straight to the exporters. False if the spans should be sent again."""
+        if not self._exporters:  # the application's provider has its own
+            self.hand_over(spans)
+            return True
+        batch = [self._readable(span) for span in spans]
+        return {exporter.export(batch) for exporter in self._exporters} == {SpanExportResult.SUCCESS}
 
     def instrument_worker(self) -> None:
         """In each process that runs nodes, so that their spans and Celery's are exported."""
-        from opentelemetry.instrumentation.celery import CeleryInstrumentor
-
         if trace.get_tracer_provider() is not self._provider:
             trace.set_tracer_provider(self._provider)
-        instrumentor = CeleryInstrumentor()  # type: ignore[no-untyped-call]
-        if not instrumentor.is_instrumented_by_opentelemetry:
-            instrumentor.instrument()
+        try:  # the import fails if OTEL_PROPAGATORS names one that is not installed
+            from opentelemetry.instrumentation.celery import CeleryInstrumentor
+
+            instrumentor = CeleryInstrumentor()  # type: ignore[no-untyped-call]
+            if not instrumentor.is_instrumented_by_opentelemetry:
+                instrumentor.instrument()
+        except Exception as error:
+            warn_once(f"Celery's own spans are off, because of the OTEL_* variables: {error!r}")
 
     def flush(self) -> None:
         self._provider.force_flush(timeout_millis=2_000)
@@ -92,26 +91,24 @@ class Tracer:
         )
 
 
+def find_provider() -> TracerProvider | None:
+    """The application's if it has one. Ours does not become the global one, which is the application's to set."""
+    provider = trace.get_tracer_provider()
+    return provider if isinstance(provider, TracerProvider) else _own_provider()
+
+
 @cache
-def _own_provider() -> TracerProvider:
+def _own_provider() -> TracerProvider | None:
+    """None if there is no exporter to send spans to."""
+    if not (exporters := named_exporters()):
+        return None
     resource = Resource.create()
     if str(resource.attributes["service.name"]).startswith("unknown_service"):
         resource = resource.merge(Resource({"service.name": "wavegraph"}))
     provider = TracerProvider(resource=resource)
-    provider.add_span_processor(BatchSpanProcessor(_exporter()))
+    for exporter in exporters:
+        provider.add_span_processor(BatchSpanProcessor(exporter))
     return provider
-
-
-def _exporter() -> SpanExporter:
-    name = os.environ.get("OTEL_TRACES_EXPORTER") or "otlp"
-    if name == "otlp":
-        protocol = os.environ.get("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL") or os.environ.get("OTEL_EXPORTER_OTLP_PROTOCOL")
-        name = "otlp_proto_grpc" if protocol == "grpc" else "otlp_proto_http"
-    for found in entry_points(group="opentelemetry_traces_exporter", name=name):
-        exporter: SpanExporter = found.load()()
-        return exporter
-    remedy = "wavegraph's extra `otel`" if name == "otlp_proto_http" else "the package that provides it"
-    raise ConfigurationError(f"the OTEL_* variables ask for the span exporter {name!r}. Install {remedy}.")
 
 
 def _nanoseconds(seconds: float) -> int:
