@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import sys
 import warnings
 from itertools import chain
@@ -61,6 +62,8 @@ for command in chain.from_iterable(_COMMANDS.values()):
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # as on stderr, what the locale cannot encode is written as an escape
+        sys.stdout.reconfigure(errors="backslashreplace")
     warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
     try:
         app(prog_name="wavegraph")

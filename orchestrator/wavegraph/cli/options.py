@@ -29,12 +29,18 @@ def read_json(argument: str, what: str) -> Any:
     if argument == "-":
         return parse_json(sys.stdin.buffer.read(), f"{what} on stdin")
     if not argument.startswith("@"):
-        return parse_json(argument, what, f" For a file, write @{argument}" if argument.endswith(".json") else "")
+        hint = f" For a file, write @{argument}" if argument.endswith(".json") else ""
+        return parse_json(as_typed(argument), what, hint)
     try:
         document = Path(argument[1:]).expanduser().read_bytes()
     except (OSError, RuntimeError) as error:
         raise InvalidInput(f"cannot read {what} from {argument[1:]}: {getattr(error, 'strerror', error)}") from None
     return parse_json(document, f"{what} in {argument[1:]}")
+
+
+def as_typed(text: str) -> str:
+    """Read as UTF-8 the bytes of an argument or a typed line that an ASCII locale could not decode."""
+    return text.encode(errors="surrogateescape").decode(errors="surrogateescape")
 
 
 def parse_json(document: str | bytes, what: str, hint: str = "") -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import json
 import sys
 from collections.abc import Iterable, Sequence
@@ -11,7 +12,7 @@ from typing import Any, NoReturn
 
 import typer
 
-from wavegraph.model.text import printable
+from wavegraph.model.text import encodable, printable
 
 
 class Exit(IntEnum):
@@ -35,17 +36,21 @@ def show(text: str) -> None:
 
 
 def show_json(value: Any, *, indent: int | None = 2) -> None:
-    """Data, for programs. What could steer a terminal, or is not valid Unicode, is written as an escape."""
+    """Data, for programs. What could steer a terminal, or is not valid Unicode, is written as an escape.
+
+    JSON is UTF-8, so in any other locale all but ASCII is written as an escape too.
+    """
     from pydantic_core import to_jsonable_python
 
-    text = json.dumps(value, indent=indent, ensure_ascii=False, default=to_jsonable_python)
+    is_utf8 = codecs.lookup(sys.stdout.encoding or "utf-8").name == "utf-8"
+    text = json.dumps(value, indent=indent, ensure_ascii=not is_utf8, default=to_jsonable_python)
     if not text.isascii() or "\x7f" in text:
         text = "".join(char if char.isprintable() or char == "\n" else f"{json.dumps(char)[1:-1]}" for char in text)
     print(text, flush=True)
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    cells = [[printable(str(cell)) for cell in row] for row in (header, *rows) if row]
+    cells = [[encodable(printable(str(cell)), sys.stdout.encoding) for cell in row] for row in (header, *rows) if row]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())

@@ -9,7 +9,7 @@ from typing import Any
 
 import typer
 
-from wavegraph.cli.options import parse_json
+from wavegraph.cli.options import as_typed, parse_json
 from wavegraph.cli.output import say
 from wavegraph.exceptions import InvalidInput
 from wavegraph.model.schemas import Schema
@@ -21,7 +21,7 @@ _HINTS = {"boolean": "y/n", "string": "text", "integer": "whole number", "number
 
 def interpret(text: str, schema: Schema | None, root: Schema | None = None) -> Any:
     """Text needs no quotes where the schema wants a string, or wants nothing in particular."""
-    shape = _shape(schema, root or schema)
+    text, shape = as_typed(text), _shape(schema, root or schema)
     kind, word = shape.get("type"), text.strip()
     if kind == "boolean" and word.casefold() in _YES_OR_NO:
         return _YES_OR_NO[word.casefold()]

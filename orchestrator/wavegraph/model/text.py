@@ -46,6 +46,11 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
+def encodable(text: str, encoding: str | None) -> str:
+    """Spell out the characters that a stream with this encoding would refuse."""
+    return text.encode(encoding, errors="backslashreplace").decode(encoding) if encoding else text
+
+
 def storable(text: str, longest: int) -> str:
     """Valid UTF-8 of bounded length. The middle goes, because both ends of an error matter."""
     if len(text) > longest:

@@ -14,7 +14,7 @@ from rich.text import Text
 
 from wavegraph.model import events
 from wavegraph.model.events import GraphStreamEvent
-from wavegraph.model.text import full_name, printable
+from wavegraph.model.text import encodable, full_name, printable
 from wavegraph.model.topology import END
 
 _COLOURS = {"done": "green", "paused": "yellow", "stalled": "yellow", "cancelled": "yellow"}
@@ -23,6 +23,9 @@ _WAVES_IN_A_PATH = 40
 _ITEM_ERRORS_SHOWN = 5
 _BAR_WIDTH = 20
 _LINES_FOR_A_MAP = 4
+_PLAIN_SIGNS = str.maketrans(  # for a file whose encoding is not Unicode
+    dict(zip("╔╚╟║═─·▶■✗⤷█░", "+++|=-->*x>#.", strict=True)) | {"→": "->", "⇢": "->", "…": "..."}
+)
 
 
 class ConsoleTrace:
@@ -30,6 +33,7 @@ class ConsoleTrace:
 
     def __init__(self, file: TextIO | None = None) -> None:
         self._console = Console(file=file or sys.stderr, highlight=False, soft_wrap=True)
+        self._is_plain = self._console.options.ascii_only
         self._is_open = False
         self._maps: dict[str, events.MapProgressEvent] = {}
         """The latest progress of each map that is under way."""
@@ -113,8 +117,8 @@ class ConsoleTrace:
         """Below the lines, each cut to one row so that it can be erased again."""
         if self._console.is_interactive:
             for event in list(self._maps.values())[: self._console.height - 1]:
-                line = _framed("║ ", "  " * len(event.scope) + _bar(event), "cyan")
-                line.truncate(self._console.width - 1, overflow="ellipsis")
+                line = self._framed("║ ", "  " * len(event.scope) + _bar(event), "cyan")
+                line.truncate(self._console.width - 1, overflow="crop" if self._is_plain else "ellipsis")
                 self._console.print(line)
                 self._live_rows += 1
 
@@ -145,11 +149,12 @@ class ConsoleTrace:
         self._line("║ ", "  " * len(event.scope) + text, style)
 
     def _line(self, frame: str, text: str, style: str) -> None:
-        self._console.print(_framed(frame, text, style))
+        self._console.print(self._framed(frame, text, style))
 
-
-def _framed(frame: str, text: str, style: str) -> Text:
-    return Text.assemble((frame, "dim"), " ", (printable(text), style))
+    def _framed(self, frame: str, text: str, style: str) -> Text:
+        if self._is_plain:
+            frame, text = frame.translate(_PLAIN_SIGNS), text.translate(_PLAIN_SIGNS)
+        return Text.assemble((frame, "dim"), " ", (encodable(printable(text), self._console.encoding), style))
 
 
 def _share(event: events.MapProgressEvent, parts: int) -> int:
