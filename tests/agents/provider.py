@@ -11,6 +11,7 @@ from pydantic_ai.providers.openai import OpenAIProvider
 class Provider(ThreadingHTTPServer):
     """Each request gets `reply(request)`: an HTTP status, a text, {"tool": name}, or half a stream.
 
+    A tool's call may have "arguments", and {"text": text, "finish": reason} ends for another reason than "stop".
     "torn" drops the connection in mid-stream, and "cut" ends the body properly but early.
     """
 
@@ -24,8 +25,8 @@ class Provider(ThreadingHTTPServer):
         remaining = iter(replies)
         return cls(lambda request: next(remaining))
 
-    def model(self, key="none"):
-        return OpenAIChatModel("loopback", provider=OpenAIProvider(base_url=self.url, api_key=key))
+    def model(self, key="none", name="loopback", kind=OpenAIChatModel):
+        return kind(name, provider=OpenAIProvider(base_url=self.url, api_key=key))
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
@@ -47,8 +48,9 @@ class _Handler(BaseHTTPRequestHandler):
         elif request.get("stream"):
             self._send(200, "text/event-stream", "".join(_events(reply)), missing=100 * (reply == "torn"))
         else:
-            choice = {"message": {"role": "assistant", "content": reply}, "finish_reason": "stop"}
-            self._send(200, "application/json", _completion("chat.completion", choice, usage=_USAGE))
+            choice = {"message": {"role": "assistant", **_message(reply)}, "finish_reason": _finish_reason(reply)}
+            whole = _completion("chat.completion", choice, usage=_USAGE)
+            self._send(200, "application/json", whole, missing=100 * (reply == "torn"))
 
     def _send(self, status, kind, text, missing=0):
         body = text.encode()
@@ -66,15 +68,23 @@ class _Handler(BaseHTTPRequestHandler):
 _USAGE = {"prompt_tokens": 7, "completion_tokens": 3, "total_tokens": 10}
 
 
+def _message(reply):
+    if isinstance(reply, str):
+        return {"content": reply}
+    if "tool" not in reply:
+        return {"content": reply["text"]}
+    function = {"name": reply["tool"], "arguments": reply.get("arguments", "{}")}
+    return {"tool_calls": [{"index": 0, "id": "call-1", "type": "function", "function": function}]}
+
+
+def _finish_reason(reply):
+    return "stop" if isinstance(reply, str) else reply.get("finish", "tool_calls")
+
+
 def _events(reply):
-    if isinstance(reply, dict):
-        function = {"name": reply["tool"], "arguments": "{}"}
-        delta = {"tool_calls": [{"index": 0, "id": "call-1", "type": "function", "function": function}]}
-    else:
-        delta = {"content": reply}
-    yield f"data: {_completion('chat.completion.chunk', {'delta': delta})}\n\n"
+    yield f"data: {_completion('chat.completion.chunk', {'delta': _message(reply)})}\n\n"
     if reply not in ("torn", "cut"):
-        end = {"delta": {}, "finish_reason": "tool_calls" if isinstance(reply, dict) else "stop"}
+        end = {"delta": {}, "finish_reason": _finish_reason(reply)}
         yield f"data: {_completion('chat.completion.chunk', end, usage=_USAGE)}\n\ndata: [DONE]\n\n"
 
 

@@ -10,12 +10,13 @@ from itertools import count
 from typing import Any
 
 from pydantic_ai import ModelMessage, ModelMessagesTypeAdapter, ModelResponse, ModelSettings, RunContext, RunUsage
+from pydantic_ai.exceptions import ModelAPIError
 from pydantic_ai.models import CompletedStreamedResponse, Model, ModelRequestParameters, StreamedResponse
 from pydantic_ai.models.wrapper import WrapperModel
 
 from wavegraph.agents.journal import Conversation
 from wavegraph.agents.keys import keys_of
-from wavegraph.agents.streaming import Forwarder, can_stream
+from wavegraph.agents.streaming import Forwarder, can_stream, has_fallback
 from wavegraph.model.rows import Usage
 from wavegraph.nodes.context import Receipt
 from wavegraph.nodes.limiting import Limited
@@ -64,19 +65,36 @@ class JournalledModel(WrapperModel):
         self, messages: list[ModelMessage], settings: ModelSettings | None, parameters: ModelRequestParameters
     ) -> Receipt:
         conversation, journal = self._conversation, self._conversation.journal
-        forwarder = Forwarder(conversation)
+        forwarder, response = Forwarder(conversation), None
         async with Limited(journal.limit) if journal.limit else nullcontext():
             # Inner agents run side by side, and only one unfinished stream at a time can be declared void.
             if journal.stream and not conversation.is_inner and can_stream(self.wrapped):
-                async with self.wrapped.request_stream(messages, settings, parameters, conversation.run) as stream:
-                    await forwarder.follow(stream)
-                response = stream.get()
-            else:
+                response = await self._stream(forwarder, messages, settings, parameters)
+            if response is None:
                 response = await self.wrapped.request(messages, settings, parameters)
+                forwarder = Forwarder(conversation)
                 forwarder.take(response)
         [value] = json.loads(ModelMessagesTypeAdapter.dump_json([response]))
         usage = Usage(1, input_tokens=response.usage.input_tokens, output_tokens=response.usage.output_tokens)
         return journal.receipt(value, usage, forwarder.last_events(response))
+
+    async def _stream(
+        self,
+        forwarder: Forwarder,
+        messages: list[ModelMessage],
+        settings: ModelSettings | None,
+        parameters: ModelRequestParameters,
+    ) -> ModelResponse | None:
+        """`None` if a `FallbackModel`'s stream broke off. It falls back from that only when it is asked for a whole."""
+        stream = None
+        try:
+            async with self.wrapped.request_stream(messages, settings, parameters, self._conversation.run) as stream:
+                await forwarder.follow(stream)
+        except ModelAPIError:
+            if stream is None or not has_fallback(self.wrapped):
+                raise
+            return None
+        return stream.get()
 
 
 async def reject_latest(conversation: Conversation) -> None:

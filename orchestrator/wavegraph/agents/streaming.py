@@ -9,6 +9,7 @@ from uuid import uuid4
 from pydantic_ai import ModelResponse, PartDeltaEvent, PartStartEvent, TextPart, TextPartDelta
 from pydantic_ai.exceptions import ModelConnectionError
 from pydantic_ai.models import Model, StreamedResponse
+from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.wrapper import WrapperModel
 
@@ -72,9 +73,32 @@ class Forwarder:
 
 
 def can_stream(model: Model) -> bool:
+    """Whether streaming gives what `request`, which a bare agent calls, would give."""
+    if not _streams_as_it_requests(model):
+        return False
     if isinstance(model, WrapperModel):
         return can_stream(model.wrapped)
     if isinstance(model, FunctionModel):
         return model.stream_function is not None
-    has_method = type(model).request_stream is not Model.request_stream
-    return has_method and all(map(can_stream, getattr(model, "models", ())))
+    if isinstance(model, FallbackModel) and _judges_responses(model):
+        return False
+    return all(map(can_stream, getattr(model, "models", ())))
+
+
+def has_fallback(model: Model) -> bool:
+    return has_fallback(model.wrapped) if isinstance(model, WrapperModel) else isinstance(model, FallbackModel)
+
+
+def _streams_as_it_requests(model: Model) -> bool:
+    """False if it overrides `request` alone, to cache or redact, say. A stream would bypass that method."""
+    nearest = next(
+        names for names in map(vars, (model, *type(model).mro())) if {"request", "request_stream"} & {*names}
+    )
+    return "request_stream" in nearest
+
+
+def _judges_responses(model: FallbackModel) -> bool:
+    """Whether its `fallback_on` can reject a response, which it does only for whole ones. If in doubt, it can."""
+    predicates = getattr(model, "_predicates", None)
+    checks = ("response_handlers", "content_filter", "output_token_limit", "empty_error_response")
+    return any(getattr(predicates, check, True) for check in checks)
