@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from typing import Annotated, Literal
 
@@ -13,7 +12,9 @@ from wavegraph.exceptions import ConfigurationError
 
 Modules = Annotated[list[str], typer.Argument(metavar="MODULE...", help="Dotted modules or .py files.")]
 Pool = Annotated[Literal["prefork", "threads"], typer.Option(help="Processes can be stopped; threads are lighter.")]
-Concurrency = Annotated[int | None, typer.Option(min=1, metavar="N", help="Nodes at a time. Default: one a core.")]
+Concurrency = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Nodes at a time. Default: one a usable CPU.")
+]
 Lease = Annotated[
     float | None,
     typer.Option(metavar="SECONDS", help="Silence that counts as death. Default: WAVEGRAPH_LEASE_SECONDS."),
@@ -62,8 +63,10 @@ def worker(
 
 def _size(concurrency: int | None, autoscale: str | None, pool: str) -> tuple[int, int | None]:
     """The most slots, and the fewest if their number is to vary."""
+    from celery.utils.sysinfo import cpu_budget  # type: ignore[attr-defined]
+
     if autoscale is None:
-        return concurrency or os.cpu_count() or 1, None
+        return concurrency or cpu_budget().count, None
     if concurrency:
         raise ConfigurationError("--autoscale and --concurrency both set the pool's size. Give one of them.")
     if pool != "prefork":
