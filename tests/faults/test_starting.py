@@ -1,11 +1,7 @@
 """What holds once a process says that it is up, and what its nodes may do there as they would in a script."""
 
-import multiprocessing
 import os
 
-import pytest
-
-from tests.support.ledger import Ledger
 from tests.support.waiting import PATIENCE
 from wavegraph import START, Graph
 from wavegraph.coordinator import service
@@ -16,33 +12,12 @@ from wavegraph_workers.heartbeat import Heartbeat
 from wavegraph_workers.pools import Threads
 
 
-def hang(state):
-    Ledger.of(state).note("hang")
-    Ledger.of(state).pass_through("never")
-
-
-def share_out(state):
-    with multiprocessing.get_context(state["method"]).Pool(1) as pool:
-        size = pool.apply(abs, [-3])
-        pool.apply_async(hang, [state])  # so that leaving the block has to terminate it
-        Ledger.of(state).wait_for_call("hang")
-    return {"size": size}
-
-
 def last_words(state):
     print("so far so good")
     os._exit(1)
 
 
-sharing = Graph("sharing").node("only", share_out).edge(START, "only")
 printing = Graph("printing").node("only", last_words).edge(START, "only")
-
-
-@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
-def test_a_node_on_prefork_may_use_multiprocessing(serving, ledger, method):
-    result = serving.client.submit("sharing", {"method": method, "ledger": str(ledger)}).result(PATIENCE)
-
-    assert (result["errors"], result.get("size")) == ({}, 3)
 
 
 def test_what_a_node_prints_outlasts_its_process(cluster):

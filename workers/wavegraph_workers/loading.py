@@ -34,7 +34,8 @@ def load_graph(target: str) -> Graph:
 
 def _graphs_in(target: str) -> list[Graph]:
     place, _, wanted = target.partition(":")
-    by_variable = {name: value for name, value in vars(_import(place)).items() if isinstance(value, Graph)}
+    # Not `isinstance`, which would evaluate a lazy object, such as Django's settings.
+    by_variable = {name: value for name, value in vars(_import(place)).items() if issubclass(type(value), Graph)}
     if not by_variable:
         raise UnknownGraph(f"{place} has no Graph at its top level")
     if not wanted:

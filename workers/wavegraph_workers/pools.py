@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import mmap
-import multiprocessing
 import os
 import signal
 import struct
@@ -12,7 +11,7 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Protocol
 
 import psutil
 from billiard.process import current_process
@@ -149,15 +148,6 @@ class Threads:
         if (job := self._jobs.get(token)) and job.visit:
             self.disown(job)
             job.visit.stop()
-
-
-def allow_children(**_: object) -> None:
-    """Let a pool child's nodes use `multiprocessing`, as they may in one process and on threads."""
-    process: Any = multiprocessing.current_process()  # billiard has put its own there
-    key = multiprocessing.process.AuthenticationString(process.authkey)  # type: ignore[attr-defined]
-    process._config.update(daemon=False, authkey=key)  # a daemon may have no child, and billiard's key cannot be sent
-    # Or a fork would inherit the deafness of `Processes.holding`, and `Pool.terminate()` would wait for it for ever.
-    os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
 
 
 def kill_all(processes: Iterable[psutil.Process]) -> None:

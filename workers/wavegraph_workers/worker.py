@@ -37,8 +37,11 @@ from wavegraph.observe.tracing import tracer
 from wavegraph.store.database import Database
 from wavegraph.store.leases import Leases
 from wavegraph.store.members import Member
+from wavegraph_workers.children import NodeChildren
 from wavegraph_workers.heartbeat import Heartbeat
-from wavegraph_workers.pools import Processes, Threads, allow_children, kill_all
+from wavegraph_workers.inheritance import prepare_to_fork
+from wavegraph_workers.monkey_patching import refuse_monkey_patching
+from wavegraph_workers.pools import Processes, Threads, kill_all
 from wavegraph_workers.task import NodeTask
 
 logger = logging.getLogger("wavegraph")
@@ -77,11 +80,13 @@ class Worker:
         leases = Leases(database, self._member.id, settings.lease_seconds)
         self._task = NodeTask(database, leases, programs, self._slots, outage)
         self._heartbeat = Heartbeat(endpoint, self._slots, self._member, topologies, settings.lease_seconds, outage)
+        self._children = NodeChildren()
         self._asked_to_stop = threading.Event()
         self._out_of_patience = threading.Event()
 
     def run(self) -> int:
         """Until SIGTERM or SIGINT; returns the exit code. Raises `RedisUnavailable` if Redis is not there at first."""
+        refuse_monkey_patching()
         tracer()  # warns of unusable OTEL_* variables here, rather than in every child
         if isinstance(sys.stdout, io.TextIOWrapper):  # what nodes print to a pipe or file must not die with a child
             sys.stdout.reconfigure(line_buffering=True)
@@ -93,10 +98,11 @@ class Worker:
         setup_worker_optimizations(self._app, self._member.id)
         if isinstance(self._slots, Processes):
             task.on_process_lost = self._slots.mourn
-            signals.worker_process_init.connect(allow_children, weak=False)
+            prepare_to_fork()
             signals.worker_process_init.connect(self._prepare_process, weak=False)
         else:
             self._prepare_process()
+        refuse_monkey_patching()  # again, since on threads the start hooks have now run in this process
         controller: Any = self._app.WorkController(
             hostname=f"wavegraph@{self._member.id}",
             consumer_cls=Consumer,
@@ -136,6 +142,7 @@ class Worker:
 
     def _prepare_process(self, **_: object) -> None:
         """Nodes find Celery as the user's modules left it, on any thread, so their `delay()` reaches their broker."""
+        self._children.allow()
         _state.set_default_app(self._users_app)
         _state._set_task_join_will_block(False)  # type: ignore[attr-defined]
         try:

@@ -13,9 +13,10 @@ import os
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeAlias, TypeVar
 
+from wavegraph.nodes.forks import EndingForks, call_ending_forks
 from wavegraph.nodes.program import is_async
 from wavegraph.nodes.threads import in_thread
 
@@ -41,8 +42,13 @@ def run_inline(coroutine: Coroutine[Any, Any, T]) -> T:
 
 async def call_on_loop(function: Callable[[], Any]) -> Any:
     """Plain code gets a thread, so that it cannot block the loop."""
-    value = function() if is_async(function) else await asyncio.wrap_future(in_thread(function))
-    return await value if inspect.isawaitable(value) else value
+    with EndingForks():
+        value = function() if is_async(function) else await _on_thread(function)
+        return await value if inspect.isawaitable(value) else value
+
+
+def _on_thread(function: Callable[[], T]) -> Awaitable[T]:
+    return asyncio.wrap_future(in_thread(partial(call_ending_forks, function)))
 
 
 def on_loop(awaitable: Awaitable[T], loop: asyncio.AbstractEventLoop | None) -> Future[T]:
@@ -53,7 +59,8 @@ def on_loop(awaitable: Awaitable[T], loop: asyncio.AbstractEventLoop | None) -> 
             tasks.add(task)
             task.add_done_callback(tasks.discard)
         try:
-            return await awaitable
+            with EndingForks():
+                return await awaitable
         except (SystemExit, KeyboardInterrupt) as error:
             raise Exited(f"raised {error!r}") from error
 

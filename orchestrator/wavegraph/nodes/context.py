@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ from wavegraph.model.rows import Ask, Usage
 from wavegraph.model.submission import check_id
 from wavegraph.model.values import Ref, encode, refer
 from wavegraph.nodes.calling import call_on_loop
+from wavegraph.nodes.forks import refuse_in_fork
 from wavegraph.nodes.inputs import Inputs
 
 
@@ -58,8 +60,10 @@ class Session:
     asks: dict[str, Ask] = field(default_factory=dict)
     secrets: set[str] = field(default_factory=set)
     """Texts to keep out of a failure, such as API keys."""
+    pid: int = field(default_factory=os.getpid)
 
     def report(self, report: Report, values: dict[Ref, str]) -> None:
+        refuse_in_fork(self.pid)
         report.work, report.ticket = self.order.work, self.order.ticket
         if self.is_stopped or not self.channel(report, values):
             self.is_stopped = True

@@ -25,6 +25,7 @@ from wavegraph.nodes import threads
 from wavegraph.nodes.calling import Call, Exited, call_on_loop, on_loop, run_inline
 from wavegraph.nodes.context import Channel, Context, Place, Session, Stopped
 from wavegraph.nodes.failures import failure_of, redacted
+from wavegraph.nodes.forks import call_ending_forks
 from wavegraph.nodes.inputs import Inputs, own_copy, own_model, private_values, shared_copy, shared_model
 from wavegraph.nodes.program import Function, Program, label_text
 from wavegraph.nodes.tracing import inside_span
@@ -100,7 +101,7 @@ class Visit:
 
     async def _call_blocking(self, function: Callable[[], Any]) -> Any:
         try:
-            value = function()
+            value = call_ending_forks(function)
         except StopIteration as error:  # which a coroutine cannot pass on
             raise RuntimeError(f"raised {error!r}") from error
         if type(value) is dict or not inspect.isawaitable(value):
