@@ -40,7 +40,7 @@ class Exploration:
         self.complete = True
 
     def endings(self) -> Iterator[tuple[Rehearsal, Trail]]:
-        """Runs that have ended. Of runs that come to the same point, only the first goes on."""
+        """Runs as far as they went. Of runs that come to the same point, only the first goes on to its end."""
         if not self._routers:
             return
         self._queue.append(iter([_Branch(Rehearsal.begin(self._stage), (), frozenset())]))
@@ -64,7 +64,7 @@ class Exploration:
             touched.update(names)
             if not detours and not self._routers.isdisjoint(names):
                 if not self._is_new(rehearsal, touched):
-                    return
+                    break
                 self._queue.append(self._further(_Branch(self._copy(rehearsal), trail, frozenset(touched))))
             labels = {name: self._shortest[name] for name in names if name in self._shortest} | dict(detours)
             trail, detours = (*trail, *labels.items()), ()

@@ -9,11 +9,13 @@ from typing import Literal, TypeAlias
 
 from wavegraph.model.paths import breadth_first, reach
 from wavegraph.model.rows import GRAPH
+from wavegraph.model.text import listing
 from wavegraph.model.topology import START, Topology
 from wavegraph.plan.exploration import Trail
+from wavegraph.plan.laps import early_joins
 from wavegraph.plan.rehearsal import Rehearsal
 
-Kind: TypeAlias = Literal["stall", "collision", "unreachable", "limit"]
+Kind: TypeAlias = Literal["stall", "stale", "collision", "unreachable", "limit"]
 
 _ROUTERS_NAMED = 4
 _NEAR = 100  # nodes upstream of a fault among which to look for the routers that caused it
@@ -37,6 +39,7 @@ class Hazards:
         self._shortest = shortest
         self._prefix = prefix
         self._found: dict[tuple[str, ...], Hazard] = {}
+        self._has_join = any(spec.join == "all" and len(graph.wiring.inputs[spec.name]) > 1 for spec in graph.nodes)
         reached = reach(graph.wiring.paths, [START])
         for name in graph.specs:
             if name not in reached:
@@ -55,6 +58,21 @@ class Hazards:
             for name, stall in zip(scope.waiting, scope.stalls, strict=True):
                 advice = "" if has_advice else ' If it should not wait, declare it with join="any".'
                 self._add("stall", [name], stall + advice, taken)
+        self._look_at_laps(ended, trail)
+
+    def _look_at_laps(self, rehearsal: Rehearsal, trail: Trail) -> None:
+        """Warn of joins that ran too early. The rehearsal need not have ended."""
+        scope = rehearsal.record.root
+        if not self._has_join or scope.collided or scope.failed or scope.handled:
+            return
+        waves = [wave.nodes for wave in rehearsal.record.waves_of(scope)]
+        for join in early_joins(self._graph, waves[:-1] if rehearsal.wave else waves, trail):
+            text = (
+                f"{join.node!r} runs right after {listing(join.fresh)}, on the previous lap's output of "
+                f"{listing(join.late)}, and again when this lap's arrives. "
+                'To wait for every branch on each lap, declare it with join="settled".'
+            )
+            self._add("stale", [join.node], text, _Taken(self._graph, self._shortest, trail))
 
     def look_at_limits(self, shortest: Rehearsal) -> None:
         """Any loop can be routed into its limit, so only the shortest way's are a fault."""
