@@ -6,6 +6,7 @@ import random
 import re
 
 from tests.planning.test_drawing import named
+from tests.planning.test_langgraph import DRAWINGS
 from tests.planning.test_reading import ARTICLE, MACHINE
 from wavegraph import GraphError
 from wavegraph.plan import as_json, as_text, make_plan, read_topology, to_mermaid
@@ -27,6 +28,7 @@ def test_damaged_text_is_planned_or_refused_by_line():
     rng, planned = random.Random(1), 0
     chart = 'graph LR\na[A] & b(("B")) -- go --> c{C} -.-> d\nsubgraph s [S]\ne --> f\nend\nd ==>|x| s'
     seeds = [ARTICLE, MACHINE, chart, named("g", ["a", "b c", "d"], ["x", "y"]).to_mermaid()]
+    seeds += [path.read_text(encoding="utf-8") for path in (DRAWINGS / "nested.mmd", DRAWINGS / "support.mmd")]
     for _ in range(int(os.environ.get("FUZZ_ROUNDS", 600))):
         text = damaged(rng.choice(seeds), rng)
         try:

@@ -174,7 +174,6 @@ def test_a_state_diagram_is_a_state_machine():
         ("flowchart TD\nsubgraph s\na\nend\nb --> s\nb --> a", "line 6: .*crosses the border of the subgraph 's'"),
         ("stateDiagram-v2\na --> b --> c", "line 2: .*is no state and no transition"),
         ("stateDiagram-v2\na --> [H]", "line 2: .*is no state and no transition"),
-        ("stateDiagram-v2\nstate c <<choice>>\nc --> a\nc --> b", "line 4: 'c' chooses one way"),
         ("stateDiagram-v2\nnote left of a\nb --> c", "line 2: .*never closed with 'end note'"),
         ("```mermaid\ngraph TD\na\n```\n```mermaid\ngraph TD\nb\n```", "line 5: a second block"),
     ],
@@ -182,3 +181,23 @@ def test_a_state_diagram_is_a_state_machine():
 def test_what_has_no_meaning_is_refused_by_line(text, problem):
     with pytest.raises(GraphError, match=problem):
         read_topology(text)
+
+
+@pytest.mark.parametrize(
+    ("transitions", "routes"),
+    [
+        ("s --> [*]; s --> a", {"END": (), "a": ("a",)}),
+        ("state s <<choice>>; s --> a; s --> b", {"a": ("a",), "b": ("b",)}),
+        ("s --> a; s --> b; s --> c: a", {"to a": ("a",), "b": ("b",), "a": ("c",)}),
+        ("s --> a; s --> b: else", {"a": ("a",), "else": ("b",)}),
+        ("s --> s; s --> a", {"s": ("s",), "a": ("a",)}),
+        ("s --> a; s --> a", None),
+        ("s --> a; s --> b; state s <<fork>>", None),
+        ("state s <<join>>; s --> a; s --> b", None),
+    ],
+)
+def test_a_state_takes_one_of_its_transitions_unless_it_is_a_bar(transitions, routes):
+    graph = read_topology(f"stateDiagram-v2\n[*] --> s\n{transitions}")
+
+    assert graph.specs["s"].routes == routes
+    assert bool(graph.wiring.targets["s"]) == (routes is None)

@@ -49,7 +49,7 @@ def plan(
         show(plans.to_mermaid(graph).rstrip() if mermaid else plans.as_text(made))
     for hazard in made.warnings:
         say(f"warning: {hazard.message}")
-    if is_text and any(hazard.kind == "stall" for hazard in made.warnings):
+    if is_text and any(hazard.kind in ("stall", "stale") for hazard in made.warnings):
         say('In a text, a comment sets a join: `# wavegraph NODE: {"join": "settled"}`, or with %% in Mermaid.')
     if strict and made.warnings:
         raise typer.Exit(Exit.NOT_DONE)
@@ -73,7 +73,7 @@ def _load(source: str) -> tuple[Topology, bool]:
     except OSError as error:
         raise InvalidInput(f"cannot read {source}: {error.strerror}") from None
     try:
-        return read_topology(data.decode(json.detect_encoding(data))), True
+        return read_topology(data.decode(json.detect_encoding(data)), note=say), True
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InvalidInput(f"{source}: line {line} is not UTF-8. Save it as UTF-8.") from None

@@ -117,7 +117,7 @@ class _Assembly:
     def _spec(self, node: str) -> NodeSpec:
         shape = self._sketch.shapes[node]
         options = self._sketch.options.get(node) or Options(line=shape.line)
-        values = {"name": node, "join": shape.join or self._sketch.join, **options.values}
+        values = {"name": shape.name or node, "join": shape.join or self._sketch.join, **options.values}
         inner = values.pop("graph") if node in self._graphs and isinstance(values.get("graph"), dict) else {}
         spec = _validated(NodeSpec, values, options.line)
         if spec.name.startswith("_") or spec.name in (START, END):

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from itertools import chain
 
 from wavegraph.exceptions import GraphError
 from wavegraph.model.topology import Topology
-from wavegraph.plan import edge_list, flowchart, state_diagram
+from wavegraph.plan import edge_list, flowchart, langgraph, langgraph_syntax, state_diagram
 from wavegraph.plan.assembly import assemble
 from wavegraph.plan.limits import OWN, Limits
 from wavegraph.plan.mermaid import Lines, skip_block, skipped_aside
@@ -20,8 +21,11 @@ _OTHER_DIAGRAM = re.compile(r"(\w+Diagram(?:-v2)?|\w+-beta|gantt|pie|journey|git
 _FENCE = re.compile(r"\s*+(`{3,}+|~{3,}+)\s*+([^`]*+)$")
 
 
-def read_topology(text: str, limits: Limits = OWN) -> Topology:
-    """Read an edge list or a Mermaid diagram, bare or in a Markdown fence. Raises `GraphError`, naming the line."""
+def read_topology(text: str, limits: Limits = OWN, note: Callable[[str], object] = lambda _: None) -> Topology:
+    """Read an edge list or a Mermaid diagram, bare or in a Markdown fence. Raises `GraphError`, naming the line.
+
+    `note` is called with a sentence for each thing that had to be assumed or renamed.
+    """
     if len(text) > limits.characters:
         raise GraphError(f"the text has {len(text):,} characters, and the limit is {limits.characters:,}")
     lines = _fenced(list(enumerate(re.split(r"\r\n?|\n", text.removeprefix("\ufeff")), 1)))
@@ -29,15 +33,20 @@ def read_topology(text: str, limits: Limits = OWN) -> Topology:
     rest = iter(lines)
     number, first = _first_statement(rest, sketch)
     if header := _HEADER.match(first):
-        reader = state_diagram if header[1] else flowchart
+        reader = state_diagram if header[1] else langgraph if langgraph_syntax.is_drawing(lines) else flowchart
         reader.read(chain([(number, first[header.end() :])], rest), sketch)
+    elif r"\n\t__start__" in first:
+        raise refusal(number, "this is the repr of a drawing. Use what print(graph.get_graph().draw_mermaid()) shows.")
     elif other := _OTHER_DIAGRAM.match(first):
         raise refusal(number, f"a {other[1]} is no graph to run. Use a flowchart or a stateDiagram-v2.")
     elif re.match(r"(?:flowchart|graph|stateDiagram\S*)\s++\w", first):
         raise refusal(number, "a diagram opens with a line such as `flowchart TD` or `stateDiagram-v2`, and no more")
     else:
         edge_list.read(lines, sketch)
-    return assemble(sketch)
+    topology = assemble(sketch)
+    for sentence in sketch.notes:
+        note(sentence)
+    return topology
 
 
 def _fenced(lines: list[tuple[int, str]]) -> list[tuple[int, str]]:

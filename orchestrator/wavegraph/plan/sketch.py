@@ -44,6 +44,8 @@ class Shape:
     is_graph: bool = False
     """A box is only a frame around some nodes, unless it is a node itself."""
     join: str | None = None
+    name: str | None = None
+    """Given if it differs from the id."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,9 @@ class Sketch:
         """By id, and under `None` the graph's own."""
         self.join = "all"
         self.open_boxes: list[str] = []
-        self._limits = limits
+        self.notes: list[str] = []
+        """What the reader assumed or changed, to be told to the user."""
+        self.limits = limits
         self._most_nodes = limits.nodes or bounds().max_nodes
 
     def mention(self, node: str, line: int) -> None:
@@ -85,8 +89,8 @@ class Sketch:
     ) -> None:
         for source in sources:
             self.arrows += [Arrow(source, target, label, line, on_error) for target in targets]
-            if len(self.arrows) > self._limits.arrows:
-                raise refusal(line, f"there are too many arrows: the limit is {self._limits.arrows:,}")
+            if len(self.arrows) > self.limits.arrows:
+                raise refusal(line, f"there are too many arrows: the limit is {self.limits.arrows:,}")
 
     def open_box(self, box: str, line: int, *, is_graph: bool = False) -> None:
         if box in (START, END):
@@ -104,12 +108,12 @@ class Sketch:
     def boxes_around(self, node: str) -> Iterator[str]:
         """Innermost first."""
         shape = self.shapes[node]
-        for _ in range(self._limits.depth):
+        for _ in range(self.limits.depth):
             if shape.box is None:
                 return
             yield shape.box
             shape = self.shapes[shape.box]
-        raise refusal(self.shapes[node].line, f"boxes are nested too deeply: the limit is {self._limits.depth}")
+        raise refusal(self.shapes[node].line, f"boxes are nested too deeply: the limit is {self.limits.depth}")
 
     def comment(self, text: str, line: int) -> None:
         """`wavegraph edit: {"join": "any"}` gives a node's options, and `wavegraph: {…}` the graph's."""

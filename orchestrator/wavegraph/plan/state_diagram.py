@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from dataclasses import replace
 
 from wavegraph.model.topology import END, START
@@ -25,7 +26,7 @@ _SEMICOLON = re.compile(r"(#\w+;)|;")
 
 def read(lines: Lines, sketch: Sketch) -> None:
     sketch.join = "any"
-    choices: set[str] = set()
+    kinds: dict[str, str] = {}
     for number, whole in lines:
         if skipped_aside(number, whole.strip(), lines):
             continue
@@ -36,11 +37,11 @@ def read(lines: Lines, sketch: Sketch) -> None:
                 skip_block(number, lines, "end note")
         elif not (LOOKS.fullmatch(text.rstrip(";")) or _IGNORED.fullmatch(text)):
             for statement in _SEMICOLON.sub(lambda match: match[1] or "\n", text).split("\n"):
-                _read_statement(statement.strip(), number, sketch, choices)
-    _label_the_rest(sketch, choices)
+                _read_statement(statement.strip(), number, sketch, kinds)
+    _label_the_rest(sketch, kinds)
 
 
-def _read_statement(text: str, line: int, sketch: Sketch, choices: set[str]) -> None:
+def _read_statement(text: str, line: int, sketch: Sketch, kinds: dict[str, str]) -> None:
     if transition := _TRANSITION.fullmatch(text):
         source = START if transition[1] == "[*]" else transition[1]
         target = END if transition[2] == "[*]" else transition[2]
@@ -53,10 +54,10 @@ def _read_statement(text: str, line: int, sketch: Sketch, choices: set[str]) -> 
         sketch.mention(state, line)
         if opens:
             sketch.open_box(state, line, is_graph=True)
-        elif kind == "choice":
-            choices.add(state)
-        elif kind == "join" and state in sketch.shapes:
-            sketch.shapes[state].join = "all"
+        elif kind and state in sketch.shapes:
+            kinds[state] = kind
+            if kind == "join":
+                sketch.shapes[state].join = "all"
     elif text == "}":
         sketch.close_box("}", line)
     elif described := _DESCRIBED.fullmatch(text):
@@ -65,13 +66,25 @@ def _read_statement(text: str, line: int, sketch: Sketch, choices: set[str]) -> 
         raise refusal(line, f"{quoted(text)} is no state and no transition. One looks like `review --> edit: fail`.")
 
 
-def _label_the_rest(sketch: Sketch, choices: set[str]) -> None:
-    """A state that chooses takes one transition, so the one without a label is a route too."""
-    routers = {arrow.source for arrow in sketch.arrows if arrow.label is not None} - {START}
-    otherwise: dict[str, str] = {}
+def _label_the_rest(sketch: Sketch, kinds: dict[str, str]) -> None:
+    """A state takes one of its transitions, so where it has several, those without a label are routes too.
+
+    One of them is `else`, and several are named for their targets. Only the start and the bar of a fork or a join take
+    all their transitions at once.
+    """
+    labels: dict[str, set[str]] = defaultdict(set)
+    unlabelled: dict[str, set[str]] = defaultdict(set)
+    for arrow in sketch.arrows:
+        if arrow.label is None:
+            unlabelled[arrow.source].add(arrow.target)
+        else:
+            labels[arrow.source].add(arrow.label)
     for index, arrow in enumerate(sketch.arrows):
-        if arrow.label is None and (arrow.source in routers or arrow.source in choices):
-            if otherwise.setdefault(arrow.source, arrow.target) != arrow.target:
-                problem = f"{arrow.source!r} chooses one way, and has two without a label. Label this one."
-                raise refusal(arrow.line, problem)
-            sketch.arrows[index] = replace(arrow, label=ELSE)
+        if arrow.label is not None or arrow.source == START:
+            continue
+        taken, kind, is_alone = labels[arrow.source], kinds.get(arrow.source), len(unlabelled[arrow.source]) == 1
+        if taken or kind == "choice" or not (is_alone or kind):
+            label = ELSE if is_alone and ELSE not in taken else arrow.target
+            while label in taken:  # routes with one label would be taken together
+                label = f"to {label}"
+            sketch.arrows[index] = replace(arrow, label=label)
