@@ -65,8 +65,8 @@ class Client:
         priority: Priority = "normal",
     ) -> Run:
         """Start a run. With the `run_id`, graph and input of an earlier one, return that one."""
-        given = Input.of(input)
         topology, is_published = self._topology(graph)
+        given = Input.of(input, topology)
         record, fact = new_run(topology, given, run_id, window=MAP_WINDOW, deadline=deadline, priority=priority)
         if not is_published:
             self._cluster.catalog.publish(topology)

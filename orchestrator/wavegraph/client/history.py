@@ -82,7 +82,7 @@ def fork_of(
     if wave is None:
         raise InvalidInput("a fork needs the number of a wave")
     old, topology = source.run, cluster.catalog.current(source.run.graph)
-    given = Input.of(state_at(source, wave) | patch | private | {"errors": {}})
+    given = Input.of(state_at(source, wave) | patch | private | {"errors": {}}, topology)
     record, fact = new_run(topology, given, run_id, window=MAP_WINDOW, deadline=old.deadline, priority=old.priority)
     record.run.input = digest(old.uid, wave, Input.of(patch).digest)  # so that only the same fork counts as a repeat
 

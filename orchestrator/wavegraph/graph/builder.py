@@ -12,7 +12,8 @@ from weakref import WeakSet
 from pydantic import BaseModel
 
 from wavegraph.checkpoints.files import SingleFile
-from wavegraph.exceptions import GraphError
+from wavegraph.exceptions import GraphError, InvalidInput
+from wavegraph.graph.advice import model_warnings
 from wavegraph.graph.compiler import compile_graph
 from wavegraph.graph.declaration import Declaration, DeclaredNode
 from wavegraph.graph.node import Body, Node, NodeOptions
@@ -22,6 +23,7 @@ from wavegraph.local.relay import Relay, can_relay
 from wavegraph.local.saved import Saved
 from wavegraph.model.events import Plugin
 from wavegraph.model.reducers import Reducer
+from wavegraph.model.schemas import schema_of
 from wavegraph.model.submission import is_duration
 from wavegraph.model.text import listing
 from wavegraph.model.topology import Join, MapSpec
@@ -106,6 +108,11 @@ class Graph:
                 raise ValueError(f"a question is stored and shown, so it cannot hold the private {listing(private)}")
         except (TypeError, ValueError) as error:
             self._declared.problems.append(f"node {name!r}: its question is no valid template: {error}")
+        if isinstance(schema, dict):  # a type may name classes that are not defined yet
+            try:
+                schema_of(schema)
+            except InvalidInput as error:
+                self._declared.problems.append(f"node {name!r}: {error}")
         if key is None:
             self._declared.problems.append(f"node {name!r}: it needs a key for the answer")
         if timeout is not None and not is_duration(timeout):
@@ -125,10 +132,12 @@ class Graph:
         return self._edited()
 
     def check(self) -> list[str]:
-        """Raise `GraphError` if the graph cannot run. Otherwise return the warnings that `wavegraph plan` gives."""
+        """Raise `GraphError` if the graph cannot run. Otherwise return warnings about its plan and its state model."""
         from wavegraph.plan import make_plan
 
-        return [hazard.message for hazard in make_plan(program_of(self).topology).warnings]
+        program = program_of(self)
+        hazards = [hazard.message for hazard in make_plan(program.topology).warnings]
+        return [*hazards, *dict.fromkeys(model_warnings(program))]
 
     def to_mermaid(self) -> str:
         """The graph as a Mermaid flowchart, which `wavegraph plan` reads back."""

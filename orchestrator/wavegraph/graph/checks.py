@@ -18,7 +18,7 @@ from wavegraph.model.settings import bounds
 from wavegraph.model.submission import check_id, is_duration
 from wavegraph.model.text import did_you_mean, listing
 from wavegraph.model.topology import END, START, Join
-from wavegraph.model.values import ENGINE_KEYS, is_own_public
+from wavegraph.model.values import ENGINE_KEYS, is_own_public, plain_scalar
 from wavegraph.nodes.program import Function, label_text
 
 
@@ -184,7 +184,7 @@ def _routers(graph: Declaration, names: Mapping[str, None]) -> Iterator[str]:
         if not isinstance(routes, Mapping) or not routes:
             yield f"{router} needs a dict of labels and the nodes that they lead to"
             continue
-        if not all(label is None or isinstance(label, str | int | float | Enum) for label in routes):
+        if not all(label is None or isinstance(label, str | int | float | Enum) for label in map(plain_scalar, routes)):
             yield f"{router}: a label must be a string, a number, a bool, None or an enum member"
         elif len(set(map(label_text, routes))) < len(routes):
             yield f"{router} has two labels that read the same: {listing(routes)}"

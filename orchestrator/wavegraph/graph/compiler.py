@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from pydantic import PydanticUserError
 
-from wavegraph.exceptions import GraphError
+from wavegraph.exceptions import GraphError, InvalidInput
 from wavegraph.graph import checks
 from wavegraph.graph.declaration import Declaration
 from wavegraph.model.reducers import Reducer
@@ -71,3 +71,5 @@ def _schema(graph: Declaration) -> Schema | None:
         return schema_of(graph.model) if graph.model else None
     except PydanticUserError as error:
         raise GraphError(f"the graph {graph.name!r} cannot run: its state is not JSON: {error.message}") from None
+    except InvalidInput as error:
+        raise GraphError(f"the graph {graph.name!r} cannot run: in its state, {error}") from None

@@ -38,7 +38,7 @@ def open_run(
     answers: Mapping[str, object] | None = None,
     deadline: float | None = None,
 ) -> Opening:
-    given = Input.of(state)
+    given = Input.of(state, program.topology)
     check_deadline(deadline)
     if saved and (record := saved.load()):
         is_other_input = (given.public or state == {}) and given.digest != record.run.input
@@ -56,7 +56,7 @@ def open_run(
         raise InvalidInput("there are answers, but no checkpoint of a run that has asked anything")
     record, submitted = new_run(program.topology, given, run_id, window=_WINDOW, deadline=deadline)
     if program.model:
-        program.validate(given.public, f"the input of {program.topology.name!r}")
+        program.defaults(given.public)  # so that what the first step would refuse is refused before anything is stored
     return Opening(record, [submitted], given.private)
 
 

@@ -8,8 +8,10 @@ from wavegraph.exceptions import InterruptAlreadyResolved, UnknownInterrupt
 from wavegraph.model import schemas
 from wavegraph.model.facts import Answered
 from wavegraph.model.record import Record
+from wavegraph.model.rows import Ask
 from wavegraph.model.submission import check_id
 from wavegraph.model.text import did_you_mean
+from wavegraph.model.typed import encode_for
 from wavegraph.model.values import encode
 
 
@@ -21,10 +23,17 @@ def answer_to(record: Record, question_id: str, value: object, by: str | None = 
         raise UnknownInterrupt(f"run {record.run.id!r} has asked no question {question_id!r}.{hint}")
     if question.closed is not None:
         raise already_resolved(question_id)
-    text = encode(value, "answer")
-    if question.ask.schema:
-        schemas.check(json.loads(text), question.ask.schema, "the answer")
+    text = encode_answer(question.ask, value, "answer")
     return Answered(question=question_id, value=record.put_text(text), by=by and check_id(by, "by"))
+
+
+def encode_answer(ask: Ask, value: object, name: str) -> str:
+    """The JSON of an answer, or of a default, once it has passed the question's schema."""
+    if not ask.schema:
+        return encode(value, name)
+    text = encode_for(value, name, ask.schema, ask.schema) if ask.typed else encode(value, name)
+    schemas.check(json.loads(text), ask.schema, f"the {name}", of_type=ask.typed)
+    return text
 
 
 def already_resolved(question_id: str) -> InterruptAlreadyResolved:

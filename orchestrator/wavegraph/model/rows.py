@@ -266,6 +266,8 @@ class Ask:
     metadata: Ref = "null"
     timeout: float | None = None
     default: Ref | None = None
+    typed: bool = False
+    """The schema was made from a type, which judges the answer when the node starts again."""
 
 
 @dataclass(slots=True)

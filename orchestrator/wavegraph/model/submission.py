@@ -11,7 +11,7 @@ from uuid import uuid4
 from pydantic import BaseModel
 
 from wavegraph.exceptions import InvalidInput
-from wavegraph.model import schemas
+from wavegraph.model import schemas, typed
 from wavegraph.model.codec import digest
 from wavegraph.model.facts import Submitted
 from wavegraph.model.record import Record
@@ -30,16 +30,20 @@ class Input:
     private: State
 
     @classmethod
-    def of(cls, state: object) -> Input:
+    def of(cls, state: object, graph: Topology | None = None) -> Input:
+        """A model in the input that the state model of `graph` will rebuild must come back equal."""
         if isinstance(state, BaseModel):
-            state = fields_of(state)
+            schema = graph.schema if graph else None
+            is_rebuilt = schema and typed.class_named(state, typed.titles_in(schema, schema))
+            fields = decode_all(typed.state_of(state)) if is_rebuilt else fields_of(state)
+            state = fields | (state.__pydantic_private__ or {})
         state = check_keys({} if state is None else state, "the input")
         is_result = "_run_id" in state and "_status" in state
         if state.get("errors") and not is_result:
             raise InvalidInput("the input has the key 'errors', where the engine reports failed nodes. Rename it.")
         own = {key: value for key, value in state.items() if key not in ENGINE_KEYS}
         return cls(
-            public={key: encode(value, key) for key, value in own.items() if not is_private(key)},
+            public={key: _encode(value, key, graph) for key, value in own.items() if not is_private(key)},
             private={key: value for key, value in own.items() if is_private(key)},
         )
 
@@ -51,6 +55,13 @@ class Input:
     def digest(self) -> str:
         """Equal for equal public inputs, whatever the order of their keys."""
         return digest(json.dumps(self.values, sort_keys=True))
+
+
+def _encode(value: object, key: str, graph: Topology | None) -> str:
+    for schema in graph.schemas if graph else ():
+        if field := typed.fields_in(schema).get(key):
+            return typed.encode_for(value, key, schema, field)
+    return encode(value, key)
 
 
 def check_deadline(deadline: object) -> None:
@@ -69,7 +80,7 @@ def new_run(
 ) -> tuple[Record, Submitted]:
     """A record that holds the run's first row and its input's values, and the fact that sets it going."""
     if topology.schema:
-        schemas.check(given.values, topology.schema, f"the input of {topology.name!r}")
+        schemas.check(given.values, topology.schema, f"the input of {topology.name!r}", of_type=True)
     check_deadline(deadline)
     if priority not in get_args(Priority):
         raise InvalidInput(f"there is no priority {priority!r}, only {listing(get_args(Priority))}")

@@ -89,6 +89,12 @@ class Topology:
         return frozenset(node.queue for node in self.nodes).union(*inner)
 
     @cached_property
+    def schemas(self) -> list[Schema]:
+        """The schemas of its own state and of its subgraphs' states, outermost first."""
+        inner = [schema for node in self.nodes if node.graph for schema in node.graph.schemas]
+        return [self.schema, *inner] if self.schema else inner
+
+    @cached_property
     def wiring(self) -> Wiring:
         edges = [(edge.source, edge.target, edge.back) for edge in self.edges]
         jumps = {node.name: node.jumps for node in self.nodes}

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import json
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from wavegraph.exceptions import DoNotRetry, InterruptException, InvalidInput, WavegraphError
 from wavegraph.model import schemas
+from wavegraph.model.answers import encode_answer
 from wavegraph.model.codec import digest
 from wavegraph.model.interrupts import Interrupt, follow_up_id, refusal_note
 from wavegraph.model.rows import Ask
@@ -74,15 +76,17 @@ def _ask(question_id: str, question: str, schema: Any, timeout: float | None, de
         schema=None if schema is None else _json_schema(schema),
         metadata=encode(metadata, "metadata"),
         timeout=timeout,
-        default=None if default is ... else encode(default, "default"),
+        default="null" if default is None else None,
+        typed=schema is not None and not isinstance(schema, dict),
     )
     # Unlike the state's values, these two stand in rows and events as they are, which must be UTF-8.
     if not is_unicode(json.dumps([json.loads(ask.metadata), ask.schema], ensure_ascii=False)):
         raise InvalidInput("the question's metadata or schema holds text that is not valid Unicode")
-    if ask.schema and ask.default and ask.default != "null":
-        schemas.check(json.loads(ask.default), ask.schema, "the default")
+    if default is not ... and default is not None:
+        text = encode_answer(ask, default, "default")
+        ask = replace(ask, default=text)
         try:
-            _as_type(ask.default, schema)
+            _as_type(text, schema)
         except ValidationError as error:
             raise InvalidInput(f"the default does not fit its schema: {first_problem(error)}") from None
     return ask

@@ -12,8 +12,8 @@ from pydantic import BaseModel
 
 from wavegraph.model.commands import Order
 from wavegraph.model.record import Record
+from wavegraph.model.typed import validate
 from wavegraph.model.values import Ref, State, decode_all, is_private, public
-from wavegraph.nodes.program import validate
 
 _WORTH_SHARING = 1024
 _KEPT = 8

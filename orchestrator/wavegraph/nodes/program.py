@@ -6,14 +6,15 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 from typing import Any, TypeAlias
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from wavegraph.exceptions import InvalidInput
-from wavegraph.model.text import first_problem
 from wavegraph.model.topology import Topology
-from wavegraph.model.values import dumps, is_private
+from wavegraph.model.typed import defaults_of, validate
+from wavegraph.model.values import dumps, plain_scalar
+from wavegraph.nodes.annotations import names_model
 
 RetryOn: TypeAlias = type[BaseException] | tuple[type[BaseException], ...] | Callable[[BaseException], bool]
 
@@ -41,9 +42,8 @@ class Function:
         state = [each for each in others if each.kind not in (each.KEYWORD_ONLY, each.VAR_KEYWORD)][per_item:][:1]
         takes_state = bool(state) or not per_item
         signature.bind(*[None] * (per_item + takes_state), **({"ctx": None} if takes_ctx else {}))
-        annotation = state[0].annotation if state else None
-        names_model = model is not None and (annotation is model or str(annotation).split(".")[-1] == model.__name__)
-        return cls(call, is_async(call), takes_ctx, takes_state, model if names_model else None)
+        takes_model = model and state and names_model(state[0].annotation, model, call)
+        return cls(call, is_async(call), takes_ctx, takes_state, model if takes_model else None)
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,10 @@ class Program:
     code: dict[str, NodeCode]
     model: type[BaseModel] | None = None
 
+    @cached_property
+    def subgraphs(self) -> dict[str, Program]:
+        return {name: code.body for name, code in self.code.items() if isinstance(code.body, Program)}
+
     def at(self, path: Iterable[str]) -> Program:
         """The subgraph that these enclosing nodes lead to."""
         program = self
@@ -77,20 +81,15 @@ class Program:
         assert self.model
         return validate(self.model, texts, what)
 
+    def defaults(self, texts: Mapping[str, str]) -> dict[str, str]:
+        """Validate an input, and return the JSON of the defaults to add to it."""
+        assert self.model
+        return defaults_of(self.model, texts, f"the input of {self.topology.name!r}")
+
     def lists_mapped(self, path: Sequence[str]) -> list[str]:
         """The keys that the maps among these enclosing nodes are over."""
         specs = (self.topology.at(path[:depth]).specs[name] for depth, name in enumerate(path))
         return [spec.map.over for spec in specs if spec.map and spec.map.over != spec.map.item_key]
-
-
-def validate(model: type[BaseModel], texts: Mapping[str, str], what: str) -> BaseModel:
-    """Strictly and from JSON, so that the model agrees with its published schema: "3" is no int."""
-    keys = (key for key in texts if not is_private(key) and (key != "errors" or key in model.model_fields))
-    document = "{" + ",".join(f"{dumps(key)}:{texts[key]}" for key in keys) + "}"
-    try:
-        return model.model_validate_json(document, strict=True, by_name=True, by_alias=False)
-    except ValidationError as error:
-        raise InvalidInput(f"{what} does not fit {model.__name__}: {first_problem(error)}") from None
 
 
 def is_async(call: object) -> bool:
@@ -99,6 +98,7 @@ def is_async(call: object) -> bool:
 
 def label_text(label: object) -> str:
     """Labels are published as text, so `True`, `3` and enum members are known by their JSON."""
+    label = plain_scalar(label)
     if isinstance(label, Enum):
         return label_text(label.value)
     if isinstance(label, str):

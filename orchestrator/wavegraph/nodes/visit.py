@@ -27,6 +27,7 @@ from wavegraph.nodes.context import Channel, Context, Place, Session, Stopped
 from wavegraph.nodes.failures import failure_of, redacted
 from wavegraph.nodes.forks import call_ending_forks
 from wavegraph.nodes.inputs import Inputs, own_copy, own_model, private_values, shared_copy, shared_model
+from wavegraph.nodes.outputs import encode_item, encode_output
 from wavegraph.nodes.program import Function, Program, label_text
 from wavegraph.nodes.tracing import inside_span
 
@@ -53,6 +54,7 @@ class Visit:
     ) -> None:
         """`portable` says that private values leave this process, and so must be JSON."""
         self._program = program.at(order.path) if order.path else program
+        self._root = program
         self._lists_mapped = program.lists_mapped(order.path) if order.path else ()
         self._order = order
         self._inputs = inputs
@@ -128,10 +130,7 @@ class Visit:
 
     def _admit(self) -> Succeeded:
         """The defaults of the keys that the input left out."""
-        model = self._program.validate(self._inputs.state, f"the input of {self._program.topology.name!r}")
-        absent = [key for key in type(model).model_fields if key not in self._inputs.state]
-        defaults = model.model_dump(mode="json", by_alias=False, include=set(absent))
-        return Succeeded(output=self._refs({key: encode(value, key) for key, value in defaults.items()}))
+        return Succeeded(output=self._refs(self._program.defaults(self._inputs.state)))
 
     async def _run_and_route(self, call: Call) -> Succeeded:
         code, state = self._program.code[self._order.node], self._inputs.state
@@ -143,7 +142,7 @@ class Visit:
         else:
             assert isinstance(code.body, Function)
             value = await call(self._bind_item(code.body, self._order.item))
-            return Succeeded(output=self._refs({"": encode(value, f"results[{self._order.item}]")}))
+            return Succeeded(output=self._refs({"": encode_item(self._root, self._order, value)}))
         merged = self._as_merged(output)
         if self._program.model:
             self._program.validate(merged, f"what {self._order.node!r} returned")
@@ -203,7 +202,7 @@ class Visit:
                 texts[key] = new_handle()
                 self._private[texts[key]] = json.loads(encode(value, key)) if self._portable else value
             else:
-                texts[key] = encode(value, key)
+                texts[key] = encode_output(self._root, self._order, key, value)
         return texts
 
     def _refs(self, texts: dict[str, str]) -> dict[str, Ref]:

@@ -1,0 +1,61 @@
+"""Turns what a node returns into JSON, in the form that the state model will rebuild."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+
+from wavegraph.exceptions import WavegraphWarning
+from wavegraph.model.commands import Order
+from wavegraph.model.text import did_you_mean
+from wavegraph.model.typed import Slot
+from wavegraph.model.values import encode
+from wavegraph.nodes.program import Program
+
+
+def encode_output(root: Program, order: Order, key: str, value: object) -> str:
+    """The JSON of a public key that a node set. Warns if the node's graph is typed and no model has the key."""
+    if slot := _slot_of(root, order.path, key, ()):
+        return slot.encode(value, key)
+    model = root.at(order.path).model
+    if model and model.model_config.get("extra", "ignore") in ("ignore", None):
+        message = (
+            f"node {order.node!r} returned the key {key!r}, which {model.__name__} does not have, "
+            f"so a node that takes the model will not see it.{did_you_mean(key, model.model_fields)}"
+        )
+        warnings.warn(message, WavegraphWarning, stacklevel=1)
+    return encode(value, key)
+
+
+def encode_item(root: Program, order: Order, value: object) -> str:
+    """The JSON of what the function of a map returned for one item."""
+    key, name = root.at(order.path).topology.specs[order.node].key, f"results[{order.item}]"
+    assert key
+    slot = _slot_of(root, order.path, key, (0,))
+    return slot.encode(value, name) if slot else encode(value, name)
+
+
+def _slot_of(root: Program, path: Sequence[str], key: str, steps: tuple[str | int, ...]) -> Slot | None:
+    """Where the nearest model rebuilds a value that stands at `steps` inside `key`, in the graph at `path`."""
+    if slot := _slot_within(root.at(path), key, steps):
+        return slot
+    if not path:
+        return None
+    spec = root.at(path[:-1]).topology.specs[path[-1]]
+    if spec.map and spec.key:
+        if spec.map.result_key not in (None, key):  # the key never leaves the subgraph
+            return None
+        key, steps = spec.key, (0, *steps) if spec.map.result_key else (0, key, *steps)
+    return _slot_of(root, path[:-1], key, steps)
+
+
+def _slot_within(program: Program, key: str, steps: tuple[str | int, ...]) -> Slot | None:
+    if program.model and key in program.model.model_fields:
+        return Slot(program.model, key, (0, *steps))
+    for name, inner in program.subgraphs.items():
+        mapping = program.topology.specs[name].map
+        if mapping and mapping.over == key and inner.model and mapping.item_key in inner.model.model_fields:
+            return Slot(inner.model, mapping.item_key, steps)
+        if slot := _slot_within(inner, key, steps):
+            return slot
+    return None
