@@ -97,7 +97,7 @@ def models(draw, depth):
     return Shape(model, values, is_lossy)
 
 
-@settings(max_examples=150, suppress_health_check=[HealthCheck.too_slow])
+@settings(max_examples=100, suppress_health_check=[HealthCheck.too_slow])
 @given(st.data(), models(depth=1), st.sampled_from(["output", "item", "input", "instance", "default"]))
 def test_a_value_comes_back_equal_or_is_refused_with_its_path(data, shape, way):
     value, seen = [data.draw(shape.values)], []

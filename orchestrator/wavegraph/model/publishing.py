@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from enum import Enum
 from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
@@ -29,7 +30,7 @@ def _converts(schema: Mapping[str, Any]) -> bool:
         case "function-before" | "function-wrap" | "function-plain":
             return _is_users(schema["function"]["function"])
         case "enum":
-            return schema.get("missing") is not None
+            return any("_missing_" in vars(kind) for kind in schema["cls"].__mro__ if kind is not Enum)
         case "default":
             return schema.get("on_error") in ("omit", "default")
     settings = {**schema.get("config", {}), **schema}

@@ -59,12 +59,12 @@ class Slot:
         found = None
         for is_second_try in (False, True):
             text = round_trip() if is_second_try else display
-            with suppress(ValidationError):
+            with suppress(Exception):  # a validator that reads other fields may raise anything without them
                 if not (found := self._loss(value, text)):
                     return text
         if found:
             raise _refusal(name, Loss(found.steps[len(self.steps) :], found.problem))
-        return text
+        return display
 
     def _loss(self, value: object, text: str) -> Loss | None:
         for step in reversed(self.steps):
@@ -91,7 +91,7 @@ def _field_adapter(model: type[BaseModel], name: str) -> TypeAdapter[Any]:
     return TypeAdapter(list[shape], config=model.model_config)
 
 
-def defaults_of(model: type[BaseModel], texts: Mapping[str, str], what: str) -> dict[str, str]:
+def defaults_of(model: type[BaseModel], texts: dict[str, str], what: str) -> dict[str, str]:
     """The JSON of the defaults of the keys that `texts` leaves out.
 
     A default that cannot be stored, such as a secret, stays out of the state if the model gives it again each time.
@@ -111,7 +111,7 @@ def defaults_of(model: type[BaseModel], texts: Mapping[str, str], what: str) -> 
         except InvalidInput:
             if not is_constant(key):
                 raise
-    unfit = _unfit_keys(model, {**texts, **defaults}) if defaults else ()  # as in `due: date = None`
+    unfit = _unfit_defaults(model, texts | defaults, defaults)
     return {key: text for key, text in defaults.items() if not (key in unfit and is_constant(key))}
 
 
@@ -126,7 +126,7 @@ def state_of(instance: BaseModel) -> dict[str, str]:
             if key in instance.model_fields_set:
                 raise
     texts |= {key: text for key in instance.model_extra or () if (text := encode_field(instance, key)) is not None}
-    unfit = _unfit_keys(model, texts) - instance.model_fields_set
+    unfit = _unfit_defaults(model, texts, model.model_fields.keys() - instance.model_fields_set)
     texts = {key: text for key, text in texts.items() if key not in unfit}
     rebuilt = validate(model, texts, "the JSON of the input")
     for key in model.model_fields:
@@ -147,12 +147,21 @@ def _field_text(state: BaseModel, key: str) -> str | None:
     return Slot(type(state), key).choose(value, key, display, lambda: round_trip() or display)
 
 
-def _unfit_keys(model: type[BaseModel], texts: Mapping[str, str]) -> set[str | int]:
-    try:
-        _rebuild_state(model, texts)
-    except ValidationError as error:
-        return {each["loc"][0] for each in error.errors() if each["loc"]}
+def _unfit_defaults(model: type[BaseModel], texts: Mapping[str, str], defaults: Collection[str]) -> set[str]:
+    """The defaults that the model would refuse as input, as in `due: date = None`. pydantic does not check them."""
+    doubtful = {key for key in defaults if key in texts and not _field_takes(model, key, texts[key])}
+    if doubtful:
+        try:
+            _rebuild_state(model, texts)
+        except ValidationError as error:
+            return doubtful & {each["loc"][0] for each in error.errors() if each["loc"]}
     return set()
+
+
+def _field_takes(model: type[BaseModel], key: str, text: str) -> bool:
+    with suppress(Exception):
+        return bool(rebuild(_field_adapter(model, key), f"[{text}]"))
+    return False
 
 
 def encode_for(value: object, name: str, schema: Schema, part: object) -> str:

@@ -81,7 +81,7 @@ class Program:
         assert self.model
         return validate(self.model, texts, what)
 
-    def defaults(self, texts: Mapping[str, str]) -> dict[str, str]:
+    def defaults(self, texts: dict[str, str]) -> dict[str, str]:
         """Validate an input, and return the JSON of the defaults to add to it."""
         assert self.model
         return defaults_of(self.model, texts, f"the input of {self.topology.name!r}")
