@@ -102,3 +102,9 @@ def test_what_has_no_meaning_is_refused_by_line(rest, problem):
 def test_the_repr_that_a_notebook_shows_is_refused_with_what_to_do():
     with pytest.raises(GraphError, match=r"line 1: this is the repr of a drawing. Use what print\("):
         read_topology(repr((DRAWINGS / "nested.mmd").read_text(encoding="utf-8")))
+
+
+def test_a_drawing_copied_from_a_web_page_may_have_no_break_spaces():
+    graph = read_topology("graph TD;\n__start__ --> a;\na -. &nbsp;go&nbsp; .-> b;".replace(" ", "\xa0"))
+
+    assert graph.specs["a"].routes == {"go": ("b",)}

@@ -23,7 +23,7 @@ _OPENING = re.compile(r"\s*+__start__(?:[([]|\s*+-[-.])")
 _NODE = re.compile(rf"({_ID})(?:\(\[(.*)\]\):::\w++|\((.*)\)(?::::\w++)?|\[(.*)\](?::::\w++)?);?", re.DOTALL)
 _ARROW = re.compile(
     rf"""(?P<source>{_ID})\s++
-    (?: (?P<solid>-->|--\ &nbsp;.*&nbsp;\ -->) | -\.-> | -\.\ (?P<label>.*)\ \.-> | -\.?->\|(?P<piped>[^|]*+)\| )
+    (?: (?P<solid>-->|--\s&nbsp;.*&nbsp;\s-->) | -\.-> | -\.\s(?P<label>.*)\s\.-> | -\.?->\|(?P<piped>[^|]*+)\| )
     \s*+(?P<target>{_ID})\s*+;?""",
     re.VERBOSE,
 )
