@@ -11,6 +11,7 @@ from tests.support.cluster import Cluster
 from tests.support.drivers import ClusterDriver, LocalDriver
 from tests.support.ledger import Ledger
 from tests.support.redis_server import RedisServer
+from tests.support.release import Release
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -43,6 +44,12 @@ def redis_server(tmp_path_factory):
     """Shared, so a test that kills or fills Redis starts its own."""
     with RedisServer(tmp_path_factory.mktemp("redis")) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def release(tmp_path_factory):
+    """The released commit, installed beside today's code."""
+    return Release(tmp_path_factory.mktemp("release"))
 
 
 @pytest.fixture

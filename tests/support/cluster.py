@@ -12,7 +12,13 @@ from wavegraph import Client
 WAVEGRAPH = (sys.executable, "-m", "wavegraph")
 
 
+def _wavegraph(release):
+    return (release.python, "-m", "wavegraph") if release else WAVEGRAPH
+
+
 class Cluster:
+    """A process runs today's code, unless it is given the `release` fixture as `release=`."""
+
     def __init__(self, url, folder, **env):
         self.url = url
         self.folder = Path(folder)
@@ -26,18 +32,19 @@ class Cluster:
         self.processes.append(Process(command, log, clean_environment(**self.env | env)))
         return self.processes[-1]
 
-    def coordinator(self, *, wait=True, **env):
-        process = self.start(*WAVEGRAPH, "coordinator", **env)
+    def coordinator(self, *, wait=True, release=None, **env):
+        process = self.start(*_wavegraph(release), "coordinator", **env)
         return process.wait_for_line("is ready") if wait else process
 
-    def worker(self, *arguments, pool="prefork", concurrency=4, wait=True, **env):
-        process = self.start(*WAVEGRAPH, "worker", *arguments, "--pool", pool, "--concurrency", concurrency, **env)
+    def worker(self, *arguments, pool="prefork", concurrency=4, wait=True, release=None, **env):
+        options = ("--pool", pool, "--concurrency", concurrency)
+        process = self.start(*_wavegraph(release), "worker", *arguments, *options, **env)
         return process.wait_for_line("serves") if wait else process
 
-    def command(self, *arguments, stdin="", **env):
+    def command(self, *arguments, stdin="", release=None, **env):
         """Run `wavegraph …` to its end."""
         return subprocess.run(
-            [*WAVEGRAPH, *map(str, arguments)],
+            [*_wavegraph(release), *map(str, arguments)],
             input=stdin,
             capture_output=True,
             text=True,
