@@ -3,6 +3,7 @@
 import operator
 import threading
 import warnings
+from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
 from enum import Enum
@@ -13,6 +14,7 @@ from uuid import UUID, uuid4
 from zoneinfo import ZoneInfo
 
 import numpy as np
+import pydantic
 import pytest
 from pydantic import (
     AfterValidator,
@@ -74,10 +76,37 @@ class Meeting(BaseModel):
     at: datetime
 
 
+class Appointment(BaseModel):
+    at: datetime
+
+
+class Tag(BaseModel, frozen=True):
+    name: str
+
+
+class Tagged(BaseModel):
+    tags: set[Tag]
+
+
+@dataclass
+class Spot:
+    x: int
+
+
+@dataclass
+class Spot3(Spot):
+    z: int
+
+
+@pydantic.dataclasses.dataclass
+class Parcel:
+    content: Json[list[int]]
+
+
 class Shelf(BaseModel):
     case: str = ""
     cases: list[str] = []
-    v: Line | Packed | Login | Revealed | Page | Meeting | None = None
+    v: Line | Packed | Login | Revealed | Page | Meeting | Appointment | Tagged | Spot | Parcel | None = None
     many: list[Line | Packed | Page] = []
     revealed: Revealed | None = None
     ordered: Annotated[list[Line], AfterValidator(partial(sorted, key=lambda line: line.n))] | None = None
@@ -88,6 +117,8 @@ class Shelf(BaseModel):
 KEPT = {
     "computed": ("v", Line(n=1)),
     "json": ("v", Packed(body="[1]")),
+    "set of models": ("v", Tagged(tags={Tag(name="a")})),
+    "dataclass": ("v", Parcel("[1]")),
     "revealed": ("revealed", Revealed(token="real")),
     "in a list": ("many", [Line(n=1), Packed(body="[2]")]),
 }
@@ -95,6 +126,8 @@ LOST = {
     "secret": (Login(token="real"), ".token is a secret"),
     "excluded": (Page(raw="text"), ".raw would come back with another value"),
     "subclass": (Scan(), " is of type Scan, and would come back as Page"),
+    "subdataclass": (Spot3(1, 2), " is of type Spot3, and would come back as Spot"),
+    "twin": (Appointment(at=datetime.min), " is of type Appointment, and would come back as Meeting"),
     "any": (Page(meta={"on": date.min}), ".meta.on is of type date, and would come back as str"),
 }
 MADE = {

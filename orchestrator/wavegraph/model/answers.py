@@ -6,12 +6,12 @@ import json
 
 from wavegraph.exceptions import InterruptAlreadyResolved, UnknownInterrupt
 from wavegraph.model import schemas
+from wavegraph.model.described import Described
 from wavegraph.model.facts import Answered
 from wavegraph.model.record import Record
 from wavegraph.model.rows import Ask
 from wavegraph.model.submission import check_id
 from wavegraph.model.text import did_you_mean
-from wavegraph.model.typed import encode_for
 from wavegraph.model.values import encode
 
 
@@ -31,7 +31,7 @@ def encode_answer(ask: Ask, value: object, name: str) -> str:
     """The JSON of an answer, or of a default, once it has passed the question's schema."""
     if not ask.schema:
         return encode(value, name)
-    text = encode_for(value, name, ask.schema, ask.schema) if ask.typed else encode(value, name)
+    text = Described(ask.schema).encode(value, name) if ask.typed else encode(value, name)
     schemas.check(json.loads(text), ask.schema, f"the {name}", of_type=ask.typed)
     return text
 

@@ -22,7 +22,7 @@ _TIME_ERRORS = ("date_type", "datetime_type", "time_type", "time_delta_type")
 
 
 @lru_cache(maxsize=256)
-def adapter_of(model: type[BaseModel]) -> TypeAdapter[Any]:
+def adapter_of(model: type) -> TypeAdapter[Any]:
     return TypeAdapter(model)
 
 

@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from wavegraph.exceptions import InvalidInput
 from wavegraph.model import schemas, typed
 from wavegraph.model.codec import digest
+from wavegraph.model.described import Described
 from wavegraph.model.facts import Submitted
 from wavegraph.model.record import Record
 from wavegraph.model.rows import Priority, Run
@@ -33,8 +34,7 @@ class Input:
     def of(cls, state: object, graph: Topology | None = None) -> Input:
         """A model in the input that the state model of `graph` will rebuild must come back equal."""
         if isinstance(state, BaseModel):
-            schema = graph.schema if graph else None
-            is_rebuilt = schema and typed.class_named(state, typed.titles_in(schema, schema))
+            is_rebuilt = graph and graph.schema and Described(graph.schema).class_of(state)
             fields = decode_all(typed.state_of(state)) if is_rebuilt else fields_of(state)
             state = fields | (state.__pydantic_private__ or {})
         state = check_keys({} if state is None else state, "the input")
@@ -59,8 +59,8 @@ class Input:
 
 def _encode(value: object, key: str, graph: Topology | None) -> str:
     for schema in graph.schemas if graph else ():
-        if field := typed.fields_in(schema).get(key):
-            return typed.encode_for(value, key, schema, field)
+        if field := Described(schema).field(key):
+            return field.encode(value, key)
     return encode(value, key)
 
 

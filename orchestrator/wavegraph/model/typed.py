@@ -6,23 +6,21 @@ Its round-trip form leaves out computed fields and writes `Json` fields as text.
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, Field, TypeAdapter, ValidationError
 
 from wavegraph.exceptions import InvalidInput
-from wavegraph.model.rebuilding import Loss, adapter_of, dicts_in, holds_instance, loss, loss_in_instances, rebuild
-from wavegraph.model.schemas import Schema
+from wavegraph.model.rebuilding import Loss, adapter_of, holds_instance, loss, loss_in_instances, rebuild
 from wavegraph.model.text import first_problem, key_path
-from wavegraph.model.values import NotJson, dump_model, dumps, encode, encode_field, is_private
+from wavegraph.model.values import dump_instance, dumps, encode, encode_field, is_private
 
-_ADVICE = "Only what a model's JSON holds reaches the next node"
+ADVICE = "Only what a model's JSON holds reaches the next node"
 
 
 def validate(model: type[BaseModel], texts: Mapping[str, str], what: str) -> BaseModel:
@@ -52,7 +50,7 @@ class Slot:
         text = encode(value, name)  # which refuses a value that contains itself, before anything else walks it
         if not holds_instance(value):
             return text
-        return self.choose(value, name, text, lambda: encode(value, name, partial(dump_model, round_trip=True)))
+        return self.choose(value, name, text, lambda: encode(value, name, partial(dump_instance, round_trip=True)))
 
     def choose(self, value: object, name: str, display: str, round_trip: Callable[[], str]) -> str:
         """The form that comes back equal. If the field takes neither, validating the whole state will say why."""
@@ -164,60 +162,5 @@ def _field_takes(model: type[BaseModel], key: str, text: str) -> bool:
     return False
 
 
-def encode_for(value: object, name: str, schema: Schema, part: object) -> str:
-    """`encode` for a process that knows the type only by its JSON Schema, of which `part` describes the value.
-
-    Each model that the schema names is rebuilt by its own class.
-    """
-    titles = cache(partial(titles_in, schema, part))
-    return encode(value, name, lambda model: _dump_for(model, titles()))
-
-
-def fields_in(schema: Schema) -> dict[str, Schema]:
-    """The schemas of a model's fields. The schema of a model that contains itself is only a `$ref`."""
-    root = schema["$defs"][schema["$ref"].rpartition("/")[2]] if "$ref" in schema else schema
-    fields: dict[str, Schema] = root.get("properties", {})
-    return fields
-
-
-def titles_in(schema: Schema, part: object) -> set[str]:
-    """The names of the models that `part` of a schema is or refers to."""
-    definitions = {f"#/$defs/{name}": each for name, each in schema.get("$defs", {}).items()}
-    titles, pending = set(), [part]
-    while pending:
-        for each in dicts_in(pending.pop()):
-            if isinstance(ref := each.get("$ref"), str) and ref in definitions:
-                pending.append(definition := definitions.pop(ref))
-                titles.add(definition.get("title", ""))
-    if part is schema:
-        titles.add(schema.get("title", ""))
-    return {title.partition("[")[0] for title in titles}
-
-
-def class_named(instance: BaseModel, titles: Collection[str]) -> type[BaseModel] | None:
-    """The instance's class, or the nearest of its bases, that has one of these titles."""
-    for kind in type(instance).__mro__:
-        if (
-            issubclass(kind, BaseModel)
-            and (kind.model_config.get("title") or kind.__name__).partition("[")[0] in titles
-        ):
-            return kind
-    return None
-
-
-def _dump_for(model: BaseModel, titles: Collection[str]) -> object:
-    if (kind := class_named(model, titles)) is None:
-        return dump_model(model)
-    for round_trip in (False, True):
-        shown = dump_model(model, round_trip=round_trip)
-        try:
-            if not (found := loss(model, rebuild(adapter_of(kind), json.dumps(shown)))):
-                return shown
-        except ValidationError as error:
-            found = Loss((), f"cannot be rebuilt from its JSON: {first_problem(error)}")
-    assert found
-    raise NotJson(f"{found.problem}. {_ADVICE}", found.steps)
-
-
 def _refusal(name: str, found: Loss) -> InvalidInput:
-    return InvalidInput(f"{key_path(name, found.steps)} {found.problem}. {_ADVICE}")
+    return InvalidInput(f"{key_path(name, found.steps)} {found.problem}. {ADVICE}")

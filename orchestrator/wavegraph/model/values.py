@@ -31,8 +31,8 @@ State: TypeAlias = dict[str, Any]
 Ref: TypeAlias = str
 """Stands for a value: its JSON text if that is short, `#` and its hash if not, or `~` and a handle if it is private."""
 
-Dump: TypeAlias = Callable[[BaseModel], object]
-"""Gives the JSON form of a model that is found in a value."""
+Dump: TypeAlias = Callable[[Any], object]
+"""Gives the JSON form of a model or a dataclass that is found in a value."""
 
 ENGINE_KEYS = frozenset({"errors", "_path", "_waves", "_waiting", "_run_id", "_ms", "_status", "_interrupts"})
 
@@ -90,7 +90,7 @@ def encode(value: object, name: str, dump: Dump | None = None) -> str:
     """The JSON text of `value`. A refusal calls it `name`."""
     limits = bounds()
     try:
-        text = dumps(_plain(value, limits.max_depth, dump or dump_model))
+        text = dumps(_plain(value, limits.max_depth, dump or dump_instance))
     except NotJson as refusal:
         raise InvalidInput(f"{key_path(name, refusal.steps[:-12:-1])} {refusal}") from None
     if len(text) > limits.max_value_bytes:
@@ -101,7 +101,7 @@ def encode(value: object, name: str, dump: Dump | None = None) -> str:
 def encode_field(model: BaseModel, key: str, *, round_trip: bool = False) -> str | None:
     """The JSON text of one field, as its model writes it. `None` if the model leaves it out."""
     try:
-        shown = dump_model(model, round_trip=round_trip, include={key})
+        shown = _dump_model(model, round_trip=round_trip, include={key})
     except NotJson as refusal:
         raise InvalidInput(f"{key_path('', refusal.steps[:-12:-1] or [key])} {refusal}") from None
     return encode(shown[key], key) if key in shown else None
@@ -181,7 +181,7 @@ def _plain(value: object, depth: int, dump: Dump) -> object:
         case date() | time() | timedelta() | UUID() | Decimal():
             return to_jsonable_python(value)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return _plain({field.name: getattr(value, field.name) for field in dataclasses.fields(value)}, depth, dump)
+        return _plain(dump(value), depth, dump)
     if (scalar := plain_scalar(value)) is not value:
         return _plain(scalar, depth, dump)
     if isinstance(value, _SECRETS):
@@ -199,14 +199,33 @@ def _inside(step: str | int, value: object, depth: int, dump: Dump) -> object:
         raise
 
 
-def dump_model(model: BaseModel, *, round_trip: bool = False, include: set[str] | None = None) -> Any:
+def dump_instance(instance: Any, *, round_trip: bool = False) -> object:
+    """A model's JSON form, or a dataclass's fields."""
+    if isinstance(instance, BaseModel):
+        return _dump_model(instance, round_trip=round_trip)
+    if round_trip and hasattr(instance, "__pydantic_serializer__"):
+        return instance.__pydantic_serializer__.to_python(instance, mode="json", by_alias=False, round_trip=True)
+    return {field.name: getattr(instance, field.name) for field in dataclasses.fields(instance)}
+
+
+def plain(value: object, dump: Dump) -> object:
+    """`value` in JSON's own types, for a `Dump` that must look at a part of what is encoded. Raises `NotJson`."""
+    return _plain(value, bounds().max_depth, dump)
+
+
+def _dump_model(model: BaseModel, *, round_trip: bool = False, include: set[str] | None = None) -> Any:
     """A model's JSON form, by its fields' names. Raises `NotJson` where that would mask a secret or lose a NaN."""
     dump = partial(model.model_dump, by_alias=False, round_trip=round_trip, include=include)
     try:
         shown = dump(mode="json", fallback=_unknown_to_pydantic)
-        _refuse_hidden(dump(), shown, bounds().max_depth)
+        try:
+            unmasked = dump()
+        except TypeError:  # pydantic cannot dump a set of models to Python, where it would be a set of dicts
+            unmasked = {key: value for key, value in model if key in shown}
+        _refuse_hidden(unmasked, shown, bounds().max_depth)
     except (PydanticSerializationError, ValueError) as error:
-        raise NotJson(f"is a {type(model).__name__} that has no JSON form: {error}") from None
+        subject = "" if include else f"is a {type(model).__name__} that "
+        raise NotJson(f"{subject}has no JSON form: {error}") from None
     return shown
 
 
@@ -218,7 +237,9 @@ def _unknown_to_pydantic(value: object) -> object:
 
 def _refuse_hidden(value: object, shown: object, depth: int) -> None:
     """Walk a model's Python dump beside `shown`, its JSON dump, which writes NaN as null and a secret as a mask."""
-    if isinstance(value, dict | list | tuple | set | frozenset | deque):
+    if isinstance(value, BaseModel):
+        _dump_model(value)
+    elif isinstance(value, dict | list | tuple | set | frozenset | deque):
         parts = list(value.items() if isinstance(value, dict) else enumerate(value)) if depth else []
         beside = list(shown.values()) if isinstance(shown, dict) else shown
         if not isinstance(beside, list) or len(beside) != len(parts) or isinstance(value, set | frozenset):
@@ -234,4 +255,4 @@ def _refuse_hidden(value: object, shown: object, depth: int) -> None:
         if value.get_secret_value() not in ("", b"", mask) and json.dumps(mask) in json.dumps(shown):
             raise NotJson(_SECRET)
     elif not isinstance(value, str | int) and isinstance(number := plain_scalar(value), float):
-        _plain(number, depth, dump_model)
+        _plain(number, depth, dump_instance)
