@@ -84,6 +84,24 @@ def test_a_cookie_holds_in_any_process_until_it_expires_or_the_token_changes(loc
     assert status("writer", cookie) == 401
 
 
+def test_the_latest_sign_in_decides_the_right(locked):
+    for token in ("reader", "writer", "reader", "writer"):
+        locked.post("/v1/session", json={"token": token})
+        assert locked.get("/v1/session").json()["read_only"] is (token == "reader")
+
+    locked.delete("/v1/session")
+
+    assert locked.get("/v1/session").status_code == 401
+
+
+def test_the_cookie_that_the_document_names_holds_alone(locked, client):
+    value = locked.post("/v1/session", json={"token": "writer"}).cookies["wavegraph_session"]
+
+    response = browser(client, token="writer").get("/v1/session", headers={"cookie": f"wavegraph_session={value}"})
+
+    assert response.status_code == 200
+
+
 def test_a_foreign_host_is_refused(client):
     http = browser(client, hosts=["Runs.example"])
     hosts = ["localhost:1", "127.0.0.1", "[::1]:1", "runs.EXAMPLE:1", "other.example", "localhost.example", ""]

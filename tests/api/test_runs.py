@@ -123,6 +123,31 @@ def test_a_question_takes_one_answer_that_fits(http):
     assert rest(http, run)["result"]["verdict"]["stars"] == 5
 
 
+def test_an_answer_to_another_wording_of_the_question_is_refused(http):
+    run = submit(http, "review")
+    rest(http, run)
+    [question] = http.get(f"{run}/questions").json()["items"]
+
+    def answer(fingerprint):
+        body = {"value": {"choice": "approve", "stars": 5}, "fingerprint": fingerprint}
+        return http.post(f"{run}/questions/{question['id']}/answer", json=body)
+
+    assert problem(answer("another")) == (409, "question_closed")
+    assert answer(question["fingerprint"]).status_code == 204
+
+
+def test_every_page_of_questions_has_their_total(http):
+    before = http.get("questions").json()["total"]
+    for run in [submit(http, "review") for _ in range(2)]:
+        rest(http, run)
+
+    first = http.get("questions", params={"limit": 1}).json()
+    second = http.get("questions", params={"limit": 1, "cursor": first["cursor"]}).json()
+
+    assert first["total"] == second["total"] == before + 2
+    assert http.get(f"{run}/questions").json()["total"] == 1
+
+
 def test_graphs_and_workers_are_listed(http):
     typed = http.get("graphs/typed").json()
 

@@ -1,9 +1,10 @@
 """What the page's tests look at. A node that waits does so until the test makes the file that the input names."""
 
+from decimal import Decimal
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, SecretStr, field_validator
 
 from tests.support.waiting import wait_for
 from wavegraph import END, START, Graph, request_human_input
@@ -66,6 +67,67 @@ def ask(state):
 
 
 asking = Graph("asking").node("ask", ask).edge(START, "ask")
+
+
+approval = Graph("approval").ask("approve", "Approve {what}?", key="ok", schema=bool).edge(START, "approve")
+
+
+def confirm(state):
+    """Its wording is in a file, so a retry can ask something else under the same id."""
+    question = Path(state["wording"]).read_text()
+    return {"answer": request_human_input(question, timeout=state.get("timeout"), default="nobody")}
+
+
+confirming = Graph("confirming").node("confirm", confirm).edge(START, "confirm")
+
+
+class Transfer(BaseModel):
+    account: str
+    urgent: bool
+    pin: SecretStr | None = None
+
+    @field_validator("account")
+    @classmethod
+    def _is_known(cls, account):
+        if not account.startswith("FR"):
+            raise ValueError("there is no such account")
+        return account
+
+
+def send_money(state):
+    transfer = request_human_input("Where to?", schema=Transfer)
+    return {"account": transfer.account, "urgent": transfer.urgent}
+
+
+transfer = Graph("transfer").node("send", send_money).edge(START, "send")
+
+
+class Terms(BaseModel):
+    note: str | None = "as agreed"
+    title: str = "untitled"
+    days: int | None = 30
+    copies: int = 2
+    tier: Literal["gold", "silver"] | None = "gold"
+    rush: bool | None = True
+    labels: list[str] = ["new"]
+    watchers: list[str] = Field(default_factory=lambda: ["finance"])
+    extras: dict[str, int] = {"stamps": 1}
+    office: Address | None = Address(city="Brest")
+    discount: Decimal | None = Decimal("1.50")
+
+
+class Invoice(BaseModel):
+    total: Decimal
+    serial: int = Field(2**70 + 1, le=2**80)
+    lines: list[Decimal] = []
+
+
+def fill_in(state):
+    model = {"terms": Terms, "invoice": Invoice}[state["model"]]
+    return {"answer": request_human_input("Fill this in.", schema=model).model_dump(mode="json")}
+
+
+filling = Graph("filling").node("fill", fill_in).edge(START, "fill")
 
 
 def square(item, state):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hmac
 import time
+from collections.abc import Mapping
 from ipaddress import ip_address
 from typing import Annotated, Literal, TypeAlias
 
@@ -46,10 +47,14 @@ class Access(Environment):
     def right_of_token(self, given: str) -> Right | None:
         return next((right for right, token in self.tokens.items() if _same(given, token)), None)
 
-    def right_of_cookie(self, cookie: str) -> Right | None:
-        expiry = cookie.partition(".")[0]
-        right = next((right for right in self.tokens if _same(cookie, self._signed(right, expiry))), None)
-        return right if right and int(expiry) > time.time() else None
+    def sessions(self, cookies: Mapping[str, str]) -> dict[str, Right]:
+        """The right of each cookie that is valid here, by its name. The others may be those of another server."""
+        rights = {name: self._right_of_cookie(value) for name, value in cookies.items() if name.startswith(COOKIE)}
+        return {name: right for name, right in rights.items() if right}
+
+    def cookie_name(self, right: Right) -> str:
+        """A name for each token, because a browser shares a host's cookies between the servers on all its ports."""
+        return f"{COOKIE}_{hmac.new(self.tokens[right].encode(), b'cookie name', 'sha256').hexdigest()[:12]}"
 
     def cookie(self, right: Right) -> str:
         """Signed with the token, so that any process can check it, and a new token ends every session."""
@@ -63,6 +68,11 @@ class Access(Environment):
         except ValueError:
             return name == "localhost" or name in self.api_hosts or "*" in self.api_hosts
         return True
+
+    def _right_of_cookie(self, cookie: str) -> Right | None:
+        expiry = cookie.partition(".")[0]
+        right = next((right for right in self.tokens if _same(cookie, self._signed(right, expiry))), None)
+        return right if right and int(expiry) > time.time() else None
 
     def _signed(self, right: Right, expiry: str) -> str:
         signature = hmac.new(self.tokens[right].encode(), f"{COOKIE} 1 {expiry}".encode(), "sha256")

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import asyncio
+
 from fastapi import APIRouter
 
 from wavegraph.client import Check, Fleet, GraphInfo
 from wavegraph.client.arguments import PAGE_SIZE
 from wavegraph.exceptions import RedisUnavailable
-from wavegraph.model.interrupts import Interrupt
+from wavegraph.store.metrics import Metrics
 from wavegraph.web.problems import documented
+from wavegraph.web.questions import Question, QuestionListing
 from wavegraph.web.services import TheClient, TheServices
 from wavegraph.web.shapes import Cursor, Health, Limit, Listing, Segment
 from wavegraph.web.writing import Json
@@ -27,11 +30,13 @@ async def get_graph(client: TheClient, name: Segment, version: str | None = None
     return await client.describe(name, version=version)
 
 
-@router.get("/questions", response_model=Listing[Interrupt])
-async def list_questions(client: TheClient, limit: Limit = PAGE_SIZE, cursor: Cursor = None) -> Json:
+@router.get("/questions", response_model=QuestionListing)
+async def list_questions(services: TheServices, limit: Limit = PAGE_SIZE, cursor: Cursor = None) -> Json:
     """The open questions of all runs, oldest first."""
-    page = await client.interrupts(limit=limit, cursor=cursor)
-    return Json(Listing(items=page, cursor=page.cursor))
+    page = await services.client.interrupts(limit=limit, cursor=cursor)
+    is_whole = not cursor and not page.cursor
+    total = len(page) if is_whole else await asyncio.to_thread(Metrics(services.cluster.database).open_questions)
+    return Json(QuestionListing(items=[Question.of(each) for each in page], cursor=page.cursor, total=total))
 
 
 @router.get("/workers")

@@ -10,7 +10,7 @@ from starlette.requests import HTTPConnection
 from starlette.responses import RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from wavegraph.web.access import COOKIE, Access, Right
+from wavegraph.web.access import Access, Right
 from wavegraph.web.problems import Refusal, response_to
 
 RIGHT = "wavegraph.right"
@@ -71,7 +71,8 @@ class Guard:
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer":
             return self._access.right_of_token(token.strip())
-        return self._access.right_of_cookie(request.cookies.get(COOKIE, ""))
+        rights = self._access.sessions(request.cookies).values()
+        return "write" if "write" in rights else next(iter(rights), None)
 
     def _check_origin(self, request: HTTPConnection) -> None:
         host, origin, site = map(request.headers.get, ("host", "origin", "sec-fetch-site"))

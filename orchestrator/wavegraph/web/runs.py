@@ -11,10 +11,10 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from wavegraph.client import AsyncRun, Explanation, GraphInfo, RunSummary, WaveSummary
 from wavegraph.client.arguments import LONGEST_PAGE, PAGE_SIZE
 from wavegraph.exceptions import DamagedRecord, InvalidInput, ResultTimeout, RunConflict, StateCollision
-from wavegraph.model.interrupts import Interrupt
 from wavegraph.model.rows import ENDED, Status, Usage
 from wavegraph.web.guard import root_of
 from wavegraph.web.problems import Refusal, blamed_on, documented
+from wavegraph.web.questions import Question, QuestionListing, check_unchanged
 from wavegraph.web.services import TheClient, TheServices
 from wavegraph.web.shapes import (
     Answer,
@@ -162,15 +162,18 @@ async def get_usage(run: TheRun) -> dict[str, Usage]:
     return await run.usage()
 
 
-@router.get("/{id}/questions", response_model=Listing[Interrupt])
+@router.get("/{id}/questions", response_model=QuestionListing)
 async def list_run_questions(run: TheRun) -> Json:
     """Those that are open."""
-    return Json(Listing(items=await run.interrupts()))
+    questions = [Question.of(each) for each in await run.interrupts()]
+    return Json(QuestionListing(items=questions, total=len(questions)))
 
 
 @router.post("/{id}/questions/{question}/answer", status_code=204, responses=documented(409, 413))
-async def answer_question(run: TheRun, question: Segment, body: Answer) -> None:
+async def answer_question(services: TheServices, run: TheRun, question: Segment, body: Answer) -> None:
     """Only the first answer is accepted."""
+    if body.fingerprint is not None:
+        await asyncio.to_thread(check_unchanged, services.cluster, run.id, question, body.fingerprint)
     with blamed_on("value"):
         await run.answer(question, body.value, body.by)
 

@@ -27,16 +27,23 @@ async def sign_in(services: TheServices, body: SignIn, request: Request, respons
         return Session(read_only=False, token_required=False)
     if (right := access.right_of_token(body.token)) is None:
         raise Refusal(401, "unauthorized", "that is not a token of this server")
-    _set_cookie(request, response, access.cookie(right), SESSION_SECONDS)
+    # The plain name is the one in the OpenAPI document. Another server on this host may overwrite it in a browser.
+    names = (COOKIE, access.cookie_name(right))
+    for name in names:
+        _set_cookie(request, response, name, access.cookie(right), SESSION_SECONDS)
+    for name, held in access.sessions(request.cookies).items():
+        if held == "write" and name not in names:  # which would outrank a sign-in with the read-only token
+            _set_cookie(request, response, name, "", 0)
     return Session(read_only=right == "read", token_required=True)
 
 
 @router.delete("", status_code=204)
-async def sign_out(request: Request, response: Response) -> None:
-    _set_cookie(request, response, "", 0)
+async def sign_out(services: TheServices, request: Request, response: Response) -> None:
+    for name in services.access.sessions(request.cookies):
+        _set_cookie(request, response, name, "", 0)
 
 
-def _set_cookie(request: Request, response: Response, value: str, seconds: int) -> None:
+def _set_cookie(request: Request, response: Response, name: str, value: str, seconds: int) -> None:
     is_secure = request.scope["scheme"] == "https"
     path = root_of(request) or "/"
-    response.set_cookie(COOKIE, value, seconds, path=path, secure=is_secure, httponly=True, samesite="strict")
+    response.set_cookie(name, value, seconds, path=path, secure=is_secure, httponly=True, samesite="strict")

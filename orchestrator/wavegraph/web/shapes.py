@@ -87,6 +87,8 @@ class Fork(_Body):
 class Answer(_Body):
     value: Any
     by: Id | None = None
+    fingerprint: str | None = None
+    """That of the question as it was read. If the question has another by now, the answer is refused."""
 
 
 class SignIn(_Body):

@@ -1,6 +1,6 @@
 """The page's own routes. They are no part of the API, and may change with the page.
 
-All of them read files or keep the processor busy, so none is async, and FastAPI keeps them off the event loop.
+All of them read files or Redis, or keep the processor busy, so none is async, and FastAPI runs them on threads.
 """
 
 from __future__ import annotations
@@ -14,7 +14,9 @@ from wavegraph.exceptions import InvalidInput
 from wavegraph.model.topology import Topology
 from wavegraph.plan import as_json, as_text, plan_text
 from wavegraph.web.page.drawing import to_svg
+from wavegraph.web.questions import status_of
 from wavegraph.web.services import TheServices
+from wavegraph.web.writing import Json
 
 _STATIC = Path(__file__).with_name("static")
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -52,6 +54,11 @@ def public(name: str) -> Response:
 def drawing(services: TheServices, run: str, inside: Annotated[list[str] | None, Query()] = None) -> Response:
     graph = services.cluster.catalog.topology(services.cluster.run_row(run).version)
     return Response(to_svg(_level(graph, inside or [])), media_type=_MEDIA_TYPES[".svg"])
+
+
+@router.get("/page/question")
+def question_status(services: TheServices, run: str, id: str) -> Json:
+    return Json(status_of(services.cluster, run, id))
 
 
 @router.post("/page/plan")

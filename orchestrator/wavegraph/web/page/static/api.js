@@ -2,6 +2,9 @@
 
 import { parse } from "./json.js";
 
+const WRITE_TIMEOUT = 15000;
+const READ_TIMEOUT = 60000; // longer, because a run's history can be large
+
 export const runPath = (id) => `v1/runs/${encodeURIComponent(id)}`;
 
 export async function get(path, query = {}) {
@@ -14,13 +17,18 @@ export async function post(path, body = {}) {
   return parse((await request(path, { method: "POST", headers, body: JSON.stringify(body) })) || "null");
 }
 
-/** The response's text. Throws an error that can be shown as it is. */
-export async function request(address, options) {
-  const response = await fetch(address, options).catch(() => {
-    throw new Error("The server does not answer.");
-  });
-  if (response.ok) return response.text();
+/**
+ * The response's text. Throws an error that can be shown as it is. The error has the problem's `code`, and
+ * `isUncertain` if the request may have taken effect all the same.
+ */
+export async function request(address, options = {}) {
+  const signal = AbortSignal.timeout(options.method ? WRITE_TIMEOUT : READ_TIMEOUT);
+  const noAnswer = () => {
+    throw Object.assign(new Error("The server does not answer."), { isUncertain: true });
+  };
+  const response = await fetch(address, { ...options, signal }).catch(noAnswer);
+  if (response.ok) return response.text().catch(noAnswer);
   if (response.status === 401) location.replace(`sign-in${location.hash}`);
-  const problem = await response.json().catch(() => ({}));
-  throw new Error(problem.detail ?? `The server answered ${response.status}.`);
+  const { detail = `The server answered ${response.status}.`, code } = await response.json().catch(() => ({}));
+  throw Object.assign(new Error(detail), { code, isUncertain: response.status >= 500 });
 }

@@ -3,6 +3,7 @@
 
 import { get, request } from "./api.js";
 import { fill } from "./dom.js";
+import { dropAllDrafts } from "./drafts.js";
 import { showTrouble } from "./live.js";
 import { inbox } from "./views/inbox.js";
 import { run } from "./views/run.js";
@@ -40,7 +41,10 @@ document.body.classList.toggle("read-only", session.read_only);
 signOut.hidden = !session.token_required;
 signOut.addEventListener("click", () =>
   request("v1/session", { method: "DELETE" }).then(
-    () => location.assign("sign-in"),
+    () => {
+      dropAllDrafts();
+      location.assign("sign-in");
+    },
     (error) => showTrouble(error.message),
   ),
 );

@@ -88,22 +88,3 @@ export function pager(view, query, [first, next]) {
     },
   };
 }
-
-/** A form that sends once at a time, and shows why it was refused. */
-export function form(children, verb, send, ...others) {
-  const problem = h("p.problem", { role: "alert" });
-  let isSending = false;
-  async function onsubmit(event) {
-    event.preventDefault();
-    if (isSending) return;
-    isSending = true;
-    setText(problem, "");
-    try {
-      await send();
-    } catch (error) {
-      setText(problem, error.message);
-    }
-    isSending = false;
-  }
-  return h("form.stack", { onsubmit }, children, problem, h("div.bar", h("button.primary", verb), others));
-}

@@ -1,5 +1,6 @@
 // Trades a token for a cookie. Strangers may load this file, so it imports none of the others.
 
+const TIMEOUT = 15000;
 const form = document.querySelector("form");
 const enter = () => location.replace(`./${location.hash}`);
 
@@ -12,6 +13,7 @@ form.addEventListener("submit", async (event) => {
       method: "POST",
       headers: { "content-type": "application/json" },
       body,
+      signal: AbortSignal.timeout(TIMEOUT),
     });
     if (response.ok) enter();
     else problem.textContent = (await response.json()).detail;

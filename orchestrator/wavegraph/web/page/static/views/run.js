@@ -5,7 +5,7 @@ import { fill, h } from "../dom.js";
 import { drawing } from "../drawing.js";
 import { follow, poll } from "../live.js";
 import { address, badge } from "../parts.js";
-import { questions } from "../questions.js";
+import { questionList } from "../questions/list.js";
 import { actions } from "../run/actions.js";
 import { mark } from "../run/marks.js";
 import * as panels from "../run/panels.js";
@@ -14,7 +14,7 @@ import { timeline } from "../run/timeline.js";
 import { moment } from "../words.js";
 
 const FRAME = 150;
-const MOST_QUESTIONS = 5; // the explanation counts the others, and the inbox has them
+const MOST_QUESTIONS = 5; // the inbox has the others
 const NEWS = new Set(["graph_start", "graph_end", "node_interrupt", "superstep_end"]);
 
 export function run({ id = "" }, signal) {
@@ -25,13 +25,14 @@ export function run({ id = "" }, signal) {
 
   const graph = drawing(loadDrawing, paint);
   const acts = actions(id, () => hurry());
-  const asked = questions(() => hurry());
+  const asked = questionList(MOST_QUESTIONS, () => hurry());
   const [explanation, waves, streams, errors] = [panels.explanation(), timeline(), panels.streams(), panels.errors()];
   const changes = panels.changes(acts.fork);
-  const about = h("div.bar", { "aria-live": "polite" });
+  const about = h("div.bar.about", { "aria-live": "polite" });
   const left = h("div.stack", waves.element, changes.element);
   const columns = h("div.columns", left, h("div.stack", streams.element, errors.element));
-  const body = h("div.stack", { hidden: true }, explanation.element, asked.element, graph.element, columns);
+  // The questions come first, because the explanation changes its height and would move them.
+  const body = h("div.stack.run", { hidden: true }, asked.element, explanation.element, graph.element, columns);
 
   const connect = follow(id, signal, (event) => {
     progress.add(event);
@@ -56,7 +57,8 @@ export function run({ id = "" }, signal) {
     }
     if (!graph.nodes.size || told.version !== known.version) await graph.open([]);
     known = told;
-    asked.show((await get(`${path}/questions`)).items.slice(0, MOST_QUESTIONS));
+    const { items, total } = await get(`${path}/questions`);
+    await asked.show(items, total);
   }
 
   async function loadWaves() {

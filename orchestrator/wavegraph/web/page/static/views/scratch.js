@@ -2,12 +2,13 @@
 
 import { post } from "../api.js";
 import { fill, h, setText } from "../dom.js";
+import { keepDraft } from "../drafts.js";
 import { drawing } from "../drawing.js";
 import { badge, block, folded } from "../parts.js";
 
 const PAUSE_IN_TYPING = 300;
 
-let text = `START -> plan
+const EXAMPLE = `START -> plan
 plan -> write_a, write_b -> edit
 edit -> review
 review --fail--> edit
@@ -16,22 +17,22 @@ review --pass--> END
 
 export function scratch() {
   let timer, shown;
-  const plan = (inside) => post("page/plan", { text, inside });
+  const plan = (inside) => post("page/plan", { text: editor.value, inside });
   const graph = drawing(async (inside) => (shown = await plan(inside)).svg, numberNodes);
   const problem = h("p.problem", { role: "alert" });
   const waves = h("section.card", { "aria-label": "Waves" });
-  const editor = h("textarea.mono", { rows: 10, spellcheck: "false", "aria-label": "Graph as text", oninput }, text);
+  const editor = h("textarea.mono", { rows: 10, spellcheck: "false", "aria-label": "Graph as text", oninput }, EXAMPLE);
+  const pad = keepDraft("scratch pad", h("div.stack", editor));
 
   function oninput() {
-    text = editor.value;
     clearTimeout(timer);
     timer = setTimeout(refresh, PAUSE_IN_TYPING);
   }
 
   async function refresh() {
-    const asked = text;
+    const asked = editor.value;
     const made = await plan([]).catch((error) => error);
-    if (asked !== text) return;
+    if (asked !== editor.value) return;
     setText(problem, made instanceof Error ? made.message : "");
     if (made instanceof Error) return;
     fill(waves, report(made));
@@ -53,7 +54,7 @@ export function scratch() {
     h("code", "a -> b, c"),
     ", or paste a Mermaid diagram. Nothing runs.",
   );
-  return [h("h1", "Scratch pad"), h("div.columns", h("div.card", hint, editor, problem), waves), graph.element];
+  return [h("h1", "Scratch pad"), h("div.columns", h("div.card", hint, pad, problem), waves), graph.element];
 }
 
 function report({ waves, status, warnings, text: whole }) {
