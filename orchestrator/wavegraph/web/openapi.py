@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from http import HTTPStatus
 from typing import Any
 
@@ -16,6 +17,8 @@ _SCHEMES = {
     "cookie": {"type": "apiKey", "in": "cookie", "name": COOKIE},
 }
 _CONTENT = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+_PUBLISHED_NAMES = {"Question": "Interrupt", "QuestionListing": "Listing_Interrupt_"}
+"""Generated clients name their classes after the schemas, so a schema keeps the name under which it was released."""
 
 
 class Api(FastAPI):
@@ -34,4 +37,16 @@ class Api(FastAPI):
                 for status in [code for code in responses if code[0] in "45"]:
                     responses[status] = {"description": HTTPStatus(int(status)).phrase, "content": _CONTENT}
                 responses["default"] = {"description": "Any other problem", "content": _CONTENT}
-        return document
+        return _with_published_names(document)
+
+
+def _with_published_names(document: dict[str, Any]) -> dict[str, Any]:
+    text = json.dumps(document)
+    for name, published in _PUBLISHED_NAMES.items():
+        text = text.replace(f'/schemas/{name}"', f'/schemas/{published}"')
+    renamed: dict[str, Any] = json.loads(text)
+    schemas = renamed["components"]["schemas"]
+    for name, published in _PUBLISHED_NAMES.items():
+        schemas[published] = schemas.pop(name) | {"title": published}
+    renamed["components"]["schemas"] = dict(sorted(schemas.items()))
+    return renamed
