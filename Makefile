@@ -1,15 +1,20 @@
-# Every target does its own set-up, in .venv. It needs Python 3.11 to 3.13, and neither root nor Docker.
+# Every target does its own set-up, in .venv. It needs Python 3.11 to 3.14, and neither root nor Docker.
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST := .venv/lowest
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test lint bench chaos real-model
+.PHONY: demo test test-lowest lint bench chaos real-model
 
 demo: .venv/.product
 	wavegraph demo
 
 test: .venv/.dev
 	pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+test-lowest: $(LOWEST)/.installed
+	PATH="$(CURDIR)/$(LOWEST)/bin:$$PATH" wavegraph demo
+	PATH="$(CURDIR)/$(LOWEST)/bin:$$PATH" pytest @tests/short.txt $(ARGS)
 
 lint: .venv/.dev
 	ruff check .
@@ -38,6 +43,15 @@ INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/pyth
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) --editable '.[dev]'
+	@touch $@
+
+# The lowest version of each dependency that pyproject.toml allows. The extra `agents` is left out, because it needs a
+# later pydantic. python-dateutil keeps its pin, because a later one would force a later boto3.
+$(LOWEST)/.installed: pyproject.toml constraints.txt | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(@D)/bin/python --resolution lowest-direct \
+		--editable '.[otel,postgres,s3,web]' \
+		$$(grep -E '^(django|httpx2|hypothesis|pytest|pytest-timeout|python-dateutil)==' constraints.txt)
 	@touch $@
 
 # The peers have an environment of their own, so that their pins and ours never meet.

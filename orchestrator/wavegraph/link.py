@@ -41,7 +41,7 @@ class Link(redis.Redis):
 
     def _keep(self) -> Any:
         kept, now = self._kept, time.monotonic()
-        if not (kept and kept.is_connected and kept.pid == os.getpid() and now < self._fresh_until):
+        if not (kept and kept._sock and kept.pid == os.getpid() and now < self._fresh_until):
             self._let_go()
             self._kept = self.connection_pool.get_connection()
         self._fresh_until = now + _FRESH_SECONDS

@@ -1,10 +1,11 @@
-"""The workarounds in `broker/` that the tests of whole clusters would not miss. Each test fails without its own."""
+"""Overrides in `broker/` that the tests of whole clusters do not cover. Each test fails if its override is removed."""
 
 import gc
 import json
 import logging
 import os
 import signal
+import sys
 import time
 from contextlib import closing
 
@@ -41,9 +42,9 @@ def stranded(monkeypatch):
         yield app
 
 
-def member():
+def member(task_id="task", index=0):
     callback = {"task": CALLBACK, "args": [1, "uid"], "options": {}, "immutable": True}
-    return Context(id="task", group="chord", group_index=0, chord=callback, ignore_result=True)
+    return Context(id=task_id, group="chord", group_index=index, chord=callback, ignore_result=True)
 
 
 def test_our_app_never_becomes_the_current_or_the_default_one(app):
@@ -109,11 +110,6 @@ def test_sending_subscribes_to_no_result(app, cluster, redis_server):
 
     assert redis_server.client.llen(f"{cluster.prefix}:queue:queue") == 2
     assert redis_server.client.pubsub_channels(f"{cluster.prefix}:*") == []
-
-
-def test_a_channel_keeps_one_client_for_its_commands(app):
-    with app.connection_for_write() as connection:
-        assert connection.default_channel._create_client() is connection.default_channel._create_client()
 
 
 def test_declaring_a_queue_writes_nothing(app, cluster, redis_server):
@@ -185,34 +181,39 @@ def test_a_pool_with_a_task_replaces_its_children_promptly_however_fast_they_die
             wait_for(lambda child=child: hub.fire_timers() and pool._pool._pool != [child], "its successor")
 
         worker_state.reserved_requests.clear()
-        wait_for(lambda: hub.fire_timers() and not pool._will_look, "it to rest")
+        wait_for(lambda: hub.fire_timers() and not pool._is_check_scheduled, "it to rest")
         assert len(pool._pool._pool) == 1
 
 
-def test_the_command_that_takes_a_message_is_kept_yet_queues_take_turns_and_may_be_added(app, cluster, redis_server):
-    def put(line, *bodies):
-        for body in bodies:
-            message = {"body": body, "headers": {}, "properties": {"delivery_tag": body, "delivery_info": {}}}
-            redis_server.client.lpush(f"{cluster.prefix}:queue:{line}", json.dumps(message))
+WORKER_WITHOUT_TIMERS = """
+import time
+from kombu.asynchronous import Hub
+from wavegraph import START, Graph
+from wavegraph.model.settings import Settings
+from wavegraph_workers.worker import Worker
 
-    def take(count):
-        taken.clear()
-        for _ in range(count):
-            connection.drain_events(timeout=PATIENCE)
-        return taken
+Hub.fire_timers = lambda *args, **kwargs: 3600
+naps = Graph("naps").map("nap", lambda item: time.sleep(0.05), over="items", key="out").edge(START, "nap")
+Worker([naps], Settings.read(), pool="threads", concurrency=1).run()
+"""
 
-    def listen(name):
-        queue = Queue(name, no_declare=True)
-        connection.Consumer([queue], no_ack=True, on_message=lambda message: taken.append(message.body)).consume()
 
-    taken = []
-    with app.connection_for_read() as connection:
-        put("a/3", "a1", "a2", "a3")
-        put("b/3", "b1", "b2")
-        put("c/1", "urgent")
-        listen("a")
-        listen("b")
-        assert take(4) == [b"a1", b"b1", b"a2", b"b2"]
+def test_a_thread_that_finishes_its_task_wakes_the_event_loop(cluster):
+    """The worker has one slot, and its event loop no timer that could wake it."""
+    cluster.coordinator(wait=False)
+    cluster.start(sys.executable, "-c", WORKER_WITHOUT_TIMERS)
+    wait_for(cluster.client.graphs, "the worker to publish its graph")
 
-        listen("c")
-        assert take(2) == [b"urgent", b"a3"]
+    assert cluster.client.submit("naps", {"items": [1, 2, 3]}).result(PATIENCE)["out"] == [None] * 3
+
+
+def test_a_member_that_runs_twice_counts_once(app, cluster, redis_server):
+    app.register_task(Callback())
+    app.backend.set_chord_size("chord", 2)
+
+    for _ in range(2):
+        app.backend.mark_as_done("task", None, member(), store_result=False)
+    assert redis_server.client.llen(f"{cluster.prefix}:queue:coordinators") == 0
+
+    app.backend.mark_as_done("other", None, member("other", 1), store_result=False)
+    assert redis_server.client.llen(f"{cluster.prefix}:queue:coordinators") == 1

@@ -1,1 +1,5 @@
-"""Celery: a private app, the chords that it sends, and what it takes to live beside a user's own app."""
+"""All use of Celery and kombu: a private app, the chords that it sends, and the classes that it overrides.
+
+Each override keeps a guarantee, and its docstring names a test in tests/faults that fails without it. One that says
+"5.6" does what Celery or kombu 5.7 does by itself, so its test fails only under `make test-lowest`.
+"""

@@ -1,4 +1,7 @@
-"""Our Celery app. It reads none of the user's Celery settings, and is never the current or the default app."""
+"""Our Celery app. It reads none of the user's Celery settings, and is never the current or the default app.
+
+Test, for every override here that names no other: test_neither_app_disturbs_the_other.
+"""
 
 from __future__ import annotations
 
@@ -14,23 +17,23 @@ from wavegraph.endpoint import Endpoint, Outage
 from wavegraph.model import routing
 
 _PLACEHOLDER_URL = "redis://unused"  # the transport and the backend get their connections from the endpoint
-_hidden: dict[str, str] = {}
+_hidden_variables: dict[str, str] = {}
 
 
 class _Loader(BaseLoader):
     def read_configuration(self, env: str = "") -> dict[str, Any]:
-        """Not `CELERY_CONFIG_MODULE`."""
+        """Ignore `CELERY_CONFIG_MODULE`, which is meant for the user's app."""
         return {}
 
     def init_worker_process(self) -> None:
-        """A pool child is about to take `CELERY_LOG_LEVEL` for a number, and would die of the user's "INFO"."""
-        _hidden.update({name: os.environ.pop(name) for name in ["CELERY_LOG_LEVEL"] if name in os.environ})
+        """Hide `CELERY_LOG_LEVEL` from a new pool child. Celery parses it as a number, and crashes on "INFO"."""
+        _hidden_variables.update({name: os.environ.pop(name) for name in ["CELERY_LOG_LEVEL"] if name in os.environ})
 
 
 class _Logging(Logging):
     def setup(self, *args: Any, **kwargs: Any) -> None:  # type: ignore[override]
-        """Logging is left as the process has it."""
-        os.environ.update(_hidden)
+        """Leave the process's logging as it is, and restore the variable that `_Loader` hid."""
+        os.environ.update(_hidden_variables)
 
 
 class App(Celery):
@@ -46,7 +49,6 @@ class App(Celery):
                 "priority_steps": routing.LEVELS,
                 # No visibility timeout is right for both slow nodes and dead workers. Leases and the sweep do its job.
                 "ack_emulation": False,
-                "health_check_interval": 2,  # seconds that a BRPOP's reply may be overdue
                 "max_retries": 0,
             },
             result_backend_transport_options={"global_keyprefix": f"{endpoint.prefix}:chord:"},
@@ -57,23 +59,26 @@ class App(Celery):
             # With late acknowledgements and no multiplier, a worker takes a message only when it has a free slot.
             task_acks_late=True,
             worker_prefetch_multiplier=1,
-            # A new connection knows nothing of the nodes that are still running. This counts them.
+            # The prefetch count starts from zero after a reconnect. This also counts the tasks that are still running.
             worker_disable_prefetch=True,
             worker_enable_remote_control=False,
             worker_proc_alive_timeout=600,  # start hooks may load a model
         )
 
     def set_current(self) -> None:
-        """A user's `shared_task.delay()` goes to the current app, and must not find ours there."""
+        """Do nothing, because a user's `shared_task.delay()` goes to the current app.
+
+        Test, for `set_default` too: test_our_app_never_becomes_the_current_or_the_default_one.
+        """
 
     def set_default(self) -> None:
-        """Likewise."""
+        """Do nothing, because the default app is the current one on every new thread."""
 
     def _connection(self, url: str | None, **options: Any) -> Any:
-        """Whatever `CELERY_BROKER_URL` says."""
+        """Connect with our transport, and ignore `CELERY_BROKER_URL`."""
         transport_options = self.conf.broker_transport_options | (options.get("transport_options") or {})
         return self.amqp.Connection(_PLACEHOLDER_URL, transport=Transport, transport_options=transport_options)
 
     def _get_backend(self) -> Backend:
-        """Whatever `CELERY_RESULT_BACKEND` says."""
+        """Use our backend, and ignore `CELERY_RESULT_BACKEND`."""
         return Backend(app=self, url=_PLACEHOLDER_URL)

@@ -63,10 +63,10 @@ def worker(
 
 def _size(concurrency: int | None, autoscale: str | None, pool: str) -> tuple[int, int | None]:
     """The most slots, and the fewest if their number is to vary."""
-    from celery.utils.sysinfo import cpu_budget  # type: ignore[attr-defined]
+    from wavegraph.broker.consumer import usable_cpus
 
     if autoscale is None:
-        return concurrency or cpu_budget().count, None
+        return concurrency or usable_cpus(), None
     if concurrency:
         raise ConfigurationError("--autoscale and --concurrency both set the pool's size. Give one of them.")
     if pool != "prefork":
