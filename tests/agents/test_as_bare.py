@@ -1,6 +1,7 @@
 """An agent gives the same output under `Loop` as it does bare, and its model is sent the same messages."""
 
 import asyncio
+import json
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
@@ -31,6 +32,7 @@ from pydantic_ai.models.wrapper import WrapperModel
 from tests.agents.provider import Provider
 from wavegraph import START, Graph
 from wavegraph.agents import Loop
+from wavegraph.agents.outcomes import ToolOutcome
 
 IMAGE = BinaryContent(b"\x89PNG\xff\xfe", media_type="image/png")
 REPLIES = {
@@ -236,3 +238,17 @@ def test_an_inner_agent_may_be_shown_an_image(provider):
         return (await Agent(provider.model(name="inner")).run(["what is this?", IMAGE])).output
 
     assert_alike(provider, lambda: Agent(provider.model(), tools=[look]))
+
+
+def test_a_journal_entry_without_the_later_fields_still_replays():
+    def entry(kind, value):
+        result = {"return_value": value, "content": None, "metadata": None, "tools": None, "kind": "tool-return"}
+        return ToolOutcome.model_validate_json(json.dumps({"kind": kind, "result": result, "spent": None}))
+
+    assert entry("value", ["a"]).deliver() == ["a"]
+    assert entry("value", None).deliver() is None
+    with pytest.raises(ModelRetry, match="again"):
+        entry("retry", "again").deliver()
+    with pytest.raises(CallDeferred) as deferred:
+        entry("deferred", None).deliver()
+    assert deferred.value.kind == "external"
