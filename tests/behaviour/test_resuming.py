@@ -213,7 +213,7 @@ def without_row(name):
         ("g", None, lambda text: text[:200], "not JSON"),
         ("g", None, lambda text: "", "not JSON"),
         ("g", None, lambda text: "[1]", "no checkpoint at all"),
-        ("g", None, lambda text: text.replace('"format": 1', '"format": 2'), "Upgrade wavegraph"),
+        ("g", None, lambda text: text.replace('"format": 1', '"format": 3'), "Upgrade wavegraph"),
         ("g", None, lambda text: text.replace('"visits":1', '"visits":"x"'), "damaged"),
         ("g", None, without("format"), "no format version"),
         ("g", None, without("state"), "damaged"),

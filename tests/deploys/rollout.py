@@ -2,7 +2,7 @@
 
 from tests.protocol.rig import LEASE, Rig
 from wavegraph import END, START, Graph, request_human_input
-from wavegraph.coordinator.migrating import Migrator
+from wavegraph.coordinator.jobs.migration import Migrator
 from wavegraph.store.members import Member, Members
 
 GRACE = 60
@@ -53,7 +53,7 @@ class Rollout(Rig):
             self._beat()
             while self.migrator.tend():
                 pass
-            self.coordinator.sweep(LEASE, patience=1e10)
+            self.coordinator.sweep(LEASE, lost_after=1e10)
             sends += self._take_sends()
         return sends
 

@@ -177,7 +177,7 @@ def test_blocked_runs_are_judged_once_and_then_cost_nothing(rig):
     rig.deploy(order(2, asker="confirm"))
 
     assert scripts_in(rig, rig.live)["load"] == len(runs)
-    assert set(scripts_in(rig, rig.live)) == {"beat", "forsaken", "sweep"}
+    assert set(scripts_in(rig, rig.live)) == {"heartbeat", "orphaned", "sweep"}
     answer(runs[0])
     assert scripts_in(rig, rig.live)["load"] == 1
 

@@ -9,10 +9,10 @@ from wavegraph.broker.transport import Transport
 from wavegraph.cli.processes import coordinator
 from wavegraph.coordinator.advance import Advancer
 from wavegraph.model.commands import Start
-from wavegraph.store.ledger import Ledger
+from wavegraph.store.steps import Steps
 
 faults = set(sys.argv[1:])
-send, commit, deliver = Chords.send, Ledger.commit, Transport._deliver
+send, commit, deliver = Chords.send, Steps.commit, Transport._deliver
 
 
 def strike(fault):
@@ -53,7 +53,7 @@ def noting_deliver(self, message, queue):
 
 
 if __name__ == "__main__":
-    Chords.send, Ledger.commit, Transport._deliver = rigged_send, rigged_commit, noting_deliver
+    Chords.send, Steps.commit, Transport._deliver = rigged_send, rigged_commit, noting_deliver
     if "no_sweep" in faults:
         Advancer.sweep = lambda *_: 0.2
     coordinator()

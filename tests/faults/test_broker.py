@@ -22,9 +22,9 @@ from tests.support.waiting import PATIENCE, wait_for
 from wavegraph.broker.app import App
 from wavegraph.broker.chords import CALLBACK, Callback, Chords
 from wavegraph.broker.consumer import Consumer, ProcessPool
-from wavegraph.endpoint import Endpoint
 from wavegraph.model.routing import Send
 from wavegraph.model.settings import Settings
+from wavegraph.store.endpoint import Endpoint
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from tests.support.redis_server import RedisServer
 from wavegraph import Client, ConfigurationError, RedisUnavailable
 from wavegraph.checkpoints import checkpointer_at
 from wavegraph.embedded.programs import server_program
-from wavegraph.redis_url import read_url
+from wavegraph.store.url import read_url
 
 
 class Vault(redis.CredentialProvider):

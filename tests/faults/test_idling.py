@@ -6,8 +6,8 @@ import pytest
 from celery.worker import state as worker_state
 
 from wavegraph.coordinator import service
-from wavegraph.endpoint import Outage
 from wavegraph.model.settings import Settings
+from wavegraph.store.endpoint import Outage
 from wavegraph.store.members import Member, Members
 from wavegraph_workers import heartbeat
 from wavegraph_workers.pools import Threads

@@ -15,7 +15,7 @@ from tests.support.redis_server import RedisServer
 from tests.support.waiting import PATIENCE, wait_for
 from wavegraph import Client, RedisUnavailable
 from wavegraph.broker.chords import CALLBACK, NODE_TASK
-from wavegraph.store.database import _script
+from wavegraph.store.scripts import load_script
 
 SLOTS = 3
 
@@ -55,7 +55,7 @@ def queued(cluster, redis, pool):
 
 
 def mark_of(script):
-    return _script(script)[1].encode()
+    return load_script(script).sha.encode()
 
 
 def test_connections_are_dropped_under_load(cluster, proxy):

@@ -13,7 +13,7 @@ from tests.support.processes import is_gone
 from tests.support.waiting import PATIENCE, wait_for
 from wavegraph import ConfigurationError
 from wavegraph.cli import processes as commands
-from wavegraph.endpoint import Outage
+from wavegraph.store.endpoint import Outage
 from wavegraph_workers.pools import Threads
 from wavegraph_workers.task import NodeTask
 

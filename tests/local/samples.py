@@ -19,7 +19,7 @@ from tests.support.redis_server import RedisServer
 from tests.support.waiting import wait_for
 from wavegraph import START, Graph, Runner, request_human_input
 from wavegraph.checkpoints import checkpointer_at
-from wavegraph.model.codec import FORMAT
+from wavegraph.model.formats import BASE_FORMAT
 
 FOLDER = Path(__file__).with_name("stored")
 THREADS = {"done": "done", "failed": "failed", "paused": "Order 17/paused"}
@@ -70,7 +70,7 @@ def regenerate(target, scratch):
 
 
 if __name__ == "__main__":
-    target = FOLDER / f"format-{FORMAT}"
+    target = FOLDER / f"format-{BASE_FORMAT}"
     with tempfile.TemporaryDirectory() as scratch:
         regenerate(target, Path(scratch))
     for path in target.rglob("*.json"):  # tracebacks name the checkout

@@ -10,7 +10,7 @@ import pytest
 from tests.local.samples import FOLDER, THREADS, VALUE, sample_graph
 from tests.local.servers import BUCKET
 from wavegraph import CheckpointError, Runner
-from wavegraph.model.codec import FORMAT
+from wavegraph.model.formats import BASE_FORMAT
 
 TABLE = "wavegraph_checkpoints (thread text PRIMARY KEY, revision text, document text, saved_at timestamptz)"
 
@@ -40,7 +40,7 @@ def restored(request, version, url_of, tmp_path, thread):
     return f"s3://{BUCKET}/samples"
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+@pytest.mark.parametrize("version", range(1, BASE_FORMAT + 1))
 def test_finished_failed_and_paused_runs_resume_and_repeat_nothing(restored):
     calls = []
     graph = sample_graph(calls, mended=True)

@@ -5,13 +5,13 @@ import json
 from tests.protocol.steering import SteeredDatabase
 from wavegraph import START, Graph
 from wavegraph.coordinator.advance import Advancer
-from wavegraph.endpoint import Outage
 from wavegraph.graph.builder import program_of
 from wavegraph.model.facts import Emitted, Journalled, Succeeded
 from wavegraph.store.catalog import Catalog
+from wavegraph.store.endpoint import Outage
 from wavegraph.store.leases import Lease, Leases
-from wavegraph.store.ledger import Ledger
 from wavegraph.store.retention import Retention
+from wavegraph.store.steps import Steps
 from wavegraph_workers.pools import Threads
 from wavegraph_workers.task import NodeTask
 
@@ -26,7 +26,7 @@ def parallel(*names, graph="g", fn=lambda state: None, **options):
 
 
 def line_key(database, send):
-    return database.key("queue", f"{send.queue}/{send.level}" if send.level else send.queue)
+    return database.key("queue", f"{send.queue}/{send.priority}" if send.priority else send.queue)
 
 
 class Holder:
@@ -69,7 +69,7 @@ class Rig:
         self.database = SteeredDatabase(url)
         self.redis, self.key = self.database.redis, self.database.key
         self.client = self.database.client()
-        self.ledger = Ledger(self.database)
+        self.steps = Steps(self.database)
         self.retention = Retention(self.database)
         self.programs = {}
         self.sends = []
@@ -111,7 +111,7 @@ class Rig:
         """Until the sweep has found the leases overdue, but before any run has been advanced for it."""
         for _ in range(LEASE + 1):
             self.database.time += 1
-            self.ledger.sweep(LEASE)
+            self.steps.sweep(LEASE)
 
     def claim(self, send, worker="worker"):
         return Holder(self, send, worker)
@@ -157,7 +157,7 @@ class Rig:
         self.database.around = around
 
     def events(self, run, kind):
-        events, _ = self.client._cluster.runs.events(run._uid, 0)
+        events = self.client._cluster.runs.events(run._uid, 0).events
         return [event for event in events if event.type == kind]
 
     def _take_sends(self):

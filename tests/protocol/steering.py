@@ -1,17 +1,20 @@
 """The real scripts on a real Redis, but with a clock that the test sets, and with any edits to their text."""
 
+from contextlib import contextmanager
 from unittest.mock import patch
 from uuid import uuid4
 
 from wavegraph import Client
-from wavegraph.endpoint import Endpoint
+from wavegraph.model import formats
 from wavegraph.model.settings import Settings
 from wavegraph.store import database as product
+from wavegraph.store.endpoint import Endpoint
+from wavegraph.store.scripts import load_script
 
 EDITS = [
     ("redis.call('TIME')", "{ARGV[#ARGV], 0}"),
     # A set's order differs from one server to the next, and a seed must mean the same on each.
-    ("redis.call('SMEMBERS', prefix .. 'lines')", "redis.call('SORT', prefix .. 'lines', 'ALPHA')"),
+    ("redis.call('SMEMBERS', keys.busy_queues())", "redis.call('SORT', keys.busy_queues(), 'ALPHA')"),
 ]
 
 
@@ -31,15 +34,19 @@ class SteeredDatabase(product.Database):
     def around(self, name, arguments, run):
         return run()
 
-    def script(self, name, *arguments):
-        source, sha = product._script(name)
+    def key(self, *parts):
+        """Tests spell stored names out, since those must never change."""
+        return ":".join((self.endpoint.prefix, *parts))
+
+    def script(self, name, /, **arguments):
+        source, sha = load_script(name).source, load_script(name).sha
         if sha not in self._shas:
             for old, new in self.edits:
                 if old in source:
                     self.edits_made.add(old)
                 source = source.replace(old, new)
             self._shas[sha] = self.redis.script_load(source)
-        return self.around(name, arguments, lambda: product.Database.script(self, name, *arguments))
+        return self.around(name, arguments, lambda: product.Database.script(self, name, **arguments))
 
     def now(self):
         return self.time
@@ -55,6 +62,17 @@ class SteeredDatabase(product.Database):
         if words[0] == "EVALSHA" and words[1] in self._shas:
             words = ("EVALSHA", self._shas[words[1]], *words[2:], f"{self.time:.6f}")
         return self._execute(*words, **options)
+
+
+@contextmanager
+def supporting(*features):
+    """Inside this block the code stands for a later release, which has these features."""
+    load_script.cache_clear()
+    try:
+        with patch.object(formats, "FEATURES", {*formats.FEATURES, *features}):
+            yield
+    finally:
+        load_script.cache_clear()
 
 
 def contents(redis, prefix):

@@ -7,7 +7,8 @@ import pytest
 
 from tests.protocol.rig import LEASE, parallel
 from wavegraph import DamagedRecord, RedisUnavailable
-from wavegraph.model.spans import SPANS, Span
+from wavegraph.model.outbox import SPANS
+from wavegraph.model.spans import Span
 from wavegraph.store.outbox import Outbox
 
 
@@ -28,7 +29,7 @@ DAMAGE = {
     "a missing row": lambda redis, key: (redis.hdel(key, "scope/0"), redis.hset(key, "revision", "other")),
     "the format": lambda redis, key: redis.hset(key, "format", "junk"),
     "a counter": lambda redis, key: redis.hset(key, "consumed", "junk"),
-    "a fact": lambda redis, key: redis.rpush(f"{key}:inbox", '1 0 {"type":"junk"}'),
+    "a fact": lambda redis, key: redis.rpush(f"{key}:inbox", '1 0 {"type":"woke"}'),
     "a fact's stamp": lambda redis, key: redis.rpush(f"{key}:inbox", "junk"),
     "a hold's JSON": lambda redis, key: redis.hset(f"{key}:holds", mapping={"1": "{", "2": "7"}),
     "a hold's line": hold_with(line=None),
@@ -111,7 +112,7 @@ def test_a_run_in_a_newer_format_is_left_for_a_release_that_reads_it(rig, caplog
     (newer, _), (good, _) = two_runs(rig)
     key = rig.key("run", newer._uid)
     holds = rig.redis.hgetall(f"{key}:holds")
-    rig.redis.hset(key, "format", 2)
+    rig.redis.hset(key, "format", 3)
     rig.redis.hset(f"{key}:holds", "1", '{"shape":"new"}')
 
     carry_on(rig, 2 * LEASE)
@@ -133,26 +134,26 @@ def test_a_run_in_a_newer_format_is_left_for_a_release_that_reads_it(rig, caplog
 def test_a_fact_in_a_newer_format_is_kept(rig, caplog):
     (newer, _), (good, _) = two_runs(rig)
     inbox = rig.key("run", newer._uid, "inbox")
-    rig.redis.rpush(inbox, "2 0 {}")
+    rig.redis.rpush(inbox, "3 0 {}")
 
     carry_on(rig, 2 * LEASE)
 
     assert good.result(0)["_status"] == "done"
-    assert (newer.status(), rig.redis.lindex(inbox, 0)) == ("running", "2 0 {}")
-    assert "has format 2" in caplog.text
+    assert (newer.status(), rig.redis.lindex(inbox, 0)) == ("running", "3 0 {}")
+    assert "has format 3" in caplog.text
 
 
 def test_spans_in_a_newer_format_are_kept_and_damaged_ones_dropped(rig, caplog):
     span, exported = Span("trace", "id", None, "name", 0), []
-    for text in ("2 []", "2 []", "1 {", f"1 {SPANS.dump([span])}"):
+    for text in ("3 []", "3 []", "1 {", f"1 {SPANS.codec.dump([span])}"):
         rig.redis.xadd(rig.key("spans"), {"spans": text})
-    outbox = Outbox(rig.database, LEASE)
+    outbox = Outbox(rig.database, SPANS, LEASE)
 
     for _ in ("makes the group", "reads"):
         outbox.drain(lambda spans: exported.extend(spans) or True)
 
     assert exported == [span]
-    assert [fields["spans"] for _, fields in rig.redis.xrange(rig.key("spans"))] == ["2 []", "2 []"]
+    assert [fields["spans"] for _, fields in rig.redis.xrange(rig.key("spans"))] == ["3 []", "3 []"]
     assert caplog.text.count("left to a newer coordinator") == 1
 
 
@@ -194,13 +195,13 @@ def test_another_error_fails_the_run_only_if_it_repeats(rig):
     assert not holder.renew()
 
 
-def test_blame_counts_once_when_replayed_and_not_at_all_once_another_has_advanced_the_run(rig):
+def test_an_error_counts_once_when_replayed_and_not_at_all_once_another_has_advanced_the_run(rig):
     run, send = rig.start(parallel("a"))
     rig.perform(send)
     rig.lose_replies()
-    assert [rig.ledger.blame(run._uid, "a bug") for _ in range(2)] == [False, False]
+    assert [rig.steps.record_error(run._uid, "a bug") for _ in range(2)] == [False, False]
 
     rig.advance(run)
 
-    assert [rig.ledger.blame(run._uid, "a bug") for _ in range(3)] == [False] * 3
+    assert [rig.steps.record_error(run._uid, "a bug") for _ in range(3)] == [False] * 3
     assert run.result(0)["_status"] == "done"

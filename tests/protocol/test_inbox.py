@@ -93,7 +93,7 @@ def test_a_replayed_retry_gives_one_turn(rig):
 def test_of_an_answer_and_its_timeout_the_first_has_the_only_say(rig):
     late, question = paused(rig)
     rig.database.time += 61
-    rig.ledger.sweep(10)
+    rig.steps.sweep(10)
     with pytest.raises(InterruptAlreadyResolved):
         late.answer(question, "yes")
     assert rig.finish(late)["ok"] == "nobody"
@@ -153,7 +153,7 @@ def test_a_step_that_was_acknowledged_stays_journalled_although_its_node_was_abo
         run.cancel()
     else:
         rig.database.time += 7
-        rig.ledger.sweep(10)
+        rig.steps.sweep(10)
 
     assert holder.journal("paid")
     rig.finish(run)
@@ -186,7 +186,7 @@ def test_a_branch_beside_a_wide_map_does_not_wait_for_the_sweep(rig):
     graph = Graph("g").map("all", abs, over="items", key="out").edge(START, "all", "beside")
     graph.node("beside", Graph("beside").node("a").node("b").edge(START, "a").edge("a", "b"))
     _, *sends = rig.start(graph, {"items": [0] * 600})
-    rig.perform(min(sends, key=lambda send: send.level))
+    rig.perform(min(sends, key=lambda send: send.priority))
 
     rig.coordinator.hear(sends[0].uid)
 

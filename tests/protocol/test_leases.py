@@ -5,7 +5,7 @@ import pytest
 from tests.protocol.rig import LEASE, line_key, parallel
 from wavegraph import RedisUnavailable, request_human_input
 from wavegraph.coordinator.advance import Advancer
-from wavegraph.model.routing import RECOVERY
+from wavegraph.model.routing import RECOVERY_PRIORITY
 from wavegraph.store.members import Member, Members
 
 
@@ -125,7 +125,7 @@ def test_only_the_lost_task_is_sent_again_as_the_same_member_of_its_chord(rig):
 
     [again] = rig.wait(2, renewing=[holder])
 
-    assert again == b._replace(level=RECOVERY, stamp=again.stamp)
+    assert again == b._replace(priority=RECOVERY_PRIORITY, stamp=again.stamp)
     assert float(again.stamp) > float(b.stamp)
 
 
@@ -135,7 +135,7 @@ def test_a_task_whose_lease_ran_out_goes_ahead_of_every_priority(rig):
 
     again = restarted(rig, run)
 
-    assert again.level < send.level
+    assert again.priority < send.priority
     assert (again.ticket, again.chord, again.position) == (send.ticket, send.chord, send.position)
 
 

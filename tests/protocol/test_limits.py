@@ -5,13 +5,13 @@ import pytest
 from tests.protocol.rig import LEASE, parallel
 from wavegraph import START, Graph
 from wavegraph.model.limits import Limit
-from wavegraph.store.limits import Limits, Standing
+from wavegraph.store.limits import Limits, LimitUse
 
 ONE = Limit("api", concurrent=1)
 
 
 def admitted(rig):
-    return rig.ledger.sweep(LEASE, patience=1e9).admitted
+    return rig.steps.sweep(LEASE, lost_after=1e9).permitted
 
 
 def tickets(sends):
@@ -31,7 +31,7 @@ def test_a_ticket_without_room_is_parked_with_no_lease_and_no_message(rig):
     assert rig.wait(3 * LEASE, renewing=[holder]) == []
     assert admitted(rig) == []
     assert [event.node for event in rig.events(run, "node_start")] == ["a"]
-    assert Limits(rig.database).standing("api", b.uid, b.ticket) == Standing(ahead=0, inside=1, recent=0)
+    assert Limits(rig.database).use("api", b.uid, b.ticket) == LimitUse(ahead=0, acquired=1, recent=0)
 
 
 def test_places_go_first_come_first_served_across_graphs(rig):
@@ -141,7 +141,7 @@ def test_the_sweep_wakes_when_the_rate_has_room(rig):
     admitted(rig)
     rig.database.time += 0.999
 
-    assert rig.ledger.sweep(LEASE).pause == pytest.approx(0.001, abs=1e-5)
+    assert rig.steps.sweep(LEASE).pause == pytest.approx(0.001, abs=1e-5)
 
 
 def test_a_replayed_claim_counts_one_start(rig):

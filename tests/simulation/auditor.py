@@ -12,7 +12,7 @@ class Start:
     """One successful claim."""
 
     uid: str
-    ticket: int
+    task_id: int
     identity: str
     journal: set[str]
     """The steps that Redis had acknowledged by then."""
@@ -41,17 +41,17 @@ class Auditor:
 
     def watch(self, name, arguments, run):
         """Returns the script's reply."""
-        uid = arguments[0]
+        uid = arguments.get("uid")
         before = self._states.get(uid)
         reply = run()
-        if name in ("submit", "request", "migrate", "commit", "claim", "report", "charge", "blame", "delete"):
+        if uid and name not in ("read", "load"):
             self._check(uid)
         elif name in ("sweep", "renew"):
             for each, state in list(self._states.items()):
                 if state["holds"] or state["timers"]:
                     self._check(each)
         if follow := getattr(self, f"_after_{name}", None):
-            follow(reply, before, self._states.get(uid), *arguments)
+            follow(reply, before, self._states.get(uid), **arguments)
         return reply
 
     def effect(self, token, step):
@@ -61,57 +61,58 @@ class Auditor:
         if token in self.starts:
             self.starts[token].stays.clear()
 
-    def _after_commit(self, reply, before, after, uid, read, *_):
+    def _after_commit(self, reply, before, after, read_revision, **_):
         if before and after and before["revision"] != after["revision"]:
             self.commits += 1
-            self.require(before["revision"] == read, "a stale commit was stored")
+            self.require(before["revision"] == read_revision, "a stale commit was stored")
 
-    def _after_blame(self, reply, before, after, uid, operation, fault, *_):
-        self.broken.append(f"a coordinator met an error: {fault}")
+    def _after_record_error(self, reply, before, after, reason, **_):
+        self.broken.append(f"a coordinator met an error: {reason}")
 
-    def _after_claim(self, reply, before, after, uid, ticket, token, *_):
+    def _after_claim(self, reply, before, after, uid, task_id, token, **_):
         if reply is None:
             return
-        order = json.loads(reply[3])
+        order = json.loads(reply[4])
         if token not in self.starts or after["facts"] > before["facts"]:
-            earlier = self.starts.get(self._holders.get((uid, ticket)))
+            earlier = self.starts.get(self._holders.get((uid, task_id)))
             self.require(not earlier or self._is_out(earlier), "a ticket was claimed under a live lease")
-            self.starts[token] = Start(uid, ticket, order["identity"], {*self._journals[order["identity"]]}, 0)
-            self._holders[uid, ticket] = token
+            self.starts[token] = Start(uid, task_id, order["identity"], {*self._journals[order["identity"]]}, 0)
+            self._holders[uid, task_id] = token
             self._enter(token, "-", order.get("quota"))
         self.starts[token].heard = self._database.time
 
-    def _after_charge(self, reply, before, after, uid, ticket, token, lease, call, quota):
-        start = self.starts[token]
-        if not quota:
-            start.stays.pop(call, None)
-        elif reply and call not in start.stays:
-            self._enter(token, call, json.loads(quota))
+    def _after_acquire(self, reply, before, after, token, call, quota, **_):
+        if reply and call not in self.starts[token].stays:
+            self._enter(token, call, quota)
 
-    def _after_report(self, reply, before, after, uid, ticket, token, worker, lease, number, is_outcome, _, fact, *__):
+    def _after_release(self, reply, before, after, call, **_):
+        for start in self.starts.values():
+            start.stays.pop(call, None)
+
+    def _after_report(self, reply, before, after, uid, task_id, token, number, is_outcome, fact, **_):
         start = self.starts[token]
         if is_outcome:
             start.stays.clear()
         if not after or after["facts"] == before["facts"]:
             return
-        self.require(self._holders[uid, ticket] == token, "a replaced token was heard")
+        self.require(self._holders[uid, task_id] == token, "a replaced token was heard")
         self.require(number not in start.reports, "a report was stored twice")
-        self.require((uid, ticket) not in self._finished, "a ticket was heard after its outcome")
+        self.require((uid, task_id) not in self._finished, "a ticket was heard after its outcome")
         start.reports.add(number)
         start.heard = self._database.time
         if is_outcome:
-            self._finished.add((uid, ticket))
+            self._finished.add((uid, task_id))
         elif (fact := json.loads(fact))["type"] == "journalled":
             self._journals[start.identity].add(fact["name"])
 
-    def _after_renew(self, reply, before, after, worker, lease, verdicts):
+    def _after_renew(self, reply, before, after, verdicts, **_):
         for token, verdict in verdicts.items():
             if verdict != "alive":
                 self.starts[token].heard = 0
             elif token not in reply:
                 self.starts[token].heard = self._database.time
 
-    def _after_delete(self, reply, before, after, uid, *_):
+    def _after_delete(self, reply, before, after, uid, **_):
         for start in self.starts.values():
             if start.uid == uid and not after:
                 start.stays.clear()

@@ -8,7 +8,7 @@ from tests.simulation.graphs import random_graph
 from tests.simulation.world import NAMES, World
 from wavegraph import ResultTimeout
 from wavegraph.client import migration
-from wavegraph.coordinator.migrating import Migrator
+from wavegraph.coordinator.jobs.migration import Migrator
 from wavegraph.graph.builder import program_of
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.members import Member
@@ -56,7 +56,7 @@ class DeployingFleet(Fleet):
     def _around(self, name, arguments, run):
         reply = super()._around(name, arguments, run)
         if name == "commit" and reply is not None:
-            for event in map(json.loads, arguments[9]):
+            for event in map(json.loads, arguments["events"]):
                 if event["type"] == "graph_migrate":
                     self.happened["move a run on request" if event["requested"] else "move a run"] += 1
         return reply

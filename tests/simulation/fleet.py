@@ -15,8 +15,8 @@ from tests.simulation.auditor import Auditor
 from tests.simulation.graphs import Bystander
 from tests.simulation.scheduler import Killed, Process, Scheduler
 from wavegraph.coordinator.advance import Advancer
-from wavegraph.endpoint import Outage
 from wavegraph.model.routing import Send
+from wavegraph.store.endpoint import Outage
 from wavegraph.store.leases import Leases
 from wavegraph.store.members import Member, Members
 from wavegraph_workers.pools import Threads
@@ -84,11 +84,13 @@ class Fleet(Bystander):
     def _around(self, name, arguments, run):
         actor = getcurrent()
         if name == "claim":
-            actor.token = arguments[2]
+            actor.token = arguments["token"]
         while True:
-            self._boundary(0.15 if name == "charge" else 0.002)
+            self._boundary(0.15 if name in ("acquire", "release") else 0.002)
             reply = self.auditor.watch(name, arguments, run)
-            self.trace.append(f"{self.database.time:.3f} {actor.name}: {name} {arguments[:3]} -> {reply!s:.60}")
+            self.trace.append(
+                f"{self.database.time:.3f} {actor.name}: {name} {[*arguments.values()][:3]} -> {reply!s:.60}"
+            )
             if not self._strikes("lose a reply"):
                 return reply
 
@@ -126,7 +128,7 @@ class Fleet(Bystander):
     def _enqueue(self, send):
         line = line_key(self.database, send)
         self.database.redis.lpush(line, json.dumps({"headers": {"stamp": send.stamp}, "send": send}))
-        self._lines[send.level, line] += 1
+        self._lines[send.priority, line] += 1
         if self._strikes("purge the queues"):
             self.database.redis.delete(self.database.key("queue", "coordinators"), *(key for _, key in self._lines))
             self._lines.clear()
@@ -147,7 +149,7 @@ class Fleet(Bystander):
                         advancer.advance(json.loads(json.loads(message)["body"])[0][1])
 
     def _sweep(self, advancer):
-        advancer.sweep(LEASE, patience=LEASE / 2)
+        advancer.sweep(LEASE, lost_after=LEASE / 2)
 
     def _enrol(self, name, process):
         """What a new worker says of itself, and the code that it has."""
@@ -193,7 +195,7 @@ class Fleet(Bystander):
     def _beat(self, member, leases, slots):
         process = getcurrent().process
         while True:
-            holdings = dict(sorted(Members(self.database).beat(member, LEASE).holdings.items()))
+            holdings = dict(sorted(Members(self.database).beat(member, LEASE).leases.items()))
             if holdings and self._strikes("drain a worker"):
                 process.is_draining = True
                 leases.renew(dict.fromkeys(holdings, "handed_back"))

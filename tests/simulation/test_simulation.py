@@ -14,14 +14,18 @@ FIRST, LAST = map(int, os.environ.get("SIMULATION_SEEDS", "0-11").split("-"))
 
 BUGS = {
     "no fence": (
-        "if not is_good(hold, token) then\n    if is_outcome",
-        "if not hold then\n    if is_outcome",
+        "if not is_leased_to(task, token) then\n    if is_outcome",
+        "if not task then\n    if is_outcome",
         "a replaced token was heard|a ticket was heard after",
     ),
-    "no revision check": ("if stored ~= read or fault then", "if not stored or fault then", "a stale commit|gap"),
+    "no revision check": (
+        "if current ~= read_revision or fault then",
+        "if not current or fault then",
+        "a stale commit|gap",
+    ),
     "a claim that ignores the lease": (
-        "if not hold or hold.state ~= 'sent' then return false end",
-        "if not hold then return false end",
+        "if not task or task.state ~= SENT then return false end",
+        "if not task then return false end",
         "claimed under a live lease",
     ),
     "a lost wake-up": (
@@ -29,30 +33,34 @@ BUGS = {
         "if false then",
         "unread facts is not due",
     ),
-    "a report without a number": ("if number <= hold.reports then return 1 end", "", "stored twice"),
+    "a report without a number": ("if number <= task.reports then return 1 end", "", "stored twice"),
     "a request without an id": (
-        "redis.call('SADD', run_key(uid, 'requests'), operation)",
+        "redis.call('SADD', keys.requests(uid), operation)",
         "",
         "the only (answer|retry) was refused",
     ),
     "a restart with the old order": (
-        "redis.call('HSET', run_key(uid, 'orders'), ticket, order)\n      sends",
+        "redis.call('HSET', keys.tasks(uid), restart.id, restart.payload)\n      sends",
         "sends",
         "a journalled step ran again",
     ),
-    "lost messages that are never sent again": ("if now - tonumber(checked or 0) >= patience", "if false", "stuck"),
+    "lost messages that are never sent again": ("< lost_after then", "< math.huge then", "stuck"),
     "a value that is not stored": (
-        "call_with('HSET', run_key(uid, 'private'), private)\nredis.call('HSET', run_key(uid), 'requested'",
-        "redis.call('HSET', run_key(uid), 'requested'",
+        "call_with('HSET', keys.private(uid), private)\nredis.call('HSET', keys.run(uid), 'requested'",
+        "redis.call('HSET', keys.run(uid), 'requested'",
         "differs from its run in one process",
     ),
     "a place that is never freed": (
-        "redis.call('SREM', limit_key(",
-        "redis.call('SISMEMBER', limit_key(",
+        "redis.call('SREM', keys.limit_acquired(",
+        "redis.call('SISMEMBER', keys.limit_acquired(",
         "stuck|left",
     ),
     "one place too many": ("free = quota.concurrent -", "free = 1 + quota.concurrent -", "concurrency was exceeded"),
-    "a window that closes early": ("now + quota.period, uid", "now + quota.period / 2, uid", "a rate was exceeded"),
+    "a window that closes early": (
+        "now + quota.period, member",
+        "now + quota.period / 2, member",
+        "a rate was exceeded",
+    ),
 }
 
 
@@ -84,7 +92,7 @@ def test_runs_survive_deploys_among_the_faults(redis_server, tmp_path):
 
 
 def test_it_finds_runs_that_a_deploy_left_behind(redis_server, tmp_path):
-    never_judged = ("redis.call('SUNIONSTORE', unjudged, version_key(version, 'unfinished'))", "")
+    never_judged = ("redis.call('SUNIONSTORE', keys.unchecked(version), keys.unfinished(version))", "")
     with pytest.raises(Broken, match="a run is stuck"):
         for seed in range(100):
             simulate(redis_server.url, seed, tmp_path, [never_judged], DeployingWorld)

@@ -12,7 +12,7 @@ from tests.support.cluster import Cluster
 from tests.support.redis_server import RedisServer
 from tests.support.waiting import PATIENCE, wait_for
 from wavegraph import START, Graph, request_human_input
-from wavegraph.model.codec import FORMAT
+from wavegraph.model.formats import BASE_FORMAT
 
 FOLDER = Path(__file__).parent
 VALUE = {"z": "a\0b", "big": 2**80, "text": "é" * 80}
@@ -72,7 +72,7 @@ def regenerate(folder):
     text = json.dumps(stored, indent=1) + "\n"
     for number, member in enumerate([*fleet.coordinators, *(worker.id for worker in fleet.workers)]):
         text = text.replace(member, f"host-{number}-000000")
-    (FOLDER / f"format-{FORMAT}.json").write_text(text.replace(str(FOLDER.parents[1]), "/app"))
+    (FOLDER / f"format-{BASE_FORMAT}.json").write_text(text.replace(str(FOLDER.parents[1]), "/app"))
 
 
 if __name__ == "__main__":

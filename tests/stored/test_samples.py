@@ -2,10 +2,10 @@ import pytest
 
 from tests.stored.samples import FOLDER, VALUE, restore
 from tests.support.waiting import PATIENCE
-from wavegraph.model.codec import FORMAT
+from wavegraph.model.formats import BASE_FORMAT
 
 
-@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+@pytest.mark.parametrize("number", range(1, BASE_FORMAT + 1))
 def test_what_a_cluster_stored_in_any_released_format_opens_and_goes_on(number, cluster, redis_server):
     restore(FOLDER / f"format-{number}.json", redis_server.client, cluster.prefix)
     runs = {each.id: cluster.client.get(each.id) for each in cluster.client.runs()}

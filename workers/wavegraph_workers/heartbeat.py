@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 from celery.worker import state as worker_state
 
-from wavegraph.endpoint import Endpoint, Outage
 from wavegraph.exceptions import RedisUnavailable
 from wavegraph.model.topology import Topology
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.database import Database
+from wavegraph.store.endpoint import Endpoint, Outage
 from wavegraph.store.leases import Leases
 from wavegraph.store.members import Member, Members
 from wavegraph_workers.pools import Slots
@@ -81,7 +81,7 @@ class Heartbeat:
         """Stop whatever still runs, and hand it back at no cost to it."""
         self._ended.set()
         with self._beating:
-            holdings = self._members.beat(self._member, 0).holdings
+            holdings = self._members.beat(self._member, 0).leases
             self._leases.renew(dict.fromkeys(holdings, "handed_back"))
             for token, pid in holdings.items():
                 self._slots.stop(token, pid)

@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
-from wavegraph.endpoint import RECONNECT_SECONDS, Outage
 from wavegraph.exceptions import RedisUnavailable
 from wavegraph.model.facts import Failed, Report
 from wavegraph.model.values import Ref
@@ -18,6 +17,7 @@ from wavegraph.nodes.program import Program
 from wavegraph.nodes.visit import Delivery, Visit
 from wavegraph.observe.logs import logged_as
 from wavegraph.store.database import Database
+from wavegraph.store.endpoint import RECONNECT_SECONDS, Outage
 from wavegraph.store.leases import Claim, Lease, Leases
 from wavegraph_workers.pools import Job, Slots
 from wavegraph_workers.reading import Reader

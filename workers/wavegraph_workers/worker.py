@@ -24,10 +24,9 @@ from wavegraph.broker.app import App
 from wavegraph.broker.chords import NODE_TASK, Callback
 from wavegraph.broker.consumer import Consumer, ProcessPool, Request
 from wavegraph.broker.transport import log_dropped
-from wavegraph.endpoint import Endpoint
 from wavegraph.exceptions import ConfigurationError, RedisUnavailable
 from wavegraph.graph.builder import Graph, program_of
-from wavegraph.model.codec import check_format
+from wavegraph.model.formats import check_format
 from wavegraph.model.routing import queue_name
 from wavegraph.model.settings import Settings
 from wavegraph.model.text import did_you_mean, listing
@@ -35,6 +34,7 @@ from wavegraph.model.topology import Topology
 from wavegraph.nodes import hooks
 from wavegraph.observe.tracing import tracer
 from wavegraph.store.database import Database
+from wavegraph.store.endpoint import Endpoint
 from wavegraph.store.leases import Leases
 from wavegraph.store.members import Member
 from wavegraph_workers.children import NodeChildren

@@ -19,7 +19,8 @@ from pydantic_core import to_json
 
 from wavegraph.agents.keys import keys_in_environment, without
 from wavegraph.exceptions import InterruptException
-from wavegraph.model.codec import FORMAT, check_format, digest
+from wavegraph.model.codec import digest
+from wavegraph.model.formats import BASE_FORMAT, check_format
 from wavegraph.model.limits import Limit
 from wavegraph.model.rows import Usage
 from wavegraph.nodes.context import PLACE, Context, Receipt
@@ -64,7 +65,7 @@ class Journal:
         return entry["value"]
 
     def receipt(self, value: object, usage: Usage | None = None, streamed: list[Any] | None = None) -> Receipt:
-        return Receipt({"format": FORMAT, "value": self.public(value)}, usage, self.public(streamed))
+        return Receipt({"format": BASE_FORMAT, "value": self.public(value)}, usage, self.public(streamed))
 
     def public(self, value: object) -> Any:
         """As JSON, without API keys."""

@@ -13,8 +13,8 @@ from celery.app.log import Logging
 from celery.loaders.base import BaseLoader
 
 from wavegraph.broker.transport import Backend, Transport
-from wavegraph.endpoint import Endpoint, Outage
 from wavegraph.model import routing
+from wavegraph.store.endpoint import Endpoint, Outage
 
 _PLACEHOLDER_URL = "redis://unused"  # the transport and the backend get their connections from the endpoint
 _hidden_variables: dict[str, str] = {}
@@ -44,14 +44,14 @@ class App(Celery):
         self.conf.update(
             broker_transport_options={
                 "endpoint": endpoint,
-                "global_keyprefix": f"{endpoint.prefix}:queue:",
-                "sep": "/",
-                "priority_steps": routing.LEVELS,
+                "global_keyprefix": endpoint.keys.queue(""),
+                "sep": routing.PRIORITY_SEPARATOR,
+                "priority_steps": routing.PRIORITIES,
                 # No visibility timeout is right for both slow nodes and dead workers. Leases and the sweep do its job.
                 "ack_emulation": False,
                 "max_retries": 0,
             },
-            result_backend_transport_options={"global_keyprefix": f"{endpoint.prefix}:chord:"},
+            result_backend_transport_options={"global_keyprefix": endpoint.keys.chord("")},
             broker_connection_retry_on_startup=True,
             task_publish_retry=False,
             broker_channel_error_retry=True,

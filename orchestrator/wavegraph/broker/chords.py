@@ -12,7 +12,7 @@ from kombu import Consumer, Producer, Queue
 
 from wavegraph.broker.app import App
 from wavegraph.broker.transport import log_dropped
-from wavegraph.model.codec import FORMAT, check_format
+from wavegraph.model.formats import BASE_FORMAT, check_format
 from wavegraph.model.routing import COORDINATORS, Send
 
 NODE_TASK = "wavegraph.node"
@@ -34,7 +34,7 @@ class Callback(Task):  # type: ignore[type-arg]
             "headers": {"task": CALLBACK},
             "properties": {"delivery_tag": args[-1], "delivery_info": {}},
         }
-        app.backend.client.lpush(f"{app.endpoint.prefix}:queue:{COORDINATORS}", json.dumps(message))
+        app.backend.client.lpush(app.endpoint.keys.queue(COORDINATORS), json.dumps(message))
 
 
 class Chords:
@@ -86,12 +86,12 @@ class Chords:
             self._connection.collect()
 
     def _publish(self, send: Send) -> None:
-        callback = {"task": CALLBACK, "args": [FORMAT, send.uid], "kwargs": {}, "options": {}, "immutable": True}
+        callback = {"task": CALLBACK, "args": [BASE_FORMAT, send.uid], "kwargs": {}, "options": {}, "immutable": True}
         amqp: Any = self._app.amqp
         message = amqp.as_task_v2(
             f"{send.uid}-{send.ticket}",
             NODE_TASK,
-            (FORMAT, send.uid, send.ticket),
+            (BASE_FORMAT, send.uid, send.ticket),
             group_id=send.chord,
             group_index=send.position,
             chord=callback,
@@ -104,7 +104,7 @@ class Chords:
             NODE_TASK,
             message,
             queue=send.queue,
-            priority=send.level,
+            priority=send.priority,
             headers={"stamp": send.stamp} | ({"traceparent": send.traceparent} if send.traceparent else {}),
             declare=[],
             retry=False,

@@ -19,7 +19,7 @@ from celery.utils import sysinfo
 from celery.worker import consumer, request, state
 
 from wavegraph.broker.transport import log_dropped
-from wavegraph.endpoint import RECONNECT_SECONDS
+from wavegraph.store.endpoint import RECONNECT_SECONDS
 
 logger = logging.getLogger("wavegraph")
 

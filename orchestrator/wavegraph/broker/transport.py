@@ -16,7 +16,7 @@ from celery.backends.redis import RedisBackend
 from celery.worker import state as worker_state
 from kombu.transport import redis as kombu_redis
 
-from wavegraph.endpoint import Endpoint
+from wavegraph.store.endpoint import Endpoint
 
 logger = logging.getLogger("wavegraph")
 

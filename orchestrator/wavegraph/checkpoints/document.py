@@ -15,13 +15,14 @@ from typing import Any, NamedTuple
 from uuid import uuid4
 
 from wavegraph.exceptions import DamagedRecord
-from wavegraph.model.codec import FORMAT, check_format
-from wavegraph.model.events import EVENT, GraphStreamEvent, with_values
+from wavegraph.model.events import EVENT, GraphStreamEvent, known_events, with_values
+from wavegraph.model.formats import BASE_FORMAT, check_format, format_for
 from wavegraph.model.record import Record
 from wavegraph.model.rows import Snapshot
 from wavegraph.model.values import Ref, dumps, is_private, public
 
 _REF = re.compile(r'"([#~][0-9a-f]{32})"')
+_SECTIONS = {"graph", "run_id", "status", "state", "private", "path", "rows", "unread", "values", "save"}
 
 
 class Document(NamedTuple):
@@ -29,13 +30,17 @@ class Document(NamedTuple):
     unread: list[GraphStreamEvent]
     save: str
     """Random, and new whenever the record has changed, so that no two writers' documents are alike."""
+    sections: dict[str, str]
+    """Its format number and the sections that a later release added, as JSON, for a `Writer` to keep."""
 
 
 class Writer:
     """Writes one record again and again, and lays out only the rows that have changed in between."""
 
-    def __init__(self, record: Record) -> None:
-        """`record` must hold all its rows."""
+    def __init__(self, record: Record, sections: Mapping[str, str] | None = None) -> None:
+        """`record` must hold all its rows. `sections` are those of the document that it was read from."""
+        self._kept = dict(sections or {})
+        self._format = int(self._kept.pop("format", BASE_FORMAT))
         self._record = record
         self._lines: dict[str, str] = {}
         self._refs: dict[str, set[Ref]] = {}
@@ -60,9 +65,9 @@ class Writer:
         patches[_patch_name(root.state)] = {key: state[key] for key in filter(is_private, state)}
         whole = {name: dumps(refs) for name, refs in patches.items()}
         events = {str(event.seq): _ascii(EVENT.dump(event)) for event in unread}
-        refs = refs_in(whole, events.values()).union(*self._refs.values())
+        refs = refs_in(whole | self._kept, events.values()).union(*self._refs.values())
         sections = {
-            "format": dumps(FORMAT),
+            "format": dumps(max(self._format, format_for(run.features))),
             "graph": dumps(run.graph),
             "run_id": dumps(run.id),
             "status": dumps(run.status),
@@ -74,7 +79,7 @@ class Writer:
             "values": _object(_line(ref, record.values[ref]) for ref in sorted(refs) if ref in record.values),
             "save": dumps(save or uuid4().hex),
         }
-        return _object(starmap(_line, sections.items()), indent="")
+        return _object(starmap(_line, (sections | self._kept).items()), indent="")
 
 
 def write(record: Record) -> str:
@@ -94,7 +99,8 @@ def parse(text: str) -> Document:
         record.check()
         patch = record.patches[_patch_name(record.root.state).removeprefix("patch/")]
         state = {key: record.put(value) for key, value in document["state"].items()}
-        unread = [EVENT.load(event) for event in _texts(document["unread"]).values()]
+        unread = list(known_events(_texts(document["unread"]).values()))
+        kept = {name: value for name, value in document.items() if name not in _SECTIONS}
         save = document["save"]
     except json.JSONDecodeError as error:
         raise DamagedRecord(f"it is not JSON: {error}") from None
@@ -106,7 +112,7 @@ def parse(text: str) -> Document:
         record.texts(refs)
     for event in unread:
         with_values(event, record)
-    return Document(record, unread, save)
+    return Document(record, unread, save, _texts(kept | {"format": int(document["format"])}))
 
 
 def refs_in(rows: Mapping[str, str], events: Iterable[str] = ()) -> set[Ref]:

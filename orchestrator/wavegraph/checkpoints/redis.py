@@ -18,7 +18,7 @@ class RedisCheckpointer(Backend):
     def __init__(self, url: str | None = None, *, prefix: str | None = None) -> None:
         from redis import Redis
 
-        from wavegraph.endpoint import Endpoint
+        from wavegraph.store.endpoint import Endpoint
 
         self._endpoint = Endpoint.of(Settings.read(url=url, prefix=prefix))
         self._redis = Redis.from_pool(self._endpoint.pool())
@@ -41,7 +41,7 @@ class RedisCheckpointer(Backend):
         )
 
     def _key(self, name: str) -> str:
-        return f"{self._endpoint.prefix}:checkpoint:{name}"
+        return self._endpoint.keys.checkpoint(name)
 
     def _send(self, *command: object) -> Any:
         from redis import RedisError

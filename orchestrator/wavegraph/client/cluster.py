@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from wavegraph.endpoint import Endpoint
 from wavegraph.model.rows import Run
 from wavegraph.model.settings import Settings
 from wavegraph.model.submission import check_id
-from wavegraph.store.bell import Bell
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.database import Database
+from wavegraph.store.endpoint import Endpoint
 from wavegraph.store.limits import Limits
 from wavegraph.store.members import Members
 from wavegraph.store.migrations import Migrations
+from wavegraph.store.notifier import Notifier
 from wavegraph.store.questions import Questions
 from wavegraph.store.queues import Queues
 from wavegraph.store.retention import Retention
@@ -33,7 +33,7 @@ class Cluster:
         self.limits = Limits(self.database)
         self.retention = Retention(self.database)
         self.migrations = Migrations(self.database)
-        self.bell = Bell(self.database)
+        self.notifier = Notifier(self.database)
 
     def uid(self, run_id: str) -> str:
         return self.runs.uid(check_id(run_id, "a run's id"))

@@ -24,7 +24,7 @@ from wavegraph.model.interrupts import Interrupt, interrupt_of
 from wavegraph.model.rows import ENDED, Status, Usage
 from wavegraph.model.submission import check_id, check_private
 from wavegraph.model.values import State
-from wavegraph.store.runs import RunSummary, StoredRun
+from wavegraph.store.runs import Request, RunSummary, StoredRun
 
 
 class Run:
@@ -68,12 +68,12 @@ class Run:
         if interrupt_id in record.run.questions and not self._cluster.questions.unanswered(self._uid, [interrupt_id]):
             raise already_resolved(interrupt_id)  # whether or not this value fits
         fact = answer_to(record, interrupt_id, value, by)
-        if not self._cluster.runs.request(self._uid, fact, interrupt_id, record.flush().values):
+        if not self._cluster.runs.request(self._uid, Request(fact, record.flush().values, question=interrupt_id)):
             raise already_resolved(interrupt_id)
 
     def cancel(self) -> bool:
         """Ask for the run to stop. False if it had ended already; if it is just ending, it may still end otherwise."""
-        return self._cluster.runs.request(self._uid, Cancelled())
+        return self._cluster.runs.request(self._uid, Request(Cancelled(), cancels=True))
 
     def retry(self, nodes: Iterable[str] = (), *, fresh: bool = False, private: State | None = None) -> None:
         """Give an ended run's failed nodes another turn, on the graph's current version. A `done` run stays so.
@@ -94,7 +94,7 @@ class Run:
             advice = mending.warnings(topology, stored.record, values)
             word = uuid4().hex if fresh else None
             fact = Retried(version=topology.version, nodes=names, fresh=word, private=list(values))
-            if not self._cluster.runs.request(self._uid, fact, stored.revision, private=values):
+            if not self._cluster.runs.request(self._uid, Request(fact, private=values, ended_revision=stored.revision)):
                 raise RunConflict(f"run {self.id!r} has just been retried by someone else")
             return advice
 
@@ -154,10 +154,10 @@ class Run:
                 raise DamagedRecord(f"run {self.id!r} failed because no coordinator could advance it: {stored.fault}")
             return ([], False) if stored.status == "running" else ([engine.result(stored.record)], True)
 
-        channel = self._cluster.database.key("run", self._uid, "status")
+        channel = self._cluster.database.keys.status_channel(self._uid)
         runs = self._cluster.runs
         return Wait(
-            self._cluster.bell, channel, self.id, lambda: runs.read(self._uid, read, at_rest_only=True), timeout
+            self._cluster.notifier, channel, self.id, lambda: runs.read(self._uid, read, at_rest_only=True), timeout
         )
 
     def _events(self, after: int) -> Wait[GraphStreamEvent]:
@@ -165,11 +165,10 @@ class Run:
 
         def look() -> tuple[list[GraphStreamEvent], bool]:
             nonlocal after
-            events, is_over = self._cluster.runs.events(self._uid, after)
-            after += len(events)
+            events, after, is_over = self._cluster.runs.events(self._uid, after)
             return events, is_over
 
-        return Wait(self._cluster.bell, self._cluster.database.key("run", self._uid, "events"), self.id, look)
+        return Wait(self._cluster.notifier, self._cluster.database.keys.events_channel(self._uid), self.id, look)
 
 
 def _warn(advice: list[str]) -> None:

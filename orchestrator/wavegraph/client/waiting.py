@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Generic, TypeAlias, TypeVar
 
 from wavegraph.exceptions import RedisUnavailable, ResultTimeout
-from wavegraph.store.bell import RECHECK_SECONDS, Bell
+from wavegraph.store.notifier import RECHECK_SECONDS, Notifier
 
 T = TypeVar("T")
 
@@ -24,7 +24,7 @@ Look: TypeAlias = Callable[[], tuple[list[T], bool]]
 class Wait(Generic[T]):
     """Iterate over it, with `for` or `async for`, to get what `look` finds."""
 
-    bell: Bell
+    notifier: Notifier
     channel: str
     run_id: str
     look: Look[T]
@@ -40,7 +40,7 @@ class Wait(Generic[T]):
         if is_over:
             return
         rung = threading.Event()
-        with self.bell.ringing(self.channel, rung.set):
+        with self.notifier.subscribed(self.channel, rung.set):
             while not is_over:
                 rung.clear()
                 found, is_over = self._look()
@@ -49,7 +49,7 @@ class Wait(Generic[T]):
                     rung.wait(self._patience())
 
     async def __aiter__(self) -> AsyncIterator[T]:
-        async with aclosing(batches(self.bell, self.channel, self._look, self._patience)) as news:
+        async with aclosing(batches(self.notifier, self.channel, self._look, self._patience)) as news:
             async for found in news:
                 for each in found:
                     yield each
@@ -71,14 +71,14 @@ class Wait(Generic[T]):
 
 
 async def batches(
-    bell: Bell, channel: str, look: Look[T], patience: Callable[[], float], threads: Executor | None = None
+    notifier: Notifier, channel: str, look: Look[T], patience: Callable[[], float], threads: Executor | None = None
 ) -> AsyncGenerator[list[T]]:
     """What each look finds, and an empty list whenever `patience()` seconds pass without a ring.
 
     It looks again only when the last batch has been taken, and holds no thread or connection in between.
     """
     rung, loop, is_over = asyncio.Event(), asyncio.get_running_loop(), False
-    with bell.ringing(channel, lambda: loop.call_soon_threadsafe(rung.set)):
+    with notifier.subscribed(channel, lambda: loop.call_soon_threadsafe(rung.set)):
         while not is_over:
             rung.clear()
             found, is_over = await loop.run_in_executor(threads, look)

@@ -7,21 +7,21 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 
 from cachetools import LRUCache
 
 from wavegraph import engine
-from wavegraph.exceptions import DamagedRecord, RedisUnavailable, WavegraphError
-from wavegraph.model.codec import NewerFormat
+from wavegraph.exceptions import RedisUnavailable, WavegraphError
 from wavegraph.model.facts import Migrated, Retried
-from wavegraph.model.routing import Send, level
+from wavegraph.model.formats import NewerFormat
+from wavegraph.model.routing import Send, task_priority
 from wavegraph.model.rows import Run
 from wavegraph.observe.tracing import tracer
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.database import Database
-from wavegraph.store.ledger import Ledger, Reading
 from wavegraph.store.records import Outdated
+from wavegraph.store.runs import Runs
+from wavegraph.store.steps import Reading, Steps
 
 logger = logging.getLogger("wavegraph")
 
@@ -33,7 +33,7 @@ _WIDE = 500
 class Advancer:
     def __init__(self, database: Database, dispatch: Callable[[Sequence[Send]], object]) -> None:
         self._database = database
-        self._ledger = Ledger(database)
+        self._steps = Steps(database)
         self._catalog = Catalog(database)
         self._dispatch = dispatch
         self._tracer = tracer()
@@ -61,28 +61,28 @@ class Advancer:
                 log_error(self._database, uid, f"is left to a newer coordinator: {error}")
             self._left[uid] = True
         except Exception as error:
-            gave_up = self._ledger.blame(uid, f"{type(error).__name__}: {error}")
+            gave_up = self._steps.record_error(uid, f"{type(error).__name__}: {error}")
             what = f"cannot be advanced{', so it has failed' if gave_up else ''}: {error}"
             log_error(self._database, uid, what, traceback=gave_up and not isinstance(error, WavegraphError))
         else:
             if sends:
                 self._dispatch(sends)
 
-    def sweep(self, lease: float, patience: float = 1) -> float:
+    def sweep(self, lease: float, lost_after: float = 1) -> float:
         """Do whatever is overdue. Returns the seconds until the next sweep."""
-        overdue = self._ledger.sweep(lease, patience)
+        overdue = self._steps.sweep(lease, lost_after)
         if overdue.lost:
             logger.warning("sending %d lost task(s) again", len(overdue.lost))
             self._dispatch(overdue.lost)
-        if overdue.admitted:
-            self._dispatch(overdue.admitted)
+        if overdue.permitted:
+            self._dispatch(overdue.permitted)
         for uid in overdue.runs:
             self.advance(uid)
         return overdue.pause
 
     def _step_and_commit(self, uid: str) -> list[Send]:
         for _ in range(_RACES):  # the winner may have read less than we did
-            reading = self._ledger.read(uid, self._kept.get(uid))
+            reading = self._steps.read(uid, self._kept.get(uid))
             if reading is None:
                 break
             self._kept.pop(uid, None)  # the step changes the record in place, and may not be committed
@@ -108,16 +108,14 @@ class Advancer:
         if self._tracer:
             self._tracer.begin(run, first.at)
         commands, events = engine.step(topology, reading.record, reading.facts, reading.now)
-        return self._ledger.commit(reading, commands, events)
+        return self._steps.commit(reading, commands, events)
 
 
 def _tops_up_a_wide_map(run: Run, sends: Sequence[Send]) -> bool:
-    return run.busy >= _WIDE and {send.level for send in sends} == {level(run.priority, bulk=True)}
+    return run.busy >= _WIDE and {send.priority for send in sends} == {task_priority(run.priority, bulk=True)}
 
 
 def log_error(database: Database, uid: str, what: str, *, traceback: bool = False) -> None:
     """Under the id that people know the run by."""
-    run_id = None
-    with suppress(DamagedRecord):
-        run_id = database.command("HGET", database.key("run", uid), "id")
+    run_id = Runs(database).id_of(uid)
     logger.error("run %r %s", run_id or uid, what, exc_info=traceback, extra={"run_id": run_id})

@@ -14,21 +14,19 @@ from redis import RedisError
 from wavegraph.broker.app import App
 from wavegraph.broker.chords import Chords
 from wavegraph.coordinator.advance import Advancer
-from wavegraph.coordinator.exporting import start_exporting
-from wavegraph.coordinator.migrating import Migrator
-from wavegraph.endpoint import RECONNECT_SECONDS, Endpoint
+from wavegraph.coordinator.jobs.migration import Migrator
+from wavegraph.coordinator.jobs.outbox import start_handlers
 from wavegraph.exceptions import RedisUnavailable
 from wavegraph.model.routing import Send
 from wavegraph.model.settings import Settings
 from wavegraph.store.database import Database
+from wavegraph.store.endpoint import RECONNECT_SECONDS, Endpoint
 from wavegraph.store.health import check_redis
 from wavegraph.store.members import Member, Members
 from wavegraph.store.retention import Retention
+from wavegraph.store.steps import BUSY_PAUSE
 
 logger = logging.getLogger("wavegraph")
-
-_SOON = 0.025
-"""Seconds from a message to a sweep, as it may have ended a lull or set a timer."""
 
 
 class Coordinator:
@@ -53,7 +51,7 @@ class Coordinator:
             if check.verdict in ("warning", "problem"):
                 logger.warning("%s %s", check.text, check.remedy)
         self._members.beat(self._member, self._lease)
-        start_exporting(self._database, self._lease)
+        start_handlers(self._database, self._lease)
         logger.info("coordinator %s is ready on %s", self._member.id, self._database.endpoint.shown)
         while not self._stopping:
             try:
@@ -86,14 +84,14 @@ class Coordinator:
             if time.monotonic() >= next_sweep:
                 pause = advancer.sweep(self._lease)
                 quiet = time.monotonic() - last_message  # the pace slackens only as a lull goes on
-                next_sweep = time.monotonic() + min(pause, _SOON + quiet)
+                next_sweep = time.monotonic() + min(pause, BUSY_PAUSE + quiet)
                 self._app.outage.note_success()
             if time.monotonic() >= next_collection:
                 has_more = self._retention.collect(self._retention_seconds) | self._migrator.tend()
                 next_collection = time.monotonic() + (0 if has_more else self._lease / 4)
             if chords.wait(min(next_sweep, next_collection) - time.monotonic()):
                 last_message = time.monotonic()
-                next_sweep = min(next_sweep, last_message + _SOON)
+                next_sweep = min(next_sweep, last_message + BUSY_PAUSE)  # The message may have set a timer.
 
     def _note(self, error: Exception) -> None:
         self._app.outage.note(self._database.endpoint.unavailable(error))

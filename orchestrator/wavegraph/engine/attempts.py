@@ -28,7 +28,7 @@ LONGEST_BACKOFF = 300
 def dispatch(step: Step, work: Work, spec: NodeSpec) -> None:
     limit = spec.limit
     if work.stage == "run" and limit and limit.per is not None and limit.per not in step.record.refs(work.snapshot):
-        fail(step, work, Failure(f"KeyError: {limit.missing_key}"), retryable=False)
+        fail(step, work, Failure.of("KeyError", limit.missing_key), retryable=False)
         return
     step.run.tickets += 1
     work.ticket = step.run.tickets
@@ -61,7 +61,7 @@ def emitted(step: Step, work: Work, data: Ref) -> None:
     if step.run.seq >= step.run.max_events:
         revoke(step, work)
         problem = f"ctx.emit: the run has too many events: the limit is {step.run.max_events:,} (WAVEGRAPH_MAX_EVENTS)"
-        fail(step, work, Failure(problem), retryable=False)
+        fail(step, work, Failure.untyped(problem), retryable=False)
         return
     step.emit_for(NodeStreamEvent, work, data=data)
     work.stream_from = work.stream_from or step.run.seq
@@ -82,8 +82,8 @@ def journalled(step: Step, work: Work, fact: Journalled) -> None:
 def lost(step: Step, work: Work, handed_back: bool) -> None:
     if not handed_back and work.losses + 1 >= MAX_STARTS:
         revoke(step, work)
-        problem = f"WorkerLost: its process died or froze in each of {MAX_STARTS} starts, last on {work.worker}"
-        fail(step, work, Failure(problem), retryable=False)
+        problem = f"its process died or froze in each of {MAX_STARTS} starts, last on {work.worker}"
+        fail(step, work, Failure.of("WorkerLost", problem), retryable=False)
         return
     if handed_back:
         step.move(work, "queued")
@@ -119,7 +119,7 @@ def deliver(step: Step, work: Work, output: dict[str, Ref]) -> None:
 
 def succeed(step: Step, work: Work, fact: Succeeded, *, finished: bool = True) -> None:
     if work.item is None and (problem := _misfit(step, work, fact.output)):
-        fail(step, work, Failure(f"TypeError: {problem}"), retryable=False)
+        fail(step, work, Failure.of("TypeError", problem), retryable=False)
         return
     if work.stage == "run" and work.item is None:
         step.emit_for(NodeEndEvent, work, work.since, output=public(fact.output), usage=work.usage)
@@ -154,7 +154,7 @@ def _choose_route(step: Step, work: Work, label: str) -> None:
         work.label, work.targets = label, list(routes[label])
     else:
         known = f"its labels are {listing(routes)}.{did_you_mean(label, routes)}"
-        work.failure = Failure(f"the router of {work.node!r} returned {label!r}, but {known}")
+        work.failure = Failure.untyped(f"the router of {work.node!r} returned {label!r}, but {known}")
 
 
 def _misfit(step: Step, work: Work, output: dict[str, Ref]) -> str | None:

@@ -66,6 +66,11 @@ class Step:
             work.due = due
             self.commands.append(Wake(work_timer(work.key), due))
 
+    def change_version(self, version: str) -> None:
+        """Put the run on the version whose topology this step has."""
+        self.run.version = version
+        self.run.features = sorted({*self.run.features, *self.topology.features})
+
     def begin(self, work: Work) -> None:
         self.record.work[work.key] = work
         self.move(work, "idle")

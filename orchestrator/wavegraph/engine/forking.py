@@ -9,8 +9,9 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
-from wavegraph.engine import ready, state
+from wavegraph.engine import state
 from wavegraph.engine.context import Step
+from wavegraph.model import upgrades
 from wavegraph.model.codec import digest
 from wavegraph.model.record import Record
 from wavegraph.model.rows import ROOT, Failure, Marks, Scope, Wave, Work
@@ -38,7 +39,8 @@ def fork(
         handled=list(last.handled),
     )
     # A node that `max_visits` left out is fed again, so the ready rule will decide on it anew.
-    errors = {node: ready.error_before_limit(error) for node, error in into.value(last.state.errors).items()}
+    errors = into.value(last.state.errors)
+    errors |= upgrades.own_errors(errors) if last.own_errors is None else last.own_errors
     root.errors = {node: error for node, error in errors.items() if error}
     _rebuild_marks(step, root, source, waves)
     refs = {**into.refs(root.state), **patch}
@@ -107,7 +109,7 @@ def _failed_visit(
     place = max(place for place, wave in enumerate(waves) if name in wave.nodes)
     visit = step.record.marks[f"{ROOT}/{name}"].visits
     work = Work(ROOT, name, digest(root.identity, name, visit), root.state, visit=visit, phase="failed")
-    work.failure = Failure(root.errors.get(name, ""))
+    work.failure = Failure.untyped(root.errors.get(name, ""))
     if seen := waves[place].unrouted.get(name):
         later = {key for wave in waves[place:] for keys in wave.wrote.values() for key in keys if key not in patched}
         kept = {key: ref for key, ref in refs.items() if key not in later}

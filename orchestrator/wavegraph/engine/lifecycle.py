@@ -24,7 +24,7 @@ def retry(step: Step, fact: Retried) -> None:
     if run.status == "done" and not fact.nodes:
         return
     if run.version != fact.version:
-        run.version = fact.version
+        step.change_version(fact.version)
         resume.fit_to_graph(step, root)
     if not fact.turns:
         return

@@ -22,13 +22,13 @@ def begin(step: Step, work: Work) -> None:
     else:
         tree.forget_inside(record, work)
         if over not in refs:
-            problem = f"KeyError: the state has no key {over!r} to map over.{did_you_mean(over, refs)}"
-            attempts.fail(step, work, Failure(problem), retryable=False)
+            problem = f"the state has no key {over!r} to map over.{did_you_mean(over, refs)}"
+            attempts.fail(step, work, Failure.of("KeyError", problem), retryable=False)
             return
         values = record.value(refs[over])
         if not isinstance(values, list):
-            problem = f"TypeError: {over!r} must be a list to map over, not {type(values).__name__}"
-            attempts.fail(step, work, Failure(problem), retryable=False)
+            problem = f"{over!r} must be a list to map over, not {type(values).__name__}"
+            attempts.fail(step, work, Failure.of("TypeError", problem), retryable=False)
             return
         work.items = Items(refs[over], len(values))
         for index, value in enumerate(values if spec.graph else ()):  # a function finds its item in the snapshot
@@ -98,7 +98,7 @@ def _gather(step: Step, work: Work) -> None:
     if len(failures) > spec.map.tolerate:
         index, first = next(iter(failures.items()))
         problem = f"{len(failures)} of {items.size} items failed; item {index}: {first.message}"
-        attempts.fail(step, work, Failure(problem, first.traceback), retryable=False)  # the items had the retries
+        attempts.fail(step, work, Failure.untyped(problem, first.traceback), retryable=False)  # Its items have retried.
         return
     keys = {index: f"{work.key}/out/{index}" for index in range(items.size) if index not in failures}
     texts = record.texts(dict(zip(keys.values(), record.items.many(keys.values()), strict=True)))

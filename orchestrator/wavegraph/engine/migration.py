@@ -22,7 +22,7 @@ def migrate(step: Step, fact: Migrated) -> None:
         requested=fact.requested,
         warnings=mending.warnings(step.topology, record, run.private),
     )
-    run.version = fact.version
+    step.change_version(fact.version)
     _carry_scope(step, record.root)
 
 

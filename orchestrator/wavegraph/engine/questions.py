@@ -39,8 +39,8 @@ def expire(step: Step, question_id: str) -> None:
         return
     work = step.record.work[question.work]
     withdraw(step, work)
-    problem = f"TimeoutError: nobody answered {question.ask.question!r} within timeout={question.ask.timeout:g}"
-    attempts.fail(step, work, Failure(problem), retryable=False)
+    problem = f"nobody answered {question.ask.question!r} within timeout={question.ask.timeout:g}"
+    attempts.fail(step, work, Failure.of("TimeoutError", problem), retryable=False)
 
 
 def withdraw(step: Step, work: Work) -> None:

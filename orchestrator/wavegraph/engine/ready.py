@@ -90,11 +90,6 @@ def _leave_out(step: Step, scope: Scope, name: str) -> None:
     scope.jumps = [each for each in scope.jumps if each != name]
     if name not in scope.limited:
         scope.limited.append(name)
+        scope.own_errors[name] = scope.errors.get(name, "")
     limit = f"max_visits={step.graph(scope).specs[name].max_visits} reached"
-    earlier = error_before_limit(scope.errors.get(name, ""))
-    scope.errors[name] = f"{earlier}; {limit}" if earlier else limit
-
-
-def error_before_limit(message: str) -> str:
-    earlier, _, last = message.rpartition("; ")
-    return earlier if last.startswith("max_visits=") else message
+    scope.errors[name] = f"{scope.own_errors[name]}; {limit}" if scope.own_errors[name] else limit

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from wavegraph.engine import attempts, maps, questions, ready, tree, waves
+from wavegraph.engine import attempts, maps, questions, tree, waves
 from wavegraph.engine.context import Step
 from wavegraph.model.codec import digest
 from wavegraph.model.commands import DEADLINE_TIMER, Wake, question_timer, work_timer
@@ -90,8 +90,9 @@ def _lift_visit_limits(step: Step, scope: Scope, owed: list[str]) -> None:
         if name not in owed and marks.visits >= step.graph(scope).specs[name].max_visits:
             scope.limited.append(name)
             continue
-        if earlier := ready.error_before_limit(scope.errors.pop(name, "")):
-            scope.errors[name] = earlier
+        scope.errors.pop(name, None)
+        if own := scope.own_errors.pop(name):
+            scope.errors[name] = own
         marks.fresh = list(dict.fromkeys(marks.held_edges + marks.fresh))
         if marks.fresh and name not in scope.fed:
             scope.fed.append(name)

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from wavegraph.engine import tree
 from wavegraph.model.codec import digest
-from wavegraph.model.commands import Export
-from wavegraph.model.rows import ENDED, Failure, Phase, Scope, Usage, Work, work_key
+from wavegraph.model.outbox import SPANS, ToOutbox
+from wavegraph.model.rows import ENDED, Phase, Scope, Usage, Work, work_key
 from wavegraph.model.spans import Attributes, Note, Span
 from wavegraph.model.topology import END, START
 
@@ -48,10 +47,10 @@ def moved(step: Step, work: Work) -> None:
     if work.phase in ("backoff", "failed", "done"):
         _abandon(step, tree.inside(step.record, work))
         if work.failure:
-            _note(span, Note("exception", step.at, {"exception.type": _kind(work.failure)}))
+            _note(span, Note("exception", step.at, {"exception.type": work.failure.type}))
     if work.phase in ("failed", "done"):
         span.attributes |= {"wavegraph.attempts": work.attempt} | _cost(work.usage)
-        _export(step, span, error=_kind(work.failure) if work.failure else None)
+        _export(step, span, error=work.failure.type if work.failure else None)
         work.span = None
 
 
@@ -104,7 +103,7 @@ def _note(span: Span, note: Note) -> None:
 
 def _export(step: Step, span: Span, error: str | None = None) -> None:
     span.end, span.error = max(step.at, span.start), error
-    step.commands.append(Export(replace(span, attributes=dict(span.attributes), notes=list(span.notes))))
+    step.commands.append(ToOutbox(SPANS, replace(span, attributes=dict(span.attributes), notes=list(span.notes))))
 
 
 def _cost(usage: Usage | None) -> Attributes:
@@ -116,9 +115,3 @@ def _cost(usage: Usage | None) -> Attributes:
         "wavegraph.usage.model_calls": usage.model_calls,
         "wavegraph.usage.tool_calls": usage.tool_calls,
     }
-
-
-def _kind(failure: Failure) -> str:
-    """A message may quote the state, so only the exception's type is taken from it."""
-    named = re.match(r"(\w+)(: |$)", failure.message)
-    return named[1] if named else "NodeError"

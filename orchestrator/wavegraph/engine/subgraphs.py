@@ -35,8 +35,8 @@ def end(step: Step, child: Scope) -> None:
         if mapping.result_key in refs and mapping.result_key not in inherited:
             attempts.deliver(step, work, {"": refs[mapping.result_key]})
         else:
-            problem = f"KeyError: the subgraph ended without setting its result_key, {mapping.result_key!r}"
-            attempts.fail(step, work, Failure(problem), retryable=False)
+            problem = f"the subgraph ended without setting its result_key, {mapping.result_key!r}"
+            attempts.fail(step, work, Failure.of("KeyError", problem), retryable=False)
         return
     reducers = step.graph_of(work).reducers
     output: dict[str, Ref] = {key: child.added.get(key, refs[key]) if key in reducers else refs[key] for key in written}
@@ -48,7 +48,7 @@ def _failure(step: Step, child: Scope) -> Failure:
     if culprits := [*child.failed, *child.limited]:
         inner = step.record.work.get(work_key(child.id, culprits[0]))
         traceback = inner.failure.traceback if inner and inner.failure else ""
-        return Failure(f"subgraph {name!r} failed at {culprits[0]!r}: {child.errors[culprits[0]]}", traceback)
+        return Failure.untyped(f"subgraph {name!r} failed at {culprits[0]!r}: {child.errors[culprits[0]]}", traceback)
     if GRAPH in child.errors:
-        return Failure(f"subgraph {name!r} failed: {child.errors[GRAPH]}")
-    return Failure(f"subgraph {name!r} stalled: {' '.join(child.stalls)}")
+        return Failure.untyped(f"subgraph {name!r} failed: {child.errors[GRAPH]}")
+    return Failure.untyped(f"subgraph {name!r} stalled: {' '.join(child.stalls)}")

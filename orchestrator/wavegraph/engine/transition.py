@@ -105,7 +105,9 @@ def _wake(step: Step, kind: str, key: str) -> None:
             step.begin(work)
         else:
             resume.halt(step, [work])
-            attempts.fail(step, work, Failure(f"TimeoutError: still running after timeout={step.spec(work).timeout:g}"))
+            attempts.fail(
+                step, work, Failure.of("TimeoutError", f"still running after timeout={step.spec(work).timeout:g}")
+            )
 
 
 def _follow_up(step: Step, subject: Work | Scope) -> None:

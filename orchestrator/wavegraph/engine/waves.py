@@ -107,6 +107,7 @@ def _close_wave(step: Step, scope: Scope) -> None:
         _note(wave, work)
     wave.ended, wave.state = step.at, state.snapshot(step, scope)
     wave.jumps, wave.failed, wave.handled = scope.jumps[:], scope.failed[:], scope.handled[:]
+    wave.own_errors = dict(scope.own_errors) if scope.errors else None
     step.record.waves[key] = wave
     scope.in_wave = False
     step.emit(SuperstepEndEvent, scope, wave.started, wave=scope.waves, nodes=wave.nodes)

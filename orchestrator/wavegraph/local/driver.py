@@ -17,9 +17,11 @@ from wavegraph.local.opening import Opening
 from wavegraph.local.pruning import Pruner
 from wavegraph.local.saved import Saved
 from wavegraph.local.turnstile import Turnstile
-from wavegraph.model.commands import Command, Export, Order, Start, Stop, Wake
+from wavegraph.model.commands import Command, Order, Start, Stop, Wake
 from wavegraph.model.events import GraphStreamEvent, Plugin, with_values
 from wavegraph.model.facts import Fact, Failed, Outcome, Started, Woke
+from wavegraph.model.outbox import SPANS, ToOutbox
+from wavegraph.model.spans import Span
 from wavegraph.model.values import State
 from wavegraph.nodes.calling import spare_loop
 from wavegraph.nodes.inputs import Inputs, private_values
@@ -217,7 +219,7 @@ class Driver:
         match command:
             case Stop(ticket) if ticket in self._visits:
                 self._visits.pop(ticket).stop()
-            case Export(span) if self._tracer:
+            case ToOutbox(topic, Span() as span) if topic is SPANS and self._tracer:
                 self._tracer.hand_over([span])
             case Wake(timer, None):
                 self._timers.pop(timer, None)

@@ -32,8 +32,8 @@ class Saved:
         stored = self.checkpointer.load(self.thread_id)
         if stored is None:
             return None
-        record, self.unread, self._save = self._parse(stored.text)
-        self._revision, self._writer = stored.revision, None
+        record, self.unread, self._save, sections = self._parse(stored.text)
+        self._revision, self._writer = stored.revision, document.Writer(record, sections)
         return record
 
     def save(self, record: Record, unread: Sequence[GraphStreamEvent] = ()) -> None:

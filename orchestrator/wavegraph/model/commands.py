@@ -7,8 +7,8 @@ from typing import TypeAlias
 
 from wavegraph.model.codec import Codec
 from wavegraph.model.limits import Quota
+from wavegraph.model.outbox import ToOutbox
 from wavegraph.model.rows import Snapshot, Stage
-from wavegraph.model.spans import Span
 from wavegraph.model.values import Ref
 
 
@@ -81,11 +81,6 @@ class Post:
     open: bool
 
 
-@dataclass(frozen=True, slots=True)
-class Export:
-    span: Span
-
-
-Command: TypeAlias = Start | Stop | Wake | Post | Export
+Command: TypeAlias = Start | Stop | Wake | Post | ToOutbox
 
 ORDER: Codec[Order] = Codec(Order, "a node's order")

@@ -5,13 +5,15 @@ The engine leaves refs where an event carries values, so that a value is stored 
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from wavegraph.model.codec import Codec
+from wavegraph.model.formats import NewerFormat
 from wavegraph.model.interrupts import Interrupt
 from wavegraph.model.record import Record
 from wavegraph.model.rows import Status, Usage
@@ -155,6 +157,13 @@ Plugin: TypeAlias = Callable[[GraphStreamEvent], object]
 EVENT: Codec[GraphStreamEvent] = Codec(
     Annotated[GraphStreamEvent, Field(discriminator="type")], "an event of the run", defaults=True
 )
+
+
+def known_events(texts: Iterable[str]) -> Iterator[GraphStreamEvent]:
+    """Read stored events, and skip those of a type that only a later release knows."""
+    for text in texts:
+        with suppress(NewerFormat):
+            yield EVENT.load(text)
 
 
 def with_values(event: GraphStreamEvent, record: Record) -> GraphStreamEvent:

@@ -14,6 +14,9 @@ _RATE = re.compile(r"([1-9][0-9]{0,8})/([1-9][0-9]{0,5})?([smhd])")
 _SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400}
 _LONGEST_VALUE = 60
 
+WHOLE_TASK = "-"
+"""Stands for the call in a request for a permit that covers a whole task."""
+
 
 @dataclass(frozen=True, slots=True)
 class Quota:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, filterfalse
+from itertools import chain
 from typing import Any, Generic, Protocol, TypeVar
 
 from wavegraph.exceptions import DamagedRecord
-from wavegraph.model.codec import Codec
+from wavegraph.model.codec import Codec, UnknownField
 from wavegraph.model.rows import ROOT, JournalEntry, Marks, Question, Run, Scope, Snapshot, Wave, Work, work_key
+from wavegraph.model.upgrades import upgrade
 from wavegraph.model.values import Ref, State, decode_all, dumps, is_stored, public, refer, stored
 
 R = TypeVar("R")
@@ -34,8 +35,8 @@ class Changes:
 class Table(Generic[R]):
     """Rows of one kind. A mutable row is changed in place: having been read, it is compared at the next flush."""
 
-    def __init__(self, kind: str, texts: Mapping[str, str], fetch: Callable[[list[str]], None] | None) -> None:
-        """`texts` are the record's rows by name. Unless it has them all, `fetch` adds those that are named."""
+    def __init__(self, kind: str, texts: Mapping[str, str], fetch: Callable[[list[str]], None]) -> None:
+        """`texts` are the record's rows by name. `fetch` adds the named rows to them, if they exist."""
         self.kind = kind
         self._codec: Codec[R] = _CODECS[kind]
         self._texts = texts
@@ -43,20 +44,20 @@ class Table(Generic[R]):
         self._mutable = kind in _MUTABLE
         self._rows: dict[str, R | None] = {}
         self._touched: dict[str, R | None] = {}
+        self._unknown: dict[str, list[UnknownField]] = {}
+        """What a later release wrote into each row, to be written back with it."""
 
     def load(self, keys: Iterable[str]) -> None:
         """Read ahead, in one round trip."""
-        if self._fetch and (missing := list(filterfalse(self._rows.__contains__, keys))):
-            self._fetch([f"{self.kind}/{key}" for key in missing])
-            for key in missing:
-                self._rows[key] = self._decode(key)
+        missing = [key for key in keys if key not in self._rows]
+        self._fetch([f"{self.kind}/{key}" for key in missing])
+        for key in missing:
+            self._rows[key] = self._decode(key)
 
     def peek(self, key: str) -> R | None:
         """Read a row that the caller will not change."""
         if key not in self._rows:
-            if self._fetch:
-                self._fetch([f"{self.kind}/{key}"])
-            self._rows[key] = self._decode(key)
+            self.load([key])
         return self._rows[key]
 
     def get(self, key: str) -> R | None:
@@ -67,8 +68,7 @@ class Table(Generic[R]):
         return row
 
     def many(self, keys: Iterable[str]) -> list[R]:
-        if self._fetch:
-            self.load(keys := list(keys))
+        self.load(keys := list(keys))
         return list(map(self.__getitem__, keys))
 
     def __getitem__(self, key: str) -> R:
@@ -87,14 +87,18 @@ class Table(Generic[R]):
         for key, row in touched.items():
             if row is None:
                 del self._rows[key]
-            yield f"{self.kind}/{key}", None if row is None else self._codec.dump(row)
+                self._unknown.pop(key, None)
+            yield f"{self.kind}/{key}", None if row is None else self._codec.dump(row, self._unknown.get(key, ()))
 
     def _decode(self, key: str) -> R | None:
-        text = self._texts.get(f"{self.kind}/{key}")
-        return None if text is None else self._codec.load(text)
+        if (text := self._texts.get(f"{self.kind}/{key}")) is None:
+            return None
+        row, unknown = self._codec.load_keeping(text)
+        if unknown:
+            self._unknown[key] = unknown
+        return upgrade(row)
 
 
-_ROOT = str(ROOT)
 _MUTABLE = {"run", "scope", "node", "work", "question"}
 _CODECS: dict[str, Codec[Any]] = {
     kind: Codec(shape, f"a {kind} row of the run's record")
@@ -129,9 +133,7 @@ class Record:
         self._complete = complete
         self._new_values: dict[Ref, str] = {}
         self._folded: tuple[Snapshot, dict[str, Ref]] | None = None
-        self._tables: dict[str, Table[Any]] = {
-            kind: Table(kind, self.rows, None if complete else self._fetch) for kind in _CODECS
-        }
+        self._tables: dict[str, Table[Any]] = {kind: Table(kind, self.rows, self._fetch) for kind in _CODECS}
         self.runs: Table[Run] = self._tables["run"]
         self.scopes: Table[Scope] = self._tables["scope"]
         self.marks: Table[Marks] = self._tables["node"]
@@ -148,7 +150,7 @@ class Record:
 
     @property
     def root(self) -> Scope:
-        return self.scopes[_ROOT]
+        return self.scope(ROOT)
 
     def scope(self, number: int) -> Scope:
         return self.scopes[str(number)]
@@ -160,8 +162,7 @@ class Record:
         return marks
 
     def load_marks(self, scope: Scope, *names: Iterable[str]) -> None:
-        if not self._complete:
-            self.marks.load(f"{scope.id}/{name}" for name in chain(*names))
+        self.marks.load(f"{scope.id}/{name}" for name in chain(*names))
 
     def waves_of(self, scope: Scope) -> list[Wave]:
         return self.waves.many(f"{scope.id}/{number}" for number in range(1, scope.waves + 1))
@@ -259,6 +260,6 @@ class Record:
         return Changes(changed, values)
 
     def _fetch(self, names: list[str]) -> None:
-        if self.source and (missing := [name for name in names if name not in self.rows]):
+        if self.source and not self._complete and (missing := [name for name in names if name not in self.rows]):
             found = zip(missing, self.source.rows(missing), strict=True)
             self.rows.update((name, text) for name, text in found if text is not None)

@@ -9,6 +9,7 @@ from dataclasses import astuple, dataclass, field
 from operator import add
 from typing import Literal, TypeAlias
 
+from wavegraph.model.formats import Feature
 from wavegraph.model.schemas import Schema
 from wavegraph.model.spans import Span, Trace
 from wavegraph.model.values import Ref
@@ -72,6 +73,8 @@ class Run:
     trace: Trace | None = None
     usage: dict[str, Usage] = field(default_factory=dict)
     """By node, as 'subgraph/node'."""
+    features: list[Feature] = field(default_factory=list)
+    """What a process must support to handle this run. It includes those of each version that the run has been on."""
 
     @property
     def total_usage(self) -> Usage | None:
@@ -123,6 +126,8 @@ class Scope:
     limited: list[str] = field(default_factory=list)
     collided: list[str] = field(default_factory=list)
     errors: dict[str, str] = field(default_factory=dict)
+    own_errors: dict[str, str] = field(default_factory=dict)
+    """For exactly the nodes in `limited`, the error that each had before `max_visits` added its note, or ""."""
     added: dict[str, Ref] = field(default_factory=dict)
     """What a subgraph's nodes have added to keys that have a reducer."""
     waiting: dict[str, list[str]] = field(default_factory=dict)
@@ -173,12 +178,25 @@ class Wave:
     failed: list[str] = field(default_factory=list)
     handled: list[str] = field(default_factory=list)
     """With `jumps` and `failed`, the scope's lists as the wave left them. A fork starts from these."""
+    own_errors: dict[str, str] | None = None
+    """The scope's, if it had any error."""
 
 
 @dataclass(frozen=True, slots=True)
 class Failure:
     message: str
     traceback: str = ""
+    type: str = ""
+    """The exception's class name. Unlike the message it never quotes the state, so spans may show it."""
+
+    @classmethod
+    def of(cls, type: str, problem: str) -> Failure:
+        """A failure that the engine finds, worded like an exception of that type."""
+        return cls(f"{type}: {problem}", type=type)
+
+    @classmethod
+    def untyped(cls, message: str, traceback: str = "") -> Failure:
+        return cls(message, traceback, "NodeError")
 
 
 @dataclass(slots=True)

@@ -6,8 +6,6 @@ import sys
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from wavegraph.model.codec import Codec
-
 Attributes: TypeAlias = dict[str, str | int | float | bool]
 
 
@@ -52,6 +50,3 @@ def ambient_traceparent() -> str | None:
     if not (context and context.is_valid):
         return None
     return f"00-{context.trace_id:032x}-{context.span_id:016x}-{context.trace_flags:02x}"
-
-
-SPANS: Codec[list[Span]] = Codec(list[Span], "an entry of the span outbox")

@@ -97,6 +97,7 @@ def new_run(
         priority=priority,
         deadline=deadline,
         private=list(given.private),
+        features=list(topology.features),
         traceparent=ambient_traceparent(),
     )
     return record, Submitted(state={key: record.put_text(text) for key, text in given.public.items()})

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Literal, TypeAlias
 
 from wavegraph.model.codec import Codec, digest
+from wavegraph.model.formats import Feature
 from wavegraph.model.limits import Limit
 from wavegraph.model.reducers import Reducer
 from wavegraph.model.schemas import Schema
@@ -73,6 +74,8 @@ class Topology:
     schema: Schema | None = None
     pinned: bool = False
     """Its runs change version only on request. True as well if any subgraph is pinned."""
+    features: tuple[Feature, ...] = ()
+    """What a process must support to handle runs of this graph, its subgraphs included."""
 
     @cached_property
     def version(self) -> str:

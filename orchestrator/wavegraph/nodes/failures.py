@@ -20,7 +20,9 @@ def failure_of(error: BaseException, private: Collection[object]) -> Failure:
     report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_PACKAGE)]
     message = f"{type(error).__name__}: {report}".removesuffix(": ")
     trace = "".join(report.format()) if report.stack else ""
-    return Failure(storable(redacted(message, private), 2_000), storable(redacted(trace, private), 20_000))
+    return Failure(
+        storable(redacted(message, private), 2_000), storable(redacted(trace, private), 20_000), type(error).__name__
+    )
 
 
 def redacted(text: str, private: Iterable[object]) -> str:

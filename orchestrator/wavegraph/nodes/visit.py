@@ -214,7 +214,7 @@ class Visit:
 
     def _failed(self, error: BaseException) -> Failed:
         if self._order.stage == "admit":
-            return Failed(failure=Failure(storable(str(error), 2_000)), retryable=False)
+            return Failed(failure=Failure.untyped(storable(str(error), 2_000)), retryable=False)
         try:
             retryable = not isinstance(error, DoNotRetry) and self._program.code[self._order.node].may_retry(error)
         except Exception as in_predicate:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from wavegraph.exceptions import DamagedRecord, WavegraphError
-from wavegraph.model.codec import FORMAT, check_format
+from wavegraph.model.formats import BASE_FORMAT, check_format
 from wavegraph.model.paths import reach
 from wavegraph.model.submission import check_id
 from wavegraph.model.text import did_you_mean, first_problem
@@ -93,7 +93,7 @@ class _Assembly:
         ample = max(Topology.max_steps, sum(spec.max_visits for spec in specs.values()))
         values = {"name": name, "max_steps": ample, **options.values}
         try:
-            check_format(values.pop("format", FORMAT), "the drawing")
+            check_format(values.pop("format", BASE_FORMAT), "the drawing")
         except DamagedRecord as error:
             raise refusal(options.line, str(error)) from None
         back = _declared_back(values.pop("back", []), pairs, options.line)

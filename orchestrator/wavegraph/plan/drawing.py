@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
-from wavegraph.model.codec import FORMAT
+from wavegraph.model.formats import BASE_FORMAT
 from wavegraph.model.topology import END, START, TOPOLOGY, NodeSpec, Topology
 from wavegraph.plan.flowchart import ON_ERROR
 from wavegraph.plan.mermaid import escape
@@ -23,7 +23,7 @@ _KEYWORD = re.compile(
 
 def to_mermaid(topology: Topology) -> str:
     described = json.loads(TOPOLOGY.dump(topology))
-    lines = [_comment("", {"format": FORMAT, **_graph_options(topology, described)})]
+    lines = [_comment("", {"format": BASE_FORMAT, **_graph_options(topology, described)})]
     lines += _Drawing().graph(topology, described, START, END)
     return "flowchart TD\n" + "".join(f"    {line}\n" for line in lines)
 

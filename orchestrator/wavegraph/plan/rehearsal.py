@@ -60,7 +60,7 @@ class Rehearsal:
         facts: list[Fact] = []
         for order in self.wave:
             if failures and order.node in failures:
-                failure = Failure(failures[order.node])
+                failure = Failure.untyped(failures[order.node])
                 facts.append(Failed(work=order.work, ticket=order.ticket, failure=failure, retryable=False))
             else:
                 output = dict.fromkeys(self.stage.keys.get(order.node, ()), "null")

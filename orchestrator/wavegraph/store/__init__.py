@@ -1,1 +1,22 @@
-"""A cluster's truth, in Redis. Whatever must be atomic is a script in `lua/`, and each is safe to replay."""
+"""All that a cluster keeps in Redis. Whatever must be atomic is a script in `lua/`, and each is safe to replay.
+
+How Redis is reached:
+
+    url          how a Redis URL is read
+    endpoint     where Redis is, and what its errors mean to people
+    database     commands, pipelines and scripts, with retries
+    keys         the name of every key
+    scripts      how a script is assembled and given its parameters
+    notifier     wakes the clients that wait for a run
+
+What each process does:
+
+    runs         a client submits and reads runs, and makes requests of them
+    steps        a coordinator reads a run's new facts, commits a step, and sweeps
+    leases       a worker claims a task, reports on it, and renews its lease
+    members      every process says that it is alive
+    catalog      workers publish graphs, and the others read them
+
+The rest is one topic each: `records`, `questions`, `queues`, `limits`, `outbox`, `migrations`, `retention`, `metrics`
+and `health`.
+"""

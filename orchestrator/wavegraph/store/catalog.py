@@ -5,9 +5,10 @@ from __future__ import annotations
 from functools import lru_cache
 
 from wavegraph.exceptions import DamagedRecord, UnknownGraph
+from wavegraph.model.formats import format_for
 from wavegraph.model.text import did_you_mean, listing
 from wavegraph.model.topology import TOPOLOGY, Topology
-from wavegraph.store.database import Database, unwrap
+from wavegraph.store.database import Database
 
 
 class Catalog:
@@ -16,18 +17,19 @@ class Catalog:
         self.topology = lru_cache(maxsize=256)(self._topology)  # a version's content never changes
 
     def publish(self, topology: Topology) -> None:
-        self._database.script("publish", topology.name, topology.version, TOPOLOGY.dump(topology))
+        stamped = f"{format_for(topology.features)} {TOPOLOGY.dump(topology)}"
+        self._database.script("publish", graph=topology.name, version=topology.version, topology=stamped)
 
     def names(self) -> list[str]:
-        return sorted(self._database.command("SMEMBERS", self._database.key("graphs")))
+        return sorted(self._database.command("SMEMBERS", self._database.keys.graphs()))
 
     def versions(self, name: str) -> list[str]:
         """Newest first."""
-        return list(self._database.command("ZRANGE", self._database.key("versions", name), 0, -1, "REV"))
+        return list(self._database.command("ZRANGE", self._database.keys.versions(name), 0, -1, "REV"))
 
     def current(self, name: str) -> Topology:
         """The version that a new run gets."""
-        if version := self._database.script("current", name):
+        if version := self._database.script("current", graph=name):
             return self.topology(version)
         known = self.names()
         hint = did_you_mean(name, known) or (
@@ -36,9 +38,9 @@ class Catalog:
         raise UnknownGraph(f"no worker has published a graph named {name!r}.{hint}")
 
     def _topology(self, version: str) -> Topology:
-        stored = self._database.command("HGET", self._database.key("topologies"), version)
+        stored = self._database.command("HGET", self._database.keys.topologies(), version)
         if stored is None:
             raise DamagedRecord(f"version {version} of the run's graph is missing from Redis")
-        topology = unwrap(stored, TOPOLOGY, "a published graph")
-        vars(topology)["version"] = version  # as its publisher hashed it, which may have known more options
+        topology = TOPOLOGY.load_stamped(stored)
+        vars(topology)["version"] = version  # Its publisher may have hashed it in another way.
         return topology

@@ -1,57 +1,52 @@
-"""The connection to Redis: scripts, key names, and what to do when it does not answer."""
+"""The connection to Redis: commands, pipelines and scripts, and what to do when it does not answer."""
 
 from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Iterable, Mapping
-from functools import cache
-from hashlib import sha1
-from importlib.resources import files
-from itertools import chain
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 from weakref import WeakSet
 
-from redis import exceptions
+from redis import Redis, exceptions
 
-from wavegraph.endpoint import Endpoint, flaw_of_server
 from wavegraph.exceptions import DamagedRecord
-from wavegraph.link import Link
-from wavegraph.model.codec import Codec, check_format
+from wavegraph.store.endpoint import Endpoint, flaw_of_server
+from wavegraph.store.scripts import load_script
 
 T = TypeVar("T")
 
-_PASSING = (exceptions.ConnectionError, exceptions.TimeoutError, exceptions.ReadOnlyError, exceptions.MasterDownError)
+_TEMPORARY = (exceptions.ConnectionError, exceptions.TimeoutError, exceptions.ReadOnlyError, exceptions.MasterDownError)
 _REFUSALS = (exceptions.AuthenticationError, exceptions.NoPermissionError, exceptions.OutOfMemoryError)
-_REFUSAL_CODES = ("BUSY", "MISCONF", "NOREPLICAS", "OOM")
+_REFUSAL_CODES = ("BUSY", "MISCONF", "NOREPLICAS", "OOM")  # redis-py has no class for these error codes
 
 
 class Database:
     def __init__(self, endpoint: Endpoint, *, patience: float = 2) -> None:
-        """A call is repeated for `patience` seconds before it raises `RedisUnavailable`. Safe across forks."""
+        """A call is repeated for `patience` seconds before it raises `RedisUnavailable`. It is safe across forks."""
         self.endpoint = endpoint
+        self.keys = endpoint.keys
         self._patience = patience
         self._connect()
         _databases.add(self)
 
-    def key(self, *parts: str) -> str:
-        return ":".join((self.endpoint.prefix, *parts))
-
     def call(self, operation: Callable[[], T]) -> T:
-        """`operation` may have taken effect although it failed, so it must be safe to repeat."""
-        give_up, pause = time.monotonic() + self._patience, 0.01
+        """Run `operation`, with retries. It may have taken effect although it failed, so it must be safe to repeat."""
+        deadline, pause = time.monotonic() + self._patience, 0.01
         while True:
             try:
                 return operation()
-            except (*_PASSING, *_REFUSALS) as error:
-                if isinstance(error, exceptions.ReadOnlyError):  # after a failover its name leads to another server
+            except (*_TEMPORARY, *_REFUSALS) as error:
+                if isinstance(
+                    error, exceptions.ReadOnlyError
+                ):  # After a failover, the host name leads to a new primary.
                     self.redis.connection_pool.disconnect(inuse_connections=False)
-                if isinstance(error, _REFUSALS) or time.monotonic() + pause > give_up:
+                if isinstance(error, _REFUSALS) or time.monotonic() + pause > deadline:
                     raise self.endpoint.unavailable(error) from None
             except exceptions.ResponseError as error:
                 if str(error).startswith(_REFUSAL_CODES) or flaw_of_server(error):
                     raise self.endpoint.unavailable(error) from None
-                if "WRONGTYPE" in str(error):
+                if _is_wrong_type(error):
                     problem = "a key in Redis is damaged, or something else uses our prefix"
                     raise DamagedRecord(f"{problem}: {error}") from None
                 raise
@@ -63,27 +58,42 @@ class Database:
     def command(self, *words: object) -> Any:
         return self.call(lambda: self.redis.execute_command(*words))
 
-    def script(self, name: str, *arguments: str | float | Iterable[Any]) -> Any:
-        """Run `lua/<name>.lua`. A list or a dict is passed flat, after its length."""
-        source, sha = _script(name)
-        flat: list[object] = [self.endpoint.prefix]
-        for argument in arguments:
-            if isinstance(argument, str | int | float):
-                flat.append(int(argument) if isinstance(argument, bool) else argument)
-            else:
-                members = list(chain.from_iterable(argument.items()) if isinstance(argument, Mapping) else argument)
-                flat += (len(members), *members)
+    def pipeline(
+        self, commands: Iterable[Sequence[object]], *, atomic: bool = False, despite_damage: bool = False
+    ) -> list[Any]:
+        """Send many commands in one round trip, and return their replies. `atomic` lets no write come between them.
+
+        With `despite_damage`, a key of the wrong type gives `None`, so that one run cannot spoil a list of many.
+        """
+        batch = list(commands)
+
+        def send() -> list[Any]:
+            with self.redis.pipeline(transaction=atomic) as pipeline:
+                for words in batch:
+                    pipeline.execute_command(*words)
+                replies = pipeline.execute(raise_on_error=False)
+            for reply in replies:
+                if isinstance(reply, Exception) and not (despite_damage and _is_wrong_type(reply)):
+                    raise reply
+            return [None if isinstance(reply, Exception) else reply for reply in replies]
+
+        return self.call(send)
+
+    def script(self, name: str, /, **parameters: Any) -> Any:
+        """Run `lua/<name>.lua` with the parameters that it declares."""
+        script = load_script(name)
+        arguments = (0, self.keys.prefix, *script.arguments(parameters))
 
         def run() -> Any:
             try:
-                return self.redis.execute_command("EVALSHA", sha, 0, *flat)
+                return self.redis.execute_command("EVALSHA", script.sha, *arguments)
             except exceptions.NoScriptError:
-                return self.redis.execute_command("EVAL", source, 0, *flat)
+                return self.redis.execute_command("EVAL", script.source, *arguments)
 
         return self.call(run)
 
     def now(self) -> float:
-        """By Redis's clock, the only one that a cluster trusts."""
+        """The time by Redis's clock, which is the only one that a cluster trusts."""
         seconds, microseconds = self.command("TIME")
         return float(seconds + microseconds / 1e6)
 
@@ -93,11 +103,15 @@ class Database:
     def _connect(self) -> None:
         pool = self.endpoint.pool()
         pool.connection_kwargs.update(decode_responses=True, encoding_errors="replace")
-        self.redis: Any = Link(pool)
+        self.redis: Any = Redis(connection_pool=pool)
+
+
+def _is_wrong_type(error: Exception) -> bool:
+    return "WRONGTYPE" in str(error)
 
 
 def _reconnect_all() -> None:
-    """Another thread may have held a pool's lock at the fork, and would never release the child's copy."""
+    """Give a forked child new pools. Another thread may have held a pool's lock, which the child could never take."""
     for database in _databases:
         database._connect()
 
@@ -107,22 +121,10 @@ os.register_at_fork(after_in_child=_reconnect_all)
 
 
 def pairs(flat: list[str]) -> dict[str, str]:
+    """A hash, from the list of keys and values in which a script returns it."""
     return dict(zip(flat[::2], flat[1::2], strict=True))
 
 
-def unwrap(stored: str, codec: Codec[T], what: str) -> T:
-    """Read JSON that is stored after its format version and a space."""
-    found, _, text = stored.partition(" ")
-    check_format(found, what)
-    return codec.load(text)
-
-
-@cache
-def _script(name: str) -> tuple[str, str]:
-    def read(stem: str) -> str:
-        return (files(__package__) / "lua" / f"{stem}.lua").read_text(encoding="utf-8")
-
-    flags, _, body = read(name).partition("\n")
-    libraries = ["prelude", *(line.split()[-1] for line in body.splitlines() if line.startswith("-- uses "))]
-    source = "\n".join([flags, *map(read, libraries), body])
-    return source, sha1(source.encode(), usedforsecurity=False).hexdigest()
+def member(uid: str, name: object) -> str:
+    """How an index that all runs share names a run's task, timer or question."""
+    return f"{uid} {name}"

@@ -1,4 +1,4 @@
-"""What a worker does in Redis: claim a ticket, report under its token, and keep its leases alive."""
+"""What a worker does in Redis: claim a task, report on it under its token, and keep its leases alive."""
 
 from __future__ import annotations
 
@@ -11,22 +11,24 @@ from functools import partial
 from typing import Any, Literal, TypeAlias, cast
 from uuid import uuid4
 
-from wavegraph.model.codec import check_format
 from wavegraph.model.commands import ORDER, Order
 from wavegraph.model.facts import FACT, Fact, Journalled, Outcome, Report, Succeeded
+from wavegraph.model.formats import NewerFormat
 from wavegraph.model.limits import Places, Quota
 from wavegraph.model.text import printable
 from wavegraph.model.values import Ref, dumps
 from wavegraph.store.database import Database
+from wavegraph.store.records import check_run_format
 
 logger = logging.getLogger("wavegraph")
 
 Verdict: TypeAlias = Literal["alive", "dead", "handed_back"]
+"""What a worker says of one of its tasks: it is still running, its process died, or the worker is shutting down."""
 
 
 @dataclass
 class Lease:
-    """One worker's try at one ticket. Calls made for the same lease, with the same number, are one operation."""
+    """One worker's try at one task. The token fences it: once another worker claims the task, the token is refused."""
 
     uid: str
     ticket: int
@@ -35,14 +37,14 @@ class Lease:
 
 @dataclass(frozen=True)
 class Claim:
-    format: str
+    """A task that has been leased, still as JSON, so that a damaged one can be reported as its own failure."""
+
     version: str
     work: str
     text: str
 
     @property
     def order(self) -> Order:
-        check_format(self.format, "the run's record")
         return ORDER.load(self.text)
 
 
@@ -53,14 +55,18 @@ class Leases:
         self._seconds = seconds
 
     def claim(self, lease: Lease) -> Claim | None:
-        """`None` if the ticket is finished, withdrawn, another's, or parked until its limit has room."""
-        reply = self._database.script(
-            "claim", lease.uid, lease.ticket, lease.token, self._worker, os.getpid(), self._seconds
-        )
-        if reply and len(reply) == 1:
-            logger.error("run %s has format %s, and is left to a newer worker", printable(lease.uid), reply[0])
+        """`None` if the task has finished, was revoked, is another worker's, or has to wait for a shared limit."""
+        reply = self._under(lease, "claim", worker=self._worker, pid=os.getpid())
+        if reply is None:
             return None
-        return None if reply is None else Claim(*reply)
+        found, features, *claimed = reply
+        if claimed:
+            return Claim(*claimed)
+        try:
+            check_run_format(found, features)
+        except NewerFormat as error:
+            logger.error("run %s is left to a newer worker: %s", printable(lease.uid), error)
+        return None
 
     def report(
         self,
@@ -72,38 +78,56 @@ class Leases:
         *,
         awaited: bool = False,
     ) -> bool:
-        """Store the lease's `number`th report, counting from 1. False if its token is no longer good."""
-        # A success can wait for its chord, and a journal entry concerns nobody else.
+        """Store the lease's `number`th report, counting from 1. Returns False if its token is no longer valid."""
+        # A success can wait for the rest of its chord, and no coordinator has to act on a journal entry.
         is_urgent = awaited if isinstance(report, Succeeded) else not isinstance(report, Journalled)
-        reply = self._database.script(
+        reply = self._under(
+            lease,
             "report",
-            *(lease.uid, lease.ticket, lease.token, self._worker, self._seconds),
-            *(number, isinstance(report, Outcome), is_urgent, FACT.dump(cast(Fact, report))),
-            values,
-            {handle: dumps(value) for handle, value in private.items()},
+            worker=self._worker,
+            number=number,
+            is_outcome=isinstance(report, Outcome),
+            is_urgent=is_urgent,
+            fact=FACT.dump(cast(Fact, report)),
+            values=values,
+            private={handle: dumps(value) for handle, value in private.items()},
         )
         return bool(reply)
 
     def renew(self, verdicts: Mapping[str, Verdict]) -> list[str]:
-        """Returns the tokens whose work is no longer wanted."""
-        return list(self._database.script("renew", self._worker, self._seconds, verdicts))
+        """Renew or end the lease of each token. Returns the tokens whose tasks are no longer wanted."""
+        return list(self._database.script("renew", worker=self._worker, lease_seconds=self._seconds, verdicts=verdicts))
 
-    def places(self, lease: Lease, insist: Callable[[Callable[[], Any]], Any]) -> Places:
-        """For the lease's node to count its own calls against limits. `insist` sees a call through an outage."""
-        charge = partial(self._database.script, "charge", lease.uid, lease.ticket, lease.token, self._seconds)
-        return _LeasedPlaces(lambda call, quota: insist(partial(charge, call, quota)))
+    def acquire(self, lease: Lease, quota: Quota, call: str) -> bool:
+        """Request a permit for one call inside the lease's node. Returns whether the call has it."""
+        return bool(self._under(lease, "acquire", call=call, quota=asdict(quota)))
+
+    def release(self, lease: Lease, call: str) -> None:
+        self._database.script("release", uid=lease.uid, task_id=lease.ticket, call=call)
+
+    def places(self, lease: Lease, retry_forever: Callable[[Callable[[], Any]], Any]) -> Places:
+        """The limiter for the calls of the lease's node. `retry_forever` carries each request through an outage."""
+        return _LeasedLimiter(self, lease, retry_forever)
 
     def private(self, uid: str, names: Sequence[str]) -> dict[str, Any]:
-        texts = self._database.command("HMGET", self._database.key("run", uid, "private"), *names) if names else []
+        """Those of the run's private values that exist."""
+        texts = self._database.command("HMGET", self._database.keys.private(uid), *names) if names else []
         return {name: json.loads(text) for name, text in zip(names, texts, strict=True) if text is not None}
+
+    def _under(self, lease: Lease, script: str, **parameters: Any) -> Any:
+        return self._database.script(
+            script, uid=lease.uid, task_id=lease.ticket, token=lease.token, lease_seconds=self._seconds, **parameters
+        )
 
 
 @dataclass
-class _LeasedPlaces:
-    charge: Callable[[str, str], int]
+class _LeasedLimiter:
+    leases: Leases
+    lease: Lease
+    retry_forever: Callable[[Callable[[], Any]], Any]
 
     def take(self, quota: Quota, call: str) -> bool:
-        return bool(self.charge(call, dumps(asdict(quota))))
+        return bool(self.retry_forever(partial(self.leases.acquire, self.lease, quota, call)))
 
     def leave(self, quota: Quota, call: str) -> None:
-        self.charge(call, "")
+        self.retry_forever(partial(self.leases.release, self.lease, call))

@@ -1,16 +1,17 @@
-"""Reading how a shared limit stands. `lua/limits.lua` enforces it."""
+"""Reading how much of a shared limit is in use. `lua/lib/limits.lua` enforces the limit."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
-from wavegraph.store.database import Database
+from wavegraph.model.limits import WHOLE_TASK
+from wavegraph.store.database import Database, member
 
 
-class Standing(NamedTuple):
+class LimitUse(NamedTuple):
     ahead: int
-    """How many wait in front of the ticket."""
-    inside: int
+    """How many requests wait in front of the task."""
+    acquired: int
     recent: int
     """The starts that still count towards the rate."""
 
@@ -19,10 +20,10 @@ class Limits:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def standing(self, quota_key: str, uid: str, ticket: int) -> Standing:
-        database = self._database
-        return Standing(
-            ahead=database.command("ZRANK", database.key("limit", "parked", quota_key), f"{uid} {ticket} -") or 0,
-            inside=database.command("SCARD", database.key("limit", "inside", quota_key)),
-            recent=database.command("ZCOUNT", database.key("limit", "window", quota_key), f"({database.now()}", "+inf"),
+    def use(self, quota_key: str, uid: str, ticket: int) -> LimitUse:
+        database, keys = self._database, self._database.keys
+        return LimitUse(
+            ahead=database.command("ZRANK", keys.limit_waiting(quota_key), member(uid, f"{ticket} {WHOLE_TASK}")) or 0,
+            acquired=database.command("SCARD", keys.limit_acquired(quota_key)),
+            recent=database.command("ZCOUNT", keys.limit_window(quota_key), f"({database.now()}", "+inf"),
         )

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import socket
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 from uuid import uuid4
 
+from wavegraph.model import formats
 from wavegraph.model.codec import Codec
-from wavegraph.store.database import Database, pairs, unwrap
+from wavegraph.store.database import Database, pairs
 
 
 def _new_id() -> str:
@@ -18,20 +19,25 @@ def _new_id() -> str:
 
 @dataclass(frozen=True)
 class Member:
+    """What a process says of itself."""
+
     role: Literal["coordinator", "worker"]
     id: str = field(default_factory=_new_id)
     graphs: dict[str, str] = field(default_factory=dict)
-    """Name to version."""
+    """The version of each graph that it serves, by name."""
     queues: list[str] = field(default_factory=list)
-    """Broker queues."""
+    """The broker's queues that it consumes."""
     pool: str = ""
     slots: int = 0
+    features: list[str] = field(default_factory=list)
+    """Those that its release supports. `Members.beat` fills this in."""
 
 
 class Beat(NamedTuple):
     is_new: bool
-    holdings: dict[str, int]
-    """Token to the id of the process that holds it."""
+    """Redis did not know the process: it has just started, was taken for dead, or Redis has lost its data."""
+    leases: dict[str, int]
+    """For each token that the worker holds, the id of the process that runs the task."""
 
 
 _MEMBER: Codec[Member] = Codec(Member, "a process's description", defaults=True)
@@ -42,17 +48,22 @@ class Members:
         self._database = database
 
     def beat(self, member: Member, seconds: float) -> Beat:
-        """Count as alive for that long."""
-        is_new, holdings = self._database.script(
-            "beat", member.id, _MEMBER.dump(member), seconds, member.graphs.values()
+        """Record that the process is alive, for that many seconds from now."""
+        description = _MEMBER.dump(replace(member, features=sorted(formats.FEATURES)))
+        is_new, leases = self._database.script(
+            "heartbeat",
+            id=member.id,
+            description=f"{formats.BASE_FORMAT} {description}",
+            alive_for=seconds,
+            versions=member.graphs.values(),
         )
-        return Beat(bool(is_new), {token: int(holding.split()[-1]) for token, holding in pairs(holdings).items()})
+        return Beat(bool(is_new), {token: int(lease.split()[-1]) for token, lease in pairs(leases).items()})
 
     def leave(self, member: Member) -> None:
         self.beat(member, 0)
 
     def alive(self) -> list[Member]:
         database = self._database
-        ids = database.command("ZRANGEBYSCORE", database.key("alive"), database.now(), "+inf")
-        stored = database.command("HMGET", database.key("members"), *sorted(ids)) if ids else []
-        return [unwrap(each, _MEMBER, "a process's description") for each in stored if each]
+        ids = database.command("ZRANGEBYSCORE", database.keys.alive(), database.now(), "+inf")
+        stored = database.command("HMGET", database.keys.members(), *sorted(ids)) if ids else []
+        return [_MEMBER.load_stamped(each) for each in stored if each]

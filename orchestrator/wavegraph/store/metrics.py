@@ -20,14 +20,13 @@ from wavegraph.model.rows import Status
 from wavegraph.model.text import full_name
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.database import Database
-from wavegraph.store.reading import commands
 
 BUCKETS = ("0.01", "0.025", "0.05", "0.1", "0.25", "0.5", "1", "2.5", "5", "10", "30", "60", "300", "1800", "+Inf")
 _BOUNDS_IN_MS = [float(bound) * 1000 for bound in BUCKETS]
 
 
-def increments(events: Iterable[GraphStreamEvent]) -> list[object]:
-    """What one commit adds, flat, for `lua/commit.lua`: measure and part, subject, amount."""
+def increments(events: Iterable[GraphStreamEvent]) -> list[dict[str, str]]:
+    """What one step's events add to the counters, as `lua/commit.lua` takes it."""
     found: Counter[tuple[str, str]] = Counter()
 
     def observe(measure: str, subject: str, ms: float) -> None:
@@ -41,7 +40,7 @@ def increments(events: Iterable[GraphStreamEvent]) -> list[object]:
             found["errors total", ""] += 1
         elif isinstance(event, SuperstepEndEvent) and not event.scope:  # a subgraph's waves lie within its parent's
             observe("wave", "", event.ms)
-    return [word for (field, subject), amount in found.items() for word in (field, subject, amount)]
+    return [{"field": field, "node": subject, "amount": str(amount)} for (field, subject), amount in found.items()]
 
 
 @dataclass(frozen=True)
@@ -77,17 +76,17 @@ class Metrics:
 
     def tallies(self) -> Iterator[Tally]:
         database, graphs = self._database, self._catalog.names()
-        lists = commands(database, (("ZRANGE", database.key("versions", graph), 0, -1) for graph in graphs))
+        lists = database.pipeline(("ZRANGE", database.keys.versions(graph), 0, -1) for graph in graphs)
         versions = [(graph, version) for graph, found in zip(graphs, lists, strict=True) for version in found]
         for graph, version in versions:
-            with suppress(DamagedRecord):  # which must not hide the rest, and goes with its version
-                yield Tally(graph, version, database.command("HGETALL", database.key("version", version, "metrics")))
+            with suppress(DamagedRecord):  # One damaged hash must not hide the other versions.
+                yield Tally(graph, version, database.command("HGETALL", database.keys.metrics(version)))
 
     def runs(self) -> dict[tuple[str, str], int]:
         """By graph and status."""
         database, kinds = self._database, list(product(self._catalog.names(), get_args(Status)))
-        reads = (("ZCARD", database.key(f"runs/{status}/{graph}")) for graph, status in kinds)
-        return dict(zip(kinds, commands(database, reads, at_once=True), strict=True))
+        reads = (("ZCARD", database.keys.index(status, graph)) for graph, status in kinds)
+        return dict(zip(kinds, database.pipeline(reads, atomic=True), strict=True))
 
     def open_questions(self) -> int:
-        return int(self._database.command("ZCARD", self._database.key("questions")))
+        return int(self._database.command("ZCARD", self._database.keys.questions()))

@@ -14,7 +14,6 @@ from wavegraph.model.rows import ENDED
 from wavegraph.model.topology import Topology
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.database import Database
-from wavegraph.store.reading import commands
 from wavegraph.store.runs import Runs
 
 PINNED = "the graph is pinned"
@@ -68,7 +67,7 @@ class Migrations:
     def standings(self, uids: Collection[str]) -> dict[str, Standing]:
         """Of those that still exist."""
         fields = ("graph", "version", "status", "consumed")
-        heads = commands(self._database, (("HMGET", self._database.key("run", uid), *fields) for uid in uids))
+        heads = self._database.pipeline(("HMGET", self._database.keys.run(uid), *fields) for uid in uids)
         return {
             uid: Standing(graph, version, status not in ENDED, int(heard or 0))
             for uid, (graph, version, status, heard) in zip(uids, heads, strict=True)
@@ -77,17 +76,24 @@ class Migrations:
 
     def forsaken(self, grace: float, longest_gap: float) -> list[Forsaken]:
         """A portion of those that have not been judged as they are now. Call it more often than `longest_gap`."""
-        return [Forsaken(*each) for each in self._database.script("forsaken", grace, longest_gap, _RUNS_AT_A_TIME)]
+        runs = self._database.script(
+            "orphaned", grace_seconds=grace, longest_gap=longest_gap, most_runs=_RUNS_AT_A_TIME
+        )
+        return [Forsaken(*each) for each in runs]
 
     def decide(self, run: Forsaken, *, moves: bool, revision: str = "") -> None:
         """It comes up no more until it changes. If it has changed since `revision`, this does nothing."""
         fact = FACT.dump(Migrated(source=run.version, version=run.heir)) if moves else ""
-        self._database.script("migrate", run.uid, run.version, revision, run.heir, fact)
+        self._database.script(
+            "migrate", uid=run.uid, source=run.version, target=run.heir, checked_revision=revision, fact=fact
+        )
 
     def request(self, uid: str, verdict: Verdict) -> int | None:
         """The request's number among the run's facts, unless the run has ended or moved meanwhile."""
         fact = Migrated(source=verdict.from_version, version=verdict.to_version, requested=True)
-        number: int | None = self._database.script("migrate", uid, fact.source, "", "", FACT.dump(fact))
+        number: int | None = self._database.script(
+            "migrate", uid=uid, source=fact.source, target=None, checked_revision=None, fact=FACT.dump(fact)
+        )
         return number
 
     def _verdict(self, record: Record, target: Topology, unpin: bool) -> Verdict:

@@ -1,53 +1,70 @@
-"""Finished spans wait in a stream, written with the commit that finished them, until an exporter has taken them."""
+"""The outbox in Redis. Each topic is a stream, which commits add to and one consumer group of coordinators reads."""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable
+from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from redis.exceptions import ResponseError
 
 from wavegraph.exceptions import DamagedRecord
-from wavegraph.model.codec import NewerFormat
-from wavegraph.model.spans import SPANS, Span
-from wavegraph.store.database import Database, unwrap
+from wavegraph.model.formats import BASE_FORMAT, NewerFormat
+from wavegraph.model.outbox import Handler, ToOutbox, Topic
+from wavegraph.store.database import Database
+
+T = TypeVar("T")
 
 logger = logging.getLogger("wavegraph")
 
-_GROUP = "exporters"
+_GROUP = "exporters"  # It is also every reader's consumer name, so a dead coordinator leaves no consumer behind.
 _ENTRIES_AT_ONCE = 50
+_MESSAGES_IN_AN_ENTRY = 20
 
 
-class Outbox:
-    def __init__(self, database: Database, lease: float) -> None:
-        """Entries that were read `lease` seconds ago and not cleared are read again."""
+def entries_for(commands: Iterable[ToOutbox]) -> list[dict[str, object]]:
+    """The stream entries for one step's messages, as `commit.lua` takes them."""
+    by_topic: dict[Topic[Any], list[object]] = {}
+    for command in commands:
+        by_topic.setdefault(command.topic, []).append(command.message)
+    entries: list[dict[str, object]] = []
+    for topic, messages in by_topic.items():
+        cap = {"most_entries": topic.most_entries} if topic.most_entries else {}
+        for first in range(0, len(messages), _MESSAGES_IN_AN_ENTRY):
+            text = topic.codec.dump(messages[first : first + _MESSAGES_IN_AN_ENTRY])
+            entries.append({"topic": topic.name, "text": f"{BASE_FORMAT} {text}", **cap})
+    return entries
+
+
+class Outbox(Generic[T]):
+    def __init__(self, database: Database, topic: Topic[T], lease: float) -> None:
+        """Entries that were read `lease` seconds ago and are still not acknowledged are read again."""
         self._database = database
-        self._key = database.key("spans")
+        self._topic = topic
+        self._key = database.keys.outbox(topic.name)
         self._lease_ms = round(lease * 1000)
         self._has_met_newer = False
 
-    def drain(self, export: Callable[[list[Span]], bool]) -> None:
-        """Pass on one batch, waiting a second at most for it."""
+    def drain(self, handle: Handler[T]) -> None:
+        """Wait up to 1 s for a batch, give it to the handler, and delete it if the handler has dealt with it."""
         entries = dict(self._database.call(self._read))
-        spans: list[Span] = []
+        messages: list[T] = []
         for entry_id, fields in list(entries.items()):
             try:
-                spans += unwrap(fields.get("spans", ""), SPANS, "an entry of the span outbox")
+                messages += self._topic.codec.load_stamped(fields.get(self._topic.name, ""))
             except NewerFormat as error:
-                if not self._has_met_newer:  # they come up again after every lease
-                    logger.error("spans are left to a newer coordinator: %s", error)
+                if not self._has_met_newer:  # Such an entry is read again after every lease.
+                    logger.error("%s are left to a newer coordinator: %s", self._topic.name, error)
                 self._has_met_newer = True
                 del entries[entry_id]
             except DamagedRecord as error:
                 logger.error("%s", error)
-        if entries and export(spans):
+        if entries and handle(messages):
             self._database.command("XDEL", self._key, *entries)
             self._database.command("XACK", self._key, _GROUP, *entries)
 
     def _read(self) -> Any:
-        """All exporters share one name, so that a dead one leaves no consumer behind."""
         redis = self._database.redis
         try:
             _, abandoned, *_ = redis.xautoclaim(self._key, _GROUP, _GROUP, self._lease_ms, count=_ENTRIES_AT_ONCE)
@@ -55,7 +72,7 @@ class Outbox:
         except ResponseError as error:
             if not str(error).startswith("NOGROUP"):
                 raise
-            with suppress(ResponseError):  # another exporter was quicker
+            with suppress(ResponseError):  # Another coordinator may have created the group meanwhile.
                 redis.xgroup_create(self._key, _GROUP, "0", mkstream=True)
             return []
         return abandoned or (streams[0][1] if streams else [])

@@ -6,13 +6,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from wavegraph.exceptions import DamagedRecord
-from wavegraph.model.codec import check_format
 from wavegraph.model.interrupts import Interrupt, interrupt_of
 from wavegraph.model.record import Record
 from wavegraph.model.rows import ENDED
-from wavegraph.store.database import Database
-from wavegraph.store.reading import commands
-from wavegraph.store.records import StoredRows
+from wavegraph.store.database import Database, member
+from wavegraph.store.records import StoredRows, check_run_format
 
 
 class Questions:
@@ -20,8 +18,8 @@ class Questions:
         self._database = database
 
     def unanswered(self, uid: str, questions: Sequence[str]) -> list[str]:
-        members = [f"{uid} {question}" for question in questions]
-        places = self._database.command("ZMSCORE", self._database.key("questions"), *members) if members else []
+        members = [member(uid, question) for question in questions]
+        places = self._database.command("ZMSCORE", self._database.keys.questions(), *members) if members else []
         return [question for question, place in zip(questions, places, strict=True) if place is not None]
 
     def page(self, limit: int, after: int | None) -> tuple[list[Interrupt], int | None]:
@@ -29,22 +27,22 @@ class Questions:
         database = self._database
         found = database.call(
             lambda: database.redis.zrangebyscore(
-                database.key("questions"), f"({after or 0}", "+inf", 0, limit + 1, withscores=True
+                database.keys.questions(), f"({after or 0}", "+inf", 0, limit + 1, withscores=True
             )
         )
-        asked = [member.split(" ", 1) for member, _ in found[:limit]]
+        asked = [entry.split(" ", 1) for entry, _ in found[:limit]]
         return self._interrupts(asked), int(found[limit - 1][1]) if found[limit:] else None
 
     def _interrupts(self, asked: list[list[str]]) -> list[Interrupt]:
-        fields = ("format", "status", "cancelling", "run/")
-        reads = (("HMGET", self._database.key("run", uid), *fields, f"question/{each}") for uid, each in asked)
+        fields = ("format", "features", "status", "cancelling", "run/")
+        reads = (("HMGET", self._database.keys.run(uid), *fields, f"question/{each}") for uid, each in asked)
         interrupts = []
-        for (uid, question), reply in zip(asked, commands(self._database, reads, despite_damage=True), strict=True):
-            found, status, is_cancelling, run, row = reply or [None] * 5
+        for (uid, question), reply in zip(asked, self._database.pipeline(reads, despite_damage=True), strict=True):
+            found, features, status, is_cancelling, run, row = reply or [None] * 6
             if status in (None, *ENDED) or is_cancelling:
                 continue
             with suppress(DamagedRecord):  # which is that run's affair, and must not hide the others' questions
-                check_format(found, "the run's record")
+                check_run_format(found, features)
                 record = Record(
                     {"run/": run, f"question/{question}": row}, source=StoredRows(self._database, uid, None)
                 )

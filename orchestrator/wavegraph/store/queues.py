@@ -1,27 +1,29 @@
-"""Where tickets are, for those who only look. `lua/tickets.lua` keeps what is read here."""
+"""Reading where tasks are, for `explain` and the metrics. `lua/lib/tasks.lua` writes what is read here."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Annotated
 
 from wavegraph.exceptions import DamagedRecord
-from wavegraph.model.codec import Codec
+from wavegraph.model.codec import Codec, stored_as
 from wavegraph.model.limits import Quota
-from wavegraph.model.routing import LEVELS
-from wavegraph.store.database import Database
-from wavegraph.store.reading import commands
+from wavegraph.model.routing import PRIORITY_SEPARATOR, TaskStatus, priority_queues
+from wavegraph.store.database import Database, member
 
 
 @dataclass(frozen=True)
-class Hold:
-    state: str
-    queue: str
-    """The broker's."""
-    line: str = ""
+class TaskState:
+    status: Annotated[TaskStatus | None, stored_as("state")]
+    """`None` once the task has reported its outcome."""
+    queue: str = ""
+    """The broker's queue."""
+    priority_queue: Annotated[str, stored_as("line")] = ""
     worker: str = ""
     since: float = 0
+    """When the worker claimed it."""
     quota: Quota | None = None
 
 
@@ -32,46 +34,42 @@ class Backlog:
     """When its oldest task was sent."""
 
 
-_HOLD: Codec[Hold] = Codec(Hold, "a ticket's hold")
+_TASK_STATE: Codec[TaskState] = Codec(TaskState, "a task's state")
 
 
 class Queues:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._keys = database.keys
 
     def backlogs(self) -> dict[str, Backlog]:
         """The tasks that no worker has claimed, by broker queue."""
-        database = self._database
-        queues = sorted({line.partition("/")[0] for line in database.command("SMEMBERS", database.key("lines"))})
+        busy = self._database.command("SMEMBERS", self._keys.busy_queues())
         found = {}
-        for queue in queues:
-            keys = [database.key("sent", line) for line in _lines(queue)]
-            depths = commands(database, (("ZCARD", key) for key in keys))
-            heads = commands(database, (("ZRANGE", key, 0, 0, "WITHSCORES") for key in keys))
+        for queue in sorted({name.partition(PRIORITY_SEPARATOR)[0] for name in busy}):
+            keys = [self._keys.unclaimed(name) for name in priority_queues(queue)]
+            depths = self._database.pipeline(("ZCARD", key) for key in keys)
+            heads = self._database.pipeline(("ZRANGE", key, 0, 0, "WITHSCORES") for key in keys)
             if stamps := [float(head[1]) for head in heads if head]:
                 found[queue] = Backlog(sum(depths), min(stamps))
         return found
 
     def loads(self, workers: Sequence[str]) -> list[int]:
-        """How many tickets each one holds."""
-        return commands(self._database, (("HLEN", self._database.key("holdings", worker)) for worker in workers))
+        """How many leases each worker holds."""
+        return self._database.pipeline(("HLEN", self._keys.worker_leases(worker)) for worker in workers)
 
-    def holds(self, uid: str, tickets: Sequence[int]) -> dict[int, Hold]:
-        """A ticket whose outcome has been reported has none."""
-        texts = self._database.command("HMGET", self._database.key("run", uid, "holds"), *tickets) if tickets else []
+    def task_states(self, uid: str, tickets: Sequence[int]) -> dict[int, TaskState]:
+        """Leaves out the tasks that have reported their outcome, and those whose state is damaged."""
+        texts = self._database.command("HMGET", self._keys.task_states(uid), *tickets) if tickets else []
         found = {}
         for ticket, text in zip(tickets, texts, strict=True):
-            with suppress(DamagedRecord):  # as the scripts have it
-                found[ticket] = _HOLD.load(text or "")
+            with suppress(DamagedRecord):
+                found[ticket] = _TASK_STATE.load(text or "")
         return found
 
-    def ahead_of(self, uid: str, ticket: int, hold: Hold) -> int:
-        """The tasks of its queue that will be served first, unless more urgent ones arrive."""
-        key, lines = self._database.key, _lines(hold.queue)
-        urgent = [("ZCARD", key("sent", line)) for line in lines[: lines.index(hold.line)]]
-        counts = commands(self._database, [*urgent, ("ZRANK", key("sent", hold.line), f"{uid} {ticket}")])
-        return sum(count or 0 for count in counts)
-
-
-def _lines(queue: str) -> list[str]:
-    return [f"{queue}/{level}" if level else queue for level in LEVELS]
+    def ahead_of(self, uid: str, ticket: int, state: TaskState) -> int:
+        """How many tasks of its queue will be served before this one, unless more urgent ones arrive."""
+        names = priority_queues(state.queue)
+        urgent = [("ZCARD", self._keys.unclaimed(name)) for name in names[: names.index(state.priority_queue)]]
+        rank = ("ZRANK", self._keys.unclaimed(state.priority_queue), member(uid, ticket))
+        return sum(count or 0 for count in self._database.pipeline([*urgent, rank]))

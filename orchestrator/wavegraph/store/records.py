@@ -1,43 +1,73 @@
-"""Reading a run's record out of Redis, whole if it is small and row by row if not."""
+"""Reading a run's record from Redis, whole if it is small and row by row if it is not."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from wavegraph.exceptions import DamagedRecord
+from wavegraph.model.facts import FACT, Fact
+from wavegraph.model.formats import check_format, format_for
 from wavegraph.model.record import Record
+from wavegraph.model.rows import Run
+from wavegraph.model.upgrades import upgrade
 from wavegraph.model.values import Ref
 from wavegraph.store.database import Database, pairs
 
 FEW_ROWS = 300
+"""A record with no more rows than this is read whole."""
 
 
 class Outdated(Exception):
-    """The run has moved on since this record's first row was read."""
+    """The run has had a commit since this record's first row was read."""
 
 
 @dataclass
 class StoredRows:
+    """Where a `Record` finds the rows and values that it has not read yet."""
+
     database: Database
     uid: str
     revision: str | None
-    """`None` reads whatever is there now."""
+    """Reading raises `Outdated` once the run has left this revision. `None` reads whatever is there."""
 
     def rows(self, names: Sequence[str]) -> Sequence[str | None]:
-        revision, *texts = self.database.command("HMGET", self.database.key("run", self.uid), "revision", *names)
+        revision, *texts = self.database.command("HMGET", self.database.keys.run(self.uid), "revision", *names)
         if self.revision not in (None, revision):
             raise Outdated
         return list(texts)
 
     def values(self, refs: Sequence[Ref]) -> Sequence[str | None]:
-        return list(self.database.command("HMGET", self.database.key("run", self.uid, "values"), *refs))
+        return list(self.database.command("HMGET", self.database.keys.values(self.uid), *refs))
 
 
 def record_of(source: StoredRows, fields: list[str] | None) -> Record:
-    """`fields` is the run's whole hash, if it was sent."""
+    """`fields` is the run's whole hash, if a script returned it."""
     return Record(rows_among(pairs(fields or [])), source=source, complete=fields is not None)
 
 
 def rows_among(fields: Mapping[str, str]) -> dict[str, str]:
-    """In a run's hash, rows are the fields with a slash in their name."""
+    """The rows in a run's hash, which are the fields with a slash in their name."""
     return {name: text for name, text in fields.items() if "/" in name}
+
+
+def format_fields(run: Run) -> dict[str, object]:
+    """The fields of the run's hash that tell a script whether its release may handle the run."""
+    return {"format": format_for(run.features)} | ({"features": " ".join(run.features)} if run.features else {})
+
+
+def check_run_format(found: str | None, features: str | None) -> None:
+    """Raise unless this release can read a run whose hash has these fields."""
+    check_format(found, "the run's record", (features or "").split())
+
+
+def fact_of(entry: str) -> Fact:
+    """Read an entry of a run's inbox."""
+    try:
+        found, at, text = entry.split(" ", 2)
+        check_format(found, "a fact in the run's inbox")
+        fact = upgrade(FACT.load(text))
+        fact.at = float(at)
+    except ValueError:
+        raise DamagedRecord("a fact in the run's inbox is damaged") from None
+    return fact

@@ -6,7 +6,7 @@ import logging
 
 from wavegraph.exceptions import DamagedRecord, RunConflict
 from wavegraph.model import routing
-from wavegraph.model.codec import NewerFormat
+from wavegraph.model.formats import NewerFormat
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.database import Database
 
@@ -22,7 +22,7 @@ class Retention:
 
     def delete(self, uid: str, *, force: bool = False) -> None:
         """`force` also deletes a run that has not ended, and its nodes are stopped. One that is gone is no error."""
-        while (reply := self._database.script("delete", uid, "" if force else 0)) == "more":
+        while (reply := self._database.script("delete", uid=uid, ended_for=None if force else 0)) == "more":
             pass
         if reply == "newer":
             raise NewerFormat(
@@ -34,15 +34,17 @@ class Retention:
     def collect(self, seconds: float) -> bool:
         """Delete a portion of what has been out of use for that long. True if more may be due already."""
         idle = max(seconds, _SHORTEST_IDLE_SECONDS)
-        runs, versions = self._database.script("expired", seconds, idle, _RUNS_AT_A_TIME)
-        replies = [self._database.script("delete", uid, seconds) for uid in runs]
+        runs, versions = self._database.script(
+            "expired", ended_for=seconds, idle_seconds=idle, most_runs=_RUNS_AT_A_TIME
+        )
+        replies = [self._database.script("delete", uid=uid, ended_for=seconds) for uid in runs]
         for version in versions:
             self._retire(version, idle)
         return len(runs) == _RUNS_AT_A_TIME or "more" in replies
 
     def unfinished(self, version: str) -> set[str]:
         """The uids of the version's running and paused runs."""
-        return set(self._database.command("SMEMBERS", self._database.key("version", version, "unfinished")))
+        return set(self._database.command("SMEMBERS", self._database.keys.unfinished(version)))
 
     def _retire(self, version: str, idle: float) -> None:
         try:
@@ -53,4 +55,5 @@ class Retention:
         except DamagedRecord as error:
             logger.warning("the queues of the retired version %s stay: %s", version, error)
             queues = []
-        self._database.script("retire", version, idle, queues, routing.LEVELS)
+        lists = [name for queue in queues for name in routing.priority_queues(queue)]
+        self._database.script("retire", version=version, idle_seconds=idle, queues=lists)

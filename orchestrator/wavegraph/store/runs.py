@@ -3,23 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from uuid import uuid4
 
 from wavegraph.exceptions import RunConflict, UnknownRun
-from wavegraph.model.codec import check_format
-from wavegraph.model.events import EVENT, GraphStreamEvent, with_values
-from wavegraph.model.facts import FACT, Answered, Cancelled, Fact, Retried, Submitted
+from wavegraph.model.events import GraphStreamEvent, known_events, with_values
+from wavegraph.model.facts import FACT, Fact, Retried, Submitted
 from wavegraph.model.record import Record
 from wavegraph.model.rows import Status
 from wavegraph.model.text import did_you_mean
 from wavegraph.model.values import Ref, encode
 from wavegraph.store.database import Database
-from wavegraph.store.ledger import fact_of
-from wavegraph.store.reading import commands
-from wavegraph.store.records import FEW_ROWS, Outdated, StoredRows, record_of, rows_among
+from wavegraph.store.records import (
+    FEW_ROWS,
+    Outdated,
+    StoredRows,
+    check_run_format,
+    fact_of,
+    format_fields,
+    record_of,
+    rows_among,
+)
 
 T = TypeVar("T")
 
@@ -59,56 +65,86 @@ class Inbox:
     is_cancelling: bool
 
 
+@dataclass(frozen=True)
+class Request:
+    """A fact that a client adds to a run, and the conditions under which the run accepts it."""
+
+    fact: Fact
+    values: Mapping[Ref, str] = field(default_factory=dict)
+    private: Mapping[str, Any] = field(default_factory=dict)
+    ended_revision: str | None = None
+    """The run must have ended, at this revision. With `None`, the run must not have ended."""
+    question: str | None = None
+    """This question must be open, and accepts no other answer afterwards."""
+    cancels: bool = False
+    """The run accepts no answer afterwards."""
+
+
+class EventBatch(NamedTuple):
+    events: list[GraphStreamEvent]
+    last_seq: int
+    """Where the next read goes on from."""
+    is_last: bool
+    """No event follows until someone answers or retries."""
+
+
 class Runs:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._keys = database.keys
 
     def submit(self, record: Record, fact: Submitted | Retried, private: Mapping[str, Any]) -> str:
         """Returns the uid of the run with this id, which is an earlier one if the submit is a repeat."""
         run, changes = record.run, record.flush()
         uid, graph, given = self._database.script(
             "submit",
-            run.uid,
-            run.id,
-            run.graph,
-            run.input,
-            FACT.dump(fact),
-            changes.rows,
-            changes.values,
-            _json(private),
+            uid=run.uid,
+            id=run.id,
+            graph=run.graph,
+            version=run.version,
+            input=run.input,
+            fact=FACT.dump(fact),
+            fields={**changes.rows, **format_fields(run)},
+            values=changes.values,
+            private=_json(private),
         )
         if (graph, given) != (run.graph, run.input):
             other = f"of the graph {graph!r}" if graph != run.graph else "with another input"
             raise RunConflict(f"the id {run.id!r} belongs to a run {other}. Choose another id.")
         return str(uid)
 
-    def request(
-        self,
-        uid: str,
-        fact: Answered | Cancelled | Retried,
-        subject: str = "",
-        values: Mapping[Ref, str] | None = None,
-        private: Mapping[str, Any] | None = None,
-    ) -> bool:
-        """Whether it was accepted. `lua/request.lua` says what `subject` is."""
-        kind = {Answered: "answer", Cancelled: "cancel", Retried: "retry"}[type(fact)]
+    def request(self, uid: str, request: Request) -> bool:
+        """Returns whether the request's conditions held, and it was accepted."""
         reply = self._database.script(
-            "request", uid, uuid4().hex, kind, subject, FACT.dump(fact), values or {}, _json(private or {})
+            "request",
+            uid=uid,
+            operation=uuid4().hex,
+            fact=FACT.dump(request.fact),
+            values=request.values,
+            private=_json(request.private),
+            ended_revision=request.ended_revision,
+            question=request.question,
+            cancels=request.cancels,
         )
         if reply == "unknown":
             raise _gone()
         return bool(reply == "accepted")
 
     def uid(self, run_id: str) -> str:
-        if uid := self._database.command("HGET", self._database.key("ids"), run_id):
+        if uid := self._database.command("HGET", self._keys.ids(), run_id):
             return str(uid)
         recent, _ = self.page(None, None, _IDS_TO_SUGGEST_FROM, None)
         raise UnknownRun(f"there is no run {run_id!r}.{did_you_mean(run_id, (run.id for run in recent))}")
 
     def uids(self, run_ids: list[str]) -> list[str]:
         """Of those that still exist."""
-        found = self._database.command("HMGET", self._database.key("ids"), *run_ids) if run_ids else []
+        found = self._database.command("HMGET", self._keys.ids(), *run_ids) if run_ids else []
         return [uid for uid in found if uid]
+
+    def id_of(self, uid: str) -> str | None:
+        """The id that people know the run by, unless the run is gone or damaged."""
+        [run_id] = self._database.pipeline([("HGET", self._keys.run(uid), "id")], despite_damage=True)
+        return run_id and str(run_id)
 
     def summary(self, uid: str) -> RunSummary:
         if found := self._summaries([uid]):
@@ -119,7 +155,7 @@ class Runs:
         self, graph: str | None, status: Status | None, limit: int, before: int | None
     ) -> tuple[list[RunSummary], int | None]:
         """Newest first, and where the next page starts."""
-        index = self._database.key(f"runs/{status or ''}/{graph or ''}")
+        index = self._keys.index(status or "", graph or "")
         newest = "+inf" if before is None else f"({before}"
         found = self._database.call(
             lambda: self._database.redis.zrevrangebyscore(index, newest, "-inf", 0, limit + 1, withscores=True)
@@ -139,56 +175,55 @@ class Runs:
         return self._load(uid, at_rest_only=False, one_revision=False)
 
     def inbox(self, uid: str) -> Inbox:
-        key = self._database.key
-        oldest, is_cancelling = commands(
-            self._database, [("LINDEX", key("run", uid, "inbox"), 0), ("HEXISTS", key("run", uid), "cancelling")]
+        oldest, is_cancelling = self._database.pipeline(
+            [("LINDEX", self._keys.inbox(uid), 0), ("HEXISTS", self._keys.run(uid), "cancelling")]
         )
         return Inbox(fact_of(oldest).at if oldest else None, is_cancelling)
 
     def whole(self, uid: str) -> tuple[Record, list[Fact]]:
         """All of the record at one moment, and the facts that it has yet to see, unless they broke it."""
-        key = self._database.key
         reads = [
-            ("HGETALL", key("run", uid)),
-            ("HGETALL", key("run", uid, "values")),
-            ("LRANGE", key("run", uid, "inbox"), 0, -1),
+            ("HGETALL", self._keys.run(uid)),
+            ("HGETALL", self._keys.values(uid)),
+            ("LRANGE", self._keys.inbox(uid), 0, -1),
         ]
-        fields, values, inbox = commands(self._database, reads, at_once=True)
+        fields, values, inbox = self._database.pipeline(reads, atomic=True)
         if not fields:
             raise _gone()
-        check_format(fields.get("format"), "the run's record")
+        check_run_format(fields.get("format"), fields.get("features"))
         record = Record(rows_among(fields), values)
         return record, [] if "fault" in fields else [fact_of(entry) for entry in inbox]
 
-    def events(self, uid: str, after: int, most: int = _EVENTS_IN_A_READ) -> tuple[list[GraphStreamEvent], bool]:
-        """The next events, and whether they are the last until someone answers or retries."""
-        key = self._database.key
-        reads = [  # the status first, so that no event is missed
-            ("HMGET", key("run", uid), "format", "status"),
-            ("LRANGE", key("run", uid, "events"), after, after + most - 1),
+    def events(self, uid: str, after: int, most: int = _EVENTS_IN_A_READ) -> EventBatch:
+        """The next events. Those of a type that only a later release knows are skipped."""
+        reads = [  # The status is read first, so that no event before a pause or an end is missed.
+            ("HMGET", self._keys.run(uid), "format", "features", "status"),
+            ("LRANGE", self._keys.events(uid), after, after + most - 1),
         ]
-        (found, status), texts = commands(self._database, reads)
+        (found, features, status), texts = self._database.pipeline(reads)
         if status is None:
             raise _gone()
-        check_format(found, "the run's record")
+        check_run_format(found, features)
         values = Record(source=StoredRows(self._database, uid, None))
-        events = [with_values(EVENT.load(text), values) for text in texts]
-        return events, status != "running" and len(events) < most
+        events = [with_values(event, values) for event in known_events(texts)]
+        return EventBatch(events, after + len(texts), status != "running" and len(texts) < most)
 
     def _load(self, uid: str, *, at_rest_only: bool, one_revision: bool) -> StoredRun:
-        found, revision, status, fault, fields = self._database.script("load", uid, FEW_ROWS, at_rest_only)
+        found, features, revision, status, fault, fields = self._database.script(
+            "load", uid=uid, most_rows=FEW_ROWS, at_rest_only=at_rest_only
+        )
         if revision is None:
             raise _gone()
-        check_format(found, "the run's record")
+        check_run_format(found, features)
         source = StoredRows(self._database, uid, revision if one_revision else None)
         return StoredRun(record_of(source, fields), revision, status, fault)
 
     def _summaries(self, uids: list[str]) -> list[RunSummary]:
-        key, reads = self._database.key, list[tuple[str, ...]]()
+        reads: list[tuple[str, ...]] = []
         for uid in uids:
-            reads.append(("HMGET", key("run", uid), "id", "graph", "status", "created", "changed"))
-            reads.append(("LLEN", key("run", uid, "events")))
-        replies, summaries = commands(self._database, reads, despite_damage=True), []
+            reads.append(("HMGET", self._keys.run(uid), "id", "graph", "status", "created", "changed"))
+            reads.append(("LLEN", self._keys.events(uid)))
+        replies, summaries = self._database.pipeline(reads, despite_damage=True), []
         for fields, seq in zip(replies[::2], replies[1::2], strict=True):
             if fields and None not in fields:
                 run_id, graph, status, *times = fields

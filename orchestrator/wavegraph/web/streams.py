@@ -65,22 +65,25 @@ class Streams:
 
     async def of(self, uid: str, after: int) -> AsyncGenerator[bytes]:
         def look() -> tuple[list[bytes], bool]:
-            return self._read(uid, after)
+            nonlocal after
+            frames, after, is_over = self._read(uid, after)
+            return frames, is_over
 
         yield b"retry: 1000\n\n"
-        channel = self._cluster.database.key("run", uid, "events")
-        async with aclosing(batches(self._cluster.bell, channel, look, lambda: QUIET_SECONDS, self._threads)) as news:
+        channel = self._cluster.database.keys.events_channel(uid)
+        async with aclosing(
+            batches(self._cluster.notifier, channel, look, lambda: QUIET_SECONDS, self._threads)
+        ) as news:
             async for frames in news:
-                after += len(frames)
                 yield b"".join(frames) or _KEEP_ALIVE
 
-    def _read(self, uid: str, after: int) -> tuple[list[bytes], bool]:
+    def _read(self, uid: str, after: int) -> tuple[list[bytes], int, bool]:
         try:
-            events, is_at_rest = self._runs.events(uid, after, _BATCH)
+            events, after, is_at_rest = self._runs.events(uid, after, _BATCH)
             summary = self._runs.summary(uid) if is_at_rest else None
         except RedisUnavailable:
-            return [], False
+            return [], after, False
         except UnknownRun:
-            return [], True
+            return [], after, True
         frames = [b"id: %d\ndata: %s\n\n" % (event.seq, written(event)) for event in events]
-        return frames, summary is not None and summary.status in ENDED and summary.seq <= after + len(events)
+        return frames, after, summary is not None and summary.status in ENDED and summary.seq <= after

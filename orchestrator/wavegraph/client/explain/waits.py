@@ -5,17 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from wavegraph.client.cluster import Cluster
-from wavegraph.client.explain.findings import MOST_OF_A_KIND, Finding, more
+from wavegraph.client.explain.findings import MOST_OF_A_KIND, Finding, Kind, more
 from wavegraph.client.explain.survey import Spot, Survey, about, grouped, subject
 from wavegraph.client.migration import outlooks
 from wavegraph.client.wording import START_COORDINATOR, command, duration, start_worker
 from wavegraph.engine.attempts import MAX_STARTS
-from wavegraph.model.routing import parts_of
+from wavegraph.model.routing import TaskStatus, parts_of
 from wavegraph.model.rows import ENDED, Status
-from wavegraph.model.text import counted, full_name, storable
+from wavegraph.model.text import counted, full_name, listing, storable
 from wavegraph.model.topology import DEFAULT_QUEUE
+from wavegraph.store.members import Member
 from wavegraph.store.migrations import PINNED
-from wavegraph.store.queues import Hold
+from wavegraph.store.queues import TaskState
 
 _BEHIND_SECONDS = 2
 _LONGEST_QUOTE = 200
@@ -25,6 +26,7 @@ def findings(cluster: Cluster, survey: Survey, status: Status) -> Iterator[Findi
     """What someone must put right comes first."""
     waits = _Waits(cluster, survey)
     yield from waits.coordinators(status)
+    yield from waits.releases()
     if not waits.inbox.is_cancelling:
         yield from waits.workers()
         yield from waits.questions()
@@ -41,12 +43,13 @@ class _Waits:
         self._run = survey.run
         self.inbox = cluster.runs.inbox(self._run.uid)
         alive = cluster.members.alive()
+        self._alive = alive
         self._has_coordinator = any(member.role == "coordinator" for member in alive)
         self._workers = {member.id: member for member in alive if member.role == "worker"}
         out = [spot for spot in survey.spots if spot.work.ticket is not None]
-        self._holds = cluster.queues.holds(self._run.uid, [spot.work.ticket or 0 for spot in out])
-        self._by_state = grouped(out, lambda spot: self._hold(spot).state)
-        self._lines = grouped(self._by_state.get("sent", ()), lambda spot: self._hold(spot).queue)
+        self._holds = cluster.queues.task_states(self._run.uid, [spot.work.ticket or 0 for spot in out])
+        self._by_state = grouped(out, lambda spot: self._hold(spot).status)
+        self._lines = grouped(self._by_state.get(TaskStatus.SENT, ()), lambda spot: self._hold(spot).queue)
 
     def coordinators(self, status: Status) -> Iterator[Finding]:
         if not self._has_coordinator:
@@ -65,11 +68,23 @@ class _Waits:
             news = "An answer" if self._run.status not in ENDED else "A retry" if self._run.seq else "The fork"
         if news:
             yield Finding("pending", f"{news} is recorded, and waits for a coordinator.", remedy)
-        elif reported := self._by_state.get("reported"):
+        elif reported := self._by_state.get(None):
             text = f"{subject(reported, 'has', 'have')} ended, and a coordinator has yet to take that in."
             yield about(reported, "pending", text, remedy)
         elif remedy:
             yield Finding("pending", "It has news that no coordinator has taken in.", remedy)
+
+    def releases(self) -> Iterator[Finding]:
+        """Processes that lack a feature of the run leave it alone, so it waits for the first newer one."""
+        coordinators = [member for member in self._alive if member.role == "coordinator"]
+        workers = [worker for worker in self._workers.values() if self._run.graph in worker.graphs]
+        roles: list[tuple[Kind, list[Member]]] = [("no_coordinator", coordinators), ("no_worker", workers)]
+        for kind, members in roles:
+            lacking = [sorted({*self._run.features} - {*member.features}) for member in members]
+            if members and all(lacking):
+                role, features = members[0].role, listing(lacking[0])
+                text = f"The run needs {features}, which every live {role} is too old for. It waits, unharmed."
+                yield Finding(kind, text, f"Start a {role} of a newer release of wavegraph.")
 
     def workers(self) -> Iterator[Finding]:
         graph, version = self._run.graph, self._run.version
@@ -81,7 +96,7 @@ class _Waits:
                     text = f"No live worker serves the queue {name!r}, where {self._waiting(spots)}."
                     yield about(spots, "no_worker", text, start_worker(name))
             return
-        spots = self._by_state.get("sent", [])
+        spots = self._by_state.get(TaskStatus.SENT, [])
         effect = f" {self._waiting(spots)}." if spots else ""
         queue = spots[0].spec.queue if spots else DEFAULT_QUEUE
         if not served:
@@ -130,27 +145,29 @@ class _Waits:
                 yield about([spot], "map", text)
 
     def tickets(self) -> Iterator[Finding]:
-        held = sorted(self._by_state.get("held", ()), key=lambda spot: self._hold(spot).since)
+        held = sorted(self._by_state.get(TaskStatus.RUNNING, ()), key=lambda spot: self._hold(spot).since)
         by_worker = grouped(held, lambda spot: self._hold(spot).worker)
         for worker, spots in by_worker.items():
             yield self._running(worker, spots) if worker in self._workers else self._silent(worker, spots)
-        for worker, spots in grouped(self._by_state.get("lapsed", ()), lambda spot: self._hold(spot).worker).items():
+        for worker, spots in grouped(
+            self._by_state.get(TaskStatus.EXPIRED, ()), lambda spot: self._hold(spot).worker
+        ).items():
             yield self._silent(worker, spots)
         for queue, spots in self._lines.items():
             if self._serving(queue):
                 yield self._queued(queue, spots)
 
     def limits(self) -> Iterator[Finding]:
-        by_quota = grouped(self._by_state.get("parked", ()), lambda spot: self._hold(spot).quota)
+        by_quota = grouped(self._by_state.get(TaskStatus.WAITING, ()), lambda spot: self._hold(spot).quota)
         quotas = [quota for quota in by_quota if quota]
         for quota in quotas[:MOST_OF_A_KIND]:
             spots = by_quota[quota]
             first = min(spot.work.ticket or 0 for spot in spots)
-            standing = self._cluster.limits.standing(quota.key, self._run.uid, first)
-            uses = [f"{standing.inside:,} of {counted(quota.concurrent, 'place')} taken"] if quota.concurrent else []
+            use = self._cluster.limits.use(quota.key, self._run.uid, first)
+            uses = [f"{use.acquired:,} of {counted(quota.concurrent, 'place')} taken"] if quota.concurrent else []
             if quota.starts:
-                uses.append(f"{standing.recent:,} of {counted(quota.starts, 'start')} in {duration(quota.period)} used")
-            behind = f", behind about {counted(standing.ahead, 'task')}" if standing.ahead else ""
+                uses.append(f"{use.recent:,} of {counted(quota.starts, 'start')} in {duration(quota.period)} used")
+            behind = f", behind about {counted(use.ahead, 'task')}" if use.ahead else ""
             text = f"{subject(spots, 'waits', 'wait')} for the limit {quota.label}{behind}: {', '.join(uses)}."
             yield about(spots, "limit", text, "More workers would not help. Only a higher limit would.")
         if rest := quotas[MOST_OF_A_KIND:]:
@@ -186,7 +203,7 @@ class _Waits:
         return about(spots, "lost", text)
 
     def _queued(self, queue: str, spots: list[Spot]) -> Finding:
-        first = min(spots, key=lambda spot: (self._hold(spot).line, spot.work.ticket))
+        first = min(spots, key=lambda spot: (self._hold(spot).priority_queue, spot.work.ticket))
         ahead = self._cluster.queues.ahead_of(self._run.uid, first.work.ticket or 0, self._hold(first))
         workers, name = self._serving(queue), parts_of(queue)[1]
         slots, busy = sum(self._workers[each].slots for each in workers), sum(self._cluster.queues.loads(workers))
@@ -206,5 +223,5 @@ class _Waits:
     def _serving(self, queue: str) -> list[str]:
         return [worker.id for worker in self._workers.values() if queue in worker.queues]
 
-    def _hold(self, spot: Spot) -> Hold:
-        return self._holds.get(spot.work.ticket or 0) or Hold("reported", "")
+    def _hold(self, spot: Spot) -> TaskState:
+        return self._holds.get(spot.work.ticket or 0) or TaskState(None)

@@ -1,35 +1,40 @@
 #!lua
+-- uses runs
 -- uses limits
--- uses tickets
--- Takes: uid, ticket, a new token, worker, process id, lease seconds.
--- Returns the record's format, the graph's version, the work's key and the order; or only the format if it is newer;
--- or nothing if the ticket is gone, another's, or has just been parked.
--- A replay finds its own token and gets the same reply.
-
-local uid, ticket, token, worker, pid, lease = take(), take(), take(), take(), take(), tonumber(take())
+-- uses tasks
+-- Leases a task to a worker. Returns the run's format and features, the graph's version, the work's key and the task.
+-- Returns only the first two if the run needs a newer release, and nothing if the task is gone, is leased to another,
+-- or has to wait for a permit. A replay finds its own token, and gets the same reply.
+---@param uid           string
+---@param task_id       string
+---@param token         string  Random, and new for each claim.
+---@param worker        string
+---@param pid           string  The process that will run the task.
+---@param lease_seconds number
 
 local function claim()
-  local format = redis.call('HGET', run_key(uid), 'format')
-  if is_newer(uid) then return {format} end
-  local hold = get_hold(uid, ticket)
-  if not is_good(hold, token) then
-    -- If this is a replay, the heartbeat must not stop the process for a ticket that it never began.
-    if redis.call('HDEL', holdings_key(worker), token) == 1 and hold and hold.token == token then
-      drop_ticket(uid, ticket, hold)
+  local format, features = unpack(redis.call('HMGET', keys.run(uid), 'format', 'features'))
+  if needs_newer_release(uid) then return {format, features} end
+  local task = require_task(uid, task_id)
+  if not is_leased_to(task, token) then
+    -- This may be the replay of a claim whose task was revoked since. The worker never began that task, so its
+    -- heartbeat must not find the lease and stop the process.
+    if redis.call('HDEL', keys.worker_leases(worker), token) == 1 and task and task.token == token then
+      delete_task(uid, task_id, task)
     end
-    if not hold or hold.state ~= 'sent' then return false end
-    if hold.quota and not enter(uid, ticket, TICKET, hold.quota, hold.worker ~= nil) then
-      leave_line(uid, ticket, hold)
-      hold.state = 'parked'
-      put_hold(uid, ticket, hold)
+    if not task or task.state ~= SENT then return false end
+    if task.quota and not acquire(uid, task_id, WHOLE_TASK, task.quota, task.worker ~= nil) then
+      remove_from_unclaimed(uid, task_id, task)
+      task.state = WAITING
+      save_task(uid, task_id, task)
       return false
     end
-    hold.token, hold.reports, hold.worker, hold.since = token, 0, worker, now
-    redis.call('HSET', holdings_key(worker), token, member(uid, ticket) .. ' ' .. pid)
-    add_fact(uid, ticket_fact(ticket, hold, {type = 'started', worker = worker}))
+    task.token, task.reports, task.worker, task.since = token, 0, worker, now
+    redis.call('HSET', keys.worker_leases(worker), token, member(uid, task_id) .. ' ' .. pid)
+    add_fact(uid, task_fact(task_id, task, {type = 'started', worker = worker}))
   end
-  extend_lease(uid, ticket, hold, lease)
-  return {format or '', hold.version, hold.work, redis.call('HGET', run_key(uid, 'orders'), ticket) or ''}
+  extend_lease(uid, task_id, task, lease_seconds)
+  return {format, features, task.version, task.work, redis.call('HGET', keys.tasks(uid), task_id) or ''}
 end
 
-return guarded(uid, claim) or false
+return isolated(uid, claim) or false

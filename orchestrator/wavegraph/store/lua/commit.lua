@@ -1,96 +1,130 @@
 #!lua flags=allow-oom
+-- uses runs
 -- uses limits
--- uses tickets
--- Takes: uid, the revision that was read, the new revision, how many facts were used, the status, the graph's version,
--- and then the lists below. Returns nothing if another commit came first; otherwise the messages to send.
--- The checkpoint, its events and the plan of what comes next are stored together. Only this changes the revision.
+-- uses tasks
+-- Stores one step of a run: its changes, its events, and what is to happen next. No other script changes the revision.
+-- Returns the messages to send, or nothing if another coordinator committed first.
+---@param uid              string
+---@param read_revision    string  The revision that the step started from.
+---@param revision         string  Random.
+---@param facts_used       number
+---@param status           string
+---@param version          string
+---@param fields           pairs   Of the run's hash: the rows that changed, and the format if that did.
+---@param deleted_rows     list
+---@param values           pairs
+---@param events           list
+---@param starts           json    New tasks, as {id, payload, state, priority}.
+---@param restarts         json    Tasks whose lease expired, as {id, payload}.
+---@param revoked          list    Task ids.
+---@param timers           pairs   Each timer's time, or '' to clear it.
+---@param opened_questions list
+---@param closed_questions list
+---@param outbox           json    As {topic, text, most_entries}. A topic without `most_entries` is never trimmed.
+---@param metrics          json    As {field, node, amount}.
 
-local uid, read, revision, used, status, version = take(), take(), take(), tonumber(take()), take(), take()
-local rows, gone, values, events = take_list(), take_list(), take_list(), take_list()
-local starts, restarts, stops = take_list(), take_list(), take_list()
-local timers, questions, spans, increments = take_list(), take_list(), take_list(), take_list()
 local MOST_METRIC_FIELDS = 500
 
 local sends = {}
-local stored, requested, fault = unpack(redis.call('HMGET', run_key(uid), 'revision', 'requested', 'fault'))
-if stored == revision then -- a replay, so its messages have yet to be sent
-  for i = 1, #starts, 4 do send_if(sends, 'sent', uid, starts[i], tonumber(starts[i + 3])) end
-  for i = 1, #restarts, 2 do send_if(sends, 'sent', uid, restarts[i], 0) end
+local current, requested, fault = unpack(redis.call('HMGET', keys.run(uid), 'revision', 'requested', 'fault'))
+if current == revision then -- This is a replay. The first reply was lost, so its messages have not been sent.
+  for _, start in ipairs(starts) do send_if(sends, SENT, uid, start.id, start.priority) end
+  for _, restart in ipairs(restarts) do send_if(sends, SENT, uid, restart.id, RECOVERY_PRIORITY) end
   return sends
 end
-if stored ~= read or fault then return false end
+if current ~= read_revision or fault then return false end
 
--- Once the hash is full, nodes that it does not know yet are counted together, so a huge graph makes few series.
-local function measure()
-  local key, names = version_key(version, 'metrics'), {[''] = ''}
-  for i = 1, #increments, 3 do
-    local field, node, amount = unpack(increments, i, i + 2)
+local function store_record()
+  call_with('HSET', keys.values(uid), values)
+  call_with('RPUSH', keys.events(uid), events)
+  call_with('HSET', keys.run(uid), fields)
+  call_with('HDEL', keys.run(uid), deleted_rows)
+  redis.call('HSET', keys.run(uid), 'revision', revision)
+  redis.call('HDEL', keys.run(uid), 'errors')
+  set_version(uid, version)
+  -- The run has changed, so whether it can leave an orphaned version has to be checked again. See orphaned.lua.
+  if redis.call('HEXISTS', keys.target_versions(), version) == 1 then
+    redis.call('SADD', keys.unchecked(version), uid)
+  end
+end
+
+local function store_outbox()
+  for _, entry in ipairs(outbox) do
+    local stream = keys.outbox(entry.topic)
+    redis.call('XADD', stream, '*', entry.topic, entry.text)
+    if entry.most_entries then redis.call('XTRIM', stream, 'MAXLEN', '~', entry.most_entries) end
+  end
+end
+
+-- Once the hash is full, nodes that are not in it yet are counted under one empty name. That bounds the number of series.
+local function store_metrics()
+  local key, names = keys.metrics(version), {[''] = ''}
+  for _, metric in ipairs(metrics) do
+    local node = metric.node
     if not names[node] then
       local is_known = redis.pcall('HEXISTS', key, 'node sum ' .. node) ~= 0
       names[node] = (is_known or redis.call('HLEN', key) < MOST_METRIC_FIELDS) and node or ''
     end
-    count(version, field .. ' ' .. names[node], amount)
+    count(version, metric.field .. ' ' .. names[node], metric.amount)
   end
 end
 
-local function store()
-  local consumed = redis.call('HINCRBY', run_key(uid), 'consumed', used)
-  call_with('HSET', run_key(uid, 'values'), values)
-  call_with('RPUSH', run_key(uid, 'events'), events)
-  for _, batch in ipairs(spans) do -- capped, so that a collector's outage cannot fill Redis
-    redis.call('XADD', prefix .. 'spans', 'MAXLEN', '~', 50000, '*', 'spans', FORMAT .. ' ' .. batch)
-  end
-  call_with('HSET', run_key(uid), rows)
-  call_with('HDEL', run_key(uid), gone)
-  redis.call('HSET', run_key(uid), 'revision', revision)
-  redis.call('HDEL', run_key(uid), 'errors')
-  set_version(uid, version)
-  if redis.call('HEXISTS', prefix .. 'heirs', version) == 1 then -- see forsaken.lua
-    redis.call('SADD', version_key(version, 'unjudged'), uid)
-  end
-  measure()
-
-  redis.call('LTRIM', run_key(uid, 'inbox'), used, -1)
-  local has_more = redis.call('EXISTS', run_key(uid, 'inbox')) == 1
+-- Returns whether more facts are waiting.
+local function trim_inbox()
+  redis.call('LTRIM', keys.inbox(uid), facts_used, -1)
+  local has_more = redis.call('EXISTS', keys.inbox(uid)) == 1
   if has_more then
-    redis.call('ZADD', prefix .. 'due', now, uid)
+    redis.call('ZADD', keys.due(), now, uid)
   else
-    redis.call('ZREM', prefix .. 'due', uid)
+    redis.call('ZREM', keys.due(), uid)
   end
+  return has_more
+end
 
-  for i = 1, #starts, 4 do
-    local ticket, order, hold, level = starts[i], starts[i + 1], cjson.decode(starts[i + 2]), tonumber(starts[i + 3])
-    hold.reports, hold.lapsed_at = 0, 0
-    redis.call('HSET', run_key(uid, 'orders'), ticket, order)
-    if hold.position == 0 then redis.call('SADD', run_key(uid, 'chords'), hold.chord) end
-    sends[#sends + 1] = join_line(uid, ticket, hold, level)
+local function start_and_revoke_tasks()
+  for _, start in ipairs(starts) do
+    local task = start.state
+    task.reports, task.lapsed_at = 0, 0
+    redis.call('HSET', keys.tasks(uid), start.id, start.payload)
+    if task.position == 0 then redis.call('SADD', keys.run_chords(uid), task.chord) end
+    sends[#sends + 1] = mark_sent(uid, start.id, task, start.priority)
   end
-  for _, ticket in ipairs(stops) do withdraw_ticket(uid, ticket) end
+  for _, task_id in ipairs(revoked) do revoke_task(uid, task_id) end
+end
+
+local function restart_tasks(consumed)
+  for _, restart in ipairs(restarts) do
+    local task = require_task(uid, restart.id)
+    -- If the lease expired again after the facts that this step used, the payload may lack the journal's latest
+    -- entries. The next step restarts the task then.
+    if task and task.state == EXPIRED and task.lapsed_at <= consumed then
+      redis.call('HSET', keys.tasks(uid), restart.id, restart.payload)
+      sends[#sends + 1] = mark_sent(uid, restart.id, task, RECOVERY_PRIORITY)
+    end
+  end
+end
+
+local function store_timers_and_questions()
   for i = 1, #timers, 2 do
     local timer, time = timers[i], timers[i + 1]
-    if time == '' then delist('timers', uid, timer) else enlist('timers', uid, timer, time) end
+    if time == '' then remove_entry(TIMERS, uid, timer) else add_entry(TIMERS, uid, timer, time) end
   end
-  for i = 1, #questions, 2 do
-    if questions[i + 1] == '' then
-      delist('questions', uid, questions[i])
-    else
-      enlist('questions', uid, questions[i], redis.call('INCR', prefix .. 'asked'))
-    end
-  end
-  -- Clients see an end only once the last facts are in the record, so its revision stands still for their retry.
-  if (tonumber(requested) or 0) <= consumed and not (ENDED[status] and has_more) then set_status(uid, status) end
-
-  for i = 1, #restarts, 2 do
-    local ticket, order = restarts[i], restarts[i + 1]
-    local hold = get_hold(uid, ticket)
-    -- If it lapsed anew after the facts that were used, this order may lack the journal's latest entries.
-    if hold and hold.state == 'lapsed' and hold.lapsed_at <= consumed then
-      redis.call('HSET', run_key(uid, 'orders'), ticket, order)
-      sends[#sends + 1] = join_line(uid, ticket, hold, 0)
-    end
-  end
-  if #events > 0 then redis.pcall('PUBLISH', run_key(uid, 'events'), '') end
-  return sends
+  for _, id in ipairs(closed_questions) do remove_entry(QUESTIONS, uid, id) end
+  for _, id in ipairs(opened_questions) do add_entry(QUESTIONS, uid, id, redis.call('INCR', keys.question_counter())) end
 end
 
-return guarded(uid, store) or false
+return isolated(uid, function()
+  local consumed = redis.call('HINCRBY', keys.run(uid), 'consumed', facts_used)
+  store_record()
+  store_outbox()
+  store_metrics()
+  local has_more = trim_inbox()
+  start_and_revoke_tasks()
+  store_timers_and_questions()
+  -- The run shows as running until the engine has seen every client's request. It shows as ended only once its inbox
+  -- is empty, so that its revision no longer changes under a client that is about to retry it.
+  if (tonumber(requested) or 0) <= consumed and not (ENDED[status] and has_more) then set_status(uid, status) end
+  restart_tasks(consumed)
+  if #events > 0 then redis.pcall('PUBLISH', keys.events_channel(uid), '') end
+  return sends
+end) or false

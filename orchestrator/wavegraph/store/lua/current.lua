@@ -1,6 +1,6 @@
 #!lua flags=no-writes
 -- uses versions
--- Takes: graph. Returns its newest version that has a live worker; failing that its newest; failing that nothing.
+-- Returns the version that a new run gets: the newest that has a live worker, or else the newest of all.
+---@param graph string
 
-local graph = take()
-return newest_served(graph) or redis.call('ZRANGE', prefix .. 'versions:' .. graph, -1, -1)[1] or false
+return newest_served(graph) or redis.call('ZRANGE', keys.versions(graph), -1, -1)[1] or false

@@ -1,52 +1,49 @@
 #!lua flags=allow-oom
+-- uses runs
 -- uses limits
--- uses tickets
--- Takes: uid, and for how many seconds the run must have been ended, or '' if it need not be.
--- Returns 'deleted', also if it was gone; 'more' if it is gone but for some chords' keys; 'newer'; or else its status.
--- A damaged run can be deleted too, so what it says of itself is read with pcall.
+-- uses tasks
+-- Deletes a run, even a damaged one. Returns 'deleted', also if it was gone already; 'more' if only some of its chords'
+-- keys are left, for another call; 'newer' if it needs a newer release; or its status, if it has not ended long enough.
+---@param uid       string
+---@param ended_for number?  For how many seconds the run must have been ended. Without it, a live run is deleted too.
 
-local uid, age = take(), tonumber(take())
-local PARTS = {'values', 'private', 'events', 'inbox', 'orders', 'holds', 'requests', 'timers', 'questions'}
-local CHORD_SUFFIXES, MOST_CHORDS = {'.j', '.t', '.s', '.d', '.c'}, 1000
+local MOST_CHORDS = 1000
 
-local format, id, graph, status, version =
-  unpack(redis.pcall('HMGET', run_key(uid), 'format', 'id', 'graph', 'status', 'version'))
-local ended = tonumber(redis.call('ZSCORE', prefix .. 'ended', uid))
-if age and status and not (ended and ended <= now - age) then return status end
-if (tonumber(format) or 0) > FORMAT then -- it may have keys that we do not know of
-  redis.call('ZADD', prefix .. 'ended', 'XX', now, uid)
+local id, graph, status, version = unpack(redis.pcall('HMGET', keys.run(uid), 'id', 'graph', 'status', 'version'))
+local ended = tonumber(redis.call('ZSCORE', keys.ended(), uid))
+if ended_for and status and not (ended and ended <= now - ended_for) then return status end
+if needs_newer_release(uid) then -- It may have keys that this release does not know of.
+  redis.call('ZADD', keys.ended(), 'XX', now, uid)
   return 'newer'
 end
 
-for_tickets(uid, function(_, ticket) drop_ticket(uid, ticket, read_hold(uid, ticket)) end)
-for _, kind in ipairs({'timers', 'questions'}) do
-  for _, name in ipairs(redis.pcall('SMEMBERS', run_key(uid, kind))) do delist(kind, uid, name) end
+for_each_task(uid, function(_, task_id) delete_task(uid, task_id, read_task(uid, task_id)) end)
+for _, index in ipairs({TIMERS, QUESTIONS}) do
+  for _, name in ipairs(redis.pcall('SMEMBERS', index.own(uid))) do remove_entry(index, uid, name) end
 end
 for _, name in ipairs({'', graph or ''}) do
-  redis.call('ZREM', index_key('', name), uid)
-  redis.call('ZREM', index_key(status or '', name), uid)
+  redis.call('ZREM', keys.index('', name), uid)
+  redis.call('ZREM', keys.index(status or '', name), uid)
 end
 if version then
-  redis.call('SREM', version_key(version, 'runs'), uid)
-  redis.call('SREM', version_key(version, 'unfinished'), uid)
+  redis.call('SREM', keys.version_runs(version), uid)
+  redis.call('SREM', keys.unfinished(version), uid)
 end
-if id and redis.call('HGET', prefix .. 'ids', id) == uid then redis.call('HDEL', prefix .. 'ids', id) end
-redis.call('ZREM', prefix .. 'due', uid)
-redis.call('UNLINK', run_key(uid))
-for _, part in ipairs(PARTS) do redis.call('UNLINK', run_key(uid, part)) end
-ring(uid)
+if id and redis.call('HGET', keys.ids(), id) == uid then redis.call('HDEL', keys.ids(), id) end
+redis.call('ZREM', keys.due(), uid)
+for _, key in ipairs(keys.of_run(uid)) do
+  if key ~= keys.run_chords(uid) then redis.call('UNLINK', key) end
+end
+notify_clients(uid)
 
--- As Celery's Redis backend names them.
-local chords = redis.pcall('SPOP', run_key(uid, 'chords'), MOST_CHORDS)
+local chords = redis.pcall('SPOP', keys.run_chords(uid), MOST_CHORDS)
 for _, chord in ipairs(chords) do
-  for _, suffix in ipairs(CHORD_SUFFIXES) do
-    redis.call('UNLINK', prefix .. 'chord:celery-taskset-meta-' .. chord .. suffix)
-  end
+  for _, template in ipairs(CHORD_KEYS) do redis.call('UNLINK', keys.chord(string.format(template, chord))) end
 end
 if #chords == MOST_CHORDS then
-  redis.call('ZADD', prefix .. 'ended', 0, uid) -- long expired, so a coordinator finishes this if the caller does not
+  redis.call('ZADD', keys.ended(), 0, uid) -- It now counts as expired, so a coordinator finishes if the caller does not.
   return 'more'
 end
-redis.call('UNLINK', run_key(uid, 'chords'))
-redis.call('ZREM', prefix .. 'ended', uid)
+redis.call('UNLINK', keys.run_chords(uid))
+redis.call('ZREM', keys.ended(), uid)
 return 'deleted'

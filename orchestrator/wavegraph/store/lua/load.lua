@@ -1,10 +1,10 @@
 #!lua flags=no-writes
--- Takes: uid, the most rows to return, and whether to leave them out while the run is going.
--- Returns format, revision, status, fault, and all the rows if they are few.
+-- Returns a run's format, features, revision, status and fault for a client, and its whole hash if that is small.
+---@param uid          string
+---@param most_rows    number
+---@param at_rest_only boolean  Leave the hash out while the run is running.
 
-local uid, most_rows, at_rest_only = take(), tonumber(take()), take() == '1'
-
-local reply = redis.call('HMGET', run_key(uid), 'format', 'revision', 'status', 'fault')
-local send_rows = not (at_rest_only and reply[3] == 'running') and redis.call('HLEN', run_key(uid)) <= most_rows
-reply[5] = send_rows and redis.call('HGETALL', run_key(uid))
-return reply
+local format, features, revision, status, fault =
+  unpack(redis.call('HMGET', keys.run(uid), 'format', 'features', 'revision', 'status', 'fault'))
+local send_rows = not (at_rest_only and status == 'running') and redis.call('HLEN', keys.run(uid)) <= most_rows
+return {format, features, revision, status, fault, send_rows and redis.call('HGETALL', keys.run(uid))}

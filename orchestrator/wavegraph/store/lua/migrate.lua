@@ -1,18 +1,21 @@
 #!lua flags=allow-oom
--- Takes: uid, the run's version, the revision that was judged or '', the heir that it was judged against or '' for a
--- request, and the fact, or '' if the run stays. Returns how many facts the run has had with this one, or nothing.
+-- uses runs
+-- Records whether a run is to move to another version. Returns the fact's number if one was added.
 -- The status stays as it is. A replay may add the fact twice, and the engine ignores the second.
+---@param uid              string
+---@param source           string   The version that the run must still be on.
+---@param target           string?  What orphaned.lua gave, if the run came from there and not from a person's request.
+---@param checked_revision string?  The revision that was checked against `target`.
+---@param fact             string?  Without one, the run stays.
 
-local uid, source, judged, heir, fact = take(), take(), take(), take(), take()
-
-local status, version, revision = unpack(redis.pcall('HMGET', run_key(uid), 'status', 'version', 'revision'))
-local is_there = status and not ENDED[status] and version == source
-if heir ~= '' then
-  local served = tonumber(redis.call('ZSCORE', prefix .. 'served', source) or 0)
-  if redis.call('HGET', prefix .. 'heirs', source) ~= heir or served > now then return false end
-  if is_there and judged ~= '' and revision ~= judged then return false end -- it is still unjudged
-  if redis.call('SREM', version_key(source, 'unjudged'), uid) == 0 then return false end
+local status, version, revision = unpack(redis.pcall('HMGET', keys.run(uid), 'status', 'version', 'revision'))
+local is_on_source = status and not ENDED[status] and version == source
+if target then
+  local served = tonumber(redis.call('ZSCORE', keys.served(), source) or 0)
+  if redis.call('HGET', keys.target_versions(), source) ~= target or served > now then return false end
+  if is_on_source and checked_revision and revision ~= checked_revision then return false end -- It stays unchecked.
+  if redis.call('SREM', keys.unchecked(source), uid) == 0 then return false end
 end
-if fact == '' or not is_there then return false end
-nudge(uid)
+if not fact or not is_on_source then return false end
+wake(uid)
 return add_fact(uid, fact)

@@ -1,10 +1,11 @@
 #!lua
--- Takes: graph, version, topology. A version keeps the time at which it first appeared.
+-- Adds a version of a graph to the catalog. A version that is there already keeps the time at which it first appeared.
+---@param graph    string
+---@param version  string
+---@param topology string
 
-local graph, version, topology = take(), take(), take()
-
-redis.call('HSETNX', prefix .. 'topologies', version, FORMAT .. ' ' .. topology)
-redis.call('ZADD', prefix .. 'versions:' .. graph, 'NX', now, version)
-redis.call('SET', version_key(version, 'graph'), graph)
-redis.call('ZADD', prefix .. 'served', 'GT', now, version)
-redis.call('SADD', prefix .. 'graphs', graph)
+redis.call('HSETNX', keys.topologies(), version, topology)
+redis.call('ZADD', keys.versions(graph), 'NX', now, version)
+redis.call('SET', keys.version_graph(version), graph)
+redis.call('ZADD', keys.served(), 'GT', now, version)
+redis.call('SADD', keys.graphs(), graph)

@@ -1,15 +1,17 @@
 #!lua flags=allow-oom
--- Takes: uid, the revision that the caller has, how many facts and how many rows it wants at most.
--- Returns nothing if there is nothing to do, and then the run is no longer due.
--- Otherwise: format, revision, the time, the facts, and all the rows if they are few and the caller lacks them.
+-- Reads a run for a coordinator. Returns its format, features and revision, the time, its new facts, and its whole hash
+-- if that is small and the caller lacks it. If there is nothing to do, it returns nothing, and the run is no longer due.
+---@param uid            string
+---@param known_revision string?  The revision of the record that the caller has in memory.
+---@param most_facts     number
+---@param most_rows      number
 
-local uid, known, most_facts, most_rows = take(), take(), tonumber(take()), tonumber(take())
-
-local format, revision, fault = unpack(redis.call('HMGET', run_key(uid), 'format', 'revision', 'fault'))
-local facts = redis.call('LRANGE', run_key(uid, 'inbox'), 0, most_facts - 1)
+local format, features, revision, fault =
+  unpack(redis.call('HMGET', keys.run(uid), 'format', 'features', 'revision', 'fault'))
+local facts = redis.call('LRANGE', keys.inbox(uid), 0, most_facts - 1)
 if not revision or fault or #facts == 0 then
-  redis.call('ZREM', prefix .. 'due', uid)
+  redis.call('ZREM', keys.due(), uid)
   return false
 end
-local send_rows = revision ~= known and redis.call('HLEN', run_key(uid)) <= most_rows
-return {format, revision, seconds(now), facts, send_rows and redis.call('HGETALL', run_key(uid))}
+local send_rows = revision ~= known_revision and redis.call('HLEN', keys.run(uid)) <= most_rows
+return {format, features, revision, seconds(now), facts, send_rows and redis.call('HGETALL', keys.run(uid))}

@@ -1,35 +1,42 @@
 #!lua
+-- uses runs
 -- uses limits
--- uses tickets
--- Takes: uid, ticket, token, worker, lease seconds, the report's number under this token, whether it is the outcome,
--- whether a coordinator should hear at once, the fact, values, private values.
--- Returns 1 if it is stored and 0 if the token is no longer good. A replay is not stored twice.
-
-local uid, ticket, token, worker, lease = take(), take(), take(), take(), tonumber(take())
-local number, is_outcome, is_urgent, fact = tonumber(take()), take() == '1', take() == '1', take()
-local values, private = take_list(), take_list()
+-- uses tasks
+-- Adds a running task's report to its run's inbox. Returns 1 if it is stored, and 0 if the token is no longer valid.
+---@param uid           string
+---@param task_id       string
+---@param token         string
+---@param worker        string
+---@param lease_seconds number
+---@param number        number   Counts the reports under this token, so that a replay is not stored twice.
+---@param is_outcome    boolean  The task ends with this report.
+---@param is_urgent     boolean  Wake a coordinator now, without waiting for the chord.
+---@param fact          string
+---@param values        pairs
+---@param private       pairs
 
 local function report()
-  local hold = get_hold(uid, ticket)
-  if not is_good(hold, token) then
-    if is_outcome and hold and hold.token == token then drop_ticket(uid, ticket, hold) end -- it has stopped
-    -- Only a stored outcome, or the worker's own heartbeat, takes a token out of its holdings.
-    return is_outcome and 1 - redis.call('HEXISTS', holdings_key(worker), token) or 0
+  local task = require_task(uid, task_id)
+  if not is_leased_to(task, token) then
+    if is_outcome and task and task.token == token then delete_task(uid, task_id, task) end -- It was stopping.
+    -- This may be the replay of an outcome that was stored. If so, the token has left the worker's leases: apart from
+    -- the worker's own heartbeat, only a stored outcome removes it.
+    return is_outcome and 1 - redis.call('HEXISTS', keys.worker_leases(worker), token) or 0
   end
-  if number <= hold.reports then return 1 end
+  if number <= task.reports then return 1 end
 
-  call_with('HSET', run_key(uid, 'values'), values)
-  call_with('HSET', run_key(uid, 'private'), private)
+  call_with('HSET', keys.values(uid), values)
+  call_with('HSET', keys.private(uid), private)
   add_fact(uid, fact)
   if is_outcome then
-    drop_ticket(uid, ticket, hold)
-    redis.call('HDEL', holdings_key(worker), token)
+    delete_task(uid, task_id, task)
+    redis.call('HDEL', keys.worker_leases(worker), token)
   else
-    hold.reports = number
-    extend_lease(uid, ticket, hold, lease)
+    task.reports = number
+    extend_lease(uid, task_id, task, lease_seconds)
   end
-  if is_urgent then nudge(uid) end
+  if is_urgent then wake(uid) end
   return 1
 end
 
-return guarded(uid, report) or 0
+return isolated(uid, report) or 0

@@ -1,32 +1,34 @@
 #!lua flags=allow-oom
--- Takes: uid, operation id, kind (answer, cancel or retry), its subject, the fact, values, private values.
--- The subject of an answer is its question; that of a retry is the revision that it was checked against.
--- Returns 'accepted', 'refused' or 'unknown'. A replay of an accepted operation is accepted, and adds nothing.
--- From here until the engine has seen the fact the run shows as running, so nobody reads the earlier result.
+-- uses runs
+-- Adds a client's request to a run's inbox, if its conditions hold. Returns 'accepted', 'refused' or 'unknown'.
+-- The run shows as running until the engine has seen the fact, so that nobody reads the earlier result meanwhile.
+---@param uid            string
+---@param operation      string   A random id. The replay of an accepted request is accepted, and adds nothing.
+---@param fact           string
+---@param values         pairs
+---@param private        pairs
+---@param ended_revision string?  The run must have ended, at this revision. Without it, the run must not have ended.
+---@param question       string?  This question must be open, and is closed.
+---@param cancels        boolean  The run accepts no answer after this request.
 
-local uid, operation, kind, subject, fact = take(), take(), take(), take(), take()
-local values, private = take_list(), take_list()
-
-local status, revision, fault = unpack(redis.call('HMGET', run_key(uid), 'status', 'revision', 'fault'))
+local status, revision, fault, is_cancelling =
+  unpack(redis.call('HMGET', keys.run(uid), 'status', 'revision', 'fault', 'cancelling'))
 if not status then return 'unknown' end
-if redis.call('SISMEMBER', run_key(uid, 'requests'), operation) == 1 then return 'accepted' end
+if redis.call('SISMEMBER', keys.requests(uid), operation) == 1 then return 'accepted' end
 
-if kind == 'retry' then
-  if not ENDED[status] or revision ~= subject then return 'refused' end
-  redis.call('HDEL', run_key(uid), 'fault', 'errors', 'cancelling')
-  if fault then add_fact(uid, '{"type":"recovered"}') end -- its tickets were dropped, and are to be issued anew
-elseif ENDED[status] then
-  return 'refused'
-elseif kind == 'cancel' then
-  redis.call('HSET', run_key(uid), 'cancelling', 1)
-elseif redis.call('HEXISTS', run_key(uid), 'cancelling') == 1 or not delist('questions', uid, subject) then
+if ended_revision then
+  if not ENDED[status] or revision ~= ended_revision then return 'refused' end
+  redis.call('HDEL', keys.run(uid), 'fault', 'errors', 'cancelling')
+  if fault then add_fact(uid, '{"type":"recovered"}') end -- The quarantine deleted its tasks, so they are sent anew.
+elseif ENDED[status] or (question and (is_cancelling or not remove_entry(QUESTIONS, uid, question))) then
   return 'refused'
 end
+if cancels then redis.call('HSET', keys.run(uid), 'cancelling', 1) end
 
-redis.call('SADD', run_key(uid, 'requests'), operation)
-call_with('HSET', run_key(uid, 'values'), values)
-call_with('HSET', run_key(uid, 'private'), private)
-redis.call('HSET', run_key(uid), 'requested', add_fact(uid, fact))
+redis.call('SADD', keys.requests(uid), operation)
+call_with('HSET', keys.values(uid), values)
+call_with('HSET', keys.private(uid), private)
+redis.call('HSET', keys.run(uid), 'requested', add_fact(uid, fact))
 set_status(uid, 'running')
-nudge(uid)
+wake(uid)
 return 'accepted'

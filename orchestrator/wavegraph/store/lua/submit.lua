@@ -1,31 +1,32 @@
 #!lua
--- Takes: uid, run id, graph, input digest, the first fact, rows, values, private values.
--- Returns the uid, graph and input digest of the run that has this id, be it this one or an earlier one.
--- A run is accepted whole or not at all, and is due from then on.
+-- uses runs
+-- Stores a new run and marks it as due, unless its id is taken.
+-- Returns the uid, graph and input digest of the run that has the id, be it this one or an earlier one.
+---@param uid     string
+---@param id      string
+---@param graph   string
+---@param version string
+---@param input   string  A digest.
+---@param fact    string  The fact that starts the run.
+---@param fields  pairs   Of the run's hash: its rows and its format.
+---@param values  pairs
+---@param private pairs
 
-local uid, id, graph, input, fact = take(), take(), take(), take(), take()
-local rows, values, private = take_list(), take_list(), take_list()
+local existing = redis.call('HGET', keys.ids(), id)
+if existing then return {existing, unpack(redis.call('HMGET', keys.run(existing), 'graph', 'input'))} end
 
-local existing = redis.call('HGET', prefix .. 'ids', id)
-if existing then return {existing, unpack(redis.call('HMGET', run_key(existing), 'graph', 'input'))} end
-
-local version
-for i = 1, #rows, 2 do
-  if rows[i] == 'run/' then version = cjson.decode(rows[i + 1]).version end
-end
-
-local number = redis.call('INCR', prefix .. 'submitted')
-redis.call('HSET', prefix .. 'ids', id, uid)
-redis.call('HSET', run_key(uid), 'format', FORMAT, 'id', id, 'graph', graph, 'input', input, 'number', number,
-  'created', seconds(now), 'revision', uid, 'consumed', 0)
-call_with('HSET', run_key(uid), rows)
-call_with('HSET', run_key(uid, 'values'), values)
-call_with('HSET', run_key(uid, 'private'), private)
-redis.call('ZADD', index_key('', ''), number, uid)
-redis.call('ZADD', index_key('', graph), number, uid)
+local number = redis.call('INCR', keys.run_counter())
+redis.call('HSET', keys.ids(), id, uid)
+redis.call('HSET', keys.run(uid), 'id', id, 'graph', graph, 'input', input, 'number', number, 'created', seconds(now),
+  'revision', uid, 'consumed', 0)
+call_with('HSET', keys.run(uid), fields)
+call_with('HSET', keys.values(uid), values)
+call_with('HSET', keys.private(uid), private)
+redis.call('ZADD', keys.index('', ''), number, uid)
+redis.call('ZADD', keys.index('', graph), number, uid)
 set_version(uid, version)
 set_status(uid, 'running')
 count(version, 'started total ', 1)
 add_fact(uid, fact)
-nudge(uid)
+wake(uid)
 return {uid, graph, input}

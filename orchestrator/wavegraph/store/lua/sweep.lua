@@ -1,88 +1,110 @@
 #!lua flags=allow-oom
+-- uses runs
 -- uses limits
--- uses tickets
--- Takes: lease seconds, how long a message may be missing before it counts as lost, the most to do of each kind.
--- Turns lapsed leases and due timers into facts. Returns the runs to advance, the messages to send again, those of
--- tickets for which a limit has room, and the most seconds until it should be called next.
+-- uses tasks
+-- Finds all that is overdue, and turns expired leases and due timers into facts. Returns the runs to advance, the lost
+-- messages to send again, the messages of tasks that now have a permit, and the seconds until the next sweep is needed.
+---@param lease_seconds number
+---@param lost_after    number  For how many seconds a message may be neither in its queue nor claimed.
+---@param busy_pause    number  The seconds between sweeps while any run has work in progress.
+---@param most          number  How many of each kind to handle.
 
-local lease, patience, most = tonumber(take()), tonumber(take()), tonumber(take())
-local BUSY_SECONDS, IDLE_SECONDS, ADVANCE_SECONDS = 0.025, math.min(1, lease / 4), 1
-local state = prefix .. 'sweep'
+local IDLE_PAUSE = math.min(1, lease_seconds / 4)
+local ADVANCE_SECONDS = 1
 
-local function overdue(name) return redis.call('ZRANGE', prefix .. name, '-inf', now, 'BYSCORE', 'LIMIT', 0, most) end
+local function overdue(key) return redis.call('ZRANGE', key, '-inf', now, 'BYSCORE', 'LIMIT', 0, most) end
 
--- Takes each "uid name" out of the sorted set first, so that one that cannot be dealt with does not come up again.
+-- Calls `act` for each "UID NAME". Each is removed from the sorted set first, so that one that fails does not repeat.
 local function drain(key, members, act)
   for _, each in ipairs(members) do
     redis.call('ZREM', key, each)
     local uid, name = split(each)
-    if uid then guarded(uid, function() act(uid, name) end) end
+    if uid then isolated(uid, function() act(uid, name) end) end
   end
 end
 
--- After a gap nobody knows whether workers could reach Redis, so they get one more period to renew.
-local tick, spared_until, checked = unpack(redis.call('HMGET', state, 'tick', 'spared_until', 'checked'))
-if now - tonumber(tick or 0) > lease / 2 then spared_until = seconds(now + lease) end
-redis.call('HSET', state, 'tick', seconds(now), 'spared_until', spared_until or 0)
-if now >= tonumber(spared_until or 0) then
-  drain(prefix .. 'leases', overdue('leases'), function(uid, ticket)
-    local hold = get_hold(uid, ticket)
-    if hold then lapse(uid, ticket, hold, false) end
+-- A long gap since the last sweep may mean that Redis was down. Workers then get one more lease period to renew.
+local function expire_leases()
+  local last_sweep, spared_until = unpack(redis.call('HMGET', keys.sweep(), 'tick', 'spared_until'))
+  if now - tonumber(last_sweep or 0) > lease_seconds / 2 then spared_until = seconds(now + lease_seconds) end
+  redis.call('HSET', keys.sweep(), 'tick', seconds(now), 'spared_until', spared_until or 0)
+  if now < tonumber(spared_until or 0) then return end
+  drain(keys.leases(), overdue(keys.leases()), function(uid, task_id)
+    local task = require_task(uid, task_id)
+    if task then expire_lease(uid, task_id, task, false) end
   end)
 end
 
-drain(prefix .. 'timers', overdue('timers'), function(uid, timer)
-  delist('timers', uid, timer)
-  if redis.call('EXISTS', run_key(uid)) == 0 then return end
-  local question = string.match(timer, '^question/(.*)$')
-  if not question or delist('questions', uid, question) then
-    add_fact(uid, cjson.encode({type = 'woke', timer = timer}))
-    redis.call('ZADD', prefix .. 'due', now, uid)
+local function fire_timers()
+  drain(keys.timers(), overdue(keys.timers()), function(uid, timer)
+    remove_entry(TIMERS, uid, timer)
+    if redis.call('EXISTS', keys.run(uid)) == 0 then return end
+    local question = string.match(timer, '^' .. QUESTION_TIMER .. '(.*)$')
+    if not question or remove_entry(QUESTIONS, uid, question) then
+      add_fact(uid, cjson.encode({type = 'woke', timer = timer}))
+      redis.call('ZADD', keys.due(), now, uid)
+    end
+  end)
+end
+
+local function grant_permits()
+  local sends = {}
+  for _, quota_key in ipairs(overdue(keys.limits())) do
+    reserve_for_waiting(quota_key, most, function(uid, task_id)
+      isolated(uid, function() send_if(sends, WAITING, uid, task_id, PERMIT_PRIORITY) end)
+    end)
   end
-end)
-
--- These have been through their queue once, so they go ahead of everything but recovery.
-local admitted = {}
-for _, quota_key in ipairs(overdue('limits')) do
-  call_parked(quota_key, most, function(uid, ticket)
-    guarded(uid, function() send_if(admitted, 'parked', uid, ticket, 1) end)
-  end)
+  return sends
 end
 
--- Every message stamped before this has left the line. A damaged one at its head tells nothing.
-local function horizon_of(line)
-  local head = redis.call('LINDEX', line_key(line), -1)
-  if not head then return now end
-  local ok, stamp = pcall(function() return tonumber(cjson.decode(head).headers.stamp) end)
-  return ok and stamp or 0
+-- Every message with a stamp below the watermark has left the queue. It is 0 if the oldest message is damaged.
+local function watermark_of(queue)
+  local oldest = redis.call('LINDEX', keys.queue(queue), -1)
+  if not oldest then return now end
+  local value = decode(oldest)
+  for _, field in ipairs(STAMP_PATH) do value = type(value) == 'table' and value[field] end
+  return tonumber(value) or 0
 end
 
--- A ticket is lost if it was behind the horizon at the last check already, and is still unclaimed.
-local resends = {}
-if now - tonumber(checked or 0) >= patience then
-  redis.call('HSET', state, 'checked', seconds(now))
-  for _, line in ipairs(redis.call('SMEMBERS', prefix .. 'lines')) do
-    local sent = prefix .. 'sent:' .. line
-    local horizon = redis.call('HGET', prefix .. 'horizons', line) or 0
-    local lost = redis.call('ZRANGE', sent, '-inf', '(' .. horizon, 'BYSCORE', 'LIMIT', 0, 10 * most)
-    drain(sent, lost, function(uid, ticket) send_if(resends, 'sent', uid, ticket, 0) end)
-    if redis.call('EXISTS', sent) == 1 then
-      redis.call('HSET', prefix .. 'horizons', line, seconds(horizon_of(line)))
+-- A task is lost if its message had left the queue at the previous check, and no worker has claimed it since.
+local function find_lost_tasks()
+  local sends = {}
+  if now - tonumber(redis.call('HGET', keys.sweep(), 'checked') or 0) < lost_after then return sends end
+  redis.call('HSET', keys.sweep(), 'checked', seconds(now))
+  for _, queue in ipairs(redis.call('SMEMBERS', keys.busy_queues())) do
+    local unclaimed = keys.unclaimed(queue)
+    local watermark = redis.call('HGET', keys.watermarks(), queue) or 0
+    local lost = redis.call('ZRANGE', unclaimed, '-inf', '(' .. watermark, 'BYSCORE', 'LIMIT', 0, 10 * most)
+    drain(unclaimed, lost, function(uid, task_id) send_if(sends, SENT, uid, task_id, RECOVERY_PRIORITY) end)
+    if redis.call('EXISTS', unclaimed) == 1 then
+      redis.call('HSET', keys.watermarks(), queue, seconds(watermark_of(queue)))
     else
-      redis.call('HDEL', prefix .. 'horizons', line)
-      redis.call('SREM', prefix .. 'lines', line)
+      redis.call('HDEL', keys.watermarks(), queue)
+      redis.call('SREM', keys.busy_queues(), queue)
     end
   end
+  return sends
 end
 
--- Put off, so that other coordinators leave these alone for a moment. They stay due until a commit says otherwise.
-local runs = overdue('due')
-for _, uid in ipairs(runs) do redis.call('ZADD', prefix .. 'due', now + ADVANCE_SECONDS, uid) end
-
-local pause = redis.call('EXISTS', prefix .. 'leases', prefix .. 'due', prefix .. 'lines') > 0 and BUSY_SECONDS
-  or IDLE_SECONDS
-for _, name in ipairs({'timers', 'limits'}) do
-  local time = redis.call('ZRANGE', prefix .. name, 0, 0, 'WITHSCORES')[2]
-  if time then pause = math.min(pause, math.max(time - now, 0)) end
+-- The runs are postponed, so that other coordinators leave them alone for a moment. Only a commit makes them not due.
+local function take_due_runs()
+  local runs = overdue(keys.due())
+  for _, uid in ipairs(runs) do redis.call('ZADD', keys.due(), now + ADVANCE_SECONDS, uid) end
+  return runs
 end
-return {runs, resends, admitted, seconds(#runs == most and 0 or pause)}
+
+local function next_pause()
+  local pause = redis.call('EXISTS', keys.leases(), keys.due(), keys.busy_queues()) > 0 and busy_pause or IDLE_PAUSE
+  for _, key in ipairs({keys.timers(), keys.limits()}) do
+    local time = redis.call('ZRANGE', key, 0, 0, 'WITHSCORES')[2]
+    if time then pause = math.min(pause, math.max(time - now, 0)) end
+  end
+  return pause
+end
+
+expire_leases()
+fire_timers()
+local permitted = grant_permits()
+local lost = find_lost_tasks()
+local runs = take_due_runs()
+return {runs, lost, permitted, seconds(#runs == most and 0 or next_pause())}

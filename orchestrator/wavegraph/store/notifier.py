@@ -1,7 +1,7 @@
 """Wakes those who wait for a run, over one connection however many they are.
 
-A ring carries nothing, and only says "look again". It also comes when a subscription has taken hold, at first and after
-an outage, so a waiter that looks after every ring misses nothing.
+A notification carries nothing, and only tells the waiter to read the run again. One is also given whenever the
+subscription takes effect, at first and after an outage. So a waiter that reads after each notification misses nothing.
 """
 
 from __future__ import annotations
@@ -16,35 +16,35 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from wavegraph.endpoint import RECONNECT_SECONDS
 from wavegraph.store.database import Database
+from wavegraph.store.endpoint import RECONNECT_SECONDS
 
 logger = logging.getLogger("wavegraph")
 
 RECHECK_SECONDS = 5
-"""How long a waiter trusts silence: a connection can die without a word."""
+"""A waiter reads again after this long without a notification, because a connection can die unnoticed."""
 
 
-class Bell:
+class Notifier:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._listeners: dict[int, _Listener] = {}  # by process, since a thread does not survive a fork
 
     @contextmanager
-    def ringing(self, channel: str, ring: Callable[[], object]) -> Iterator[None]:
-        """`ring` is called on another thread, and must not block."""
+    def subscribed(self, channel: str, wake: Callable[[], object]) -> Iterator[None]:
+        """Call `wake` for each notification on the channel. It is called on another thread, and must not block."""
         listener = self._listeners.get(os.getpid()) or self._listeners.setdefault(
             os.getpid(), _Listener(self._database)
         )
-        listener.add(channel, ring)
+        listener.add(channel, wake)
         try:
             yield
         finally:
-            listener.remove(channel, ring)
+            listener.remove(channel, wake)
 
 
 class _Listener:
-    """Its thread alone uses the connection, and ends when nobody has waited for a while."""
+    """The subscriptions of one process. Only its thread uses the connection, and it ends when nobody waits."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -52,19 +52,19 @@ class _Listener:
         self._waiters: dict[str, list[Callable[[], object]]] = {}
         self._poke: socket.socket | None = None
 
-    def add(self, channel: str, ring: Callable[[], object]) -> None:
+    def add(self, channel: str, wake: Callable[[], object]) -> None:
         with self._lock:
-            self._waiters.setdefault(channel, []).append(ring)
+            self._waiters.setdefault(channel, []).append(wake)
             if self._poke is None:
                 self._poke, poked = socket.socketpair()
                 self._poke.setblocking(False)
-                threading.Thread(target=self._serve, args=[poked], name="wavegraph-bell", daemon=True).start()
+                threading.Thread(target=self._serve, args=[poked], name="wavegraph-notifier", daemon=True).start()
             with suppress(BlockingIOError):
                 self._poke.send(b".")
 
-    def remove(self, channel: str, ring: Callable[[], object]) -> None:
+    def remove(self, channel: str, wake: Callable[[], object]) -> None:
         with self._lock:
-            self._waiters[channel].remove(ring)
+            self._waiters[channel].remove(wake)
             if not self._waiters[channel]:
                 del self._waiters[channel]
 
@@ -87,7 +87,7 @@ class _Listener:
             return True
 
     def _listen(self, subscription: Any, poked: socket.socket) -> None:
-        """Returns when it has been quiet for long, because the connection may be dead or nobody may be left."""
+        """Deliver notifications. Returns after a long silence, since the connection may be dead or unneeded."""
         subscribed: set[str] = set()
         while True:
             with self._lock:
@@ -102,7 +102,7 @@ class _Listener:
             while subscription.connection.can_read(timeout=0):
                 kind, channel, _ = subscription.parse_response()
                 if kind != "unsubscribe":
-                    self._ring(channel)
+                    self._notify(channel)
             with selectors.DefaultSelector() as selector:
                 selector.register(subscription.connection._sock, selectors.EVENT_READ)
                 selector.register(poked, selectors.EVENT_READ)
@@ -112,8 +112,8 @@ class _Listener:
             if poked in ready:
                 poked.recv(4096)
 
-    def _ring(self, channel: str) -> None:
+    def _notify(self, channel: str) -> None:
         with self._lock:
-            for ring in self._waiters.get(channel, ()):
+            for wake in self._waiters.get(channel, ()):
                 with suppress(RuntimeError):  # its event loop has closed
-                    ring()
+                    wake()

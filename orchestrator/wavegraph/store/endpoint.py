@@ -6,6 +6,7 @@ import logging
 import math
 import time
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import redis
@@ -13,7 +14,8 @@ from redis.sentinel import MasterNotFoundError, Sentinel, SentinelConnectionPool
 
 from wavegraph.exceptions import ConfigurationError, RedisUnavailable
 from wavegraph.model.settings import Settings
-from wavegraph.redis_url import malformed, read_url
+from wavegraph.store.keys import Keys
+from wavegraph.store.url import malformed, read_url
 
 logger = logging.getLogger("wavegraph")
 
@@ -55,6 +57,10 @@ class Endpoint:
         except (ValueError, TypeError):
             raise malformed() from None
         return endpoint
+
+    @cached_property
+    def keys(self) -> Keys:
+        return Keys(self.prefix)
 
     def pool(self) -> redis.ConnectionPool:
         """Its connections never repeat a command: callers that may, do so themselves."""

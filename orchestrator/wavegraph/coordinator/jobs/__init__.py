@@ -1,0 +1,1 @@
+"""What a coordinator does beside advancing runs, one job a file."""

@@ -1,0 +1,50 @@
+"""Which formats and features this release reads, and which format it writes. `docs/formats.md` gives the policy."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from typing import Annotated, TypeAlias
+
+from pydantic import AfterValidator
+
+from wavegraph.exceptions import DamagedRecord
+
+FORMAT = 2
+"""The newest format that this release reads."""
+
+BASE_FORMAT = 1
+"""The format of all that needs no feature, which the previous release can therefore read too."""
+
+FEATURES: set[str] = set()
+"""The features that this release supports. A feature names an addition that an older process must not ignore."""
+
+
+class NewerFormat(DamagedRecord):
+    """Something stored is sound, but only a later release can read it."""
+
+
+def format_for(features: Collection[str]) -> int:
+    """The format of a run or graph that needs these features. A release that knows no features must refuse it."""
+    return FORMAT if features else BASE_FORMAT
+
+
+def check_format(found: object, what: str, features: Iterable[str] = ()) -> None:
+    """Raise unless this release can read what has that format number and needs those features."""
+    if not str(found).isdecimal() or int(str(found)) < 1:
+        raise DamagedRecord(f"{what} is damaged: it has no format version")
+    if int(str(found)) > FORMAT:
+        raise NewerFormat(
+            f"{what} has format {found}, and this release reads up to format {FORMAT}. Upgrade wavegraph."
+        )
+    for feature in features:
+        _check_feature(feature, what)
+
+
+def _check_feature(feature: str, what: str = "it") -> str:
+    if feature not in FEATURES:
+        raise NewerFormat(f"{what} needs the feature {feature!r}, which this release lacks. Upgrade wavegraph.")
+    return feature
+
+
+Feature: TypeAlias = Annotated[str, AfterValidator(_check_feature)]
+"""Reading one that this release lacks raises `NewerFormat`, even if the fields beside it cannot be read."""

@@ -1,0 +1,39 @@
+"""The outbox: what a step asks to be done outside its own run.
+
+A rule of the engine adds a message with `ToOutbox`. The commit stores it with the step, and a handler gets it at least
+once, so a handler must do no harm with a repeat. In one process, the driver calls the handler after its save.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, TypeAlias, TypeVar
+
+from wavegraph.model.codec import Codec
+from wavegraph.model.spans import Span
+
+T = TypeVar("T")
+
+Handler: TypeAlias = Callable[[list[T]], bool]
+"""Returns whether it has dealt with the messages. If not, it gets them again."""
+
+
+@dataclass(frozen=True)
+class Topic(Generic[T]):
+    """One kind of message. Each has its own stream, so a handler that is stuck holds up no other kind."""
+
+    name: str
+    codec: Codec[list[T]]
+    most_entries: int | None = None
+    """Past about this many entries in the stream, the oldest are dropped. With `None`, no message is ever lost."""
+
+
+@dataclass(frozen=True, slots=True)
+class ToOutbox:
+    topic: Topic[Any]
+    message: object
+
+
+SPANS: Topic[Span] = Topic("spans", Codec(list[Span], "an entry of the span outbox"), most_entries=50_000)
+"""Finished spans. They are capped, so that an outage of the collector cannot fill Redis."""

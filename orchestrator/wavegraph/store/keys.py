@@ -1,0 +1,112 @@
+"""The name of every key and channel in Redis, for Python and for the scripts. `docs/formats.md` says what each holds.
+
+Python calls `keys.inbox(uid)` on a `Keys`, and a script makes the same call on a table that `lua_table` generates.
+Stored names never change, so some differ from the names here.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable
+
+_PARAMETER = re.compile(r"\{(\w+)\}")
+
+
+class Key:
+    """A name after the prefix, with its parameters in braces."""
+
+    def __init__(self, template: str) -> None:
+        self.template = template
+        self.parameters = _PARAMETER.findall(template)
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, keys: Keys, owner: type) -> Callable[..., str]:
+        build = vars(keys)[self.name] = f"{keys.prefix}:{_PARAMETER.sub('{}', self.template)}".format
+        return build
+
+    def in_lua(self) -> str:
+        """The name as an expression of `prefix` and the parameters."""
+        return "prefix .. ':" + _PARAMETER.sub(r"' .. \1 .. '", self.template) + "'"
+
+
+class Keys:
+    def __init__(self, prefix: str) -> None:
+        self.prefix = prefix
+
+    # One run
+    run = Key("run:{uid}")
+    values = Key("run:{uid}:values")
+    private = Key("run:{uid}:private")
+    events = Key("run:{uid}:events")
+    inbox = Key("run:{uid}:inbox")
+    tasks = Key("run:{uid}:orders")
+    task_states = Key("run:{uid}:holds")
+    permits = Key("run:{uid}:stays:{task_id}")
+    requests = Key("run:{uid}:requests")
+    run_timers = Key("run:{uid}:timers")
+    run_questions = Key("run:{uid}:questions")
+    run_chords = Key("run:{uid}:chords")
+    status_channel = Key("run:{uid}:status")
+    events_channel = Key("run:{uid}:events")
+
+    # All runs
+    ids = Key("ids")
+    index = Key("runs/{status}/{graph}")
+    due = Key("due")
+    ended = Key("ended")
+    leases = Key("leases")
+    timers = Key("timers")
+    questions = Key("questions")
+    unclaimed = Key("sent:{queue}")
+    busy_queues = Key("lines")
+    watermarks = Key("horizons")
+    sweep = Key("sweep")
+    run_counter = Key("submitted")
+    question_counter = Key("asked")
+    outbox = Key("{topic}")
+
+    # Shared limits
+    limit_waiting = Key("limit:parked:{quota}")
+    limit_reserved = Key("limit:called:{quota}")
+    limit_acquired = Key("limit:inside:{quota}")
+    limit_window = Key("limit:window:{quota}")
+    limits = Key("limits")
+    permit_counter = Key("turns")
+
+    # Graphs and their versions
+    graphs = Key("graphs")
+    versions = Key("versions:{graph}")
+    topologies = Key("topologies")
+    version_graph = Key("version:{version}:graph")
+    version_runs = Key("version:{version}:runs")
+    unfinished = Key("version:{version}:unfinished")
+    unchecked = Key("version:{version}:unjudged")
+    metrics = Key("version:{version}:metrics")
+    serving = Key("serving:{version}")
+    served = Key("served")
+    orphaned_since = Key("watches")
+    target_versions = Key("heirs")
+
+    # Processes
+    alive = Key("alive")
+    members = Key("members")
+    worker_leases = Key("holdings:{worker}")
+
+    # Celery's queues and chord counters, and `RedisCheckpointer`
+    queue = Key("queue:{name}")
+    chord = Key("chord:{name}")
+    checkpoint = Key("checkpoint:{name}")
+
+
+def lua_table(names: Iterable[str]) -> str:
+    """Lua that defines `keys` with these functions. `keys.of_run(uid)` lists the keys whose only parameter is a uid."""
+    known = {name: key for name, key in vars(Keys).items() if isinstance(key, Key)}
+    functions = {
+        name: f"function({', '.join(key.parameters)}) return {key.in_lua()} end" for name, key in known.items()
+    }
+    of_run = ", ".join(key.in_lua() for key in known.values() if key.parameters == ["uid"])
+    functions["of_run"] = f"function(uid) return {{{of_run}}} end"
+    entries = ", ".join(f"{name} = {functions[name]}" for name in sorted(set(names)))
+    return f"local keys = {{{entries}}}".replace(" .. ''", "")

@@ -1,0 +1,25 @@
+#!lua flags=allow-oom
+-- Records that a process is alive, and forgets those that are not.
+-- Returns whether Redis did not know the process, and the leases that it holds.
+---@param id          string
+---@param description string
+---@param alive_for   number  Seconds. Zero says that the process is leaving.
+---@param versions    list    The versions that it serves.
+
+-- A dead worker's leases are kept for this long, because a worker that was only frozen has to learn what to stop.
+local DEAD_LEASES_SECONDS = 3600
+
+for _, dead in ipairs(redis.call('ZRANGE', keys.alive(), '-inf', now, 'BYSCORE')) do
+  redis.call('ZREM', keys.alive(), dead)
+  redis.call('HDEL', keys.members(), dead)
+  redis.call('EXPIRE', keys.worker_leases(dead), DEAD_LEASES_SECONDS)
+end
+redis.call('PERSIST', keys.worker_leases(id))
+redis.call('ZADD', keys.alive(), now + alive_for, id)
+local is_new = redis.call('HSET', keys.members(), id, description)
+for _, version in ipairs(versions) do
+  redis.call('ZADD', keys.serving(version), now + alive_for, id)
+  redis.call('ZREMRANGEBYSCORE', keys.serving(version), '-inf', now)
+  redis.call('ZADD', keys.served(), 'XX', 'GT', now + alive_for, version)
+end
+return {is_new, redis.call('HGETALL', keys.worker_leases(id))}

@@ -1,0 +1,79 @@
+-- A run's inbox, its status and version, and its entries in the indexes that all runs share.
+
+-- Whether the run has a format or needs a feature that this release lacks.
+local function needs_newer_release(uid)
+  local format, features = unpack(redis.pcall('HMGET', keys.run(uid), 'format', 'features'))
+  for feature in string.gmatch(features or '', '%S+') do
+    if not FEATURES[feature] then return true end
+  end
+  return (tonumber(format) or 0) > FORMAT
+end
+
+-- Asks a coordinator to advance the run now.
+local function wake(uid)
+  redis.call('LPUSH', keys.queue(COORDINATORS), (string.gsub(WAKE_MESSAGE, 'UID', uid)))
+end
+
+-- Adds a fact to the inbox and marks the run as due. Returns the fact's number among all that the run has had.
+local function add_fact(uid, fact)
+  local waiting = redis.call('RPUSH', keys.inbox(uid), string.format('%d %s %s', BASE_FORMAT, seconds(now), fact))
+  redis.call('ZADD', keys.due(), 'LT', now + CALLBACK_SECONDS, uid)
+  return waiting + tonumber(redis.call('HGET', keys.run(uid), 'consumed') or 0)
+end
+
+-- Adds to a counter of store/metrics.py. It uses pcall, so that a damaged counter fails no run.
+local function count(version, field, amount)
+  if version then redis.pcall('HINCRBY', keys.metrics(version), field, amount) end
+end
+
+-- Tells the clients that wait for the run to read it again.
+local function notify_clients(uid)
+  redis.pcall('PUBLISH', keys.status_channel(uid), '')
+  redis.pcall('PUBLISH', keys.events_channel(uid), '')
+end
+
+-- Sets the status that clients see, and updates the indexes. It also works on a run whose fields are damaged.
+local function set_status(uid, status)
+  local old, graph, number, version = unpack(redis.call('HMGET', keys.run(uid), 'status', 'graph', 'number', 'version'))
+  if old == status then return end
+  redis.call('HSET', keys.run(uid), 'status', status, 'changed', seconds(now))
+  for _, name in ipairs({'', graph or ''}) do
+    if old then redis.call('ZREM', keys.index(old, name), uid) end
+    redis.call('ZADD', keys.index(status, name), tonumber(number) or 0, uid)
+  end
+  if version then redis.call(ENDED[status] and 'SREM' or 'SADD', keys.unfinished(version), uid) end
+  if ENDED[status] then
+    redis.call('UNLINK', keys.private(uid))
+    redis.call('ZADD', keys.ended(), now, uid)
+    count(version, 'ended total ' .. status, 1)
+  elseif ENDED[old] then
+    redis.call('ZREM', keys.ended(), uid)
+  end
+  if status ~= 'running' then notify_clients(uid) end
+end
+
+local function set_version(uid, version)
+  local old, status = unpack(redis.call('HMGET', keys.run(uid), 'version', 'status'))
+  if old == version then return end
+  redis.call('HSET', keys.run(uid), 'version', version)
+  for _, key_of in ipairs({keys.version_runs, not ENDED[status] and keys.unfinished or nil}) do
+    if old then redis.call('SREM', key_of(old), uid) end
+    redis.call('SADD', key_of(version), uid)
+  end
+end
+
+-- Timers and open questions are listed twice: in a sorted set for all runs, and in a set of the run's own, from which
+-- a delete finds them.
+local TIMERS = {shared = keys.timers, own = keys.run_timers}
+local QUESTIONS = {shared = keys.questions, own = keys.run_questions}
+
+local function add_entry(index, uid, name, score)
+  redis.call('ZADD', index.shared(), score, member(uid, name))
+  redis.call('SADD', index.own(uid), name)
+end
+
+-- Returns whether the entry was there. If an answer races with its question's timeout, the one that removes it wins.
+local function remove_entry(index, uid, name)
+  redis.call('SREM', index.own(uid), name)
+  return redis.call('ZREM', index.shared(), member(uid, name)) == 1
+end

@@ -1,0 +1,10 @@
+#!lua flags=allow-oom
+-- uses runs
+-- uses limits
+-- uses tasks
+-- Releases the permit of one call inside a running node, or withdraws its request.
+---@param uid     string
+---@param task_id string
+---@param call    string
+
+isolated(uid, function() release(uid, task_id, call) end)

@@ -1,0 +1,107 @@
+"""Assembles the scripts in `lua/`, and passes them their parameters by name.
+
+A script's file starts with Redis's `#!lua` line. `-- uses NAME` includes the library `lua/lib/NAME.lua`, and
+`---@param NAME TYPE` declares a parameter, which becomes a local variable. The script also gets `keys` from `keys.py`,
+and the constants below, so that Python and Lua cannot disagree about them.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from hashlib import sha1
+from importlib.resources import files
+from itertools import chain
+from typing import Any, NamedTuple
+
+from wavegraph.broker import messages
+from wavegraph.model import formats, routing
+from wavegraph.model.commands import question_timer
+from wavegraph.model.limits import WHOLE_TASK
+from wavegraph.model.rows import ENDED
+from wavegraph.store.keys import lua_table
+
+
+class _Type(NamedTuple):
+    encode: Callable[[Any], Iterable[object]]
+    decode: str
+    """A Lua expression, in terms of `lua/lib/prelude.lua`."""
+
+
+def _flat(members: Iterable[object]) -> list[object]:
+    listed = list(members)
+    return [len(listed), *listed]
+
+
+_TYPES = {
+    "string": _Type(lambda text: [text], "next_argument()"),
+    "string?": _Type(lambda text: [text or ""], "next_optional()"),
+    "number": _Type(lambda number: [number], "tonumber(next_argument())"),
+    "number?": _Type(lambda number: ["" if number is None else number], "tonumber(next_argument())"),
+    "boolean": _Type(lambda flag: [int(flag)], "next_argument() == '1'"),
+    "list": _Type(_flat, "next_list()"),
+    "pairs": _Type(lambda mapping: _flat(chain.from_iterable(mapping.items())), "next_list()"),
+    "json": _Type(lambda data: [json.dumps(data, ensure_ascii=False)], "cjson.decode(next_argument())"),
+}
+"""`pairs` is a dict that arrives as a list of keys and values in turn, which is how `HSET` takes it."""
+
+
+def _constants() -> dict[str, object]:
+    return {
+        "FORMAT": formats.FORMAT,
+        "BASE_FORMAT": formats.BASE_FORMAT,
+        "FEATURES": dict.fromkeys(sorted(formats.FEATURES), True),
+        "ENDED": dict.fromkeys(sorted(ENDED), True),
+        **{status.name: status.value for status in routing.TaskStatus},
+        "QUESTION_TIMER": question_timer(""),
+        "WHOLE_TASK": WHOLE_TASK,
+        "COORDINATORS": routing.COORDINATORS,
+        "RECOVERY_PRIORITY": routing.RECOVERY_PRIORITY,
+        "PERMIT_PRIORITY": routing.PERMIT_PRIORITY,
+        "PRIORITY_SUFFIXES": {priority: routing.priority_queue("", priority) for priority in routing.PRIORITIES},
+        "WAKE_MESSAGE": messages.wake_message("UID"),
+        "STAMP_PATH": messages.STAMP_PATH,
+        "CHORD_KEYS": messages.chord_keys("%s"),
+    }
+
+
+@dataclass(frozen=True)
+class Script:
+    source: str
+    sha: str
+    parameters: dict[str, _Type]
+
+    def arguments(self, given: Mapping[str, Any]) -> list[object]:
+        if given.keys() != self.parameters.keys():
+            raise TypeError(f"the script takes {[*self.parameters]}, and was given {[*given]}")
+        return [word for name, kind in self.parameters.items() for word in kind.encode(given[name])]
+
+
+@cache
+def load_script(name: str) -> Script:
+    flags, _, body = _read(name).partition("\n")
+    prelude, *libraries = (_read(f"lib/{each}") for each in ["prelude", *re.findall(r"^-- uses (\w+)", body, re.M)])
+    parameters = {each: _TYPES[kind] for each, kind in re.findall(r"^---@param (\w+) +(\S+)", body, re.M)}
+    code = "\n".join(
+        [prelude, *libraries, *(f"local {each} = {kind.decode}" for each, kind in parameters.items()), body]
+    )
+    # A script builds its tables anew at every call, so it gets only the keys and constants that it mentions.
+    constants = (f"local {each} = {_in_lua(value)}" for each, value in _constants().items() if each in code)
+    keys = lua_table(re.findall(r"\bkeys\.(\w+)", code))
+    source = "\n".join([flags, "local prefix = ARGV[1]", keys, *constants, code])
+    return Script(source, sha1(source.encode(), usedforsecurity=False).hexdigest(), parameters)
+
+
+def _read(name: str) -> str:
+    return (files(__package__) / "lua" / f"{name}.lua").read_text(encoding="utf-8")
+
+
+def _in_lua(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"[{_in_lua(key)}] = {_in_lua(each)}" for key, each in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "{" + ", ".join(map(_in_lua, value)) + "}"
+    return json.dumps(value)

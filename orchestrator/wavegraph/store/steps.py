@@ -1,0 +1,160 @@
+"""What a coordinator does in Redis: read a run's inbox, commit a step, and sweep for what is overdue."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from typing import NamedTuple, TypeVar
+from uuid import uuid4
+
+from wavegraph.model import routing
+from wavegraph.model.commands import ORDER, Command, Post, Start, Stop, Wake
+from wavegraph.model.events import EVENT, GraphStreamEvent
+from wavegraph.model.facts import Fact
+from wavegraph.model.outbox import ToOutbox
+from wavegraph.model.record import Record
+from wavegraph.model.routing import Send
+from wavegraph.model.rows import Run
+from wavegraph.model.text import storable
+from wavegraph.store.database import Database
+from wavegraph.store.metrics import increments
+from wavegraph.store.outbox import entries_for
+from wavegraph.store.records import FEW_ROWS, StoredRows, check_run_format, fact_of, format_fields, record_of
+
+C = TypeVar("C")
+
+BUSY_PAUSE = 0.025
+"""The seconds between two sweeps while any run has work in progress."""
+
+_FACTS_IN_A_STEP = 2_000
+_RUNS_IN_A_SWEEP = 100
+_ERRORS_IN_A_ROW = 3
+_LONGEST_REASON = 2_000
+
+
+@dataclass
+class Reading:
+    """A record at one revision, and the facts that it has yet to see."""
+
+    source: StoredRows
+    record: Record
+    facts: list[Fact]
+    now: float
+
+
+class Overdue(NamedTuple):
+    """What a sweep has found."""
+
+    runs: list[str]
+    lost: list[Send]
+    permitted: list[Send]
+    """Tasks that waited for a shared limit, and now have a permit reserved."""
+    pause: float
+    """The most seconds until the next sweep."""
+
+
+class Steps:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def read(self, uid: str, earlier: Reading | None = None) -> Reading | None:
+        """`None` if the run has no new fact. The record of `earlier` is used again if it is still current."""
+        known = earlier and earlier.source.revision
+        reply = self._database.script(
+            "read", uid=uid, known_revision=known, most_facts=_FACTS_IN_A_STEP, most_rows=FEW_ROWS
+        )
+        if reply is None:
+            return None
+        found, features, revision, now, inbox, fields = reply
+        check_run_format(found, features)
+        facts = [fact_of(entry) for entry in inbox]
+        if earlier and revision == known:
+            return Reading(earlier.source, earlier.record, facts, float(now))
+        source = StoredRows(self._database, uid, revision)
+        return Reading(source, record_of(source, fields), facts, float(now))
+
+    def commit(
+        self, reading: Reading, commands: Sequence[Command], events: Sequence[GraphStreamEvent]
+    ) -> list[Send] | None:
+        """Store a step. Returns the messages to send, or `None` if another coordinator committed first."""
+        run, source = reading.record.run, reading.source
+        changes, revision = reading.record.flush(), uuid4().hex
+        revoked = {stop.ticket: None for stop in _only(Stop, commands)}
+        latest = {start.order.ticket: start for start in _only(Start, commands)}
+        starts = [start for ticket, start in latest.items() if ticket not in revoked]
+        questions = {post.question: post.open for post in _only(Post, commands)}
+        rows = {name: text for name, text in changes.rows.items() if text is not None}
+        sends = self._database.script(
+            "commit",
+            uid=source.uid,
+            read_revision=source.revision,
+            revision=revision,
+            facts_used=len(reading.facts),
+            status=run.status,
+            version=run.version,
+            fields={**rows, **format_fields(run)} if run.features else rows,
+            deleted_rows=[name for name in changes.rows if name not in rows],
+            values=changes.values,
+            events=[EVENT.dump(event) for event in events],
+            starts=list(_new_tasks(run, [start for start in starts if not start.again])),
+            restarts=[_task_entry(start) for start in starts if start.again],
+            revoked=revoked,
+            timers={wake.timer: "" if wake.at is None else wake.at for wake in _only(Wake, commands)},
+            opened_questions=[question for question, is_open in questions.items() if is_open],
+            closed_questions=[question for question, is_open in questions.items() if not is_open],
+            outbox=entries_for(_only(ToOutbox, commands)),
+            metrics=increments(events),
+        )
+        if sends is None:
+            return None
+        source.revision = revision
+        return [Send(*send) for send in sends]
+
+    def sweep(self, lease: float, lost_after: float = 1) -> Overdue:
+        """`lost_after` is for how many seconds a message may be neither in its queue nor claimed."""
+        runs, lost, permitted, pause = self._database.script(
+            "sweep", lease_seconds=lease, lost_after=lost_after, busy_pause=BUSY_PAUSE, most=_RUNS_IN_A_SWEEP
+        )
+        return Overdue(runs, [Send(*send) for send in lost], [Send(*send) for send in permitted], float(pause))
+
+    def record_error(self, uid: str, reason: str) -> bool:
+        """Count an error in advancing the run. Returns whether it has repeated so often that the run is quarantined."""
+        reason = storable(reason, _LONGEST_REASON)
+        return bool(
+            self._database.script(
+                "record_error", uid=uid, operation=uuid4().hex, reason=reason, most_errors=_ERRORS_IN_A_ROW
+            )
+        )
+
+
+def _only(kind: type[C], commands: Iterable[Command]) -> Iterator[C]:
+    return (command for command in commands if isinstance(command, kind))
+
+
+def _task_entry(start: Start) -> dict[str, object]:
+    return {"id": str(start.order.ticket), "payload": ORDER.dump(start.order)}
+
+
+def _new_tasks(run: Run, starts: list[Start]) -> Iterator[dict[str, object]]:
+    """The tasks as `commit.lua` takes them. All that one step starts in one scope form one chord."""
+    chords: dict[int, list[Start]] = {}
+    for start in starts:
+        chords.setdefault(start.order.snapshot.scope, []).append(start)
+    for members in chords.values():
+        for position, start in enumerate(members):
+            order = start.order
+            state: dict[str, object] = {
+                "work": order.work,
+                "version": run.version,
+                "queue": routing.queue_name(run.graph, run.version, start.queue),
+                "chord": f"{run.uid}.{members[0].order.ticket}",
+                "position": position,
+                "size": len(members),
+                "traceparent": order.traceparent or "",
+            }
+            if order.quota:
+                state["quota"] = asdict(order.quota)
+            yield _task_entry(start) | {
+                "state": state,
+                "priority": routing.task_priority(run.priority, bulk=start.bulk),
+            }
