@@ -39,7 +39,8 @@ class Release:
         (packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
 
         imported = [Path(line).resolve() for line in self.run("-c", _WHERE_IT_IMPORTS_FROM).splitlines()]
-        assert imported == [packages.resolve() / name for name in ("wavegraph", "wavegraph_workers")]
+        expected = [packages.resolve() / name for name in ("wavegraph", "wavegraph_workers")]
+        assert imported == expected, f"the release imports {imported}, and not its own code"
 
     def run(self, *arguments, **env):
         """Run the release's Python to its end, as in `run("-m", "tests.some.script")`, and return what it printed."""

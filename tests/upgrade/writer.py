@@ -52,7 +52,7 @@ def fill_cluster(cluster, *, with_timers):
         runs[name].answer(runs[name].interrupts()[0].id, False, by="finance")
 
     with Collector() as collector:
-        collector.accepting = False  # so that the spans stay in Redis
+        collector.refusal = 503  # so that the spans stay in Redis
         coordinator = cluster.coordinator(wait=False, **collector.env)
         worker = cluster.worker(
             graphs.__name__, "--queue=default", pool="threads", concurrency=32, WRITING=cluster.folder
