@@ -73,7 +73,11 @@ def test_what_a_node_logs_names_its_own_run_and_node(coordinated, pool):
     [shown] = samples(ROOT / "docs/monitoring.md", "json")
     assert all(line.keys() - {"odd"} == json.loads(shown).keys() for line in ours if line["node"] == "plain")
     assert {line["cents"] for line in ours if line["node"] == "plain"} == {250}
-    assert {line.get("run_id") for line in lines if line not in ours} == {None}
+    failures = [line for line in lines if line["logger"] == "wavegraph.nodes"]
+    assert sorted((line["run_id"], line["level"], line["node"], line["item"]) for line in failures) == [
+        (each, "WARNING", "each", 0) for each in ids
+    ]
+    assert {line.get("run_id") for line in lines if line not in ours + failures} == {None}
     assert all(datetime.fromisoformat(line["time"]).tzinfo for line in lines)
     assert any("is ready" in line["message"] for line in records(coordinated.processes[0].output()))
 

@@ -12,6 +12,7 @@ from types import ModuleType
 from wavegraph.exceptions import ConfigurationError, GraphError, UnknownGraph, WavegraphError
 from wavegraph.graph import Graph
 from wavegraph.model.text import did_you_mean, listing
+from wavegraph_workers.django_setup import import_with_django
 
 
 def load_graphs(targets: Iterable[str]) -> dict[str, Graph]:
@@ -62,7 +63,7 @@ def _import(place: str) -> ModuleType:
         if str(each) not in sys.path:
             sys.path.insert(0, str(each))
     try:
-        module = importlib.import_module(name)
+        module = import_with_django(name)
     except WavegraphError:
         raise
     except (Exception, SystemExit) as error:

@@ -7,10 +7,9 @@ import mmap
 import os
 import signal
 import struct
-import threading
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Protocol
 
 import psutil
@@ -31,10 +30,7 @@ class Job:
     lease: Lease
     title: str = "a node"
     visit: Visit | None = None
-    awaited: bool = False
     is_stopped: bool = False
-    reports: int = 0
-    lock: threading.Lock = field(default_factory=threading.Lock)
 
 
 class Slots(Protocol):

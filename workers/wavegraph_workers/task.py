@@ -6,13 +6,14 @@ import mmap
 import time
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from wavegraph.exceptions import RedisUnavailable
-from wavegraph.model.facts import Failed, Report
-from wavegraph.model.values import Ref
-from wavegraph.nodes import hooks
-from wavegraph.nodes.failures import failure_of
+from wavegraph.model.commands import Order
+from wavegraph.model.facts import Failed
+from wavegraph.nodes.failure_log import log_failure
+from wavegraph.nodes.failures import failure_of, presentable
+from wavegraph.nodes.hooks import StartHooks
 from wavegraph.nodes.program import Program
 from wavegraph.nodes.visit import Delivery, Visit
 from wavegraph.observe.logs import logged_as
@@ -21,6 +22,7 @@ from wavegraph.store.endpoint import RECONNECT_SECONDS, Outage
 from wavegraph.store.leases import Claim, Lease, Leases
 from wavegraph_workers.pools import Job, Slots
 from wavegraph_workers.reading import Reader
+from wavegraph_workers.reports import Reporter
 
 T = TypeVar("T")
 
@@ -30,6 +32,7 @@ class NodeTask:
         self, database: Database, leases: Leases, programs: Mapping[str, Program], slots: Slots, outage: Outage
     ) -> None:
         """`programs` are by version."""
+        self.hooks = StartHooks()
         self._leases = leases
         self._programs = programs
         self._slots = slots
@@ -50,31 +53,32 @@ class NodeTask:
             claim = self._insist(partial(self._leases.claim, job.lease))
             if claim is None:
                 return False
-            delivery = self._perform(job, claim)
-            is_accepted = self._report(job, delivery.outcome, delivery.values, delivery.private)
+            report = Reporter(job.lease, self._leases, self._insist)
+            delivery = self._perform(job, claim, report)
+            is_accepted = report(delivery.outcome, delivery.values, delivery.private)
         if not is_accepted:
             self._slots.disown(job)
         return is_accepted
 
-    def _perform(self, job: Job, claim: Claim) -> Delivery:
+    def _perform(self, job: Job, claim: Claim, report: Reporter) -> Delivery:
+        order = spec = None
         try:
             order = claim.order
-            job.title, job.awaited = f"{order.node!r} of run {order.run_id!r}", order.awaited
+            job.title, report.awaited = f"{order.node!r} of run {order.run_id!r}", order.awaited
             self._slots.announce(job)
-            hooks.run_pending()
+            program = self._programs[claim.version]
+            spec = program.topology.at(order.path).specs.get(order.node)  # the check of a run's input has none
+            self.hooks.run_pending([spec.queue] if spec else [])
             inputs = self._insist(partial(self._reader.inputs, job.lease.uid, order))
-            channel, places = partial(self._report, job), self._leases.places(job.lease, self._insist)
-            job.visit = Visit(self._programs[claim.version], order, inputs, channel, portable=True, places=places)
+            places = self._leases.places(job.lease, self._insist)
+            job.visit = Visit(program, order, inputs, report, portable=True, places=places)
         except Exception as error:
-            return Delivery(Failed(work=claim.work, ticket=job.lease.ticket, failure=failure_of(error, ())))
-        with logged_as(order):
-            return job.visit.run()
-
-    def _report(self, job: Job, report: Report, values: dict[Ref, str], private: dict[str, Any] | None = None) -> bool:
-        with job.lock:  # a node's threads report one at a time, so that the numbers arrive in order
-            job.reports += 1
-            report_it = partial(self._leases.report, job.lease, job.reports, report, values, private or {})
-            return self._insist(partial(report_it, awaited=job.awaited))
+            failure = failure_of(error, ())
+            if order:
+                is_last = not spec or order.attempt > spec.retries
+                log_failure(order, failure, presentable(error, ()), is_last=is_last)
+            return Delivery(Failed(work=claim.work, ticket=job.lease.ticket, failure=failure))
+        return self.hooks.new_context().run(_run, job.visit, order)
 
     def _insist(self, operation: Callable[[], T]) -> T:
         """Work that is done is not thrown away because Redis is away or full."""
@@ -84,3 +88,8 @@ class NodeTask:
             except RedisUnavailable as error:
                 self._outage.note(error)
                 time.sleep(RECONNECT_SECONDS)
+
+
+def _run(visit: Visit, order: Order) -> Delivery:
+    with logged_as(order):
+        return visit.run()

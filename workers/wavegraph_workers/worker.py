@@ -31,7 +31,7 @@ from wavegraph.model.routing import queue_name
 from wavegraph.model.settings import Settings
 from wavegraph.model.text import did_you_mean, listing
 from wavegraph.model.topology import Topology
-from wavegraph.nodes import hooks
+from wavegraph.nodes import django_db, hooks
 from wavegraph.observe.tracing import tracer
 from wavegraph.store.database import Database
 from wavegraph.store.endpoint import Endpoint
@@ -73,6 +73,9 @@ class Worker:
             pool=pool,
             slots=concurrency,
         )
+        self._queues = set(queues) or _queues_of(topologies)
+        for queue in sorted(hooks.queues_named() - _queues_of(topologies)):
+            logger.warning("a start hook names the queue %r, which no node of these graphs has", queue)
         self._users_app = _state.get_current_app()
         self._app = App(endpoint)
         self._slots = Processes(concurrency) if pool == "prefork" else Threads()
@@ -98,10 +101,13 @@ class Worker:
         setup_worker_optimizations(self._app, self._member.id)
         if isinstance(self._slots, Processes):
             task.on_process_lost = self._slots.mourn
+            django_db.close_all()  # first, or the threads of its pools would be reported as lost
             prepare_to_fork()
+            signals.worker_before_create_process.connect(lambda **_: django_db.close_all(), weak=False)
             signals.worker_process_init.connect(self._prepare_process, weak=False)
         else:
             self._prepare_process()
+            django_db.close_all()  # no node runs on this thread
         refuse_monkey_patching()  # again, since on threads the start hooks have now run in this process
         controller: Any = self._app.WorkController(
             hostname=f"wavegraph@{self._member.id}",
@@ -146,7 +152,7 @@ class Worker:
         _state.set_default_app(self._users_app)
         _state._set_task_join_will_block(False)  # type: ignore[attr-defined]
         try:
-            hooks.run_pending()
+            self._task.hooks.start(self._queues)
         except Exception:
             logger.exception("a start hook failed, and will be tried again before each node")
         if tracing := tracer():  # after the hooks, which may install a provider
@@ -180,8 +186,12 @@ class Worker:
         os._exit(0)
 
 
+def _queues_of(topologies: list[Topology]) -> set[str]:
+    return {queue for topology in topologies for queue in topology.queues}
+
+
 def _broker_queues(topologies: list[Topology], wanted: Collection[str]) -> list[str]:
-    known = sorted({queue for topology in topologies for queue in topology.queues})
+    known = sorted(_queues_of(topologies))
     for queue in wanted:
         if queue not in known:
             hint = did_you_mean(queue, known) or f" They use {listing(known)}."

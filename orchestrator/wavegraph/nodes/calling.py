@@ -12,10 +12,13 @@ import inspect
 import os
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cache, partial
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
+from wavegraph.nodes.django_db import with_connections
 from wavegraph.nodes.forks import EndingForks, call_ending_forks
 from wavegraph.nodes.program import is_async
 from wavegraph.nodes.threads import in_thread
@@ -28,8 +31,32 @@ TASKS: contextvars.ContextVar[set[asyncio.Task[Any]]] = contextvars.ContextVar("
 """Where the owner of a loop collects the tasks that nodes have on it."""
 
 
-class Exited(RuntimeError):
-    """Carries an exit, its cause, out of a loop that the exit itself would stop for everyone."""
+@dataclass(slots=True)
+class Ending(Generic[T]):
+    """How an awaitable ended on a loop.
+
+    Its exception travels here, not as the future's own. An exit would stop the loop for everyone, a future takes an
+    exception that is false for none, and it would keep the exception's frames in memory.
+    """
+
+    value: T | None = None
+    error: BaseException | None = None
+    context: contextvars.Context = field(default_factory=contextvars.copy_context)
+
+    def result(self) -> T:
+        """Return its value or raise its exception, once."""
+        if self.error is None:
+            return self.value  # type: ignore[return-value]
+        try:
+            raise self.error
+        finally:
+            self.error = None
+
+    def resume(self) -> T:
+        """`result`, as if the caller had awaited it: the context variables that it set are now set here too."""
+        for variable, value in self.context.items():
+            variable.set(value)
+        return self.result()
 
 
 def run_inline(coroutine: Coroutine[Any, Any, T]) -> T:
@@ -48,27 +75,29 @@ async def call_on_loop(function: Callable[[], Any]) -> Any:
 
 
 def _on_thread(function: Callable[[], T]) -> Awaitable[T]:
-    return asyncio.wrap_future(in_thread(partial(call_ending_forks, function)))
+    return asyncio.wrap_future(in_thread(partial(with_connections, partial(call_ending_forks, function))))
 
 
-def on_loop(awaitable: Awaitable[T], loop: asyncio.AbstractEventLoop | None) -> Future[T]:
+def on_loop(awaitable: Awaitable[T], loop: asyncio.AbstractEventLoop | None) -> Future[Ending[T]]:
     """Without a loop of the caller's, all async code of a process shares one, so that its clients can be reused."""
 
-    async def run() -> T:
+    async def run() -> Ending[T]:
         if (tasks := TASKS.get(None)) is not None and (task := asyncio.current_task()):
             tasks.add(task)
             task.add_done_callback(tasks.discard)
         try:
             with EndingForks():
-                return await awaitable
-        except (SystemExit, KeyboardInterrupt) as error:
-            raise Exited(f"raised {error!r}") from error
+                return Ending(await awaitable)
+        except (asyncio.CancelledError, GeneratorExit):
+            raise
+        except BaseException as error:
+            return Ending(error=error)
 
     def close_if_unstarted() -> None:  # or Python warns that it was never awaited
         if inspect.iscoroutine(awaitable) and inspect.getcoroutinestate(awaitable) == inspect.CORO_CREATED:
             awaitable.close()
 
-    def when_done(future: Future[T]) -> None:
+    def when_done(future: Future[Ending[T]]) -> None:
         if future.cancelled() and not chosen.is_closed():
             chosen.call_soon_threadsafe(close_if_unstarted)
 
@@ -95,5 +124,20 @@ _THREAD = threading.local()
 def _shared_loop(pid: int, level: int) -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
     loop.call_soon(setattr, _THREAD, "loops_blocked", level + 1)
-    threading.Thread(target=loop.run_forever, name=f"wavegraph-loop-{pid}", daemon=True).start()
+    loop.set_default_executor(_Executor(thread_name_prefix="asyncio"))
+    threading.Thread(target=_keep_running, args=[loop], name=f"wavegraph-loop-{pid}", daemon=True).start()
     return loop
+
+
+def _keep_running(loop: asyncio.AbstractEventLoop) -> None:
+    """asyncio stops a loop when any task raises an exit. That task still ends with it, for whoever awaits the task."""
+    while True:
+        with suppress(SystemExit, KeyboardInterrupt):
+            loop.run_forever()
+
+
+class _Executor(ThreadPoolExecutor):
+    """For `asyncio.to_thread`. Its threads outlive nodes, and so would a broken Django connection on one of them."""
+
+    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        return super().submit(with_connections, partial(fn, *args, **kwargs))

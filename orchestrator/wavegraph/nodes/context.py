@@ -58,7 +58,7 @@ class Session:
     """Of the graph's state."""
     is_stopped: bool = False
     asks: dict[str, Ask] = field(default_factory=dict)
-    secrets: set[str] = field(default_factory=set)
+    secrets: set[str] = field(default_factory=set, repr=False)
     """Texts to keep out of a failure, such as API keys."""
     pid: int = field(default_factory=os.getpid)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NoReturn, TypeAlias
 
@@ -29,7 +29,7 @@ class Inputs:
     output: dict[str, str]
     journal: dict[str, str]
     answers: dict[str, str]
-    private: Mapping[str, Any]
+    private: Mapping[str, Any] = field(repr=False)
     """By handle, and by name for those that a caller gave."""
 
     @classmethod

@@ -11,10 +11,12 @@ from typing import Any, TypeAlias
 
 from pydantic import BaseModel
 
+from wavegraph.exceptions import DoNotRetry
 from wavegraph.model.topology import Topology
 from wavegraph.model.typed import defaults_of, validate
 from wavegraph.model.values import dumps, plain_scalar
 from wavegraph.nodes.annotations import names_model
+from wavegraph.nodes.failures import leaves
 
 RetryOn: TypeAlias = type[BaseException] | tuple[type[BaseException], ...] | Callable[[BaseException], bool]
 
@@ -53,9 +55,13 @@ class NodeCode:
     retry_on: RetryOn = BaseException
 
     def may_retry(self, error: BaseException) -> bool:
+        """A group, as a `TaskGroup` raises, may be retried if each exception in it may."""
+        causes = leaves(error)
+        if any(isinstance(cause, DoNotRetry) for cause in causes):
+            return False
         if isinstance(self.retry_on, type | tuple):
-            return isinstance(error, self.retry_on)
-        return bool(self.retry_on(error))
+            return isinstance(error, self.retry_on) or all(isinstance(cause, self.retry_on) for cause in causes)
+        return all(map(self.retry_on, causes))
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from wavegraph.exceptions import DoNotRetry, InvalidInput
+from wavegraph.exceptions import InvalidInput
 from wavegraph.model.commands import Order
 from wavegraph.model.facts import Asked, Failed, Outcome, Succeeded
 from wavegraph.model.limits import Places
@@ -22,11 +22,14 @@ from wavegraph.model.rows import Failure
 from wavegraph.model.text import storable
 from wavegraph.model.values import ENGINE_KEYS, Ref, check_keys, encode, is_private, new_handle, refer
 from wavegraph.nodes import threads
-from wavegraph.nodes.calling import Call, Exited, call_on_loop, on_loop, run_inline
+from wavegraph.nodes.calling import Call, Ending, call_on_loop, on_loop, run_inline
 from wavegraph.nodes.context import Channel, Context, Place, Session, Stopped
-from wavegraph.nodes.failures import failure_of, redacted
+from wavegraph.nodes.django_db import with_connections
+from wavegraph.nodes.failure_log import log_failure
+from wavegraph.nodes.failures import failure_of, presentable, redacted, release
 from wavegraph.nodes.forks import call_ending_forks
 from wavegraph.nodes.inputs import Inputs, own_copy, own_model, private_values, shared_copy, shared_model
+from wavegraph.nodes.isolation import isolated
 from wavegraph.nodes.outputs import encode_item, encode_output
 from wavegraph.nodes.program import Function, Program, label_text
 from wavegraph.nodes.tracing import inside_span
@@ -36,7 +39,7 @@ from wavegraph.nodes.tracing import inside_span
 class Delivery:
     outcome: Outcome
     values: dict[Ref, str] = field(default_factory=dict)
-    private: dict[str, Any] = field(default_factory=dict)
+    private: dict[str, Any] = field(default_factory=dict, repr=False)
     """The private values that the node set, by handle."""
 
 
@@ -63,12 +66,13 @@ class Visit:
         self._loop = loop
         self.has_thread = False
         self._awaiting: Future[Any] | None = None
+        self._log_failure: Callable[[], None] | None = None
         self._values: dict[Ref, str] = {}
         self._private: dict[str, Any] = {}
 
     def run(self) -> Delivery:
         """On this thread."""
-        return run_inline(self._perform(self._call_blocking))
+        return with_connections(lambda: run_inline(self._perform(self._call_blocking)))
 
     def start(self, deliver: Callable[[Delivery], None]) -> None:
         """In the background: an async node on the loop, a plain one on a thread. `deliver` must not block."""
@@ -91,9 +95,9 @@ class Visit:
             raise Stopped
         return self.run()
 
-    def _hand_over(self, deliver: Callable[[Delivery], None], future: Future[Delivery]) -> None:
+    def _hand_over(self, deliver: Callable[[Delivery], None], future: Future[Ending[Delivery]]) -> None:
         self._awaiting = None  # which refers to us, and would keep the state until a collection
-        deliver(self._whatever_happens(future.result))
+        deliver(self._whatever_happens(lambda: future.result().result()))
 
     def _whatever_happens(self, delivery: Callable[[], Delivery]) -> Delivery:
         try:
@@ -111,18 +115,17 @@ class Visit:
         self._awaiting = on_loop(value, self._loop)
         if self._session.is_stopped:
             self._awaiting.cancel()
-        try:
-            return self._awaiting.result()
-        except Exited as carrier:
-            raise carrier.__cause__ or carrier from None
+        return self._awaiting.result().resume()
 
     async def _perform(self, call: Call) -> Delivery:
         outcome: Outcome
-        with Place(self._session), inside_span(self._order.traceparent):
+        with Place(self._session), isolated(), inside_span(self._order.traceparent):
             try:
                 outcome = self._admit() if self._order.stage == "admit" else await self._run_and_route(call)
             except BaseException as error:
                 outcome = self._failed(error)
+            if self._log_failure:  # only now, since Sentry may send the stack's variables, and `error` was one
+                self._log_failure()
         if self._session.asks:  # however the node ended: it may have wrapped or swallowed the interruption
             outcome, self._values, self._private = Asked(asks=list(self._session.asks.values())), {}, {}
         outcome.work, outcome.ticket = self._order.work, self._order.ticket
@@ -151,7 +154,7 @@ class Visit:
             try:
                 succeeded.label = self._checked_label(await call(self._bind(code.router, merged)))
             except BaseException as error:
-                succeeded.router_failure = self._failure(error)
+                succeeded.router_failure = self._record_failure(error, is_last=True, in_router=True)
         return succeeded
 
     def _checked_label(self, label: object) -> str:
@@ -216,13 +219,26 @@ class Visit:
         if self._order.stage == "admit":
             return Failed(failure=Failure.untyped(storable(str(error), 2_000)), retryable=False)
         try:
-            retryable = not isinstance(error, DoNotRetry) and self._program.code[self._order.node].may_retry(error)
+            retryable = self._program.code[self._order.node].may_retry(error)
         except Exception as in_predicate:
-            error, retryable = in_predicate, False
-        return Failed(failure=self._failure(error), retryable=retryable)
+            return Failed(failure=self._record_failure(in_predicate, is_last=True), retryable=False)
+        is_last = not retryable or self._order.attempt > self._program.topology.specs[self._order.node].retries
+        return Failed(failure=self._record_failure(error, is_last=is_last), retryable=retryable)
 
-    def _failure(self, error: BaseException) -> Failure:
-        return failure_of(error, self._secrets())
+    def _record_failure(self, error: BaseException, *, is_last: bool, in_router: bool = False) -> Failure:
+        """It will be logged too, unless the node was only unwinding because it was stopped or has asked."""
+        failure, shown = failure_of(error, self._secrets()), presentable(error, self._secrets())
+
+        def log() -> None:
+            self._log_failure = None
+            if not (self._session.is_stopped or self._session.asks):
+                log_failure(self._order, failure, shown, is_last=is_last, in_router=in_router)
+            release(shown)
+
+        if shown is not error:
+            release(error)
+        self._log_failure = log
+        return failure
 
     def _secrets(self) -> list[object]:
         given = private_values(self._inputs.state | self._inputs.output, self._inputs.private)

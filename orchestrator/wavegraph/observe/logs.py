@@ -53,6 +53,8 @@ def log_to_stderr() -> None:
     handler.setFormatter(_Text("%(asctime)s %(levelname)s %(name)s: %(message)s"))
     logging.basicConfig(handlers=[handler], level=logging.WARNING)
     logging.getLogger("wavegraph").setLevel(logging.INFO)
+    for name in ("wavegraph", "wavegraph.nodes"):  # `dictConfig`, which Django calls, disables older loggers by default
+        logging.getLogger(name).disabled = False
     if Logs.read().log_format == "json":
         root = logging.getLogger()
         if not any(map(_is_on_console, root.handlers)):

@@ -1,0 +1,40 @@
+"""Logging a failed attempt, with an exception that is safe to hand to an error tracker."""
+
+from __future__ import annotations
+
+import logging
+import sys
+from contextlib import suppress
+
+from wavegraph.model.commands import Order
+from wavegraph.model.rows import Failure
+from wavegraph.model.text import full_name
+from wavegraph.nodes.failures import users_traceback
+
+logger = logging.getLogger("wavegraph.nodes")
+logger.addHandler(logging.NullHandler())  # a program that has not set up logging finds its errors in the result
+
+
+def log_failure(
+    order: Order, failure: Failure, error: BaseException, *, is_last: bool, in_router: bool = False
+) -> None:
+    """At ERROR if no attempt will follow, and otherwise at WARNING. `error` must be `presentable`."""
+    exc_info = (type(error), error, users_traceback(error))
+    node = full_name(order.path, order.node)
+    fields = {"run_id": order.run_id, "node": node, "visit": order.visit, "attempt": order.attempt, "item": order.item}
+    with suppress(Exception):  # a handler that raises must not cost the run its record of the failure
+        logger.log(
+            logging.ERROR if is_last else logging.WARNING,
+            "%s%r of run %r failed in attempt %d%s: %s",
+            "the router of " if in_router else "",
+            full_name(order.path, order.node, order.item),
+            order.run_id,
+            order.attempt,
+            "" if is_last else ", and will be tried again",
+            failure.message,
+            exc_info=exc_info,
+            extra=fields,
+        )
+        # From version 3, Sentry makes no event of a record by default. Where it has made one, it drops this repeat.
+        if is_last and (sentry := sys.modules.get("sentry_sdk")) and sentry.get_client().get_integration("dedupe"):
+            sentry.capture_exception(exc_info, extras=fields)
