@@ -4,7 +4,7 @@ import re
 
 import wavegraph.web.access  # noqa: F401 - it has settings of its own
 from tests.support.processes import ROOT
-from wavegraph.model.settings import Environment
+from wavegraph.settings import Environment
 
 
 def written(default):

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from wavegraph.model.interrupts import Interrupt
+import typing
 
 
 class WavegraphError(Exception):
@@ -79,6 +76,7 @@ class WavegraphWarning(UserWarning):
 class InterruptException(BaseException):
     """Unwinds a node that has asked a question. It is no `Exception`, so that `except Exception` lets it pass."""
 
-    def __init__(self, interrupt: Interrupt) -> None:
+    def __init__(self, interrupt: typing.Any) -> None:
+        """`interrupt` is the `Interrupt` that describes the question."""
         super().__init__(interrupt.question)
         self.interrupt = interrupt

@@ -19,10 +19,10 @@ from wavegraph.local.relay import Relay, can_relay
 from wavegraph.local.saved import Saved
 from wavegraph.model.events import GraphStreamEvent, Plugin
 from wavegraph.model.rows import Run
-from wavegraph.model.submission import check_id, check_private
-from wavegraph.model.values import State
+from wavegraph.model.state import State
 from wavegraph.nodes.program import Program
 from wavegraph.observe.plugins import check_plugins
+from wavegraph.values.submission import check_id, check_private
 
 
 class Runner:

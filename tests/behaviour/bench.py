@@ -6,14 +6,14 @@ from wavegraph.graph.builder import program_of
 from wavegraph.model import facts
 from wavegraph.model.commands import Start, Stop, Wake
 from wavegraph.model.rows import Failure
-from wavegraph.model.submission import Input, new_run
+from wavegraph.values.submission import Input, new_run
 
 
 class Bench:
     def __init__(self, graph, state=None, *, window=1_000, **options):
         self.topology = program_of(graph).topology
         self.record, submitted = new_run(self.topology, Input.of(state), None, window=window, **options)
-        self.now, self.orders, self.timers, self.events = 1_000.0, {}, {}, []
+        self.now, self.tasks, self.timers, self.events = 1_000.0, {}, {}, []
         self.written = 0
         """The bytes of all the changes so far."""
         self.tell(submitted)
@@ -25,32 +25,32 @@ class Bench:
         self.events += events
         for command in commands:
             match command:
-                case Start(order):
-                    self.orders[order.ticket] = order
-                case Stop(ticket):
-                    self.orders.pop(ticket, None)
+                case Start(task):
+                    self.tasks[task.id] = task
+                case Stop(task_id):
+                    self.tasks.pop(task_id, None)
                 case Wake(timer, None):
                     self.timers.pop(timer, None)
                 case Wake(timer, at):
                     self.timers[timer] = at
 
-    def order(self, node):
-        return next(order for order in self.orders.values() if order.node == node)
+    def task(self, node):
+        return next(task for task in self.tasks.values() if task.node == node)
 
-    def report(self, order, kind, **fields):
+    def report(self, task, kind, **fields):
         if issubclass(kind, facts.Outcome):
-            self.orders.pop(order.ticket, None)
-        return kind(work=order.work, ticket=order.ticket, **fields)
+            self.tasks.pop(task.id, None)
+        return kind(work=task.work, task_id=task.id, **fields)
 
-    def start(self, order):
-        self.tell(self.report(order, facts.Started))
+    def start(self, task):
+        self.tell(self.report(task, facts.Started))
 
-    def succeed(self, order, output=None, label=None):
+    def succeed(self, task, output=None, label=None):
         refs = {key: self.record.put(value) for key, value in (output or {}).items()}
-        self.tell(self.report(order, facts.Succeeded, output=refs, label=label))
+        self.tell(self.report(task, facts.Succeeded, output=refs, label=label))
 
-    def fail(self, order):
-        self.tell(self.report(order, facts.Failed, failure=Failure("RuntimeError: as scripted")))
+    def fail(self, task):
+        self.tell(self.report(task, facts.Failed, failure=Failure("RuntimeError: as scripted")))
 
     def wait(self):
         """Until the next timer. Returns how long that was."""
@@ -61,7 +61,7 @@ class Bench:
 
     def resume(self, *, turns=True):
         """As a new process would, from the checkpoint's text."""
-        self.record, self.orders, self.timers = document.read(document.write(self.record)), {}, {}
+        self.record, self.tasks, self.timers = document.read(document.write(self.record)), {}, {}
         self.tell(facts.Recovered(), facts.Retried(version=self.topology.version, turns=turns))
 
     @property

@@ -14,13 +14,13 @@ SEEDS = range(int(os.environ.get("PROPERTY_SEEDS", 200)))
 
 def play(sketch, dice=None, between=lambda bench: None):
     bench = Bench(sketch.graph())
-    while bench.orders:
-        order = (dice.choice if dice else lambda orders: orders[0])(list(bench.orders.values()))
-        if sketch.fails(order.node, order.visit):
-            bench.fail(order)
+    while bench.tasks:
+        task = (dice.choice if dice else lambda tasks: tasks[0])(list(bench.tasks.values()))
+        if sketch.fails(task.node, task.visit):
+            bench.fail(task)
         else:
-            bench.succeed(order, {order.node: order.visit}, sketch.label(order.node, order.visit))
-        if bench.orders:
+            bench.succeed(task, {task.node: task.visit}, sketch.label(task.node, task.visit))
+        if bench.tasks:
             between(bench)
     return {key: value for key, value in bench.result.items() if key != "_run_id"}
 

@@ -31,7 +31,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from tests.behaviour.sketches import alone
 from wavegraph import START, Graph, GraphError, InvalidInput, request_human_input
-from wavegraph.model.schemas import check, schema_of
+from wavegraph.values.schemas import check, schema_of
 
 
 class Lenient(Enum):

@@ -16,7 +16,7 @@ from pydantic import BaseModel, ConfigDict, Field, computed_field, field_validat
 from tests.behaviour.sketches import alone, of_type, wire
 from tests.support.waiting import wait_for
 from wavegraph import END, START, Graph, GraphError, InvalidInput, NodeStartEvent, NodeStreamEvent
-from wavegraph.model.settings import bounds
+from wavegraph.settings import bounds
 
 EXACT = {
     "big": [2**200, -(2**63) - 1, 10**4000],

@@ -299,7 +299,7 @@ def test_it_reaches_subgraphs_and_the_items_of_maps(rig):
     rig.serve(graph(1))
     run, *old = rig.start(graph(1), {"items": [1, 2, 3]})
     rig.perform(
-        next(send for send in old if rig.redis.hget(rig.key("run", run._uid, "orders"), send.ticket).count("calls"))
+        next(send for send in old if rig.redis.hget(rig.key("run", run._uid, "orders"), send.task_id).count("calls"))
     )
     rig.advance(run)
     rig.deploy(graph(2))

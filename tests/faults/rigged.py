@@ -38,9 +38,7 @@ def rigged_send(self, sends):
 
 
 def rigged_commit(self, reading, commands, *rest):
-    is_late = any(isinstance(each, Start) and each.order.node == "last" for each in commands) and strike(
-        "before_commit"
-    )
+    is_late = any(isinstance(each, Start) and each.task.node == "last" for each in commands) and strike("before_commit")
     sends = commit(self, reading, commands, *rest)
     if is_late:
         print("late commit", "refused" if sends is None else "accepted", flush=True)

@@ -23,7 +23,7 @@ from wavegraph.broker.app import App
 from wavegraph.broker.chords import CALLBACK, Callback, Chords
 from wavegraph.broker.consumer import Consumer, ProcessPool
 from wavegraph.model.routing import Send
-from wavegraph.model.settings import Settings
+from wavegraph.settings import Settings
 from wavegraph.store.endpoint import Endpoint
 
 
@@ -106,7 +106,7 @@ def test_the_last_member_sends_a_callback_that_a_coordinator_understands(app):
 
 def test_sending_subscribes_to_no_result(app, cluster, redis_server):
     with closing(Chords(app)) as chords:
-        chords.send([Send("uid", ticket, "queue", 0, "chord", ticket, 2, "1") for ticket in range(2)])
+        chords.send([Send("uid", task_id, "queue", 0, "chord", task_id, 2, "1") for task_id in range(2)])
 
     assert redis_server.client.llen(f"{cluster.prefix}:queue:queue") == 2
     assert redis_server.client.pubsub_channels(f"{cluster.prefix}:*") == []
@@ -189,7 +189,7 @@ WORKER_WITHOUT_TIMERS = """
 import time
 from kombu.asynchronous import Hub
 from wavegraph import START, Graph
-from wavegraph.model.settings import Settings
+from wavegraph.settings import Settings
 from wavegraph_workers.worker import Worker
 
 Hub.fire_timers = lambda *args, **kwargs: 3600

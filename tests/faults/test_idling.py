@@ -6,7 +6,7 @@ import pytest
 from celery.worker import state as worker_state
 
 from wavegraph.coordinator import service
-from wavegraph.model.settings import Settings
+from wavegraph.settings import Settings
 from wavegraph.store.endpoint import Outage
 from wavegraph.store.members import Member, Members
 from wavegraph_workers import heartbeat

@@ -5,7 +5,7 @@ import os
 from tests.support.waiting import PATIENCE
 from wavegraph import START, Graph
 from wavegraph.coordinator import service
-from wavegraph.model.settings import Settings
+from wavegraph.settings import Settings
 from wavegraph.store.endpoint import Outage
 from wavegraph.store.members import Member
 from wavegraph_workers.heartbeat import Heartbeat

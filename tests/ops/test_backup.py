@@ -29,6 +29,6 @@ def test_a_run_in_flight_goes_on_from_a_snapshot(tmp_path):
         server.start()
 
         sends = rig.wait(2 * LEASE)
-        assert {send.ticket for send in sends} == {running.ticket}
+        assert {send.task_id for send in sends} == {running.task_id}
         result = rig.finish(run, sends[0])
         assert (result["_status"], result["kept"], result["again"]) == ("done", True, True)

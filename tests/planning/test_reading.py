@@ -1,6 +1,7 @@
 import pytest
 
 from wavegraph import GraphError
+from wavegraph.engine.core.wiring import wiring_of
 from wavegraph.plan import make_plan, read_topology
 
 ARTICLE = "START -> plan\nplan -> a, b, c\na, b, c -> edit -> review\nreview --fail--> edit\nreview --pass--> END\n"
@@ -200,4 +201,4 @@ def test_a_state_takes_one_of_its_transitions_unless_it_is_a_bar(transitions, ro
     graph = read_topology(f"stateDiagram-v2\n[*] --> s\n{transitions}")
 
     assert graph.specs["s"].routes == routes
-    assert bool(graph.wiring.targets["s"]) == (routes is None)
+    assert bool(wiring_of(graph).targets["s"]) == (routes is None)

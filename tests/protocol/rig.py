@@ -34,7 +34,7 @@ class Holder:
 
     def __init__(self, rig, send, worker):
         self.leases = Leases(rig.database, worker, LEASE)
-        self.lease = Lease(send.uid, send.ticket)
+        self.lease = Lease(send.uid, send.task_id)
         self.claim = self.leases.claim(self.lease)
         self.reports = 0
 
@@ -42,7 +42,7 @@ class Holder:
         return self.claim is not None
 
     def report(self, report):
-        report.work, report.ticket = self.claim.work, self.lease.ticket
+        report.work, report.task_id = self.claim.work, self.lease.task_id
         self.reports += 1
         return self.leases.report(self.lease, self.reports, report, {}, {})
 
@@ -60,8 +60,8 @@ class Holder:
         return self.leases.renew({self.lease.token: verdict}) == []
 
     @property
-    def places(self):
-        return self.leases.places(self.lease, lambda call: call())
+    def limiter(self):
+        return self.leases.limiter(self.lease, lambda call: call())
 
 
 class Rig:
@@ -119,7 +119,7 @@ class Rig:
     def perform(self, send):
         """Really run the node."""
         leases = Leases(self.database, "worker", LEASE)
-        return NodeTask(self.database, leases, self.programs, Threads(), Outage())(send.uid, send.ticket)
+        return NodeTask(self.database, leases, self.programs, Threads(), Outage())(send.uid, send.task_id)
 
     def finish(self, run, *sends):
         """Perform these and whatever follows. Returns the result."""

@@ -6,7 +6,7 @@ from uuid import uuid4
 
 from wavegraph import Client
 from wavegraph.model import formats
-from wavegraph.model.settings import Settings
+from wavegraph.settings import Settings
 from wavegraph.store import database as product
 from wavegraph.store.endpoint import Endpoint
 from wavegraph.store.scripts import load_script

@@ -14,8 +14,8 @@ from wavegraph.store.outbox import Outbox
 
 def hold_with(**changes):
     def damage(redis, key):
-        for ticket, text in redis.hgetall(f"{key}:holds").items():
-            redis.hset(f"{key}:holds", ticket, json.dumps(json.loads(text) | changes))
+        for task_id, text in redis.hgetall(f"{key}:holds").items():
+            redis.hset(f"{key}:holds", task_id, json.dumps(json.loads(text) | changes))
 
     return damage
 

@@ -159,7 +159,7 @@ def test_a_step_that_was_acknowledged_stays_journalled_although_its_node_was_abo
     rig.finish(run)
     run.retry()
 
-    assert rig.claim(*rig.advance(run)).claim.order.steps == 1
+    assert rig.claim(*rig.advance(run)).claim.task.steps == 1
 
 
 def test_of_two_retries_at_once_one_is_refused(rig):

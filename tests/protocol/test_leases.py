@@ -53,7 +53,7 @@ def test_a_new_start_gets_all_that_the_old_holder_journalled(rig):
 
     [again] = rig.advance(run) + rig.advance(run)
 
-    assert rig.claim(again).claim.order.steps == 1
+    assert rig.claim(again).claim.task.steps == 1
 
 
 def test_a_late_message_or_outcome_does_not_touch_a_retried_run(rig):
@@ -136,7 +136,7 @@ def test_a_task_whose_lease_ran_out_goes_ahead_of_every_priority(rig):
     again = restarted(rig, run)
 
     assert again.priority < send.priority
-    assert (again.ticket, again.chord, again.position) == (send.ticket, send.chord, send.position)
+    assert (again.task_id, again.chord, again.position) == (send.task_id, send.chord, send.position)
 
 
 def test_a_backlog_is_not_sent_again(rig):
@@ -151,7 +151,7 @@ def test_a_message_that_left_a_backlog_and_was_never_claimed_is_sent_again(rig):
     rig.enqueue(*sends)
     rig.redis.rpop(line_key(rig.database, sends[0]))
 
-    assert [send.ticket for send in rig.wait(2)] == [sends[0].ticket]
+    assert [send.task_id for send in rig.wait(2)] == [sends[0].task_id]
 
 
 def test_a_message_on_its_way_from_the_queue_to_a_slot_is_given_time(rig):
@@ -194,7 +194,7 @@ def test_after_a_gap_in_the_sweep_leases_get_one_more_period(rig):
     rig.database.time += 100 * LEASE
 
     assert rig.wait(LEASE - 1) == []
-    assert [send.ticket for send in rig.wait(2, renewing=[survivor])] == [dead.ticket]
+    assert [send.task_id for send in rig.wait(2, renewing=[survivor])] == [dead.task_id]
 
 
 def test_renewing_cancelling_and_deleting_work_when_redis_is_full(own_rig):

@@ -14,8 +14,8 @@ def admitted(rig):
     return rig.steps.sweep(LEASE, lost_after=1e9).permitted
 
 
-def tickets(sends):
-    return [(send.uid, send.ticket) for send in sends]
+def task_ids(sends):
+    return [(send.uid, send.task_id) for send in sends]
 
 
 def fan_out(limit, name="fan"):
@@ -31,7 +31,7 @@ def test_a_ticket_without_room_is_parked_with_no_lease_and_no_message(rig):
     assert rig.wait(3 * LEASE, renewing=[holder]) == []
     assert admitted(rig) == []
     assert [event.node for event in rig.events(run, "node_start")] == ["a"]
-    assert Limits(rig.database).use("api", b.uid, b.ticket) == LimitUse(ahead=0, acquired=1, recent=0)
+    assert Limits(rig.database).use("api", b.uid, b.task_id) == LimitUse(ahead=0, acquired=1, recent=0)
 
 
 def test_places_go_first_come_first_served_across_graphs(rig):
@@ -46,7 +46,7 @@ def test_places_go_first_come_first_served_across_graphs(rig):
     assert not rig.claim(newcomer)
     for expected in [*waiting, newcomer]:
         [send] = admitted(rig)
-        assert tickets([send]) == tickets([expected])
+        assert task_ids([send]) == task_ids([expected])
         assert admitted(rig) == []
         assert rig.claim(send).succeed()
 
@@ -75,7 +75,7 @@ def test_work_that_lost_its_lease_does_not_go_to_the_back_of_the_line(rig):
 
     holder.succeed()
 
-    assert tickets(admitted(rig)) == tickets([a])
+    assert task_ids(admitted(rig)) == task_ids([a])
 
 
 @pytest.mark.parametrize("end", [lambda holder: holder.renew("dead"), lambda holder: holder.succeed()])
@@ -91,7 +91,7 @@ def test_a_cancelled_node_keeps_its_place_until_it_has_stopped(rig, end):
     rig.wait(2 * LEASE, renewing=[holder])
     assert admitted(rig) == []
     end(holder)
-    assert tickets(admitted(rig)) == tickets([b])
+    assert task_ids(admitted(rig)) == task_ids([b])
 
 
 def test_a_cancelled_ticket_leaves_the_line(rig):
@@ -102,21 +102,21 @@ def test_a_cancelled_ticket_leaves_the_line(rig):
 
     holder.succeed()
 
-    assert tickets(admitted(rig)) == tickets([c])
+    assert task_ids(admitted(rig)) == task_ids([c])
 
 
 def test_room_is_not_kept_for_long_for_a_ticket_that_no_worker_takes(rig):
     _, a, b, c, d = rig.start(parallel("a", "b", "c", "d", limit=ONE))
     holder, *_ = map(rig.claim, (a, b, c, d))
     holder.succeed()
-    assert tickets(admitted(rig)) == tickets([b])
+    assert task_ids(admitted(rig)) == task_ids([b])
 
     rig.database.time += 3
     holder = rig.claim(*admitted(rig))
 
     assert not rig.claim(b)
     holder.succeed()
-    assert tickets(admitted(rig)) == tickets([b])  # it kept its turn
+    assert task_ids(admitted(rig)) == task_ids([b])  # it kept its turn
 
 
 def test_the_rate_holds_in_every_window_however_late_the_claims_come(rig):
@@ -164,17 +164,17 @@ def test_a_call_inside_a_node_shares_the_line_and_is_freed_with_the_lease(rig):
     _, node, later = rig.start(parallel("a", "b", limit=ONE))
     _, agent = rig.start(parallel("agent", graph="other"))
     holder, caller = rig.claim(node), rig.claim(agent)
-    assert not caller.places.take(ONE.quota(), "call")
+    assert not caller.limiter.acquire(ONE.quota(), "call")
     assert not rig.claim(later)
 
     holder.succeed()
     assert admitted(rig) == []
-    assert caller.places.take(ONE.quota(), "call")
+    assert caller.limiter.acquire(ONE.quota(), "call")
     assert admitted(rig) == []
     caller.renew("dead")
 
-    assert not caller.places.take(ONE.quota(), "another")
-    assert tickets(admitted(rig)) == tickets([later])
+    assert not caller.limiter.acquire(ONE.quota(), "another")
+    assert task_ids(admitted(rig)) == task_ids([later])
 
 
 def test_the_work_of_passing_on_a_place_does_not_grow_with_the_line(own_rig):

@@ -182,7 +182,7 @@ class Fleet(Bystander):
 
     def _perform(self, task, send):
         try:
-            is_accepted = task(send.uid, send.ticket)
+            is_accepted = task(send.uid, send.task_id)
         finally:
             self.auditor.stopped(getcurrent().token)
         if is_accepted:

@@ -81,9 +81,9 @@ class Heartbeat:
         """Stop whatever still runs, and hand it back at no cost to it."""
         self._ended.set()
         with self._beating:
-            holdings = self._members.beat(self._member, 0).leases
-            self._leases.renew(dict.fromkeys(holdings, "handed_back"))
-            for token, pid in holdings.items():
+            leases = self._members.beat(self._member, 0).leases
+            self._leases.renew(dict.fromkeys(leases, "handed_back"))
+            for token, pid in leases.items():
                 self._slots.stop(token, pid)
 
     def _keep_beating(self) -> None:
@@ -108,14 +108,14 @@ class Heartbeat:
         if self._ended.is_set():  # while this thread waited for the lock
             return
         self._rest, tasks = None, _tasks_behind_us()
-        is_new, holdings = self._members.beat(self._member, self._seconds)
+        is_new, leases = self._members.beat(self._member, self._seconds)
         self._is_published &= not is_new  # Redis may have come back empty
-        verdicts = {token: verdict for token, pid in holdings.items() if (verdict := self._slots.verdict(token, pid))}
+        verdicts = {token: verdict for token, pid in leases.items() if (verdict := self._slots.verdict(token, pid))}
         for token in self._leases.renew(verdicts) if verdicts else ():
-            self._slots.stop(token, holdings[token])
+            self._slots.stop(token, leases[token])
         if not self._is_published:
             self.publish()
-        if tasks is not None and not holdings:
+        if tasks is not None and not leases:
             self._rest = _Rest(time.monotonic() + min(self._seconds / 4, _LONGEST_REST) - self._period / 2, tasks)
 
 

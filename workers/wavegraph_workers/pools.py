@@ -20,7 +20,7 @@ from wavegraph.store.leases import Lease, Verdict
 
 logger = logging.getLogger("wavegraph")
 
-_SEAT = struct.Struct("q64p256p")  # a process id, its token, and what it is doing
+_SLOT = struct.Struct("q64p256p")  # a process id, its token, and what it is doing
 
 
 @dataclass
@@ -41,7 +41,7 @@ class Slots(Protocol):
     def announce(self, job: Job) -> None:
         """The job has learnt its title."""
 
-    def disown(self, job: Job) -> None:
+    def abandon(self, job: Job) -> None:
         """Its outcome was refused."""
 
     def verdict(self, token: str, pid: int) -> Verdict | None:
@@ -58,7 +58,7 @@ class Processes:
     """
 
     def __init__(self, most: int) -> None:
-        self._seats = mmap.mmap(-1, _SEAT.size * most)
+        self._slots = mmap.mmap(-1, _SLOT.size * most)
 
     @contextmanager
     def holding(self, job: Job) -> Iterator[None]:
@@ -74,13 +74,13 @@ class Processes:
     def announce(self, job: Job) -> None:
         self._show(job.lease.token, job.title)
 
-    def disown(self, job: Job) -> None:
+    def abandon(self, job: Job) -> None:
         """The parent is about to kill this process for that ticket, so it must not take up another."""
         _log_stop(job.title)
         os._exit(0)
 
     def verdict(self, token: str, pid: int) -> Verdict | None:
-        if self._seat_of(pid)[1] == token:
+        if self._slot_of(pid)[1] == token:
             with suppress(psutil.NoSuchProcess):
                 if (status := psutil.Process(pid).status()) != psutil.STATUS_ZOMBIE:
                     return None if status in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP) else "alive"
@@ -88,30 +88,30 @@ class Processes:
 
     def stop(self, token: str, pid: int) -> None:
         """With whatever processes the node has started."""
-        offset, shown, title = self._seat_of(pid)
+        offset, shown, title = self._slot_of(pid)
         if shown == token:
             _log_stop(title)
-            _SEAT.pack_into(self._seats, offset, 0, b"", b"")
+            _SLOT.pack_into(self._slots, offset, 0, b"", b"")
             with suppress(psutil.NoSuchProcess):
                 child = psutil.Process(pid)
                 kill_all([child, *child.children(recursive=True)])
 
-    def mourn(self, pid: int, cause: str) -> None:
+    def on_child_exit(self, pid: int, cause: str) -> None:
         """A child has died. Its seat is cleared, since its process id may be used again."""
-        offset, token, title = self._seat_of(pid)
+        offset, token, title = self._slot_of(pid)
         if token:
             logger.warning("process %d died (%s) while it ran %s", pid, cause, title)
-            _SEAT.pack_into(self._seats, offset, 0, b"", b"")
+            _SLOT.pack_into(self._slots, offset, 0, b"", b"")
 
     def _show(self, token: str, title: str) -> None:
-        offset = current_process().index * _SEAT.size  # type: ignore[attr-defined]
+        offset = current_process().index * _SLOT.size  # type: ignore[attr-defined]
         # Not `pack_into`, which first blanks the token that the parent may be reading.
-        self._seats[offset : offset + _SEAT.size] = _SEAT.pack(os.getpid(), token.encode(), title.encode())
+        self._slots[offset : offset + _SLOT.size] = _SLOT.pack(os.getpid(), token.encode(), title.encode())
 
-    def _seat_of(self, pid: int) -> tuple[int, str, str]:
-        for index, (sitter, token, title) in enumerate(_SEAT.iter_unpack(self._seats[:])):
+    def _slot_of(self, pid: int) -> tuple[int, str, str]:
+        for index, (sitter, token, title) in enumerate(_SLOT.iter_unpack(self._slots[:])):
             if sitter == pid:
-                return index * _SEAT.size, token.decode(), title.decode(errors="replace")
+                return index * _SLOT.size, token.decode(), title.decode(errors="replace")
         return 0, "", ""
 
 
@@ -132,7 +132,7 @@ class Threads:
     def announce(self, job: Job) -> None:
         pass
 
-    def disown(self, job: Job) -> None:
+    def abandon(self, job: Job) -> None:
         if not job.is_stopped:
             _log_stop(job.title)
         job.is_stopped = True
@@ -142,7 +142,7 @@ class Threads:
 
     def stop(self, token: str, pid: int) -> None:
         if (job := self._jobs.get(token)) and job.visit:
-            self.disown(job)
+            self.abandon(job)
             job.visit.stop()
 
 

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 
 from cachetools import LRUCache
 
-from wavegraph.model.commands import Order
-from wavegraph.model.record import Record
+from wavegraph.model.commands import Task
 from wavegraph.model.rows import Snapshot
-from wavegraph.model.values import Ref, is_handle
+from wavegraph.model.state import Ref, is_handle
 from wavegraph.nodes.inputs import Inputs
 from wavegraph.store.database import Database
 from wavegraph.store.leases import Leases
 from wavegraph.store.records import StoredRows
+from wavegraph.values.record import Record
 
 _VALUE_BYTES = 64 * 2**20
 _SNAPSHOT_KEYS = 100_000
@@ -31,16 +31,16 @@ class Reader:
             _SNAPSHOT_KEYS, getsizeof=lambda refs: min(len(refs) + 100, _SNAPSHOT_KEYS)
         )
 
-    def inputs(self, uid: str, order: Order) -> Inputs:
+    def inputs(self, uid: str, task: Task) -> Inputs:
         record = Record(source=_Source(StoredRows(self._database, uid, None), self), complete=False)
         with self._lock:
-            refs = self._snapshots.get((uid, order.snapshot))
+            refs = self._snapshots.get((uid, task.snapshot))
         if refs is None:
-            refs = dict(record.refs(order.snapshot))
+            refs = dict(record.refs(task.snapshot))
             with self._lock:
-                self._snapshots[uid, order.snapshot] = refs
-        handles = [ref for ref in (*refs.values(), *(order.output or {}).values()) if is_handle(ref)]
-        return Inputs.read(order, refs, record, self._leases.private(uid, [*order.private, *handles]))
+                self._snapshots[uid, task.snapshot] = refs
+        handles = [ref for ref in (*refs.values(), *(task.output or {}).values()) if is_handle(ref)]
+        return Inputs.read(task, refs, record, self._leases.private(uid, [*task.private, *handles]))
 
     def values(self, stored: StoredRows, refs: Sequence[Ref]) -> list[str | None]:
         with self._lock:

@@ -11,7 +11,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from wavegraph.model.facts import Emitted, Report
-from wavegraph.model.values import Ref
+from wavegraph.model.state import Ref
 from wavegraph.store.leases import Lease, Leases
 
 _LONGEST_BACKLOG = 1_000
@@ -25,7 +25,7 @@ class Reporter:
         """Whether a coordinator should hear of the outcome at once."""
         self._lease = lease
         self._leases = leases
-        self._insist = insist
+        self._retry_forever = insist
         self._backlog: deque[tuple[Report, dict[Ref, str]]] = deque()
         self._lock = threading.Lock()
         self._sent = 0
@@ -58,5 +58,5 @@ class Reporter:
         """Under the lock, so that the reports' numbers arrive in order."""
         self._sent += 1
         send = partial(self._leases.report, self._lease, self._sent, report, values, private, awaited=self.awaited)
-        self._is_wanted = self._insist(send)
+        self._is_wanted = self._retry_forever(send)
         return self._is_wanted

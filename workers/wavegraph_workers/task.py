@@ -9,7 +9,7 @@ from functools import partial
 from typing import TypeVar
 
 from wavegraph.exceptions import RedisUnavailable
-from wavegraph.model.commands import Order
+from wavegraph.model.commands import Task
 from wavegraph.model.facts import Failed
 from wavegraph.nodes.failure_log import log_failure
 from wavegraph.nodes.failures import failure_of, presentable
@@ -44,43 +44,43 @@ class NodeTask:
         """Claim nothing more. What a worker hands back may reach it again, in the moment before it exits."""
         self._is_closed[0] = True
 
-    def __call__(self, uid: str, ticket: int) -> bool:
+    def __call__(self, uid: str, task_id: int) -> bool:
         """Whether it got the ticket and its outcome was accepted."""
         if self._is_closed[0]:
             return False
-        job = Job(Lease(uid, ticket))
+        job = Job(Lease(uid, task_id))
         with self._slots.holding(job):
-            claim = self._insist(partial(self._leases.claim, job.lease))
+            claim = self._retry_forever(partial(self._leases.claim, job.lease))
             if claim is None:
                 return False
-            report = Reporter(job.lease, self._leases, self._insist)
+            report = Reporter(job.lease, self._leases, self._retry_forever)
             delivery = self._perform(job, claim, report)
             is_accepted = report(delivery.outcome, delivery.values, delivery.private)
         if not is_accepted:
-            self._slots.disown(job)
+            self._slots.abandon(job)
         return is_accepted
 
     def _perform(self, job: Job, claim: Claim, report: Reporter) -> Delivery:
-        order = spec = None
+        task = spec = None
         try:
-            order = claim.order
-            job.title, report.awaited = f"{order.node!r} of run {order.run_id!r}", order.awaited
+            task = claim.task
+            job.title, report.awaited = f"{task.node!r} of run {task.run_id!r}", task.awaited
             self._slots.announce(job)
             program = self._programs[claim.version]
-            spec = program.topology.at(order.path).specs.get(order.node)  # the check of a run's input has none
+            spec = program.topology.at(task.path).specs.get(task.node)  # the check of a run's input has none
             self.hooks.run_pending([spec.queue] if spec else [])
-            inputs = self._insist(partial(self._reader.inputs, job.lease.uid, order))
-            places = self._leases.places(job.lease, self._insist)
-            job.visit = Visit(program, order, inputs, report, portable=True, places=places)
+            inputs = self._retry_forever(partial(self._reader.inputs, job.lease.uid, task))
+            limiter = self._leases.limiter(job.lease, self._retry_forever)
+            job.visit = Visit(program, task, inputs, report, portable=True, limiter=limiter)
         except Exception as error:
             failure = failure_of(error, ())
-            if order:
-                is_last = not spec or order.attempt > spec.retries
-                log_failure(order, failure, presentable(error, ()), is_last=is_last)
-            return Delivery(Failed(work=claim.work, ticket=job.lease.ticket, failure=failure))
-        return self.hooks.new_context().run(_run, job.visit, order)
+            if task:
+                is_last = not spec or task.attempt > spec.retries
+                log_failure(task, failure, presentable(error, ()), is_last=is_last)
+            return Delivery(Failed(work=claim.work, task_id=job.lease.task_id, failure=failure))
+        return self.hooks.new_context().run(_run, job.visit, task)
 
-    def _insist(self, operation: Callable[[], T]) -> T:
+    def _retry_forever(self, operation: Callable[[], T]) -> T:
         """Work that is done is not thrown away because Redis is away or full."""
         while True:
             try:
@@ -90,6 +90,6 @@ class NodeTask:
                 time.sleep(RECONNECT_SECONDS)
 
 
-def _run(visit: Visit, order: Order) -> Delivery:
-    with logged_as(order):
+def _run(visit: Visit, task: Task) -> Delivery:
+    with logged_as(task):
         return visit.run()

@@ -28,11 +28,11 @@ from wavegraph.exceptions import ConfigurationError, RedisUnavailable
 from wavegraph.graph.builder import Graph, program_of
 from wavegraph.model.formats import check_format
 from wavegraph.model.routing import queue_name
-from wavegraph.model.settings import Settings
 from wavegraph.model.text import did_you_mean, listing
 from wavegraph.model.topology import Topology
 from wavegraph.nodes import django_db, hooks
 from wavegraph.observe.tracing import tracer
+from wavegraph.settings import Settings
 from wavegraph.store.database import Database
 from wavegraph.store.endpoint import Endpoint
 from wavegraph.store.leases import Leases
@@ -100,7 +100,7 @@ class Worker:
         self._app.register_task(Callback())
         setup_worker_optimizations(self._app, self._member.id)
         if isinstance(self._slots, Processes):
-            task.on_process_lost = self._slots.mourn
+            task.on_process_lost = self._slots.on_child_exit
             django_db.close_all()  # first, or the threads of its pools would be reported as lost
             prepare_to_fork()
             signals.worker_before_create_process.connect(lambda **_: django_db.close_all(), weak=False)

@@ -14,7 +14,7 @@ from wavegraph.agents.journal import Journal
 from wavegraph.exceptions import GraphError
 from wavegraph.graph.node import Node
 from wavegraph.model.limits import Limit
-from wavegraph.model.values import State
+from wavegraph.model.state import State
 from wavegraph.nodes.calling import call_on_loop
 from wavegraph.nodes.context import PLACE, Context
 from wavegraph.nodes.inputs import own_model

@@ -89,9 +89,9 @@ class Chords:
         callback = {"task": CALLBACK, "args": [BASE_FORMAT, send.uid], "kwargs": {}, "options": {}, "immutable": True}
         amqp: Any = self._app.amqp
         message = amqp.as_task_v2(
-            f"{send.uid}-{send.ticket}",
+            f"{send.uid}-{send.task_id}",
             NODE_TASK,
-            (BASE_FORMAT, send.uid, send.ticket),
+            (BASE_FORMAT, send.uid, send.task_id),
             group_id=send.chord,
             group_index=send.position,
             chord=callback,

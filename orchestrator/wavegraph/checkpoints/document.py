@@ -15,11 +15,13 @@ from typing import Any, NamedTuple
 from uuid import uuid4
 
 from wavegraph.exceptions import DamagedRecord
-from wavegraph.model.events import EVENT, GraphStreamEvent, known_events, with_values
+from wavegraph.model.events import EVENT, GraphStreamEvent, known_events
 from wavegraph.model.formats import BASE_FORMAT, check_format, format_for
-from wavegraph.model.record import Record
 from wavegraph.model.rows import Snapshot
-from wavegraph.model.values import Ref, dumps, is_private, public
+from wavegraph.model.state import Ref, is_private, public
+from wavegraph.values.encoding import dumps
+from wavegraph.values.reading import with_values
+from wavegraph.values.record import Record
 
 _REF = re.compile(r'"([#~][0-9a-f]{32})"')
 _SECTIONS = {"graph", "run_id", "status", "state", "private", "path", "rows", "unread", "values", "save"}

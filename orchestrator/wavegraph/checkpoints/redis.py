@@ -9,7 +9,7 @@ from wavegraph.checkpoints.backend import Backend, stored_name
 from wavegraph.checkpoints.protocol import Checkpoint
 from wavegraph.exceptions import CheckpointError
 from wavegraph.model.codec import digest
-from wavegraph.model.settings import Settings
+from wavegraph.settings import Settings
 
 
 class RedisCheckpointer(Backend):

@@ -99,7 +99,7 @@ def _warn_of(graphs: Iterable[Graph]) -> None:
 
 
 def _run_here(graph: Graph, state: dict[str, Any]) -> NoReturn:
-    from wavegraph.model.values import ENGINE_KEYS, is_private
+    from wavegraph.model.state import ENGINE_KEYS, is_private
 
     with redirect_stdout(sys.stderr):  # what nodes print is no part of the result
         result = graph.run(state, trace=True)

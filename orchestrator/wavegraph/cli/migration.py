@@ -34,7 +34,7 @@ def migrate(
     """Move running and paused runs to their graph's current version. Exits 1 if any is stranded."""
     from wavegraph.client import cluster_of, migration
     from wavegraph.graph.builder import program_of
-    from wavegraph.model.submission import check_id
+    from wavegraph.values.submission import check_id
 
     if sum(map(bool, (run_ids, graph is not None, check))) > 1:
         raise InvalidInput("give only one of RUN, --graph and --check. For several modules, repeat --check.")

@@ -31,7 +31,7 @@ def history(
     as_json: AsJson = False,
 ) -> None:
     """List a run's waves, with what each changed."""
-    from wavegraph.model.values import dumps
+    from wavegraph.values.encoding import dumps
 
     if wave is not None:
         show_json(run.state(wave))

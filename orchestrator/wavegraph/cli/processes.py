@@ -24,8 +24,8 @@ Lease = Annotated[
 def coordinator(url: Url = None, prefix: Prefix = None, lease_seconds: Lease = None) -> None:
     """Run one coordinator. Any number may run side by side."""
     from wavegraph.coordinator.service import Coordinator
-    from wavegraph.model.settings import Settings
     from wavegraph.observe.logs import log_to_stderr
+    from wavegraph.settings import Settings
 
     log_to_stderr()
     Coordinator(Settings.read(url=url, prefix=prefix, lease_seconds=lease_seconds)).run()
@@ -49,8 +49,8 @@ def worker(
     lease_seconds: Lease = None,
 ) -> None:
     """Serve every Graph at the top level of these modules."""
-    from wavegraph.model.settings import Settings
     from wavegraph.observe.logs import log_to_stderr
+    from wavegraph.settings import Settings
     from wavegraph_workers.loading import load_graphs
     from wavegraph_workers.worker import Worker
 

@@ -12,7 +12,7 @@ import typer
 from wavegraph.cli.options import as_typed, parse_json
 from wavegraph.cli.output import say
 from wavegraph.exceptions import InvalidInput
-from wavegraph.model.schemas import Schema
+from wavegraph.model.state import Schema
 from wavegraph.model.text import printable
 
 _YES_OR_NO = {"y": True, "yes": True, "true": True, "n": False, "no": False, "false": False}

@@ -79,8 +79,8 @@ def _give(run: Run, wanted: list[Interrupt], text: str, by: str | None) -> None:
 
 def _prompt(run: Run, interrupt: Interrupt, by: str | None) -> None:
     from wavegraph.cli.prompts import prompt
-    from wavegraph.model.submission import check_id
-    from wavegraph.model.values import dumps
+    from wavegraph.values.encoding import dumps
+    from wavegraph.values.submission import check_id
 
     if by is not None:
         check_id(by, "--by")  # now, or every answer would be refused for it

@@ -9,8 +9,8 @@ from typing import get_args
 
 from wavegraph.exceptions import InvalidInput
 from wavegraph.model.rows import Status
-from wavegraph.model.submission import check_id
 from wavegraph.model.text import did_you_mean, listing
+from wavegraph.values.submission import check_id
 
 PAGE_SIZE = 50
 LONGEST_PAGE = 1_000

@@ -11,7 +11,7 @@ from wavegraph.client.client import Client
 from wavegraph.client.cluster import Cluster
 from wavegraph.client.run import Run
 from wavegraph.model.events import GraphStreamEvent
-from wavegraph.model.values import State
+from wavegraph.model.state import State
 
 P = ParamSpec("P")
 S = TypeVar("S")

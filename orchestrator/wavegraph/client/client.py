@@ -17,13 +17,13 @@ from wavegraph.exceptions import UnknownGraph
 from wavegraph.graph.builder import Graph, program_of
 from wavegraph.model.interrupts import Interrupt
 from wavegraph.model.rows import Priority, Status
-from wavegraph.model.settings import Settings
-from wavegraph.model.submission import Input, check_id, new_run
+from wavegraph.model.state import State
 from wavegraph.model.text import listing
 from wavegraph.model.topology import Topology
-from wavegraph.model.values import State
+from wavegraph.settings import Settings
 from wavegraph.store.health import Check
 from wavegraph.store.runs import RunSummary
+from wavegraph.values.submission import Input, check_id, new_run
 
 T = TypeVar("T")
 

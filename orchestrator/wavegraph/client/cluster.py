@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from wavegraph.model.rows import Run
-from wavegraph.model.settings import Settings
-from wavegraph.model.submission import check_id
+from wavegraph.settings import Settings
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.database import Database
 from wavegraph.store.endpoint import Endpoint
@@ -16,6 +15,7 @@ from wavegraph.store.questions import Questions
 from wavegraph.store.queues import Queues
 from wavegraph.store.retention import Retention
 from wavegraph.store.runs import Runs
+from wavegraph.values.submission import check_id
 
 MAP_WINDOW = 1_000
 """How many items of one map are in flight when it sets no `concurrency`."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from wavegraph.client.cluster import Cluster
 from wavegraph.model.routing import parts_of
-from wavegraph.model.schemas import Schema
+from wavegraph.model.state import Schema
 from wavegraph.model.topology import Topology
 from wavegraph.store.queues import Backlog
 

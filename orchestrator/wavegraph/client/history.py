@@ -10,16 +10,17 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from wavegraph.client.cluster import MAP_WINDOW, Cluster
-from wavegraph.engine import forking, mending
+from wavegraph.engine.recovery import compatibility, forking
 from wavegraph.exceptions import InvalidInput, RunConflict
 from wavegraph.model.codec import digest
 from wavegraph.model.facts import Retried, Submitted
-from wavegraph.model.record import Record
 from wavegraph.model.rows import ROOT, Wave
-from wavegraph.model.submission import Input, new_run
+from wavegraph.model.state import Ref, State, is_own_public, is_private
 from wavegraph.model.text import listing
-from wavegraph.model.values import Ref, State, check_keys, is_own_public, is_private
 from wavegraph.store.runs import moment
+from wavegraph.values.encoding import check_keys
+from wavegraph.values.record import Record
+from wavegraph.values.submission import Input, new_run
 
 
 @dataclass(frozen=True)
@@ -91,14 +92,14 @@ def fork_of(
     earlier = {key for each in waves[:wave] for keys in each.wrote.values() for key in keys}
     record.run.private = list(dict.fromkeys([*(key for key in old.private if key not in later - earlier), *private]))
     if not wave:
-        return record, fact, mending.warnings(topology, record, private)
+        return record, fact, compatibility.warnings(topology, record, private)
 
     record.run.version = old.version
     patched = {key: fact.state[key] for key in patch}
     forking.fork(cluster.catalog.topology(old.version), source, waves[:wave], record, patched, cluster.database.now())
-    if problems := mending.obstacles(topology, record):
+    if problems := compatibility.obstacles(topology, record):
         raise RunConflict(f"cannot fork run {old.id!r} after wave {wave}: {'; '.join(problems)}")
-    return record, Retried(version=topology.version), mending.warnings(topology, record, private, is_fork=True)
+    return record, Retried(version=topology.version), compatibility.warnings(topology, record, private, is_fork=True)
 
 
 def _waves(record: Record, numbers: range) -> list[Wave]:

@@ -15,16 +15,17 @@ from wavegraph.client.fleet import GraphInfo, graph_info
 from wavegraph.client.history import WaveSummary, fork_of, history_of, state_at
 from wavegraph.client.migration import with_blocks
 from wavegraph.client.waiting import Wait
-from wavegraph.engine import mending
+from wavegraph.engine.recovery import compatibility
 from wavegraph.exceptions import DamagedRecord, RunConflict, WavegraphWarning
-from wavegraph.model.answers import already_resolved, answer_to
 from wavegraph.model.events import GraphStreamEvent
 from wavegraph.model.facts import Cancelled, Retried
-from wavegraph.model.interrupts import Interrupt, interrupt_of
+from wavegraph.model.interrupts import Interrupt
 from wavegraph.model.rows import ENDED, Status, Usage
-from wavegraph.model.submission import check_id, check_private
-from wavegraph.model.values import State
+from wavegraph.model.state import State
 from wavegraph.store.runs import Request, RunSummary, StoredRun
+from wavegraph.values.answers import already_resolved, answer_to
+from wavegraph.values.reading import interrupt_of
+from wavegraph.values.submission import check_id, check_private
 
 
 class Run:
@@ -89,9 +90,9 @@ class Run:
             if stored.status == "done" and not names:
                 return []
             topology = self._cluster.catalog.current(stored.record.run.graph)
-            if problems := mending.obstacles(topology, stored.record, names):
+            if problems := compatibility.obstacles(topology, stored.record, names):
                 raise RunConflict(f"cannot retry run {self.id!r}: {'; '.join(problems)}")
-            advice = mending.warnings(topology, stored.record, values)
+            advice = compatibility.warnings(topology, stored.record, values)
             word = uuid4().hex if fresh else None
             fact = Retried(version=topology.version, nodes=names, fresh=word, private=list(values))
             if not self._cluster.runs.request(self._uid, Request(fact, private=values, ended_revision=stored.revision)):

@@ -18,7 +18,7 @@ from wavegraph.coordinator.jobs.migration import Migrator
 from wavegraph.coordinator.jobs.outbox import start_handlers
 from wavegraph.exceptions import RedisUnavailable
 from wavegraph.model.routing import Send
-from wavegraph.model.settings import Settings
+from wavegraph.settings import Settings
 from wavegraph.store.database import Database
 from wavegraph.store.endpoint import RECONNECT_SECONDS, Endpoint
 from wavegraph.store.health import check_redis

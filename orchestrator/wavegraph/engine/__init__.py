@@ -1,45 +1,53 @@
-"""Every rule of a run, with no I/O, thread or clock. Both drivers call `step` and add no rule of their own.
+"""Every rule of a run, with no I/O, thread or clock. Both drivers call `step`, and add no rule of their own.
 
-A step takes *facts* (`model.facts`), changes the run's *record* (`model.rows`), and gives *commands* and events.
+A step takes *facts* (`model.facts`), changes the run's *record* (`model.rows`), and returns *commands* and events.
 
-    scope     one graph in motion: the run's own, or a subgraph's
-    work      a node's visit, or one item of a map. A *visit* has turns, a *turn* attempts, and an *attempt* starts:
-              a resume grants a turn, a failure costs an attempt, and a lost process or a question only a start.
-    ticket    the number of the one order that is out for a piece of work. A report under any other is not heard.
-    marks     a node's visits, and the edges into it that have *fired*. It is *fed* while one is *fresh*.
-    agenda    the work and scopes that a fact has left to be followed up, within the same step
+    scope     one running graph: the run's own, or a subgraph
+    work      one visit of a node, or one item of a map
+    task      the request to a worker to start that work once. Work has at most one task at a time.
 
-These five predict any run of plain nodes. Read them in this order:
+A visit gets a new *turn* when someone retries the run. A turn has one *attempt*, and one more for each of the node's
+`retries`. An attempt *starts* again, at no cost, after a wait or when its worker is lost.
 
-    transition   which rule each fact sets off
-    waves        open a wave, close it, follow its routers
-    ready        who is in the next wave
-    attempts     one piece of work: start, lose, fail, try again, succeed
-    outcome      the status and the result
+The five modules that predict a run of plain nodes are in `core`. Read them in this order:
 
-Each of these adds one thing, and can be read alone:
+    transition     which rule each fact calls
+    waves          opens a wave, closes it, and follows its routers
+    ready          which nodes are in the next wave
+    attempts       one piece of work: it starts, is lost, fails, is retried, succeeds
+    outcome        the status and the result
 
-    merge        collisions and reducers
-    settled      the one hard join
-    lifecycle    the run as a whole: its start, pauses, deadline and end
-    questions    waiting for a person
-    subgraphs    a scope inside a node
-    maps         a window of items inside a node
-    resume       halting work, and granting another turn
-    mending      whether a changed graph can carry a run on
-    migration    moving a run to that graph
-    forking      a new run from an old one's wave
+The rest of `core` supports them:
 
-And these decide nothing:
+    step           what the rules share during one step
+    lifecycle      the run as a whole: its start, pauses, deadline and end
+    merge          collisions and reducers
+    settled        the join that waits until nothing more can arrive
+    state          the state, as a log of patches
+    stalls         why a node never ran, in words
+    spans          the trace
+    wiring         back edges, and each node's inputs
+    paths          reachability and dominators
 
-    context      what the rules share during a step
-    state        the state as a log of patches
-    tree         finding and dropping nested work
-    stalls       why a node waits, in words
-    spans        the trace
+`waits` is work that has stopped until it gets a result:
+
+    questions      waiting for a person
+
+`nested` is work that contains other work:
+
+    subgraphs      a scope inside a node
+    maps           a window of items inside a node
+    tree           finding and deleting nested work
+
+`recovery` carries a run on:
+
+    resume         halts work, and gives it another turn
+    compatibility  whether a changed graph can carry a run on
+    migration      moves a run to that graph
+    forking        starts a new run from a wave of an old one
 """
 
-from wavegraph.engine.outcome import result
-from wavegraph.engine.transition import step, version_for
+from wavegraph.engine.core.outcome import result
+from wavegraph.engine.core.transition import step, version_for
 
 __all__ = ["result", "step", "version_for"]

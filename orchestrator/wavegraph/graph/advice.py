@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import get_args
 
-from wavegraph.model.reducers import Reducer
 from wavegraph.model.text import listing
+from wavegraph.model.topology import Reducer
 from wavegraph.nodes.program import Program
 
 

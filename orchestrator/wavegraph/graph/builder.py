@@ -22,16 +22,15 @@ from wavegraph.local.opening import open_run
 from wavegraph.local.relay import Relay, can_relay
 from wavegraph.local.saved import Saved
 from wavegraph.model.events import Plugin
-from wavegraph.model.reducers import Reducer
-from wavegraph.model.schemas import schema_of
-from wavegraph.model.submission import is_duration
+from wavegraph.model.state import State, is_private
 from wavegraph.model.text import listing
-from wavegraph.model.topology import Join, MapSpec
-from wavegraph.model.values import State, is_private
+from wavegraph.model.topology import Join, MapSpec, Reducer
 from wavegraph.nodes.asking import request_human_input
 from wavegraph.nodes.program import Program
 from wavegraph.nodes.templates import Template
 from wavegraph.observe.plugins import check_plugins
+from wavegraph.values.schemas import schema_of
+from wavegraph.values.submission import is_duration
 
 _DEFINED: WeakSet[Graph] = WeakSet()
 _LOCK = threading.Lock()

@@ -13,13 +13,13 @@ from pydantic import BaseModel
 from wavegraph.exceptions import InvalidInput
 from wavegraph.graph.declaration import Declaration, DeclaredNode
 from wavegraph.model.limits import Limit
-from wavegraph.model.reducers import Reducer
-from wavegraph.model.settings import bounds
-from wavegraph.model.submission import check_id, is_duration
+from wavegraph.model.state import ENGINE_KEYS, is_own_public
 from wavegraph.model.text import did_you_mean, listing
-from wavegraph.model.topology import END, START, Join
-from wavegraph.model.values import ENGINE_KEYS, is_own_public, plain_scalar
+from wavegraph.model.topology import END, START, Join, Reducer
 from wavegraph.nodes.program import Function, label_text
+from wavegraph.settings import bounds
+from wavegraph.values.encoding import plain_scalar
+from wavegraph.values.submission import check_id, is_duration
 
 
 def _is_count(value: object, least: int) -> bool:

@@ -9,10 +9,10 @@ from pydantic import PydanticUserError
 from wavegraph.exceptions import GraphError, InvalidInput
 from wavegraph.graph import checks
 from wavegraph.graph.declaration import Declaration
-from wavegraph.model.reducers import Reducer
-from wavegraph.model.schemas import Schema, schema_of
-from wavegraph.model.topology import END, Edge, NodeSpec, Topology
+from wavegraph.model.state import Schema
+from wavegraph.model.topology import END, Edge, NodeSpec, Reducer, Topology
 from wavegraph.nodes.program import Function, NodeCode, Program, label_text
+from wavegraph.values.schemas import schema_of
 
 
 def compile_graph(graph: Declaration) -> Program:

@@ -20,13 +20,14 @@ from wavegraph.local.feed import Feed
 from wavegraph.local.inbox import Inbox
 from wavegraph.local.opening import Opening
 from wavegraph.local.saved import Saved
-from wavegraph.model.events import GraphStreamEvent, Plugin, with_values
-from wavegraph.model.record import Record
+from wavegraph.model.events import GraphStreamEvent, Plugin
 from wavegraph.model.rows import ENDED
-from wavegraph.model.values import State
+from wavegraph.model.state import State
 from wavegraph.nodes.calling import TASKS
 from wavegraph.nodes.program import Program
 from wavegraph.observe.plugins import check_plugins
+from wavegraph.values.reading import with_values
+from wavegraph.values.record import Record
 
 logger = logging.getLogger("wavegraph")
 
@@ -61,7 +62,7 @@ class Background:
             await self._close()
 
     def stream(self, after: int | None = None) -> AsyncGenerator[GraphStreamEvent, None]:
-        self._feed, self._after = Feed(self._wake, self._inbox.nudge), after
+        self._feed, self._after = Feed(self._wake, self._inbox.wake), after
         events = self._events(self._feed)
         # After a `break`, asyncio closes the generator only some turns later, by when the caller may have resumed.
         weakref.finalize(events, self._inbox.stop)

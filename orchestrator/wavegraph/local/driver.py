@@ -13,22 +13,23 @@ from wavegraph import engine
 from wavegraph.exceptions import WavegraphWarning
 from wavegraph.local.feed import Feed
 from wavegraph.local.inbox import Inbox, Message
+from wavegraph.local.limiter import TaskLimiter
 from wavegraph.local.opening import Opening
 from wavegraph.local.pruning import Pruner
 from wavegraph.local.saved import Saved
-from wavegraph.local.turnstile import Turnstile
-from wavegraph.model.commands import Command, Order, Start, Stop, Wake
-from wavegraph.model.events import GraphStreamEvent, Plugin, with_values
+from wavegraph.model.commands import Command, Start, Stop, Task, Wake
+from wavegraph.model.events import GraphStreamEvent, Plugin
 from wavegraph.model.facts import Fact, Failed, Outcome, Started, Woke
 from wavegraph.model.outbox import SPANS, ToOutbox
 from wavegraph.model.spans import Span
-from wavegraph.model.values import State
+from wavegraph.model.state import State
 from wavegraph.nodes.calling import spare_loop
 from wavegraph.nodes.inputs import Inputs, private_values
 from wavegraph.nodes.program import Program
 from wavegraph.nodes.visit import Delivery, Visit
 from wavegraph.observe.plugins import notify
 from wavegraph.observe.tracing import tracer
+from wavegraph.values.reading import with_values
 
 GRACE = 1
 """Seconds that a stopping driver gives plain nodes to finish, and then any node to unwind."""
@@ -61,7 +62,7 @@ class Driver:
         self._is_silent = not (plugins or feed)
         self._tracer = tracer()
         self._pruner = Pruner(self._record, self._private)
-        self._turnstile = Turnstile()
+        self._limiter = TaskLimiter()
         self._visits: dict[int, Visit] = {}
         self._timers: dict[str, float] = {}
 
@@ -96,7 +97,7 @@ class Driver:
     def due(self) -> float:
         """When it needs a step even if nothing arrives, which may be never."""
         due = min(self._timers.values()) if self._timers else math.inf
-        return due if (patience := self._turnstile.patience) is None else min(due, time.time() + patience)
+        return due if (patience := self._limiter.patience) is None else min(due, time.time() + patience)
 
     def begin(self) -> None:
         if self._tracer:
@@ -114,14 +115,14 @@ class Driver:
                 self.take(messages)
         finally:
             self.close()
-        running = {ticket for ticket, visit in self._visits.items() if visit.has_thread}
+        running = {task_id for task_id, visit in self._visits.items() if visit.has_thread}
         for messages in self._during_grace(running):
-            running.difference_update(each.fact.ticket for each in messages if isinstance(each.fact, Outcome))
+            running.difference_update(each.fact.task_id for each in messages if isinstance(each.fact, Outcome))
 
     def close(self) -> None:
         """Tell the nodes that are still running that they are not wanted."""
         self._inbox.close()
-        self._turnstile.close()
+        self._limiter.close()
         for visit in self._visits.values():
             visit.stop()
 
@@ -163,49 +164,49 @@ class Driver:
         self._apply(facts)
         for message in messages:
             if message.saved:
-                message.saved.set_result(message.fact.ticket in self._visits)
+                message.saved.set_result(message.fact.task_id in self._visits)
             elif isinstance(message.fact, Outcome):
-                self._visits.pop(message.fact.ticket, None)
+                self._visits.pop(message.fact.task_id, None)
 
     def _apply(self, facts: Sequence[Fact]) -> None:
         commands, events = self._step(facts)
-        orders, others = self._sort(commands)
+        tasks, others = self._sort(commands)
         # When stopping they stay queued, for whoever resumes.
-        orders = [] if self._inbox.is_stopping else self._turnstile.admit(orders)
+        tasks = [] if self._inbox.is_stopping else self._limiter.admit(tasks)
         try:
-            if orders:  # their starts share this save
-                timers, starts = self._step([Started(work=order.work, ticket=order.ticket) for order in orders])
+            if tasks:  # their starts share this save
+                timers, starts = self._step([Started(work=task.work, task_id=task.id) for task in tasks])
                 others += timers
                 events += starts
             if self._saved or events:
                 self._save_and_tell(events)
             for command in others:
                 self._carry_out(command)
-            for order in orders:
-                self._launch(order)
+            for task in tasks:
+                self._launch(task)
         except BaseException:
-            for order in orders:
-                if order.ticket not in self._visits:
-                    self._turnstile.release(order)
+            for task in tasks:
+                if task.id not in self._visits:
+                    self._limiter.release(task)
             raise
         self._pruner.after_step(self._saved.unread if self._saved else ())
 
     def _step(self, facts: Sequence[Fact]) -> tuple[list[Command], list[GraphStreamEvent]]:
         return engine.step(self._program.topology, self._record, facts, time.time(), silent=self._is_silent)
 
-    def _sort(self, commands: list[Command]) -> tuple[Iterable[Order], list[Command]]:
+    def _sort(self, commands: list[Command]) -> tuple[Iterable[Task], list[Command]]:
         """The orders that stand, and the other commands. An order that is stopped before it starts is withdrawn."""
-        orders: dict[int, Order] = {}
+        tasks: dict[int, Task] = {}
         others: list[Command] = []
         for command in commands:
             if isinstance(command, Start):
-                orders[command.order.ticket] = command.order
+                tasks[command.task.id] = command.task
                 continue
             others.append(command)
             if isinstance(command, Stop):
-                orders.pop(command.ticket, None)
-                self._turnstile.withdraw([command.ticket])
-        return orders.values(), others
+                tasks.pop(command.task_id, None)
+                self._limiter.withdraw([command.task_id])
+        return tasks.values(), others
 
     def _save_and_tell(self, events: list[GraphStreamEvent]) -> None:
         if self._saved:
@@ -217,8 +218,8 @@ class Driver:
 
     def _carry_out(self, command: Command) -> None:
         match command:
-            case Stop(ticket) if ticket in self._visits:
-                self._visits.pop(ticket).stop()
+            case Stop(task_id) if task_id in self._visits:
+                self._visits.pop(task_id).stop()
             case ToOutbox(topic, Span() as span) if topic is SPANS and self._tracer:
                 self._tracer.hand_over([span])
             case Wake(timer, None):
@@ -226,12 +227,12 @@ class Driver:
             case Wake(timer, float(due)):
                 self._timers[timer] = due
 
-    def _launch(self, order: Order) -> None:
-        inputs = Inputs.read(order, self._record.refs(order.snapshot), self._record, self._private)
-        visit = Visit(self._program, order, inputs, self._inbox.report, self._loop)
-        visit.start(partial(self._deliver, order))
-        self._visits[order.ticket] = visit
+    def _launch(self, task: Task) -> None:
+        inputs = Inputs.read(task, self._record.refs(task.snapshot), self._record, self._private)
+        visit = Visit(self._program, task, inputs, self._inbox.report, self._loop)
+        visit.start(partial(self._deliver, task))
+        self._visits[task.id] = visit
 
-    def _deliver(self, order: Order, delivery: Delivery) -> None:
-        self._turnstile.release(order)
+    def _deliver(self, task: Task, delivery: Delivery) -> None:
+        self._limiter.release(task)
         self._inbox.put(Message(delivery.outcome, delivery.values, delivery.private))

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from wavegraph.model.facts import Journalled, Report
-from wavegraph.model.values import Ref
+from wavegraph.model.state import Ref
 from wavegraph.nodes.threads import waitable
 
 _MOST_REPORTS = 256
@@ -58,13 +58,13 @@ class Inbox:
         wait([saved, self._closed], return_when=FIRST_COMPLETED)
         return saved.done() and saved.result()
 
-    def nudge(self) -> None:
+    def wake(self) -> None:
         self._add(None)
 
     def stop(self) -> None:
         """Have the run left where it stands. This takes no lock, so a finalizer may call it."""
         self.is_stopping = True
-        self.nudge()
+        self.wake()
 
     def take(self, timeout: float = math.inf) -> list[Message]:
         """Whatever has arrived, so that one save covers all that finished during the last."""

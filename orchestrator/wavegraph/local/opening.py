@@ -7,17 +7,17 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from wavegraph.engine import mending
+from wavegraph.engine.recovery import compatibility
 from wavegraph.exceptions import InvalidInput, UnknownInterrupt, WavegraphWarning
 from wavegraph.local.saved import Saved
-from wavegraph.model.answers import already_resolved, answer_to
 from wavegraph.model.commands import DEADLINE_TIMER
 from wavegraph.model.facts import Fact, Recovered, Retried, Woke
-from wavegraph.model.record import Record
-from wavegraph.model.submission import Input, check_deadline, new_run
+from wavegraph.model.state import State
 from wavegraph.model.text import listing
-from wavegraph.model.values import State
 from wavegraph.nodes.program import Program
+from wavegraph.values.answers import already_resolved, answer_to
+from wavegraph.values.record import Record
+from wavegraph.values.submission import Input, check_deadline, new_run
 
 _WINDOW = 256  # each plain item in flight has a thread
 
@@ -64,7 +64,7 @@ def reopen(
     program: Program, record: Record, saved: Saved, private: State, answers: Mapping[str, object] | None
 ) -> Opening:
     """Resuming asks for another turn for what failed. Answering does not."""
-    if problems := mending.obstacles(program.topology, record):
+    if problems := compatibility.obstacles(program.topology, record):
         raise saved.refusal("; ".join(problems))
     if not isinstance(answers, Mapping | None):
         raise InvalidInput(f"answers must be a dict of questions' ids and their answers, not {type(answers).__name__}")
@@ -75,7 +75,7 @@ def reopen(
             raise already_resolved(question)
     if record.run.status == "done":
         return Opening(record, [], private)
-    for warning in mending.warnings(program.topology, record, private):
+    for warning in compatibility.warnings(program.topology, record, private):
         warnings.warn(warning, WavegraphWarning, stacklevel=4)
     retried = Retried(version=program.topology.version, private=list(private), turns=not answered)
     overdue = [Woke(timer=DEADLINE_TIMER)] if _has_passed(record.run.due) else []  # before any node can start

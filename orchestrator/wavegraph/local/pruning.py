@@ -8,8 +8,8 @@ from typing import Any
 
 from wavegraph.checkpoints.document import refs_in, snapshots_in_use
 from wavegraph.model.events import EVENT, GraphStreamEvent
-from wavegraph.model.record import Record
-from wavegraph.model.values import is_handle
+from wavegraph.model.state import is_handle
+from wavegraph.values.record import Record
 
 _LEAST_BYTES = 2**20
 _PRIVATE_BYTES = 2**16  # a guess, since a private value may be any object

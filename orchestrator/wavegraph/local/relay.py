@@ -20,7 +20,7 @@ from wavegraph.local.driver import GRACE, Driver
 from wavegraph.local.inbox import Inbox
 from wavegraph.local.opening import Opening
 from wavegraph.model.events import Plugin
-from wavegraph.model.values import State
+from wavegraph.model.state import State
 from wavegraph.nodes import threads
 from wavegraph.nodes.calling import TASKS, spare_loop
 from wavegraph.nodes.program import Program
@@ -43,7 +43,7 @@ class Relay:
         self._program = program
         self._opener = opener
         self._inbox = Inbox(on_news=self._ask_for_a_step)
-        self._alarm = Alarm(self._inbox.nudge)
+        self._alarm = Alarm(self._inbox.wake)
         self._context = contextvars.copy_context()
         self._gives_grace = False
         self._turn = threading.Lock()

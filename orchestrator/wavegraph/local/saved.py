@@ -9,9 +9,9 @@ from uuid import uuid4
 from wavegraph.checkpoints import document
 from wavegraph.checkpoints.protocol import Checkpointer
 from wavegraph.exceptions import CheckpointConflictError, CheckpointError, DamagedRecord
-from wavegraph.model.answers import already_resolved
 from wavegraph.model.events import GraphStreamEvent
-from wavegraph.model.record import Record
+from wavegraph.values.answers import already_resolved
+from wavegraph.values.record import Record
 
 
 @dataclass

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Annotated, TypeAlias
 
-from wavegraph.model.codec import Codec
+from wavegraph.model.codec import Codec, stored_as
 from wavegraph.model.limits import Quota
 from wavegraph.model.outbox import ToOutbox
 from wavegraph.model.rows import Snapshot, Stage
-from wavegraph.model.values import Ref
+from wavegraph.model.state import Ref
 
 
 @dataclass(slots=True)
-class Order:
+class Task:
     """All that one start of a node needs to know, with values as refs."""
 
-    ticket: int
+    id: Annotated[int, stored_as("ticket")]
     work: str
     run_id: str
     node: str
@@ -40,7 +40,7 @@ class Order:
 
 @dataclass(slots=True)
 class Start:
-    order: Order
+    task: Task
     queue: str
     again: bool = False
     """The ticket was out before, and its lease was lost."""
@@ -50,7 +50,7 @@ class Start:
 
 @dataclass(frozen=True, slots=True)
 class Stop:
-    ticket: int
+    task_id: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,4 +83,4 @@ class Post:
 
 Command: TypeAlias = Start | Stop | Wake | Post | ToOutbox
 
-ORDER: Codec[Order] = Codec(Order, "a node's order")
+TASK: Codec[Task] = Codec(Task, "a node's order")

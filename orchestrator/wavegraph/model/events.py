@@ -15,7 +15,6 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from wavegraph.model.codec import Codec
 from wavegraph.model.formats import NewerFormat
 from wavegraph.model.interrupts import Interrupt
-from wavegraph.model.record import Record
 from wavegraph.model.rows import Status, Usage
 
 
@@ -164,14 +163,3 @@ def known_events(texts: Iterable[str]) -> Iterator[GraphStreamEvent]:
     for text in texts:
         with suppress(NewerFormat):
             yield EVENT.load(text)
-
-
-def with_values(event: GraphStreamEvent, record: Record) -> GraphStreamEvent:
-    match event:
-        case NodeEndEvent():
-            return event.model_copy(update={"output": record.public(event.output)})
-        case GraphEndEvent():
-            return event.model_copy(update={"state": record.public(event.state)})
-        case NodeStreamEvent():
-            return event.model_copy(update={"data": record.value(event.data)})
-    return event

@@ -7,9 +7,9 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field
 
-from wavegraph.model.codec import Codec
+from wavegraph.model.codec import Codec, stored_as
 from wavegraph.model.rows import Ask, Failure, Usage
-from wavegraph.model.values import Ref
+from wavegraph.model.state import Ref
 
 
 @dataclass(kw_only=True, slots=True)
@@ -78,7 +78,7 @@ class Report(_Fact):
     """A fact about one order. It counts only while the work still holds that ticket."""
 
     work: str = ""
-    ticket: int = 0
+    task_id: Annotated[int, stored_as("ticket")] = 0
 
 
 @dataclass(kw_only=True, slots=True)

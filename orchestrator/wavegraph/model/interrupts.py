@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 from wavegraph.model.codec import digest
-from wavegraph.model.record import Record
-from wavegraph.model.schemas import Schema
+from wavegraph.model.state import Schema
 
 _REFUSED = " (The last answer was refused: "
 
@@ -24,21 +23,6 @@ class Interrupt:
     scope: tuple[str, ...] = ()
     item: int | None = None
     expires: datetime | None = None
-
-
-def interrupt_of(record: Record, question_id: str) -> Interrupt:
-    question = record.questions[question_id]
-    return Interrupt(
-        id=question_id,
-        run_id=record.run.id,
-        node=question.node,
-        question=question.ask.question,
-        schema=question.ask.schema,
-        metadata=record.value(question.ask.metadata),
-        scope=tuple(question.path),
-        item=question.item,
-        expires=None if question.due is None else datetime.fromtimestamp(question.due, UTC),
-    )
 
 
 def follow_up_id(question_id: str) -> str:

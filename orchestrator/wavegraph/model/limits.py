@@ -8,7 +8,7 @@ from typing import Protocol
 
 from wavegraph.exceptions import GraphError
 from wavegraph.model.codec import digest
-from wavegraph.model.values import is_own_public
+from wavegraph.model.state import is_own_public
 
 _RATE = re.compile(r"([1-9][0-9]{0,8})/([1-9][0-9]{0,5})?([smhd])")
 _SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400}
@@ -76,11 +76,11 @@ class Limit:
         return None
 
 
-class Places(Protocol):
+class Limiter(Protocol):
     """Where a driver counts who is inside each quota. `call` is the caller's own name for one stay."""
 
-    def take(self, quota: Quota, call: str) -> bool:
+    def acquire(self, quota: Quota, call: str) -> bool:
         """Never blocks. After False the caller is in line, and asks again or leaves."""
 
-    def leave(self, quota: Quota, call: str) -> None:
+    def release(self, quota: Quota, call: str) -> None:
         """Give up the place, or the wait for it."""

@@ -36,7 +36,7 @@ class Send(NamedTuple):
     """The message for one task of a chord. It carries ids only, and the worker reads the task from Redis."""
 
     uid: str
-    ticket: int
+    task_id: int
     queue: str
     priority: int
     chord: str

@@ -7,12 +7,12 @@ from __future__ import annotations
 
 from dataclasses import astuple, dataclass, field
 from operator import add
-from typing import Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
+from wavegraph.model.codec import stored_as
 from wavegraph.model.formats import Feature
-from wavegraph.model.schemas import Schema
 from wavegraph.model.spans import Span, Trace
-from wavegraph.model.values import Ref
+from wavegraph.model.state import Ref, Schema
 
 Status: TypeAlias = Literal["running", "paused", "done", "failed", "stalled", "cancelled"]
 Priority: TypeAlias = Literal["high", "normal", "low"]
@@ -67,7 +67,7 @@ class Run:
     """How much work will move on without a person. At zero the run has ended or is paused."""
     seq: int = 0
     scopes: int = 0
-    tickets: int = 0
+    last_task_id: Annotated[int, stored_as("tickets")] = 0
     traceparent: str | None = None
     """The submitter's span."""
     trace: Trace | None = None
@@ -117,9 +117,9 @@ class Scope:
     prelude: list[str] = field(default_factory=list)
     """Work that comes before the next wave and belongs to none: admitting the input, or routers run again."""
     pending: int = 0
-    fed: list[str] = field(default_factory=list)
+    triggered: Annotated[list[str], stored_as("fed")] = field(default_factory=list)
     jumps: list[str] = field(default_factory=list)
-    owed: list[str] = field(default_factory=list)
+    retry_pending: Annotated[list[str], stored_as("owed")] = field(default_factory=list)
     """Failed nodes that have been granted another turn."""
     failed: list[str] = field(default_factory=list)
     handled: list[str] = field(default_factory=list)
@@ -140,13 +140,13 @@ class Scope:
 
 
 @dataclass(slots=True)
-class Marks:
+class NodeState:
     """What a scope remembers of one node. Edges are named by their source."""
 
     visits: int = 0
     succeeded: bool = False
     fired: list[str] = field(default_factory=list)
-    fresh: list[str] = field(default_factory=list)
+    unconsumed: Annotated[list[str], stored_as("fresh")] = field(default_factory=list)
     held_edges: list[str] = field(default_factory=list)
     held_jump: bool = False
     """With `held_edges`, what `max_visits` dropped and a resume gives back."""
@@ -240,7 +240,7 @@ class Work:
     stage: Stage = "run"
     phase: Phase = "idle"
     since: float = 0
-    ticket: int | None = None
+    task_id: Annotated[int | None, stored_as("ticket")] = None
     revoked: int | None = None
     """The ticket that was last withdrawn. Steps that it had journalled by then still count."""
     worker: str | None = None

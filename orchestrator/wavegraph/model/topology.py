@@ -10,14 +10,13 @@ from typing import Literal, TypeAlias
 from wavegraph.model.codec import Codec, digest
 from wavegraph.model.formats import Feature
 from wavegraph.model.limits import Limit
-from wavegraph.model.reducers import Reducer
-from wavegraph.model.schemas import Schema
-from wavegraph.model.wiring import Wiring
+from wavegraph.model.state import Schema
 
 START = "START"
 END = "END"
 DEFAULT_QUEUE = "default"
 
+Reducer: TypeAlias = Literal["append", "merge", "sum"]
 Join: TypeAlias = Literal["all", "any", "settled"]
 
 
@@ -96,12 +95,6 @@ class Topology:
         """The schemas of its own state and of its subgraphs' states, outermost first."""
         inner = [schema for node in self.nodes if node.graph for schema in node.graph.schemas]
         return [self.schema, *inner] if self.schema else inner
-
-    @cached_property
-    def wiring(self) -> Wiring:
-        edges = [(edge.source, edge.target, edge.back) for edge in self.edges]
-        jumps = {node.name: node.jumps for node in self.nodes}
-        return Wiring(START, edges, jumps, waits={node.name for node in self.nodes if node.join == "all"})
 
     @cached_property
     def _rank(self) -> dict[str, int]:

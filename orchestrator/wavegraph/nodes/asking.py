@@ -10,15 +10,16 @@ from typing import Any
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from wavegraph.exceptions import DoNotRetry, InterruptException, InvalidInput, WavegraphError
-from wavegraph.model import schemas
-from wavegraph.model.answers import encode_answer
 from wavegraph.model.codec import digest
 from wavegraph.model.interrupts import Interrupt, follow_up_id, refusal_note
 from wavegraph.model.rows import Ask
-from wavegraph.model.submission import is_duration
+from wavegraph.model.state import Schema
 from wavegraph.model.text import first_problem, is_unicode, storable
-from wavegraph.model.values import encode
 from wavegraph.nodes.context import PLACE
+from wavegraph.values import schemas
+from wavegraph.values.answers import encode_answer
+from wavegraph.values.encoding import encode
+from wavegraph.values.submission import is_duration
 
 _LONGEST_QUESTION = 100_000
 _MOST_REFUSALS = 10
@@ -38,10 +39,10 @@ def request_human_input(
             "request_human_input works only inside a node. A thread that the node starts needs the node's context: "
             "see contextvars.copy_context."
         )
-    session, order = place.session, place.session.order
+    session, task = place.session, place.session.task
     if not isinstance(question, str):
         raise InvalidInput(f"a question must be a string, not {type(question).__name__}")
-    question_id, refusal = digest(order.identity, place.step, next(place.asked))[:16], ""
+    question_id, refusal = digest(task.identity, place.step, next(place.asked))[:16], ""
     # An answer is accepted by a process that has only the JSON Schema, which leaves out a type's own validators.
     for _ in range(_MOST_REFUSALS):
         if (answer := session.inputs.answers.get(question_id)) is None:
@@ -57,7 +58,7 @@ def request_human_input(
     ask = _ask(question_id, question + refusal, schema, timeout, default, metadata)
     session.asks[ask.id] = ask
     raise InterruptException(
-        Interrupt(ask.id, order.run_id, order.node, ask.question, ask.schema, metadata, tuple(order.path), order.item)
+        Interrupt(ask.id, task.run_id, task.node, ask.question, ask.schema, metadata, tuple(task.path), task.item)
     )
 
 
@@ -92,7 +93,7 @@ def _ask(question_id: str, question: str, schema: Any, timeout: float | None, de
     return ask
 
 
-def _json_schema(schema: Any) -> schemas.Schema:
+def _json_schema(schema: Any) -> Schema:
     with suppress(PydanticUserError):
         if not isinstance(schema, str):  # which pydantic would evaluate
             return schemas.schema_of(schema)

@@ -13,15 +13,17 @@ from typing import Any, Protocol
 
 from pydantic import BaseModel
 
-from wavegraph.model.commands import Order
+from wavegraph.model.commands import Task
 from wavegraph.model.facts import Emitted, Journalled, Report
-from wavegraph.model.limits import Places
+from wavegraph.model.limits import Limiter
 from wavegraph.model.rows import Ask, Usage
-from wavegraph.model.submission import check_id
-from wavegraph.model.values import Ref, encode, refer
+from wavegraph.model.state import Ref
 from wavegraph.nodes.calling import call_on_loop
 from wavegraph.nodes.forks import refuse_in_fork
 from wavegraph.nodes.inputs import Inputs
+from wavegraph.values.encoding import encode
+from wavegraph.values.refs import refer
+from wavegraph.values.submission import check_id
 
 
 class Channel(Protocol):
@@ -49,10 +51,10 @@ class Receipt:
 class Session:
     """One start of a node, as its helpers see it."""
 
-    order: Order
+    task: Task
     inputs: Inputs
     channel: Channel
-    places: Places | None
+    limiter: Limiter | None
     """`None` counts shared limits within this process."""
     model: type[BaseModel] | None
     """Of the graph's state."""
@@ -64,7 +66,7 @@ class Session:
 
     def report(self, report: Report, values: dict[Ref, str]) -> None:
         refuse_in_fork(self.pid)
-        report.work, report.ticket = self.order.work, self.order.ticket
+        report.work, report.task_id = self.task.work, self.task.id
         if self.is_stopped or not self.channel(report, values):
             self.is_stopped = True
             raise Stopped
@@ -94,13 +96,13 @@ class Context:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self.run_id = session.order.run_id
-        self.node = session.order.node
-        self.visit = session.order.visit
-        self.attempt = session.order.attempt
-        self.item = session.order.item
+        self.run_id = session.task.run_id
+        self.node = session.task.node
+        self.visit = session.task.visit
+        self.attempt = session.task.attempt
+        self.item = session.task.item
         """The item's index, in the body of a map."""
-        self.idempotency_key = session.order.identity
+        self.idempotency_key = session.task.identity
         """The same for every start of this visit, and for no other visit."""
 
     @property

@@ -6,7 +6,7 @@ import logging
 import sys
 from contextlib import suppress
 
-from wavegraph.model.commands import Order
+from wavegraph.model.commands import Task
 from wavegraph.model.rows import Failure
 from wavegraph.model.text import full_name
 from wavegraph.nodes.failures import users_traceback
@@ -15,21 +15,19 @@ logger = logging.getLogger("wavegraph.nodes")
 logger.addHandler(logging.NullHandler())  # a program that has not set up logging finds its errors in the result
 
 
-def log_failure(
-    order: Order, failure: Failure, error: BaseException, *, is_last: bool, in_router: bool = False
-) -> None:
+def log_failure(task: Task, failure: Failure, error: BaseException, *, is_last: bool, in_router: bool = False) -> None:
     """At ERROR if no attempt will follow, and otherwise at WARNING. `error` must be `presentable`."""
     exc_info = (type(error), error, users_traceback(error))
-    node = full_name(order.path, order.node)
-    fields = {"run_id": order.run_id, "node": node, "visit": order.visit, "attempt": order.attempt, "item": order.item}
+    node = full_name(task.path, task.node)
+    fields = {"run_id": task.run_id, "node": node, "visit": task.visit, "attempt": task.attempt, "item": task.item}
     with suppress(Exception):  # a handler that raises must not cost the run its record of the failure
         logger.log(
             logging.ERROR if is_last else logging.WARNING,
             "%s%r of run %r failed in attempt %d%s: %s",
             "the router of " if in_router else "",
-            full_name(order.path, order.node, order.item),
-            order.run_id,
-            order.attempt,
+            full_name(task.path, task.node, task.item),
+            task.run_id,
+            task.attempt,
             "" if is_last else ", and will be tried again",
             failure.message,
             exc_info=exc_info,

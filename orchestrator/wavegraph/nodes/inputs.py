@@ -10,10 +10,11 @@ from typing import Any, NoReturn, TypeAlias
 
 from pydantic import BaseModel
 
-from wavegraph.model.commands import Order
-from wavegraph.model.record import Record
-from wavegraph.model.typed import validate
-from wavegraph.model.values import Ref, State, decode_all, is_private, public
+from wavegraph.model.commands import Task
+from wavegraph.model.state import Ref, State, is_private, public
+from wavegraph.values.encoding import decode_all
+from wavegraph.values.record import Record
+from wavegraph.values.typed import validate
 
 _WORTH_SHARING = 1024
 _KEPT = 8
@@ -33,16 +34,16 @@ class Inputs:
     """By handle, and by name for those that a caller gave."""
 
     @classmethod
-    def read(cls, order: Order, refs: Mapping[str, Ref], record: Record, private: Mapping[str, Any]) -> Inputs:
+    def read(cls, task: Task, refs: Mapping[str, Ref], record: Record, private: Mapping[str, Any]) -> Inputs:
         """`refs` is the order's snapshot."""
-        state = record.texts({**refs, "errors": order.snapshot.errors})
-        if order.private:
-            state = {name: name for name in order.private if name in private} | state
-        output = record.texts(order.output) if order.output else {}
-        answers = record.texts(order.answers) if order.answers else {}
+        state = record.texts({**refs, "errors": task.snapshot.errors})
+        if task.private:
+            state = {name: name for name in task.private if name in private} | state
+        output = record.texts(task.output) if task.output else {}
+        answers = record.texts(task.answers) if task.answers else {}
         journal = {}
-        if order.steps:
-            journal = record.texts({each.name: each.value for each in record.journal_of(order.identity, order.steps)})
+        if task.steps:
+            journal = record.texts({each.name: each.value for each in record.journal_of(task.identity, task.steps)})
         return cls(state, output, journal, answers, private)
 
 

@@ -11,7 +11,7 @@ from itertools import islice
 from uuid import uuid4
 
 from wavegraph.exceptions import InvalidInput, WavegraphError
-from wavegraph.model.limits import Limit, Places, Quota
+from wavegraph.model.limits import Limit, Limiter, Quota
 from wavegraph.nodes.context import PLACE, Stopped
 
 ASK_AGAIN_SECONDS = 0.025
@@ -34,14 +34,14 @@ class _Count:
         return max(min(most - len(used) for most, used in bounds if most), 0)
 
 
-class LocalPlaces:
+class LocalLimiter:
     """What `store/lua/limits.lua` is to a cluster."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._counts: OrderedDict[str, _Count] = OrderedDict()
 
-    def take(self, quota: Quota, call: str) -> bool:
+    def acquire(self, quota: Quota, call: str) -> bool:
         with self._lock:
             now = time.monotonic()
             self._forget_one(now)
@@ -57,7 +57,7 @@ class LocalPlaces:
                 count.window.append(now + quota.period)
             return True
 
-    def leave(self, quota: Quota, call: str) -> None:
+    def release(self, quota: Quota, call: str) -> None:
         with self._lock:
             if count := self._counts.get(quota.key):
                 count.inside.discard(call)
@@ -71,7 +71,7 @@ class LocalPlaces:
                 self._counts[key] = count
 
 
-LOCAL_PLACES = LocalPlaces()
+LOCAL_LIMITER = LocalLimiter()
 
 
 class Limited:
@@ -88,13 +88,13 @@ class Limited:
         if limit.per is not None and limit.per not in session.inputs.state:
             raise InvalidInput(limit.missing_key)
         self._quota = limit.quota(None if limit.per is None else session.inputs.state[limit.per])
-        own = session.order.quota
+        own = session.task.quota
         if own and own.key == self._quota.key and self._quota.concurrent:
             raise InvalidInput(
                 f"the node holds a place of {own.label} already, and could wait for itself. Use it once."
             )
         self._session = session
-        self._places: Places = session.places or LOCAL_PLACES
+        self._limiter: Limiter = session.limiter or LOCAL_LIMITER
         self._call = uuid4().hex
 
     def __enter__(self) -> None:
@@ -106,7 +106,7 @@ class Limited:
             raise
 
     def __exit__(self, *_: object) -> None:
-        self._places.leave(self._quota, self._call)
+        self._limiter.release(self._quota, self._call)
 
     async def __aenter__(self) -> None:
         while True:
@@ -126,4 +126,4 @@ class Limited:
     def _take(self) -> bool:
         if self._session.is_stopped:
             raise Stopped
-        return self._places.take(self._quota, self._call)
+        return self._limiter.acquire(self._quota, self._call)

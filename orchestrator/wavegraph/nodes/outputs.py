@@ -6,32 +6,32 @@ import warnings
 from collections.abc import Sequence
 
 from wavegraph.exceptions import WavegraphWarning
-from wavegraph.model.commands import Order
+from wavegraph.model.commands import Task
 from wavegraph.model.text import did_you_mean
-from wavegraph.model.typed import Slot
-from wavegraph.model.values import encode
 from wavegraph.nodes.program import Program
+from wavegraph.values.encoding import encode
+from wavegraph.values.typed import Slot
 
 
-def encode_output(root: Program, order: Order, key: str, value: object) -> str:
+def encode_output(root: Program, task: Task, key: str, value: object) -> str:
     """The JSON of a public key that a node set. Warns if the node's graph is typed and no model has the key."""
-    if slot := _slot_of(root, order.path, key, ()):
+    if slot := _slot_of(root, task.path, key, ()):
         return slot.encode(value, key)
-    model = root.at(order.path).model
+    model = root.at(task.path).model
     if model and model.model_config.get("extra", "ignore") in ("ignore", None):
         message = (
-            f"node {order.node!r} returned the key {key!r}, which {model.__name__} does not have, "
+            f"node {task.node!r} returned the key {key!r}, which {model.__name__} does not have, "
             f"so a node that takes the model will not see it.{did_you_mean(key, model.model_fields)}"
         )
         warnings.warn(message, WavegraphWarning, stacklevel=1)
     return encode(value, key)
 
 
-def encode_item(root: Program, order: Order, value: object) -> str:
+def encode_item(root: Program, task: Task, value: object) -> str:
     """The JSON of what the function of a map returned for one item."""
-    key, name = root.at(order.path).topology.specs[order.node].key, f"results[{order.item}]"
+    key, name = root.at(task.path).topology.specs[task.node].key, f"results[{task.item}]"
     assert key
-    slot = _slot_of(root, order.path, key, (0,))
+    slot = _slot_of(root, task.path, key, (0,))
     return slot.encode(value, name) if slot else encode(value, name)
 
 

@@ -13,10 +13,10 @@ from pydantic import BaseModel
 
 from wavegraph.exceptions import DoNotRetry
 from wavegraph.model.topology import Topology
-from wavegraph.model.typed import defaults_of, validate
-from wavegraph.model.values import dumps, plain_scalar
 from wavegraph.nodes.annotations import names_model
 from wavegraph.nodes.failures import leaves
+from wavegraph.values.encoding import dumps, plain_scalar
+from wavegraph.values.typed import defaults_of, validate
 
 RetryOn: TypeAlias = type[BaseException] | tuple[type[BaseException], ...] | Callable[[BaseException], bool]
 

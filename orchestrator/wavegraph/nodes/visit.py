@@ -14,13 +14,12 @@ from functools import partial
 from typing import Any
 
 from wavegraph.exceptions import InvalidInput
-from wavegraph.model.commands import Order
+from wavegraph.model.commands import Task
 from wavegraph.model.facts import Asked, Failed, Outcome, Succeeded
-from wavegraph.model.limits import Places
-from wavegraph.model.reducers import combine, misfit
+from wavegraph.model.limits import Limiter
 from wavegraph.model.rows import Failure
+from wavegraph.model.state import ENGINE_KEYS, Ref, is_private
 from wavegraph.model.text import storable
-from wavegraph.model.values import ENGINE_KEYS, Ref, check_keys, encode, is_private, new_handle, refer
 from wavegraph.nodes import threads
 from wavegraph.nodes.calling import Call, Ending, call_on_loop, on_loop, run_inline
 from wavegraph.nodes.context import Channel, Context, Place, Session, Stopped
@@ -33,6 +32,9 @@ from wavegraph.nodes.isolation import isolated
 from wavegraph.nodes.outputs import encode_item, encode_output
 from wavegraph.nodes.program import Function, Program, label_text
 from wavegraph.nodes.tracing import inside_span
+from wavegraph.values.encoding import check_keys, encode
+from wavegraph.values.reducers import combine, misfit
+from wavegraph.values.refs import new_handle, refer
 
 
 @dataclass(slots=True)
@@ -47,21 +49,21 @@ class Visit:
     def __init__(
         self,
         program: Program,
-        order: Order,
+        task: Task,
         inputs: Inputs,
         channel: Channel,
         loop: asyncio.AbstractEventLoop | None = None,
         *,
         portable: bool = False,
-        places: Places | None = None,
+        limiter: Limiter | None = None,
     ) -> None:
         """`portable` says that private values leave this process, and so must be JSON."""
-        self._program = program.at(order.path) if order.path else program
+        self._program = program.at(task.path) if task.path else program
         self._root = program
-        self._lists_mapped = program.lists_mapped(order.path) if order.path else ()
-        self._order = order
+        self._lists_mapped = program.lists_mapped(task.path) if task.path else ()
+        self._task = task
         self._inputs = inputs
-        self._session = Session(order, inputs, channel, places, self._program.model)
+        self._session = Session(task, inputs, channel, limiter, self._program.model)
         self._portable = portable
         self._loop = loop
         self.has_thread = False
@@ -76,7 +78,7 @@ class Visit:
 
     def start(self, deliver: Callable[[Delivery], None]) -> None:
         """In the background: an async node on the loop, a plain one on a thread. `deliver` must not block."""
-        body = self._program.code[self._order.node].body if self._order.stage == "run" else None
+        body = self._program.code[self._task.node].body if self._task.stage == "run" else None
         if isinstance(body, Function) and body.is_async:
             self._awaiting = on_loop(self._perform(call_on_loop), self._loop)
             self._awaiting.add_done_callback(partial(self._hand_over, deliver))
@@ -103,7 +105,7 @@ class Visit:
         try:
             return delivery()
         except BaseException as error:  # the loop that ran it was shut down, say
-            return Delivery(Failed(work=self._order.work, ticket=self._order.ticket, failure=failure_of(error, ())))
+            return Delivery(Failed(work=self._task.work, task_id=self._task.id, failure=failure_of(error, ())))
 
     async def _call_blocking(self, function: Callable[[], Any]) -> Any:
         try:
@@ -119,16 +121,16 @@ class Visit:
 
     async def _perform(self, call: Call) -> Delivery:
         outcome: Outcome
-        with Place(self._session), isolated(), inside_span(self._order.traceparent):
+        with Place(self._session), isolated(), inside_span(self._task.traceparent):
             try:
-                outcome = self._admit() if self._order.stage == "admit" else await self._run_and_route(call)
+                outcome = self._admit() if self._task.stage == "admit" else await self._run_and_route(call)
             except BaseException as error:
                 outcome = self._failed(error)
             if self._log_failure:  # only now, since Sentry may send the stack's variables, and `error` was one
                 self._log_failure()
         if self._session.asks:  # however the node ended: it may have wrapped or swallowed the interruption
             outcome, self._values, self._private = Asked(asks=list(self._session.asks.values())), {}, {}
-        outcome.work, outcome.ticket = self._order.work, self._order.ticket
+        outcome.work, outcome.task_id = self._task.work, self._task.id
         return Delivery(outcome, self._values, self._private)
 
     def _admit(self) -> Succeeded:
@@ -136,19 +138,19 @@ class Visit:
         return Succeeded(output=self._refs(self._program.defaults(self._inputs.state)))
 
     async def _run_and_route(self, call: Call) -> Succeeded:
-        code, state = self._program.code[self._order.node], self._inputs.state
-        if self._order.stage == "finish":
+        code, state = self._program.code[self._task.node], self._inputs.state
+        if self._task.stage == "finish":
             output = self._inputs.output
-        elif self._order.item is None:
+        elif self._task.item is None:
             assert isinstance(code.body, Function)
             output = self._check_output(await call(self._bind(code.body, state)))
         else:
             assert isinstance(code.body, Function)
-            value = await call(self._bind_item(code.body, self._order.item))
-            return Succeeded(output=self._refs({"": encode_item(self._root, self._order, value)}))
+            value = await call(self._bind_item(code.body, self._task.item))
+            return Succeeded(output=self._refs({"": encode_item(self._root, self._task, value)}))
         merged = self._as_merged(output)
         if self._program.model:
-            self._program.validate(merged, f"what {self._order.node!r} returned")
+            self._program.validate(merged, f"what {self._task.node!r} returned")
         succeeded = Succeeded(output=self._refs(output))
         if code.router:
             try:
@@ -160,7 +162,7 @@ class Visit:
     def _checked_label(self, label: object) -> str:
         """An unknown label ends up in an error message."""
         text = label_text(label)
-        is_known = text in (self._program.topology.specs[self._order.node].routes or ())
+        is_known = text in (self._program.topology.specs[self._task.node].routes or ())
         return text if is_known else storable(redacted(text, self._secrets()), 200)
 
     def _as_merged(self, output: dict[str, str]) -> dict[str, str]:
@@ -182,7 +184,7 @@ class Visit:
         return self._with_ctx(function, state)
 
     def _bind_item(self, function: Function, index: int) -> Callable[[], Any]:
-        mapping = self._program.topology.specs[self._order.node].map
+        mapping = self._program.topology.specs[self._task.node].map
         assert mapping
         texts = self._inputs.state
         shared = shared_copy(texts, self._inputs.private)
@@ -205,7 +207,7 @@ class Visit:
                 texts[key] = new_handle()
                 self._private[texts[key]] = json.loads(encode(value, key)) if self._portable else value
             else:
-                texts[key] = encode_output(self._root, self._order, key, value)
+                texts[key] = encode_output(self._root, self._task, key, value)
         return texts
 
     def _refs(self, texts: dict[str, str]) -> dict[str, Ref]:
@@ -216,13 +218,13 @@ class Visit:
         return ChainMap(self._private, given) if self._private else given  # type: ignore[arg-type]
 
     def _failed(self, error: BaseException) -> Failed:
-        if self._order.stage == "admit":
+        if self._task.stage == "admit":
             return Failed(failure=Failure.untyped(storable(str(error), 2_000)), retryable=False)
         try:
-            retryable = self._program.code[self._order.node].may_retry(error)
+            retryable = self._program.code[self._task.node].may_retry(error)
         except Exception as in_predicate:
             return Failed(failure=self._record_failure(in_predicate, is_last=True), retryable=False)
-        is_last = not retryable or self._order.attempt > self._program.topology.specs[self._order.node].retries
+        is_last = not retryable or self._task.attempt > self._program.topology.specs[self._task.node].retries
         return Failed(failure=self._record_failure(error, is_last=is_last), retryable=retryable)
 
     def _record_failure(self, error: BaseException, *, is_last: bool, in_router: bool = False) -> Failure:
@@ -232,7 +234,7 @@ class Visit:
         def log() -> None:
             self._log_failure = None
             if not (self._session.is_stopped or self._session.asks):
-                log_failure(self._order, failure, shown, is_last=is_last, in_router=in_router)
+                log_failure(self._task, failure, shown, is_last=is_last, in_router=in_router)
             release(shown)
 
         if shown is not error:

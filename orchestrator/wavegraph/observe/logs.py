@@ -11,21 +11,21 @@ from typing import Any
 
 from pythonjsonlogger.json import JsonFormatter
 
-from wavegraph.model.commands import Order
-from wavegraph.model.settings import Logs
+from wavegraph.model.commands import Task
 from wavegraph.model.text import full_name, printable
+from wavegraph.settings import Logs
 
-_ORDER: ContextVar[Order] = ContextVar("wavegraph_logged_order")
+_TASK: ContextVar[Task] = ContextVar("wavegraph_logged_order")
 
 
 @contextmanager
-def logged_as(order: Order) -> Iterator[None]:
+def logged_as(task: Task) -> Iterator[None]:
     """Whatever is logged inside, by anyone, names this run and node. Tasks and our threads inherit that."""
-    token = _ORDER.set(order)
+    token = _TASK.set(task)
     try:
         yield
     finally:
-        _ORDER.reset(token)
+        _TASK.reset(token)
 
 
 class _Text(logging.Formatter):
@@ -41,9 +41,9 @@ class _Json(JsonFormatter):
 
     def process_log_record(self, log_data: dict[str, Any]) -> dict[str, Any]:
         log_data.pop("color_message", None)  # uvicorn's copy of the message, for terminals
-        if order := _ORDER.get(None):
-            node = full_name(order.path, order.node)
-            log_data.update(run_id=order.run_id, node=node, visit=order.visit, attempt=order.attempt, item=order.item)
+        if task := _TASK.get(None):
+            node = full_name(task.path, task.node)
+            log_data.update(run_id=task.run_id, node=node, visit=task.visit, attempt=task.attempt, item=task.item)
         return log_data
 
 

@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
+from wavegraph.engine.core.paths import reach
 from wavegraph.exceptions import DamagedRecord, WavegraphError
 from wavegraph.model.formats import BASE_FORMAT, check_format
-from wavegraph.model.paths import reach
-from wavegraph.model.submission import check_id
 from wavegraph.model.text import did_you_mean, first_problem
 from wavegraph.model.topology import END, START, Edge, NodeSpec, Topology
 from wavegraph.plan.sketch import Arrow, Options, Sketch, refusal
+from wavegraph.values.submission import check_id
 
 T = TypeVar("T", NodeSpec, Topology)
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
+from wavegraph.engine.core.wiring import wiring_of
 from wavegraph.model.formats import BASE_FORMAT
 from wavegraph.model.topology import END, START, TOPOLOGY, NodeSpec, Topology
 from wavegraph.plan.flowchart import ON_ERROR
@@ -76,7 +77,7 @@ class _Drawing:
 
 
 def _arrows(graph: Topology) -> Iterator[tuple[str, str, str]]:
-    wiring = graph.wiring
+    wiring = wiring_of(graph)
     for source in (START, *graph.specs):
         for target in graph.in_order(wiring.targets[source]):
             yield source, "-.->" if (source, target) in wiring.back_edges else "-->", target

@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
 
-from wavegraph.model.paths import breadth_first, reach
-from wavegraph.model.rows import Marks
+from wavegraph.engine.core.paths import breadth_first, reach
+from wavegraph.engine.core.wiring import wiring_of
+from wavegraph.model.rows import NodeState
 from wavegraph.model.topology import START
 from wavegraph.plan.rehearsal import Rehearsal, Stage
 
@@ -92,18 +93,18 @@ class Exploration:
         """Whether no run was here before. Drops from `touched` the nodes that cannot be reached any more."""
         record, scope = rehearsal.record, rehearsal.record.root
         wave = tuple(order.node for order in rehearsal.wave)
-        pending = {*wave, *scope.fed, *scope.jumps}
+        pending = {*wave, *scope.triggered, *scope.jumps}
         earliest = min(self._earliest[name] for name in pending)
         touched -= {name for name in touched if self._earliest[name] < earliest}
         touched |= pending
         self._left -= 5 * len(touched) / _ROWS_A_VISIT
-        marks = frozenset(self._standing(name, record.marks_of(scope, name)) for name in touched)
-        point = (wave, marks, frozenset(scope.fed), frozenset(scope.jumps), frozenset(scope.limited))
+        marks = frozenset(self._standing(name, record.node_state(scope, name)) for name in touched)
+        point = (wave, marks, frozenset(scope.triggered), frozenset(scope.jumps), frozenset(scope.limited))
         is_new = point not in self._seen
         self._seen.add(point)
         return is_new
 
-    def _standing(self, name: str, marks: Marks) -> tuple[str, int, frozenset[str]]:
+    def _standing(self, name: str, marks: NodeState) -> tuple[str, int, frozenset[str]]:
         return name, marks.visits, frozenset(marks.fired if self._graph.specs[name].join == "all" else ())
 
     @cached_property
@@ -115,12 +116,12 @@ class Exploration:
         writers = Counter(key for keys in self._stage.keys.values() for key in keys)
         at_risk = [spec.name for spec in self._graph.nodes if spec.join == "all" and edges_into[spec.name] > 1]
         at_risk += [name for name, keys in self._stage.keys.items() if any(writers[key] > 1 for key in keys)]
-        return reach(self._graph.wiring.paths_into, at_risk).intersection(self._shortest)
+        return reach(wiring_of(self._graph).paths_into, at_risk).intersection(self._shortest)
 
     @cached_property
     def _earliest(self) -> dict[str, int]:
         """For each node, the first place in a breadth-first order that it leads to. No path ever lowers it."""
-        wiring = self._graph.wiring
+        wiring = wiring_of(self._graph)
         earliest: dict[str, int] = {}
         for place, node in enumerate(breadth_first(wiring.paths, [START])):
             if node not in earliest:

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Literal, TypeAlias
 
-from wavegraph.model.paths import breadth_first, reach
+from wavegraph.engine.core.paths import breadth_first, reach
+from wavegraph.engine.core.wiring import wiring_of
 from wavegraph.model.rows import GRAPH
 from wavegraph.model.text import listing
 from wavegraph.model.topology import START, Topology
@@ -39,8 +40,8 @@ class Hazards:
         self._shortest = shortest
         self._prefix = prefix
         self._found: dict[tuple[str, ...], Hazard] = {}
-        self._has_join = any(spec.join == "all" and len(graph.wiring.inputs[spec.name]) > 1 for spec in graph.nodes)
-        reached = reach(graph.wiring.paths, [START])
+        self._has_join = any(spec.join == "all" and len(wiring_of(graph).inputs[spec.name]) > 1 for spec in graph.nodes)
+        reached = reach(wiring_of(graph).paths, [START])
         for name in graph.specs:
             if name not in reached:
                 self._add("unreachable", [name], f"nothing leads from START to {name!r}, so it never runs")
@@ -110,7 +111,7 @@ class _Taken:
     def before(self, nodes: list[str]) -> dict[str, list[str]]:
         """Those of the routers nearest before these nodes, and of every router that left the shortest way."""
         named = set(self._detours)
-        for node in islice(breadth_first(self._graph.wiring.paths_into, nodes), _NEAR):
+        for node in islice(breadth_first(wiring_of(self._graph).paths_into, nodes), _NEAR):
             if node in self._labels and len(named) < _ROUTERS_NAMED:
                 named.add(node)
         return {name: self._labels[name] for name in sorted(named, key=self._place.__getitem__)}

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from wavegraph.engine.core.wiring import wiring_of
 from wavegraph.model.text import listing
 from wavegraph.model.topology import END, START, Topology
 from wavegraph.plan.assembly import assemble
@@ -126,7 +127,7 @@ def _settle_joins(sketch: Sketch) -> None:
 
 def _joins(graph: Topology, prefix: str) -> Iterator[str]:
     for spec in graph.nodes:
-        if spec.join == "all" and len(graph.wiring.inputs[spec.name]) > 1:
+        if spec.join == "all" and len(wiring_of(graph).inputs[spec.name]) > 1:
             yield prefix + spec.name
         if spec.graph:
             yield from _joins(spec.graph, f"{prefix}{spec.name}/")

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from wavegraph.engine.core.wiring import wiring_of
 from wavegraph.model.topology import Topology
 from wavegraph.plan.exploration import Trail
 
@@ -40,7 +41,7 @@ def early_joins(graph: Topology, waves: list[list[str]], trail: Trail) -> Iterat
     for name, own in visits.items():
         if graph.specs[name].join != "all":
             continue
-        inputs = graph.wiring.inputs[name]
+        inputs = wiring_of(graph).inputs[name]
         earlier_laps: set[_Visit] = set()
         for previous, visit in pairwise(own):
             fresh = inputs.intersection(source.node for source in visit.fed_by)
@@ -69,7 +70,7 @@ def _visits(graph: Topology, waves: list[list[str]], trail: Trail) -> dict[str, 
     for number, wave in enumerate(waves):
         for visit in [_Visit(name, number, fed.pop(name, []), routed.pop(name, [])) for name in wave]:
             own = visits.setdefault(visit.node, [])
-            for target in graph.wiring.targets[visit.node]:
+            for target in wiring_of(graph).targets[visit.node]:
                 fed[target].append(visit)
             if routes := graph.specs[visit.node].routes:
                 for target in routes[labels[visit.node][len(own)]]:

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field, replace
 
 from wavegraph import engine
 from wavegraph.exceptions import InvalidInput
-from wavegraph.model.commands import Order, Start
+from wavegraph.model.commands import Start, Task
 from wavegraph.model.facts import Fact, Failed, Succeeded
-from wavegraph.model.record import Record
 from wavegraph.model.rows import Failure
-from wavegraph.model.submission import Input, new_run
 from wavegraph.model.topology import Topology
+from wavegraph.values.record import Record
+from wavegraph.values.submission import Input, new_run
 
 
 @dataclass
@@ -46,7 +46,7 @@ class Stage:
 class Rehearsal:
     stage: Stage
     record: Record
-    wave: list[Order] = field(default_factory=list)
+    wave: list[Task] = field(default_factory=list)
     """The nodes that have been told to start. With none, the run is over."""
 
     @classmethod
@@ -58,14 +58,14 @@ class Rehearsal:
 
     def finish_wave(self, labels: Mapping[str, str], failures: Mapping[str, str] | None = None) -> None:
         facts: list[Fact] = []
-        for order in self.wave:
-            if failures and order.node in failures:
-                failure = Failure.untyped(failures[order.node])
-                facts.append(Failed(work=order.work, ticket=order.ticket, failure=failure, retryable=False))
+        for task in self.wave:
+            if failures and task.node in failures:
+                failure = Failure.untyped(failures[task.node])
+                facts.append(Failed(work=task.work, task_id=task.id, failure=failure, retryable=False))
             else:
-                output = dict.fromkeys(self.stage.keys.get(order.node, ()), "null")
-                label = labels.get(order.node)
-                facts.append(Succeeded(work=order.work, ticket=order.ticket, output=output, label=label))
+                output = dict.fromkeys(self.stage.keys.get(task.node, ()), "null")
+                label = labels.get(task.node)
+                facts.append(Succeeded(work=task.work, task_id=task.id, output=output, label=label))
         self._step(facts)
 
     def copy(self) -> Rehearsal:
@@ -76,4 +76,4 @@ class Rehearsal:
         if self.stage.deadline is not None and time.monotonic() > self.stage.deadline:
             raise InvalidInput("this graph takes too long to plan here. Plan it with the command `wavegraph plan`.")
         commands, _ = engine.step(self.stage.graph, self.record, facts, now=1)
-        self.wave = [command.order for command in commands if isinstance(command, Start)]
+        self.wave = [command.task for command in commands if isinstance(command, Start)]

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
+from wavegraph.engine.core.wiring import wiring_of
 from wavegraph.model.rows import GRAPH
 from wavegraph.model.text import counted, listing, printable
 from wavegraph.model.topology import END, Topology
@@ -44,7 +45,7 @@ def _course(plan: Plan) -> dict[str, Any]:
         "errors": plan.errors,
         "waiting": plan.waiting,
         "routes": [asdict(choice) | {"targets": _targets(plan.graph, choice)} for choice in plan.choices],
-        "back_edges": sorted(map(list, plan.graph.wiring.back_edges)),
+        "back_edges": sorted(map(list, wiring_of(plan.graph).back_edges)),
         "time": time if plan.seconds else None,
         "subgraphs": {name: _course(inner) for name, inner in plan.subgraphs.items()},
     }
@@ -82,7 +83,7 @@ def _ending(plan: Plan) -> Iterator[str]:
 
 
 def _remarks(plan: Plan, prefix: str) -> Iterator[str]:
-    for source, target in sorted(plan.graph.wiring.back_edges):
+    for source, target in sorted(wiring_of(plan.graph).back_edges):
         yield f"back edge: {prefix}{source} -> {prefix}{target}"
     for name, labels in plan.unused.items():
         yield f"Left over from --route: {listing(labels)}, since {prefix + name!r} had no visit for that."

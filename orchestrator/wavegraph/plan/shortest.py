@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 
+from wavegraph.engine.core.wiring import wiring_of
 from wavegraph.model.topology import Topology
 
 
@@ -18,7 +19,7 @@ def shortest_labels(graph: Topology) -> dict[str, str]:
     needs: dict[tuple[str, str | None], int] = {}
     needed_by: dict[str, list[tuple[str, str | None]]] = defaultdict(list)
     for name in graph.specs:
-        ways: dict[str | None, list[str]] = {None: graph.wiring.targets[name]}
+        ways: dict[str | None, list[str]] = {None: wiring_of(graph).targets[name]}
         ways.update((label, list(targets)) for label, targets in routers.get(name, {}).items())
         for label, targets in ways.items():
             needs[name, label] = len(targets)

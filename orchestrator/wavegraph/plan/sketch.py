@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from wavegraph.exceptions import GraphError
-from wavegraph.model.settings import bounds
 from wavegraph.model.text import storable
 from wavegraph.model.topology import END, START
 from wavegraph.plan.limits import Limits
+from wavegraph.settings import bounds
 
 _OPTIONS = re.compile(r"\s*+wavegraph(?:\s++([^:{]++))?:\s*+(\{.*)")
 

@@ -13,7 +13,7 @@ import redis
 from redis.sentinel import MasterNotFoundError, Sentinel, SentinelConnectionPool
 
 from wavegraph.exceptions import ConfigurationError, RedisUnavailable
-from wavegraph.model.settings import Settings
+from wavegraph.settings import Settings
 from wavegraph.store.keys import Keys
 from wavegraph.store.url import malformed, read_url
 

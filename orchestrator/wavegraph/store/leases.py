@@ -11,14 +11,15 @@ from functools import partial
 from typing import Any, Literal, TypeAlias, cast
 from uuid import uuid4
 
-from wavegraph.model.commands import ORDER, Order
+from wavegraph.model.commands import TASK, Task
 from wavegraph.model.facts import FACT, Fact, Journalled, Outcome, Report, Succeeded
 from wavegraph.model.formats import NewerFormat
-from wavegraph.model.limits import Places, Quota
+from wavegraph.model.limits import Limiter, Quota
+from wavegraph.model.state import Ref
 from wavegraph.model.text import printable
-from wavegraph.model.values import Ref, dumps
 from wavegraph.store.database import Database
 from wavegraph.store.records import check_run_format
+from wavegraph.values.encoding import dumps
 
 logger = logging.getLogger("wavegraph")
 
@@ -31,7 +32,7 @@ class Lease:
     """One worker's try at one task. The token fences it: once another worker claims the task, the token is refused."""
 
     uid: str
-    ticket: int
+    task_id: int
     token: str = field(default_factory=lambda: uuid4().hex)
 
 
@@ -44,8 +45,8 @@ class Claim:
     text: str
 
     @property
-    def order(self) -> Order:
-        return ORDER.load(self.text)
+    def task(self) -> Task:
+        return TASK.load(self.text)
 
 
 class Leases:
@@ -103,9 +104,9 @@ class Leases:
         return bool(self._under(lease, "acquire", call=call, quota=asdict(quota)))
 
     def release(self, lease: Lease, call: str) -> None:
-        self._database.script("release", uid=lease.uid, task_id=lease.ticket, call=call)
+        self._database.script("release", uid=lease.uid, task_id=lease.task_id, call=call)
 
-    def places(self, lease: Lease, retry_forever: Callable[[Callable[[], Any]], Any]) -> Places:
+    def limiter(self, lease: Lease, retry_forever: Callable[[Callable[[], Any]], Any]) -> Limiter:
         """The limiter for the calls of the lease's node. `retry_forever` carries each request through an outage."""
         return _LeasedLimiter(self, lease, retry_forever)
 
@@ -116,7 +117,7 @@ class Leases:
 
     def _under(self, lease: Lease, script: str, **parameters: Any) -> Any:
         return self._database.script(
-            script, uid=lease.uid, task_id=lease.ticket, token=lease.token, lease_seconds=self._seconds, **parameters
+            script, uid=lease.uid, task_id=lease.task_id, token=lease.token, lease_seconds=self._seconds, **parameters
         )
 
 
@@ -126,8 +127,8 @@ class _LeasedLimiter:
     lease: Lease
     retry_forever: Callable[[Callable[[], Any]], Any]
 
-    def take(self, quota: Quota, call: str) -> bool:
+    def acquire(self, quota: Quota, call: str) -> bool:
         return bool(self.retry_forever(partial(self.leases.acquire, self.lease, quota, call)))
 
-    def leave(self, quota: Quota, call: str) -> None:
+    def release(self, quota: Quota, call: str) -> None:
         self.retry_forever(partial(self.leases.release, self.lease, call))

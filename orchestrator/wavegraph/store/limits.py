@@ -20,10 +20,10 @@ class Limits:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def use(self, quota_key: str, uid: str, ticket: int) -> LimitUse:
+    def use(self, quota_key: str, uid: str, task_id: int) -> LimitUse:
         database, keys = self._database, self._database.keys
         return LimitUse(
-            ahead=database.command("ZRANK", keys.limit_waiting(quota_key), member(uid, f"{ticket} {WHOLE_TASK}")) or 0,
+            ahead=database.command("ZRANK", keys.limit_waiting(quota_key), member(uid, f"{task_id} {WHOLE_TASK}")) or 0,
             acquired=database.command("SCARD", keys.limit_acquired(quota_key)),
             recent=database.command("ZCOUNT", keys.limit_window(quota_key), f"({database.now()}", "+inf"),
         )

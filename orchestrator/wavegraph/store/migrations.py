@@ -6,15 +6,15 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from wavegraph.engine import mending
+from wavegraph.engine.recovery import compatibility
 from wavegraph.exceptions import DamagedRecord
 from wavegraph.model.facts import FACT, Migrated
-from wavegraph.model.record import Record
 from wavegraph.model.rows import ENDED
 from wavegraph.model.topology import Topology
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.database import Database
 from wavegraph.store.runs import Runs
+from wavegraph.values.record import Record
 
 PINNED = "the graph is pinned"
 
@@ -34,12 +34,12 @@ class Verdict:
     warnings: list[str]
 
 
-class Forsaken(NamedTuple):
+class Orphan(NamedTuple):
     """A run whose version has had no worker for the grace period."""
 
     uid: str
     version: str
-    heir: str
+    target_version: str
 
 
 class Standing(NamedTuple):
@@ -74,18 +74,18 @@ class Migrations:
             if status
         }
 
-    def forsaken(self, grace: float, longest_gap: float) -> list[Forsaken]:
+    def orphans(self, grace: float, longest_gap: float) -> list[Orphan]:
         """A portion of those that have not been judged as they are now. Call it more often than `longest_gap`."""
         runs = self._database.script(
             "orphaned", grace_seconds=grace, longest_gap=longest_gap, most_runs=_RUNS_AT_A_TIME
         )
-        return [Forsaken(*each) for each in runs]
+        return [Orphan(*each) for each in runs]
 
-    def decide(self, run: Forsaken, *, moves: bool, revision: str = "") -> None:
+    def decide(self, run: Orphan, *, moves: bool, revision: str = "") -> None:
         """It comes up no more until it changes. If it has changed since `revision`, this does nothing."""
-        fact = FACT.dump(Migrated(source=run.version, version=run.heir)) if moves else ""
+        fact = FACT.dump(Migrated(source=run.version, version=run.target_version)) if moves else ""
         self._database.script(
-            "migrate", uid=run.uid, source=run.version, target=run.heir, checked_revision=revision, fact=fact
+            "migrate", uid=run.uid, source=run.version, target=run.target_version, checked_revision=revision, fact=fact
         )
 
     def request(self, uid: str, verdict: Verdict) -> int | None:
@@ -99,6 +99,6 @@ class Migrations:
     def _verdict(self, record: Record, target: Topology, unpin: bool) -> Verdict:
         run = record.run
         is_pinned = not unpin and (target.pinned or self._catalog.topology(run.version).pinned)
-        obstacles = mending.obstacles(target, record) + [PINNED] * is_pinned
-        warnings = [] if obstacles else mending.warnings(target, record, run.private)
+        obstacles = compatibility.obstacles(target, record) + [PINNED] * is_pinned
+        warnings = [] if obstacles else compatibility.warnings(target, record, run.private)
         return Verdict(run.id, run.graph, run.version, target.version, obstacles, warnings)

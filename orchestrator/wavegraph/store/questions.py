@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from wavegraph.exceptions import DamagedRecord
-from wavegraph.model.interrupts import Interrupt, interrupt_of
-from wavegraph.model.record import Record
+from wavegraph.model.interrupts import Interrupt
 from wavegraph.model.rows import ENDED
 from wavegraph.store.database import Database, member
 from wavegraph.store.records import StoredRows, check_run_format
+from wavegraph.values.reading import interrupt_of
+from wavegraph.values.record import Record
 
 
 class Questions:

@@ -58,18 +58,18 @@ class Queues:
         """How many leases each worker holds."""
         return self._database.pipeline(("HLEN", self._keys.worker_leases(worker)) for worker in workers)
 
-    def task_states(self, uid: str, tickets: Sequence[int]) -> dict[int, TaskState]:
+    def task_states(self, uid: str, task_ids: Sequence[int]) -> dict[int, TaskState]:
         """Leaves out the tasks that have reported their outcome, and those whose state is damaged."""
-        texts = self._database.command("HMGET", self._keys.task_states(uid), *tickets) if tickets else []
+        texts = self._database.command("HMGET", self._keys.task_states(uid), *task_ids) if task_ids else []
         found = {}
-        for ticket, text in zip(tickets, texts, strict=True):
+        for task_id, text in zip(task_ids, texts, strict=True):
             with suppress(DamagedRecord):
-                found[ticket] = _TASK_STATE.load(text or "")
+                found[task_id] = _TASK_STATE.load(text or "")
         return found
 
-    def ahead_of(self, uid: str, ticket: int, state: TaskState) -> int:
+    def ahead_of(self, uid: str, task_id: int, state: TaskState) -> int:
         """How many tasks of its queue will be served before this one, unless more urgent ones arrive."""
         names = priority_queues(state.queue)
         urgent = [("ZCARD", self._keys.unclaimed(name)) for name in names[: names.index(state.priority_queue)]]
-        rank = ("ZRANK", self._keys.unclaimed(state.priority_queue), member(uid, ticket))
+        rank = ("ZRANK", self._keys.unclaimed(state.priority_queue), member(uid, task_id))
         return sum(count or 0 for count in self._database.pipeline([*urgent, rank]))

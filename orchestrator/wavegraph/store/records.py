@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from wavegraph.exceptions import DamagedRecord
 from wavegraph.model.facts import FACT, Fact
 from wavegraph.model.formats import check_format, format_for
-from wavegraph.model.record import Record
 from wavegraph.model.rows import Run
+from wavegraph.model.state import Ref
 from wavegraph.model.upgrades import upgrade
-from wavegraph.model.values import Ref
 from wavegraph.store.database import Database, pairs
+from wavegraph.values.record import Record
 
 FEW_ROWS = 300
 """A record with no more rows than this is read whole."""

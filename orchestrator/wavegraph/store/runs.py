@@ -9,12 +9,11 @@ from typing import Any, NamedTuple, TypeVar
 from uuid import uuid4
 
 from wavegraph.exceptions import RunConflict, UnknownRun
-from wavegraph.model.events import GraphStreamEvent, known_events, with_values
+from wavegraph.model.events import GraphStreamEvent, known_events
 from wavegraph.model.facts import FACT, Fact, Retried, Submitted
-from wavegraph.model.record import Record
 from wavegraph.model.rows import Status
+from wavegraph.model.state import Ref
 from wavegraph.model.text import did_you_mean
-from wavegraph.model.values import Ref, encode
 from wavegraph.store.database import Database
 from wavegraph.store.records import (
     FEW_ROWS,
@@ -26,6 +25,9 @@ from wavegraph.store.records import (
     record_of,
     rows_among,
 )
+from wavegraph.values.encoding import encode
+from wavegraph.values.reading import with_values
+from wavegraph.values.record import Record
 
 T = TypeVar("T")
 

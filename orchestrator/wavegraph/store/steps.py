@@ -8,11 +8,10 @@ from typing import NamedTuple, TypeVar
 from uuid import uuid4
 
 from wavegraph.model import routing
-from wavegraph.model.commands import ORDER, Command, Post, Start, Stop, Wake
+from wavegraph.model.commands import TASK, Command, Post, Start, Stop, Wake
 from wavegraph.model.events import EVENT, GraphStreamEvent
 from wavegraph.model.facts import Fact
 from wavegraph.model.outbox import ToOutbox
-from wavegraph.model.record import Record
 from wavegraph.model.routing import Send
 from wavegraph.model.rows import Run
 from wavegraph.model.text import storable
@@ -20,6 +19,7 @@ from wavegraph.store.database import Database
 from wavegraph.store.metrics import increments
 from wavegraph.store.outbox import entries_for
 from wavegraph.store.records import FEW_ROWS, StoredRows, check_run_format, fact_of, format_fields, record_of
+from wavegraph.values.record import Record
 
 C = TypeVar("C")
 
@@ -79,9 +79,9 @@ class Steps:
         """Store a step. Returns the messages to send, or `None` if another coordinator committed first."""
         run, source = reading.record.run, reading.source
         changes, revision = reading.record.flush(), uuid4().hex
-        revoked = {stop.ticket: None for stop in _only(Stop, commands)}
-        latest = {start.order.ticket: start for start in _only(Start, commands)}
-        starts = [start for ticket, start in latest.items() if ticket not in revoked]
+        revoked = {stop.task_id: None for stop in _only(Stop, commands)}
+        latest = {start.task.id: start for start in _only(Start, commands)}
+        starts = [start for task_id, start in latest.items() if task_id not in revoked]
         questions = {post.question: post.open for post in _only(Post, commands)}
         rows = {name: text for name, text in changes.rows.items() if text is not None}
         sends = self._database.script(
@@ -132,28 +132,28 @@ def _only(kind: type[C], commands: Iterable[Command]) -> Iterator[C]:
 
 
 def _task_entry(start: Start) -> dict[str, object]:
-    return {"id": str(start.order.ticket), "payload": ORDER.dump(start.order)}
+    return {"id": str(start.task.id), "payload": TASK.dump(start.task)}
 
 
 def _new_tasks(run: Run, starts: list[Start]) -> Iterator[dict[str, object]]:
     """The tasks as `commit.lua` takes them. All that one step starts in one scope form one chord."""
     chords: dict[int, list[Start]] = {}
     for start in starts:
-        chords.setdefault(start.order.snapshot.scope, []).append(start)
+        chords.setdefault(start.task.snapshot.scope, []).append(start)
     for members in chords.values():
         for position, start in enumerate(members):
-            order = start.order
+            task = start.task
             state: dict[str, object] = {
-                "work": order.work,
+                "work": task.work,
                 "version": run.version,
                 "queue": routing.queue_name(run.graph, run.version, start.queue),
-                "chord": f"{run.uid}.{members[0].order.ticket}",
+                "chord": f"{run.uid}.{members[0].task.id}",
                 "position": position,
                 "size": len(members),
-                "traceparent": order.traceparent or "",
+                "traceparent": task.traceparent or "",
             }
-            if order.quota:
-                state["quota"] = asdict(order.quota)
+            if task.quota:
+                state["quota"] = asdict(task.quota)
             yield _task_entry(start) | {
                 "state": state,
                 "priority": routing.task_priority(run.priority, bulk=start.bulk),

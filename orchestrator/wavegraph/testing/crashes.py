@@ -16,8 +16,8 @@ from wavegraph.checkpoints.protocol import Checkpoint, Checkpointer
 from wavegraph.exceptions import InvalidInput, WavegraphError, WavegraphWarning
 from wavegraph.graph import Graph
 from wavegraph.graph.builder import program_of
+from wavegraph.model.state import State, is_private
 from wavegraph.model.text import counted, full_name, listing, storable
-from wavegraph.model.values import State, is_private
 from wavegraph.testing.scripts import Script
 from wavegraph.testing.stubs import stubbed
 from wavegraph.testing.witness import Witness

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 from wavegraph import testing
-from wavegraph.model.values import State
+from wavegraph.model.state import State
 
 if TYPE_CHECKING:
     from wavegraph.client import Client

@@ -18,14 +18,16 @@ from wavegraph.graph.builder import program_of
 from wavegraph.local.driver import Driver
 from wavegraph.local.opening import open_run
 from wavegraph.local.saved import Saved
-from wavegraph.model import schemas
 from wavegraph.model.events import Plugin
 from wavegraph.model.facts import Retried
-from wavegraph.model.interrupts import Interrupt, interrupt_of
+from wavegraph.model.interrupts import Interrupt
+from wavegraph.model.state import State
 from wavegraph.model.text import full_name
-from wavegraph.model.values import State, encode
 from wavegraph.nodes.program import Program
 from wavegraph.testing.stubs import check_nodes, stubbed
+from wavegraph.values import schemas
+from wavegraph.values.encoding import encode
+from wavegraph.values.reading import interrupt_of
 
 
 def run_graph(

@@ -11,10 +11,11 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from wavegraph.exceptions import WavegraphError
+from wavegraph.model.state import is_private
 from wavegraph.model.text import full_name
-from wavegraph.model.values import encode, is_private
 from wavegraph.nodes.context import PLACE, Stopped
 from wavegraph.nodes.program import Function, Program
+from wavegraph.values.encoding import encode
 
 _PATIENCE = 60
 
@@ -104,5 +105,5 @@ class Witness:
 
 
 def _current_call(is_router: bool) -> Call:
-    order = PLACE.get().session.order
-    return Call(full_name(order.path, order.node), is_router, order.identity, order.attempt, len(order.answers))
+    task = PLACE.get().session.task
+    return Call(full_name(task.path, task.node), is_router, task.identity, task.attempt, len(task.answers))

@@ -5,6 +5,7 @@ access     says who may do what, and `guard` holds every request to it
 runs       is the routes of runs, `cluster` the rest, `shapes` their bodies, and `writing` their JSON
 streams    is a run's events as server-sent events
 problems   is how any error is answered, and `openapi` says so in the document
+questions  is a question as the page and the API show it
 session    is signing in
 metrics    is for Prometheus, and `page` for people
 server     is the process, and `closing` how it stops

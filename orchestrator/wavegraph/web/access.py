@@ -10,7 +10,7 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field, PositiveInt, StringConstraints, ValidationInfo, field_validator
 
-from wavegraph.model.settings import Environment
+from wavegraph.settings import Environment
 
 Right: TypeAlias = Literal["read", "write"]
 

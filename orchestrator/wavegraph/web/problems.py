@@ -15,8 +15,8 @@ from starlette.responses import Response
 from starlette.routing import Match
 
 from wavegraph import exceptions
-from wavegraph.model.schemas import steps_of
 from wavegraph.model.text import key_path, storable
+from wavegraph.values.schemas import steps_of
 
 MEDIA_TYPE = "application/problem+json"
 

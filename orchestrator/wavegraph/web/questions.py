@@ -11,7 +11,8 @@ from wavegraph.client.cluster import Cluster
 from wavegraph.exceptions import InterruptAlreadyResolved
 from wavegraph.model import rows
 from wavegraph.model.codec import digest
-from wavegraph.model.interrupts import Interrupt, follow_up_id, interrupt_of, split_refusal
+from wavegraph.model.interrupts import Interrupt, follow_up_id, split_refusal
+from wavegraph.values.reading import interrupt_of
 from wavegraph.web.shapes import Listing
 from wavegraph.web.writing import written
 

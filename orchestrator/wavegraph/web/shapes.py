@@ -13,8 +13,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from wavegraph.client import RunSummary
 from wavegraph.client.arguments import CURSOR, LARGEST_COUNT, LONGEST_PAGE
 from wavegraph.model.rows import Priority
-from wavegraph.model.submission import check_id, check_private
 from wavegraph.model.text import listing
+from wavegraph.values.submission import check_id, check_private
 from wavegraph.web.problems import Refusal
 
 T = TypeVar("T")

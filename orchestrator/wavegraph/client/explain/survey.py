@@ -12,11 +12,11 @@ from typing import TypeVar
 
 from wavegraph.client.explain.findings import Finding, Kind
 from wavegraph.client.wording import duration
-from wavegraph.model.record import Record
 from wavegraph.model.rows import Scope, Work, work_key
 from wavegraph.model.text import full_name, joined
 from wavegraph.model.topology import START, NodeSpec, Topology
 from wavegraph.store.runs import moment
+from wavegraph.values.record import Record
 
 K = TypeVar("K", bound=Hashable)
 

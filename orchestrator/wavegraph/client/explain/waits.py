@@ -9,7 +9,7 @@ from wavegraph.client.explain.findings import MOST_OF_A_KIND, Finding, Kind, mor
 from wavegraph.client.explain.survey import Spot, Survey, about, grouped, subject
 from wavegraph.client.migration import outlooks
 from wavegraph.client.wording import START_COORDINATOR, command, duration, start_worker
-from wavegraph.engine.attempts import MAX_STARTS
+from wavegraph.engine.core.attempts import MAX_STARTS
 from wavegraph.model.routing import TaskStatus, parts_of
 from wavegraph.model.rows import ENDED, Status
 from wavegraph.model.text import counted, full_name, listing, storable
@@ -31,7 +31,7 @@ def findings(cluster: Cluster, survey: Survey, status: Status) -> Iterator[Findi
         yield from waits.workers()
         yield from waits.questions()
         yield from waits.maps()
-        yield from waits.tickets()
+        yield from waits.task_ids()
         yield from waits.limits()
         yield from waits.timers()
 
@@ -46,8 +46,8 @@ class _Waits:
         self._alive = alive
         self._has_coordinator = any(member.role == "coordinator" for member in alive)
         self._workers = {member.id: member for member in alive if member.role == "worker"}
-        out = [spot for spot in survey.spots if spot.work.ticket is not None]
-        self._holds = cluster.queues.task_states(self._run.uid, [spot.work.ticket or 0 for spot in out])
+        out = [spot for spot in survey.spots if spot.work.task_id is not None]
+        self._holds = cluster.queues.task_states(self._run.uid, [spot.work.task_id or 0 for spot in out])
         self._by_state = grouped(out, lambda spot: self._hold(spot).status)
         self._lines = grouped(self._by_state.get(TaskStatus.SENT, ()), lambda spot: self._hold(spot).queue)
 
@@ -144,7 +144,7 @@ class _Waits:
                     text += f" Its concurrency={spot.spec.map.concurrency} holds them back."
                 yield about([spot], "map", text)
 
-    def tickets(self) -> Iterator[Finding]:
+    def task_ids(self) -> Iterator[Finding]:
         held = sorted(self._by_state.get(TaskStatus.RUNNING, ()), key=lambda spot: self._hold(spot).since)
         by_worker = grouped(held, lambda spot: self._hold(spot).worker)
         for worker, spots in by_worker.items():
@@ -162,7 +162,7 @@ class _Waits:
         quotas = [quota for quota in by_quota if quota]
         for quota in quotas[:MOST_OF_A_KIND]:
             spots = by_quota[quota]
-            first = min(spot.work.ticket or 0 for spot in spots)
+            first = min(spot.work.task_id or 0 for spot in spots)
             use = self._cluster.limits.use(quota.key, self._run.uid, first)
             uses = [f"{use.acquired:,} of {counted(quota.concurrent, 'place')} taken"] if quota.concurrent else []
             if quota.starts:
@@ -203,8 +203,8 @@ class _Waits:
         return about(spots, "lost", text)
 
     def _queued(self, queue: str, spots: list[Spot]) -> Finding:
-        first = min(spots, key=lambda spot: (self._hold(spot).priority_queue, spot.work.ticket))
-        ahead = self._cluster.queues.ahead_of(self._run.uid, first.work.ticket or 0, self._hold(first))
+        first = min(spots, key=lambda spot: (self._hold(spot).priority_queue, spot.work.task_id))
+        ahead = self._cluster.queues.ahead_of(self._run.uid, first.work.task_id or 0, self._hold(first))
         workers, name = self._serving(queue), parts_of(queue)[1]
         slots, busy = sum(self._workers[each].slots for each in workers), sum(self._cluster.queues.loads(workers))
         place = f"behind about {counted(ahead, 'task')}" if ahead else "at the front of"
@@ -224,4 +224,4 @@ class _Waits:
         return [worker.id for worker in self._workers.values() if queue in worker.queues]
 
     def _hold(self, spot: Spot) -> TaskState:
-        return self._holds.get(spot.work.ticket or 0) or TaskState(None)
+        return self._holds.get(spot.work.task_id or 0) or TaskState(None)

@@ -6,7 +6,7 @@ from wavegraph.coordinator.advance import log_error
 from wavegraph.exceptions import RedisUnavailable, UnknownRun
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.database import Database
-from wavegraph.store.migrations import Forsaken, Migrations
+from wavegraph.store.migrations import Migrations, Orphan
 
 
 class Migrator:
@@ -19,7 +19,7 @@ class Migrator:
 
     def tend(self) -> bool:
         """Judge a portion of the runs. True if more may be waiting. To be called a few times in each lease."""
-        runs = self._migrations.forsaken(self._grace, longest_gap=self._lease)
+        runs = self._migrations.orphans(self._grace, longest_gap=self._lease)
         for run in runs:
             try:
                 self._judge(run)
@@ -31,6 +31,6 @@ class Migrator:
                 self._migrations.decide(run, moves=False)
         return bool(runs)
 
-    def _judge(self, run: Forsaken) -> None:
-        verdict, revision = self._migrations.judge(run.uid, self._catalog.topology(run.heir))
+    def _judge(self, run: Orphan) -> None:
+        verdict, revision = self._migrations.judge(run.uid, self._catalog.topology(run.target_version))
         self._migrations.decide(run, moves=not verdict.obstacles, revision=revision)

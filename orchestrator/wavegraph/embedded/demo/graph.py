@@ -19,8 +19,8 @@ from wavegraph.embedded.demo.facts import Facts, facts_of
 from wavegraph.embedded.demo.report import write_report
 from wavegraph.embedded.demo.topics import TOPICS, all_facts
 from wavegraph.graph import Graph
+from wavegraph.model.state import State
 from wavegraph.model.topology import END, START
-from wavegraph.model.values import State
 from wavegraph.nodes.context import Context
 
 LAPS = 4

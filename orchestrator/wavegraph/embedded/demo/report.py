@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from wavegraph.embedded.demo.analyses import Suspect
 from wavegraph.embedded.demo.topics import TOPICS, all_facts
+from wavegraph.model.state import State
 from wavegraph.model.text import counted, printable
-from wavegraph.model.values import State
 
 _MOST_PROBLEMS = 20
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from wavegraph.embedded.demo import analyses, doubts
 from wavegraph.embedded.demo.facts import Facts
-from wavegraph.model.values import State
+from wavegraph.model.state import State
 
 
 class Topic(NamedTuple):

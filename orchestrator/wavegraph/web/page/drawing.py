@@ -9,6 +9,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 from rich.cells import cell_len
 
+from wavegraph.engine.core.wiring import wiring_of
 from wavegraph.model.text import printable
 from wavegraph.model.topology import END, START, NodeSpec, Topology
 from wavegraph.web.page.layout import Curve, Point, Size, in_ranks, in_rows
@@ -58,7 +59,7 @@ def to_svg(graph: Topology) -> str:
 
 def _arrows(graph: Topology) -> Iterator[_Arrow]:
     for source in (START, *graph.specs):
-        yield from (_Arrow(source, target, "plain") for target in graph.in_order(graph.wiring.targets[source]))
+        yield from (_Arrow(source, target, "plain") for target in graph.in_order(wiring_of(graph).targets[source]))
     for spec in graph.nodes:
         for label, targets in (spec.routes or {}).items():
             yield from (_Arrow(spec.name, target, "route", label) for target in targets or [END])

@@ -1,0 +1,1 @@
+"""The rules that every run follows: waves, joins, attempts and the result."""

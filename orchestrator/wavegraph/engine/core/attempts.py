@@ -1,0 +1,193 @@
+"""One piece of work, from its order to its outcome.
+
+idle ─▶ queued ─▶ running ─▶ done | failed
+  ▲        ▲         ├─▶ lost ─▶ running      the same ticket; costs one of three starts
+  │        └─────────┤                        handed back; costs nothing
+  ├──── backoff ◀────┤                        costs an attempt
+  └──── asking ◀─────┘                        costs nothing
+"""
+
+from __future__ import annotations
+
+from wavegraph.engine.core.step import Step
+from wavegraph.model.codec import digest
+from wavegraph.model.commands import Start, Stop, Task
+from wavegraph.model.events import NodeEndEvent, NodeErrorEvent, NodeStartEvent, NodeStreamEvent
+from wavegraph.model.facts import Journalled, Succeeded
+from wavegraph.model.limits import Limit, Quota
+from wavegraph.model.rows import Failure, JournalEntry, Usage, Work, work_key
+from wavegraph.model.state import Ref, public
+from wavegraph.model.text import did_you_mean, full_name, listing
+from wavegraph.model.topology import NodeSpec
+from wavegraph.values.reducers import misfit
+
+MAX_STARTS = 3
+LONGEST_BACKOFF = 300
+
+
+def dispatch(step: Step, work: Work, spec: NodeSpec) -> None:
+    limit = spec.limit
+    if work.stage == "run" and limit and limit.per is not None and limit.per not in step.record.refs(work.snapshot):
+        fail(step, work, Failure.of("KeyError", limit.missing_key), retryable=False)
+        return
+    step.run.last_task_id += 1
+    work.task_id = step.run.last_task_id
+    step.move(work, "queued")
+    _send(step, work, spec, again=False)
+
+
+def revoke(step: Step, work: Work) -> None:
+    """Whoever holds the work's ticket is to stop, and will not be heard."""
+    if work.task_id is not None:
+        step.commands.append(Stop(work.task_id))
+        work.revoked, work.task_id = work.task_id, None
+
+
+def started(step: Step, work: Work, worker: str | None) -> None:
+    work.losses += work.phase == "lost"  # counted only now, since until a new start the old holder may yet finish
+    work.worker = worker
+    step.move(work, "running", wake_in=step.spec(work).timeout)
+    if work.stage == "run":
+        announce_start(step, work)
+
+
+def announce_start(step: Step, work: Work) -> None:
+    if work.item is None or work.stream_from is not None:  # a map tells of its items in bulk
+        step.emit_for(NodeStartEvent, work, worker=work.worker, void_from=work.stream_from)
+    work.stream_from = None
+
+
+def emitted(step: Step, work: Work, data: Ref) -> None:
+    if step.run.seq >= step.run.max_events:
+        revoke(step, work)
+        problem = f"ctx.emit: the run has too many events: the limit is {step.run.max_events:,} (WAVEGRAPH_MAX_EVENTS)"
+        fail(step, work, Failure.untyped(problem), retryable=False)
+        return
+    step.emit_for(NodeStreamEvent, work, data=data)
+    work.stream_from = work.stream_from or step.run.seq
+
+
+def journalled(step: Step, work: Work, fact: Journalled) -> None:
+    step.record.journal[f"{work.identity}/{work.steps}"] = JournalEntry(fact.name, fact.value)
+    work.steps += 1
+    if fact.usage:
+        _count(step, work, fact.usage)
+    if fact.streamed is not None:
+        for data in fact.streamed:
+            if work.task_id is not None:  # the limit on events may have failed it
+                emitted(step, work, data)
+        work.stream_from = None
+
+
+def lost(step: Step, work: Work, handed_back: bool) -> None:
+    if not handed_back and work.losses + 1 >= MAX_STARTS:
+        revoke(step, work)
+        problem = f"its process died or froze in each of {MAX_STARTS} starts, last on {work.worker}"
+        fail(step, work, Failure.of("WorkerLost", problem), retryable=False)
+        return
+    if handed_back:
+        step.move(work, "queued")
+    elif work.phase != "lost":  # its timeout stays in force, because the holder may be alive after all
+        work.phase = "lost"
+    _send(step, work, step.spec(work), again=True)
+
+
+def fail(step: Step, work: Work, failure: Failure, *, retryable: bool = True) -> None:
+    spec = step.spec(work)
+    delay = None
+    if retryable and work.attempt <= spec.retries:
+        jitter = int(digest(work.identity, work.turn, work.attempt), 16) / 2**128
+        delay = min(spec.backoff * 2 ** min(work.attempt - 1, 30), LONGEST_BACKOFF) * (1 + jitter) / 2
+    step.emit_for(
+        NodeErrorEvent, work, error=failure.message, traceback=failure.traceback, retry_in=delay, usage=work.usage
+    )
+    work.failure = failure
+    if delay is None:
+        work.output = None
+        step.move(work, "failed")
+        step.agenda.append(work)
+    else:
+        work.attempt += 1
+        step.move(work, "backoff", wake_in=delay)
+
+
+def deliver(step: Step, work: Work, output: dict[str, Ref]) -> None:
+    """A subgraph or a map has its output. If user code must validate or route it, that is one more task."""
+    is_typed = step.graph_of(work).schema is not None
+    succeed(step, work, Succeeded(output=output), finished=step.spec(work).routes is None and not is_typed)
+
+
+def succeed(step: Step, work: Work, fact: Succeeded, *, finished: bool = True) -> None:
+    if work.item is None and (problem := _misfit(step, work, fact.output)):
+        fail(step, work, Failure.of("TypeError", problem), retryable=False)
+        return
+    if work.stage == "run" and work.item is None:
+        step.emit_for(NodeEndEvent, work, work.since, output=public(fact.output), usage=work.usage)
+    work.output, work.failure = fact.output, fact.router_failure
+    if not finished and work.item is None:
+        work.stage = "finish"
+        step.begin(work)
+        return
+    if fact.label is not None:
+        _choose_route(step, work, fact.label)
+    if work.failure:
+        step.emit_for(
+            NodeErrorEvent, work, error=work.failure.message, traceback=work.failure.traceback, in_router=True
+        )
+    step.move(work, "done")
+    step.agenda.append(work)
+
+
+def _count(step: Step, work: Work, usage: Usage) -> None:
+    name = full_name(step.scope_of(work).path, work.node)
+    step.run.usage[name] = step.run.usage.get(name, Usage()) + usage
+    key: str | None = work.key
+    while key is not None:
+        owner = step.record.work[key]
+        owner.usage = (owner.usage or Usage()) + usage
+        key = step.scope_of(owner).parent if owner.item is None else work_key(owner.scope, owner.node)
+
+
+def _choose_route(step: Step, work: Work, label: str) -> None:
+    routes = step.spec(work).routes or {}
+    if label in routes:
+        work.label, work.targets = label, list(routes[label])
+    else:
+        known = f"its labels are {listing(routes)}.{did_you_mean(label, routes)}"
+        work.failure = Failure.untyped(f"the router of {work.node!r} returned {label!r}, but {known}")
+
+
+def _misfit(step: Step, work: Work, output: dict[str, Ref]) -> str | None:
+    for key, reducer in step.graph_of(work).reducers.items():
+        if key in output:
+            before = step.record.value(step.record.refs(work.snapshot).get(key, "null"))
+            problem = misfit(key, reducer, step.record.value(output[key]))
+            if problem := problem or (None if before is None else misfit(key, reducer, before)):
+                return problem
+    return None
+
+
+def _quota(step: Step, work: Work, limit: Limit) -> Quota:
+    if limit.per is None:
+        return limit.quota()
+    return limit.quota(step.record.text(step.record.refs(work.snapshot)[limit.per]))
+
+
+def _send(step: Step, work: Work, spec: NodeSpec, *, again: bool) -> None:
+    assert work.task_id is not None
+    run, scope = step.run, step.scope_of(work)
+    task = Task(work.task_id, work.key, run.id, work.node, work.identity, work.snapshot, scope.path, work.stage)
+    task.item, task.visit, task.attempt, task.steps = work.item, work.visit, work.attempt, work.steps
+    task.private += run.private
+    task.awaited = bool(spec.map and spec.map.concurrency)
+    if work.questions:
+        questions = step.record.questions.many(work.questions)
+        task.answers = {question.ask.id: question.answer for question in questions if question.answer is not None}
+    if work.stage == "finish":
+        task.output = work.output
+    if work.stage == "run" and spec.limit:
+        task.quota = _quota(step, work, spec.limit)
+    if run.trace:
+        task.traceparent = run.trace.header(work.span)
+    is_bulk = step.item_of(work) is not None
+    step.commands.append(Start(task, spec.queue, again, is_bulk))

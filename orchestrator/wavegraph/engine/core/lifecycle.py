@@ -1,0 +1,88 @@
+"""The run as a whole: it starts, pauses, goes on, and ends exactly once for each start."""
+
+from __future__ import annotations
+
+from wavegraph.engine.core import outcome, spans, waves
+from wavegraph.engine.core.step import Step
+from wavegraph.engine.nested import maps, tree
+from wavegraph.engine.recovery import resume
+from wavegraph.model.commands import DEADLINE_TIMER, Wake
+from wavegraph.model.events import GraphEndEvent, GraphStartEvent
+from wavegraph.model.facts import Retried, Submitted
+from wavegraph.model.rows import ENDED, GRAPH, Status
+from wavegraph.model.state import public
+
+
+def submit(step: Step, fact: Submitted) -> None:
+    step.run.created = step.at
+    root = waves.open_scope(step, step.run.uid, fact.state)
+    step.emit(GraphStartEvent, root, graph=step.run.graph)
+    _set_deadline(step, step.run.deadline)
+
+
+def retry(step: Step, fact: Retried) -> None:
+    run, root = step.run, step.record.root
+    run.private += [name for name in fact.private if name not in run.private]
+    if run.status == "done" and not fact.nodes:
+        return
+    if run.version != fact.version:
+        step.change_version(fact.version)
+        resume.fit_to_graph(step, root)
+    if not fact.turns:
+        return
+    if run.status in ENDED:
+        _go_on(step)
+        _set_deadline(step, run.deadline)
+    if fact.fresh:
+        resume.renew(step, root, fact.fresh)
+    resume.grant_turns(step, root, fact.nodes)
+
+
+def abort(step: Step, status: Status, error: str | None = None) -> None:
+    root = step.record.root
+    resume.halt(step, tree.current_work(step.record, root))
+    root.status = status
+    if error:
+        root.errors[GRAPH] = error
+
+
+def settle(step: Step) -> None:
+    """After each fact, bring the run's status into line with its work."""
+    run, root = step.run, step.record.root
+    status = root.status if root.status in ENDED else "running" if run.busy else "paused"
+    if status == run.status:
+        return
+    if status == "running":
+        _go_on(step)
+        return
+    maps.announce_progress(step)
+    run.status, run.ended = status, step.at
+    spans.status_changed(step)
+    if status != "paused":
+        _set_deadline(step, None)
+    if root.in_wave:
+        root.waiting, root.stalls = outcome.waiting(step, root), []
+    step.emit(
+        GraphEndEvent,
+        root,
+        run.created,
+        status=status,
+        state=public(step.record.refs(root.state)),
+        waves=[wave.nodes for wave in step.record.waves_of(root)],
+        errors=root.errors,
+        stalls=root.stalls,
+        usage=run.total_usage,
+    )
+
+
+def _go_on(step: Step) -> None:
+    step.run.status, step.run.ended = "running", None
+    spans.status_changed(step)
+    step.emit(GraphStartEvent, step.record.root, graph=step.run.graph, resumed=True)
+
+
+def _set_deadline(step: Step, seconds: float | None) -> None:
+    due = None if seconds is None else step.at + seconds
+    if due != step.run.due:
+        step.run.due = due
+        step.commands.append(Wake(DEADLINE_TIMER, due))

@@ -1,0 +1,55 @@
+"""A wave's outputs join the state all together or not at all."""
+
+from __future__ import annotations
+
+from wavegraph.engine.core import state
+from wavegraph.engine.core.step import Step
+from wavegraph.model.rows import GRAPH, Scope, Work
+from wavegraph.model.state import Ref, is_private
+from wavegraph.model.topology import Reducer
+from wavegraph.values.reducers import combine
+
+
+def merge(step: Step, scope: Scope, works: list[Work]) -> bool:
+    """Returns False, with the scope's error set and its state untouched, if the outputs collide."""
+    reducers = step.graph(scope).reducers
+    writers: dict[str, dict[str, Ref]] = {}
+    for work in works:
+        for key, ref in (work.output or {}).items():
+            writers.setdefault(key, {})[work.node] = ref
+    if len(works) > 1 and _collide(scope, writers, reducers):
+        return False
+
+    changes: dict[str, Ref] = {}
+    added: dict[str, Ref] = {}
+    for key, nodes in writers.items():
+        refs = nodes.values()
+        if key not in reducers:
+            [changes[key]] = refs
+            continue
+        try:
+            changes[key] = _reduce(step, reducers[key], [step.record.refs(scope.state).get(key, "null"), *refs])
+            if scope.parent:
+                added[key] = _reduce(step, reducers[key], [scope.added.get(key, "null"), *refs])
+        except (OverflowError, ValueError):
+            scope.errors[GRAPH] = f"the sum at {key!r} is too large for JSON"
+            scope.collided = list(nodes)
+            return False
+    scope.added |= added
+    state.patch(step, scope, changes)
+    for key in changes:
+        if is_private(key) and key not in step.run.private:
+            step.run.private.append(key)
+    return True
+
+
+def _collide(scope: Scope, writers: dict[str, dict[str, Ref]], reducers: dict[str, Reducer]) -> bool:
+    if shared := {key: list(nodes) for key, nodes in writers.items() if len(nodes) > 1 and key not in reducers}:
+        key, (first, second, *_) = next(iter(shared.items()))
+        scope.errors[GRAPH] = f"{first!r} and {second!r} both wrote {key!r}"
+        scope.collided = list(dict.fromkeys(node for nodes in shared.values() for node in nodes))
+    return bool(shared)
+
+
+def _reduce(step: Step, reducer: Reducer, refs: list[Ref]) -> Ref:
+    return step.record.put(combine(reducer, map(step.record.value, refs)))

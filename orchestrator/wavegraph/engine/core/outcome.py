@@ -1,0 +1,64 @@
+"""How a graph ended, and the result that a caller gets."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+
+from wavegraph.engine.core import ready, stalls
+from wavegraph.engine.core.paths import reach
+from wavegraph.engine.core.step import Step, milliseconds
+from wavegraph.engine.core.wiring import wiring_of
+from wavegraph.exceptions import InvalidInput, StateCollision
+from wavegraph.model.rows import GRAPH, Scope, work_key
+from wavegraph.model.state import State
+from wavegraph.model.topology import START
+from wavegraph.values.reading import interrupt_of
+from wavegraph.values.record import Record
+
+
+def end(step: Step, scope: Scope) -> None:
+    graph = step.graph(scope)
+    scope.waiting, scope.stalls = waiting(step, scope), []
+    unexcused: list[str] = []
+    if scope.waiting:
+        ran = {START, *(name for wave in step.record.waves_of(scope) for name in wave.nodes)}
+        excused = {*scope.handled, *reach(wiring_of(graph).paths, scope.handled, through=lambda name: name not in ran)}
+        unexcused = [name for name, missing in scope.waiting.items() if not excused.issuperset(missing)]
+        if GRAPH not in scope.errors:
+            scope.stalls = [stalls.explain(graph, scope, ran, name) for name in unexcused]
+    if scope.failed or scope.limited or GRAPH in scope.errors:
+        scope.status = "failed"
+    else:
+        scope.status = "stalled" if unexcused else "done"
+    step.agenda.append(scope)
+
+
+def waiting(step: Step, scope: Scope) -> dict[str, list[str]]:
+    missing = ready.missing(step, scope)
+    return {name: missing[name] for name in step.graph(scope).in_order(missing)}
+
+
+def result(record: Record) -> State:
+    """The result of a run that has ended or paused, without its private keys."""
+    run, root = record.run, record.root
+    if root.collided:
+        raise StateCollision(root.errors[GRAPH])
+    if root.prelude == [START] and (failure := record.work[work_key(root.id, START)].failure):
+        raise InvalidInput(failure.message)
+    waves = [list(wave.nodes) for wave in record.waves_of(root)]
+    return record.public(record.refs(root.state)) | {
+        "errors": dict(root.errors),
+        "_path": [name for wave in waves for name in wave],
+        "_waves": waves,
+        "_waiting": dict(root.waiting),
+        "_run_id": run.id,
+        "_ms": milliseconds((run.ended or run.created) - run.created),
+        "_status": run.status,
+        "_interrupts": [_as_json(record, question) for question in run.questions],
+    }
+
+
+def _as_json(record: Record, question: str) -> State:
+    interrupt = interrupt_of(record, question)
+    expires = interrupt.expires and interrupt.expires.isoformat()
+    return asdict(interrupt) | {"scope": list(interrupt.scope), "expires": expires}

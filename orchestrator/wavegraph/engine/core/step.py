@@ -1,0 +1,104 @@
+"""What the rules share during one step."""
+
+from __future__ import annotations
+
+from collections import deque
+from datetime import UTC, datetime
+from typing import Any
+
+from wavegraph.engine.core import spans
+from wavegraph.engine.core.wiring import wiring_of
+from wavegraph.model.commands import Command, Wake, work_timer
+from wavegraph.model.events import GraphStreamEvent
+from wavegraph.model.rows import ROOT, Phase, Scope, Work
+from wavegraph.model.topology import START, NodeSpec, Topology
+from wavegraph.values.record import Record
+
+_BUSY: frozenset[Phase] = frozenset({"queued", "running", "lost", "backoff"})
+
+
+class Step:
+    def __init__(self, topology: Topology, record: Record, now: float, *, silent: bool = False) -> None:
+        self.topology = topology
+        self.record = record
+        self.run = record.run
+        self.now = now
+        self.at = now
+        """When the fact at hand happened."""
+        self.silent = silent
+        self.commands: list[Command] = []
+        self.events: list[GraphStreamEvent] = []
+        self.agenda: deque[Work | Scope] = deque()
+        """Work to begin or to hand to its owner, and scopes to move on. It keeps the rules from calling in circles."""
+        self.progressed: dict[str, Work] = {}
+        """Maps whose progress has not been announced."""
+
+    def graph(self, scope: Scope) -> Topology:
+        return self.topology.at(scope.path) if scope.path else self.topology
+
+    def scope_of(self, work: Work) -> Scope:
+        return self.record.scopes[str(work.scope)]
+
+    def graph_of(self, work: Work) -> Topology:
+        return self.topology if work.scope == ROOT else self.graph(self.scope_of(work))
+
+    def spec(self, work: Work) -> NodeSpec:
+        graph = self.graph_of(work)
+        if work.node == START:
+            return NodeSpec(START, queue=graph.specs[wiring_of(graph).targets[START][0]].queue)
+        return graph.specs[work.node]
+
+    def item_of(self, work: Work) -> int | None:
+        """The item of a map that the work is, or lies inside."""
+        return self.scope_of(work).item if work.item is None else work.item
+
+    def item_path_of(self, work: Work) -> list[int]:
+        """Every item that the work is or lies inside, outermost first."""
+        return self.scope_of(work).item_path + ([] if work.item is None else [work.item])
+
+    def move(self, work: Work, phase: Phase, *, wake_in: float | None = None) -> None:
+        """The one way in which work changes phase. A phase has at most one timer, which ends with it."""
+        self.run.busy += (phase in _BUSY) - (work.phase in _BUSY)
+        work.phase, work.since = phase, self.at
+        if self.run.trace:
+            spans.moved(self, work)
+        due = None if wake_in is None else self.at + wake_in
+        if due != work.due:
+            work.due = due
+            self.commands.append(Wake(work_timer(work.key), due))
+
+    def change_version(self, version: str) -> None:
+        """Put the run on the version whose topology this step has."""
+        self.run.version = version
+        self.run.features = sorted({*self.run.features, *self.topology.features})
+
+    def begin(self, work: Work) -> None:
+        self.record.work[work.key] = work
+        self.move(work, "idle")
+        self.agenda.append(work)
+
+    def emit(self, kind: type[GraphStreamEvent], scope: Scope, since: float | None = None, /, **fields: Any) -> None:
+        """An event that ends something gets its `ms` from `since`."""
+        self.run.seq += 1
+        if not self.silent:
+            if since is not None:
+                fields["ms"] = milliseconds(self.at - since)
+            fields.setdefault("item_path", scope.item_path)
+            time = datetime.fromtimestamp(self.at, UTC)
+            self.events.append(kind(run_id=self.run.id, seq=self.run.seq, time=time, scope=scope.path, **fields))
+
+    def emit_for(self, kind: type[GraphStreamEvent], work: Work, since: float | None = None, /, **fields: Any) -> None:
+        if work.node == START:
+            return
+        if self.silent:
+            self.run.seq += 1
+        else:
+            fields.update(item=self.item_of(work), item_path=self.item_path_of(work))
+            self.emit(
+                kind, self.scope_of(work), since, node=work.node, visit=work.visit, attempt=work.attempt, **fields
+            )
+
+
+def milliseconds(seconds: float) -> float:
+    """To the microsecond. A clock that was set back gives zero."""
+    return round(seconds * 1e6) / 1000 if seconds > 0 else 0.0

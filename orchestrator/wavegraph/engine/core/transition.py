@@ -1,0 +1,137 @@
+"""The engine's one entry: facts in, commands and events out."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from wavegraph.engine.core import attempts, lifecycle, waves
+from wavegraph.engine.core.step import Step
+from wavegraph.engine.nested import maps, subgraphs
+from wavegraph.engine.recovery import migration, resume
+from wavegraph.engine.waits import questions
+from wavegraph.model import facts
+from wavegraph.model.commands import Command
+from wavegraph.model.events import GraphStreamEvent
+from wavegraph.model.facts import Fact
+from wavegraph.model.rows import ENDED, Failure, Run, Scope, Work
+from wavegraph.model.topology import Topology
+from wavegraph.values.record import Record
+
+_CLOCK_RESOLUTION = 0.001
+
+
+def step(
+    topology: Topology, record: Record, inbox: Sequence[Fact], now: float, *, silent: bool = False
+) -> tuple[list[Command], list[GraphStreamEvent]]:
+    """Apply the facts to `record`, whose `flush()` then gives the changes. Store those before acting on the rest.
+
+    The same arguments always give the same answer. With `silent`, events are only counted, as nobody would read them.
+    """
+    this = Step(topology, record, now, silent=silent)
+    if len(inbox) > 1:
+        record.work.load(fact.work for fact in inbox if isinstance(fact, facts.Report))
+    for fact in inbox:
+        if this.run.status in ENDED and not isinstance(fact, facts.Retried | facts.Journalled):
+            continue
+        this.at = fact.at or now
+        _apply(this, fact)
+        while this.agenda:
+            _follow_up(this, this.agenda.popleft())
+        lifecycle.settle(this)
+    if this.progressed:
+        maps.announce_progress(this)
+    return this.commands, this.events
+
+
+def version_for(run: Run, fact: Fact) -> str:
+    """The version whose topology `step` must be given for this fact."""
+    return fact.version if isinstance(fact, facts.Retried | facts.Migrated) else run.version
+
+
+def _apply(step: Step, fact: Fact) -> None:
+    match fact:
+        case facts.Report():
+            if work := step.record.work.get(fact.work):
+                _hear(step, work, fact)
+        case facts.Submitted():
+            lifecycle.submit(step, fact)
+        case facts.Answered():
+            questions.answer(step, fact)
+        case facts.Cancelled():
+            lifecycle.abort(step, "cancelled")
+        case facts.Retried():
+            lifecycle.retry(step, fact)
+        case facts.Migrated():
+            migration.migrate(step, fact)
+        case facts.Recovered():
+            resume.recover(step)
+        case facts.Woke():
+            _wake(step, *fact.timer.split("/", 1))
+
+
+def _hear(step: Step, work: Work, report: facts.Report) -> None:
+    if report.task_id != work.task_id:
+        # A revoked holder's step still counts, unless an order is out that numbers the entries without it.
+        if isinstance(report, facts.Journalled) and report.task_id == work.revoked and work.task_id is None:
+            attempts.journalled(step, work, report)
+        return
+    match report:
+        case facts.Started():
+            attempts.started(step, work, report.worker)
+        case facts.Succeeded():
+            work.task_id = None
+            attempts.succeed(step, work, report)
+        case facts.Failed():
+            work.task_id = None
+            attempts.fail(step, work, report.failure, retryable=report.retryable)
+        case facts.Asked():
+            work.task_id = None
+            questions.ask(step, work, report.asks)
+        case facts.Emitted():
+            attempts.emitted(step, work, report.data)
+        case facts.Journalled():
+            attempts.journalled(step, work, report)
+        case facts.Lost():
+            attempts.lost(step, work, report.handed_back)
+
+
+def _wake(step: Step, kind: str, key: str) -> None:
+    def is_due(due: float | None) -> bool:  # a timer may have been set anew since it went off
+        return due is not None and due <= step.at + _CLOCK_RESOLUTION
+
+    if kind == "run" and is_due(step.run.due):
+        lifecycle.abort(step, "failed", f"deadline={step.run.deadline:g} reached")
+    elif kind == "question" and is_due(step.record.questions[key].due):
+        questions.expire(step, key)
+    elif kind == "work" and (work := step.record.work.get(key)) and is_due(work.due):
+        if work.phase == "backoff":
+            step.begin(work)
+        else:
+            resume.halt(step, [work])
+            attempts.fail(
+                step, work, Failure.of("TimeoutError", f"still running after timeout={step.spec(work).timeout:g}")
+            )
+
+
+def _follow_up(step: Step, subject: Work | Scope) -> None:
+    if isinstance(subject, Scope):
+        if subject.status == "running":
+            waves.advance(step, subject)
+        elif subject.parent is not None:
+            subgraphs.end(step, subject)
+    elif subject.phase == "idle":
+        _begin(step, subject)
+    elif subject.item is not None:
+        maps.item_ended(step, subject)
+    else:
+        waves.work_ended(step, subject)
+
+
+def _begin(step: Step, work: Work) -> None:
+    spec = step.spec(work)
+    if work.stage == "run" and spec.map and work.item is None:
+        maps.begin(step, work)
+    elif work.stage == "run" and spec.graph:
+        subgraphs.begin(step, work)
+    else:
+        attempts.dispatch(step, work, spec)

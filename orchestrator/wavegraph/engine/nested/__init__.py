@@ -1,0 +1,1 @@
+"""Work that contains other work: subgraphs and maps."""

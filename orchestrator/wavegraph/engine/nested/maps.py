@@ -1,0 +1,111 @@
+"""A map is one visit whose items are work of their own. Only a window of them exists at a time."""
+
+from __future__ import annotations
+
+from wavegraph.engine.core import attempts, waves
+from wavegraph.engine.core.step import Step
+from wavegraph.engine.nested import tree
+from wavegraph.model.codec import digest
+from wavegraph.model.events import MapProgressEvent
+from wavegraph.model.rows import Failure, Items, Work, work_key
+from wavegraph.model.text import did_you_mean
+
+
+def begin(step: Step, work: Work) -> None:
+    spec, record = step.spec(work), step.record
+    assert spec.map
+    step.move(work, "nested")
+    attempts.announce_start(step, work)
+    refs, over = record.refs(work.snapshot), spec.map.over
+    if work.items and work.items.source == refs.get(over):
+        for index in list(work.items.flying):  # they were halted
+            _line_up(step, work, index)
+    else:
+        tree.forget_inside(record, work)
+        if over not in refs:
+            problem = f"the state has no key {over!r} to map over.{did_you_mean(over, refs)}"
+            attempts.fail(step, work, Failure.of("KeyError", problem), retryable=False)
+            return
+        values = record.value(refs[over])
+        if not isinstance(values, list):
+            problem = f"{over!r} must be a list to map over, not {type(values).__name__}"
+            attempts.fail(step, work, Failure.of("TypeError", problem), retryable=False)
+            return
+        work.items = Items(refs[over], len(values))
+        for index, value in enumerate(values if spec.graph else ()):  # a function finds its item in the snapshot
+            record.items[f"{work.key}/in/{index}"] = record.put(value)
+    grant_turns(step, work)
+
+
+def grant_turns(step: Step, work: Work) -> None:
+    """Give the failed items another turn, and start as many as there is room for."""
+    assert work.items
+    work.items.granted = work.items.tail
+    _go_on(step, work)
+
+
+def item_ended(step: Step, item: Work) -> None:
+    work = step.record.work[work_key(item.scope, item.node)]
+    assert work.items and item.item is not None
+    if item.output is None:
+        _line_up(step, work, item.item)
+    else:
+        work.items.flying.remove(item.item)
+        work.items.done += 1
+        step.record.items[f"{work.key}/out/{item.item}"] = item.output[""]
+        tree.forget(step.record, item)
+    _go_on(step, work)
+
+
+def announce_progress(step: Step) -> None:
+    for work in step.progressed.values():
+        if items := work.items:
+            step.emit_for(MapProgressEvent, work, total=items.size, done=items.done, failed=len(items.failed))
+    step.progressed.clear()
+
+
+def _line_up(step: Step, work: Work, index: int) -> None:
+    assert work.items
+    work.items.flying.remove(index)
+    step.record.items[f"{work.key}/line/{work.items.tail}"] = str(index)
+    work.items.tail += 1
+
+
+def _go_on(step: Step, work: Work) -> None:
+    mapping, items = step.spec(work).map, work.items
+    assert mapping and items
+    step.progressed[work.key] = work
+    while len(items.flying) < (mapping.concurrency or step.run.window) and (items.again or items.begun < items.size):
+        if items.again:
+            [index] = step.record.lined_up(work, [items.head])
+            del step.record.items[f"{work.key}/line/{items.head}"]
+            items.head += 1
+            item = step.record.work[work_key(work.scope, work.node, index)]
+            item.snapshot = work.snapshot
+            waves.next_turn(step, item)
+        else:
+            index, items.begun = items.begun, items.begun + 1
+            step.begin(Work(work.scope, work.node, digest(work.identity, index), work.snapshot, index, work.visit))
+        items.flying.append(index)
+    if not items.flying:
+        announce_progress(step)
+        _gather(step, work)
+
+
+def _gather(step: Step, work: Work) -> None:
+    spec, items, record = step.spec(work), work.items, step.record
+    assert spec.map and spec.key and items
+    failures = {item.item: item.failure for item in tree.inside(record, work) if item.failure}
+    if len(failures) > spec.map.tolerate:
+        index, first = next(iter(failures.items()))
+        problem = f"{len(failures)} of {items.size} items failed; item {index}: {first.message}"
+        attempts.fail(step, work, Failure.untyped(problem, first.traceback), retryable=False)  # Its items have retried.
+        return
+    keys = {index: f"{work.key}/out/{index}" for index in range(items.size) if index not in failures}
+    texts = record.texts(dict(zip(keys.values(), record.items.many(keys.values()), strict=True)))
+    results = ",".join(texts[keys[index]] if index in keys else "null" for index in range(items.size))
+    output = {spec.key: record.put_text(f"[{results}]")}
+    if spec.map.errors_key:
+        errors = [{"item": index, "error": failure.message} for index, failure in failures.items()]
+        output[spec.map.errors_key] = record.put(errors)
+    attempts.deliver(step, work, output)

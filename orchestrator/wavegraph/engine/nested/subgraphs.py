@@ -1,0 +1,55 @@
+"""A subgraph is a scope of its own inside the parent's wave. No task waits for it."""
+
+from __future__ import annotations
+
+from wavegraph.engine.core import attempts, waves
+from wavegraph.engine.core.step import Step
+from wavegraph.engine.recovery import resume
+from wavegraph.model.rows import GRAPH, Failure, Scope, Work, work_key
+from wavegraph.model.state import Ref
+
+
+def begin(step: Step, work: Work) -> None:
+    spec = step.spec(work)
+    step.move(work, "nested", wake_in=spec.timeout)
+    attempts.announce_start(step, work)
+    if work.child is not None:
+        resume.grant_turns(step, step.record.scope(work.child))
+        return
+    refs = dict(step.record.refs(work.snapshot))
+    if spec.map and spec.map.item_key:
+        refs[spec.map.item_key] = step.record.items[f"{work_key(work.scope, work.node)}/in/{work.item}"]
+    work.child = waves.open_scope(step, work.identity, refs, parent=work).id
+
+
+def end(step: Step, child: Scope) -> None:
+    assert child.parent is not None
+    work = step.record.work[child.parent]
+    if child.status != "done":
+        attempts.fail(step, work, _failure(step, child))
+        return
+    refs = step.record.refs(child.state)
+    mapping = step.spec(work).map
+    written = dict.fromkeys(key for wave in step.record.waves_of(child) for keys in wave.wrote.values() for key in keys)
+    if mapping and mapping.result_key:
+        inherited = step.record.refs(work.snapshot).keys() - {*written, mapping.item_key}  # no result of this item's
+        if mapping.result_key in refs and mapping.result_key not in inherited:
+            attempts.deliver(step, work, {"": refs[mapping.result_key]})
+        else:
+            problem = f"the subgraph ended without setting its result_key, {mapping.result_key!r}"
+            attempts.fail(step, work, Failure.of("KeyError", problem), retryable=False)
+        return
+    reducers = step.graph_of(work).reducers
+    output: dict[str, Ref] = {key: child.added.get(key, refs[key]) if key in reducers else refs[key] for key in written}
+    attempts.deliver(step, work, {"": step.record.put(step.record.public(output))} if mapping else output)
+
+
+def _failure(step: Step, child: Scope) -> Failure:
+    name = step.graph(child).name
+    if culprits := [*child.failed, *child.limited]:
+        inner = step.record.work.get(work_key(child.id, culprits[0]))
+        traceback = inner.failure.traceback if inner and inner.failure else ""
+        return Failure.untyped(f"subgraph {name!r} failed at {culprits[0]!r}: {child.errors[culprits[0]]}", traceback)
+    if GRAPH in child.errors:
+        return Failure.untyped(f"subgraph {name!r} failed: {child.errors[GRAPH]}")
+    return Failure.untyped(f"subgraph {name!r} stalled: {' '.join(child.stalls)}")

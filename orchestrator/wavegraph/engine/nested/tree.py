@@ -1,0 +1,73 @@
+"""Finding and dropping the rows that belong to a piece of work, through any depth of subgraphs and maps."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from wavegraph.model.rows import Scope, Work, work_key
+from wavegraph.values.record import Record
+
+
+def current_work(record: Record, scope: Scope) -> list[Work]:
+    """The work of the open wave or prelude, finished or not."""
+    names = record.waves[f"{scope.id}/{scope.waves}"].nodes if scope.in_wave else scope.prelude
+    return record.work.many([work_key(scope.id, name) for name in names])
+
+
+def kept_work(record: Record, scope: Scope) -> list[Work]:
+    """The current work, and the failed visits that may get another turn."""
+    names = dict.fromkeys([*scope.failed, *scope.handled, *scope.retry_pending])
+    return current_work(record, scope) + record.work.many(work_key(scope.id, name) for name in names)
+
+
+def inside(record: Record, work: Work) -> list[Work]:
+    """The unfinished items of a map, or the kept work of a subgraph."""
+    if work.items:
+        indexes = work.items.flying + sorted(record.lined_up(work, [*work.items.again, *work.items.failed]))
+        return record.work.many(work_key(work.scope, work.node, index) for index in indexes)
+    return [] if work.child is None else kept_work(record, record.scope(work.child))
+
+
+def walk(record: Record, works: Iterable[Work]) -> Iterator[Work]:
+    """These and all the work inside them, outermost first."""
+    for work in works:
+        yield work
+        yield from walk(record, inside(record, work))
+
+
+def forget(record: Record, work: Work) -> None:
+    if work.items or work.child is not None:
+        forget_inside(record, work)
+    if work.steps:
+        forget_journal(record, work)
+    del record.work[work.key]
+
+
+def forget_journal(record: Record, work: Work) -> None:
+    for index in range(work.steps):
+        del record.journal[f"{work.identity}/{index}"]
+    work.steps = 0
+
+
+def forget_inside(record: Record, work: Work) -> None:
+    for inner in inside(record, work):
+        forget(record, inner)
+    if work.items:
+        for index in range(work.items.size):
+            del record.items[f"{work.key}/in/{index}"], record.items[f"{work.key}/out/{index}"]
+        for place in (*work.items.again, *work.items.failed):
+            del record.items[f"{work.key}/line/{place}"]
+    if work.child is not None:
+        _forget_scope(record, record.scope(work.child))
+    work.items = work.child = None
+
+
+def _forget_scope(record: Record, scope: Scope) -> None:
+    ran = [name for wave in record.waves_of(scope) for name in wave.nodes]
+    for name in {*ran, *scope.triggered, *scope.jumps}:
+        del record.node_states[f"{scope.id}/{name}"]
+    for number in range(1, scope.waves + 1):
+        del record.waves[f"{scope.id}/{number}"]
+    for index in range(scope.state.top + 1):
+        del record.patches[f"{scope.id}/{index}"]
+    del record.scopes[str(scope.id)]

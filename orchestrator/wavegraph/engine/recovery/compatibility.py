@@ -1,0 +1,85 @@
+"""Whether a run can go on under a graph that has changed since it started."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from wavegraph.engine.nested import tree
+from wavegraph.model.rows import ROOT, NodeState, Scope, Work
+from wavegraph.model.text import did_you_mean, listing
+from wavegraph.model.topology import START, NodeSpec, Topology
+from wavegraph.values.record import Record
+
+
+def obstacles(topology: Topology, record: Record, nodes: Iterable[str] = ()) -> list[str]:
+    """Why `topology` cannot carry the run on, giving `nodes` another turn. Empty if it can."""
+    if topology.name != record.run.graph:
+        return [f"it is a run of the graph {record.run.graph!r}, not of {topology.name!r}"]
+    if not record.run.scopes:
+        return []
+    failed = [*record.root.failed, *record.root.handled]
+    problems = [
+        f"the latest visit of {name!r} did not fail, so it gets no other turn.{did_you_mean(name, failed)}"
+        for name in nodes
+        if name not in failed
+    ]
+    return problems + list(dict.fromkeys(_obstacles(topology, record, record.root, set(nodes))))
+
+
+def _obstacles(graph: Topology, record: Record, scope: Scope, also: set[str]) -> Iterator[str]:
+    unwanted = set(scope.handled) - also - set(scope.retry_pending)
+    works = [work for work in tree.kept_work(record, scope) if work.node != START and work.node not in unwanted]
+    routed = [name for work in works for name in work.targets]
+    unfinished = [work.node for work in works if work.phase != "done" or work.failure]
+    needed = {*scope.triggered, *scope.jumps, *scope.limited, *scope.collided, *routed, *unfinished}
+    if gone := sorted(needed - set(graph.specs)):
+        yield f"it still needs {listing(gone)}, which the graph {graph.name!r} no longer has"
+    if START in scope.prelude and graph.schema is None:
+        yield f"its input has yet to be checked, and the graph {graph.name!r} no longer has a state model"
+    for work in works:
+        spec = graph.specs.get(work.node)
+        if spec is None:
+            continue
+        if change := _change_of_map(spec, record, work):
+            yield f"{work.node!r} has begun as a map{change}"
+        if work.questions and work.phase not in ("done", "failed") and (spec.graph or spec.map):
+            yield f"{work.node!r} has asked a question, and a subgraph or a map would not get the answer"
+        for inner in [work, *(tree.inside(record, work) if work.items else ())]:
+            if inner.child is None:
+                continue
+            if spec.graph and bool(spec.map) == bool(work.items):
+                yield from _obstacles(spec.graph, record, record.scope(inner.child), set())
+            else:
+                yield f"{work.node!r} has begun as a subgraph, and is one no longer"
+
+
+def _change_of_map(spec: NodeSpec, record: Record, work: Work) -> str | None:
+    if not work.items:
+        return None
+    if not spec.map:
+        return ", and is one no longer"
+    if spec.graph and work.items.size and record.items.peek(f"{work.key}/in/0") is None:
+        return " of a function, and now maps a graph"
+    if work.phase == "nested" and record.refs(work.snapshot).get(spec.map.over) != work.items.source:
+        return f" over another list than {spec.map.over!r}"
+    return None
+
+
+def warnings(topology: Topology, record: Record, private: Iterable[str], *, is_fork: bool = False) -> list[str]:
+    """What the owner should know before the run goes on with these private keys.
+
+    A fork may go back to before its source changed version, so its version does not tell whether an edge is new.
+    """
+    found = []
+    if missing := [name for name in record.run.private if name not in private]:
+        found.append(f"the run had the private {listing(missing)}, which no checkpoint holds. Give it again.")
+    if (is_fork or topology.version != record.run.version) and record.run.scopes:
+        record.node_states.load(f"{ROOT}/{name}" for name in topology.specs)
+        node = {name: record.node_states.peek(f"{ROOT}/{name}") or NodeState() for name in topology.specs}
+        node[START] = NodeState(succeeded=record.root.prelude != [START])
+        found += [
+            f"the edge {edge.source!r} -> {edge.target!r} is new and {edge.source!r} has finished, so it has not fired"
+            for edge in topology.edges
+            if node[edge.source].succeeded and edge.source not in node[edge.target].fired
+        ]
+    return found

@@ -1,0 +1,121 @@
+"""A fork is the record as it would be had the run been cancelled right after one of its waves. A retry starts it.
+
+It takes with it all the waves so far and their values, so it needs nothing of its source afterwards. It reads only
+rows that never change or only grow, so the source may be running.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+from wavegraph.engine.core import state
+from wavegraph.engine.core.step import Step
+from wavegraph.model import upgrades
+from wavegraph.model.codec import digest
+from wavegraph.model.rows import ROOT, Failure, NodeState, Scope, Wave, Work
+from wavegraph.model.state import Ref, is_stored, public
+from wavegraph.model.topology import START, Topology
+from wavegraph.values.record import Record
+
+
+def fork(
+    topology: Topology, source: Record, waves: Sequence[Wave], into: Record, patch: Mapping[str, Ref], now: float
+) -> None:
+    """`topology` is the source's and `waves` are its first, all merged. `into` has only a new run's first row."""
+    step, last = Step(topology, into, now), waves[-1]
+    assert last.state
+    run = step.run
+    run.scopes, run.created, run.status = 1, now, "cancelled"
+    _copy_past(source, waves, into)
+    root = into.scopes[str(ROOT)] = Scope(
+        ROOT,
+        identity=run.uid,
+        state=replace(last.state, errors="{}"),
+        status="cancelled",
+        waves=len(waves),
+        jumps=list(last.jumps),
+        failed=list(last.failed),
+        handled=list(last.handled),
+    )
+    # A node that `max_visits` left out is fed again, so the ready rule will decide on it anew.
+    errors = into.value(last.state.errors)
+    errors |= upgrades.own_errors(errors) if last.own_errors is None else last.own_errors
+    root.errors = {node: error for node, error in errors.items() if error}
+    _rebuild_node_states(step, root, source, waves)
+    refs = {**into.refs(root.state), **patch}
+    for name in (*root.failed, *root.handled):
+        work = _failed_visit(step, root, name, waves, refs, patch)
+        into.work[work.key] = work
+    state.write_whole(step, root, refs)
+
+
+def _copy_past(source: Record, waves: Sequence[Wave], into: Record) -> None:
+    snapshots = [wave.state for wave in waves if wave.state]
+    keys = [f"{ROOT}/{index}" for index in range(snapshots[-1].top + 1)]
+    refs = {snapshot.errors for snapshot in snapshots}
+    for seen in (seen for wave in waves for seen in wave.unrouted.values()):
+        refs.update([seen.snapshot.errors, *seen.output.values()])
+    for key, patch in zip(keys, source.patches.many(keys), strict=True):
+        into.patches[key] = public(patch)
+        refs.update(into.patches[key].values())
+    for text in source.texts({ref: ref for ref in refs if is_stored(ref)}).values():
+        into.put_text(text)
+    for number, wave in enumerate(waves, 1):
+        into.waves[f"{ROOT}/{number}"] = wave
+
+
+def _rebuild_node_states(step: Step, root: Scope, source: Record, waves: Sequence[Wave]) -> None:
+    """The edges are those that the source has fired, since it may have been mended on its way.
+
+    Its later waves name the nodes that were fed by then, and that its present version has dropped.
+    """
+    ran = (name for wave in source.waves_of(source.root) for name in wave.nodes)
+    names = list(dict.fromkeys([*step.topology.specs, *ran]))
+    source.node_states.load(f"{ROOT}/{name}" for name in names)
+    targets: dict[str, list[str]] = {}
+    for name in names:
+        for origin in (source.node_states.peek(f"{ROOT}/{name}") or NodeState()).fired:
+            targets.setdefault(origin, []).append(name)
+
+    fired: dict[str, dict[str, None]] = {name: {} for name in names}
+    unconsumed: dict[str, dict[str, None]] = {name: {} for name in names}
+    node = {name: NodeState() for name in names}
+
+    def fire(origin: str) -> None:
+        for target in targets.get(origin, ()):
+            fired[target][origin] = unconsumed[target][origin] = None
+
+    fire(START)
+    for wave in waves:
+        again, raised = set(wave.again), set(wave.raised)
+        for name in wave.nodes:
+            node[name].visits += name not in again
+            unconsumed[name].clear()
+        for name in wave.nodes:
+            if name not in raised:
+                node[name].succeeded = True
+                fire(name)
+    for name in names:
+        if node[name].visits or fired[name]:
+            step.record.node_states[f"{ROOT}/{name}"] = replace(
+                node[name], fired=[*fired[name]], unconsumed=[*unconsumed[name]]
+            )
+    root.triggered = [name for name in names if unconsumed[name]]
+
+
+def _failed_visit(
+    step: Step, root: Scope, name: str, waves: Sequence[Wave], refs: Mapping[str, Ref], patched: Collection[str]
+) -> Work:
+    """Enough of it for another turn. A router sees what it saw before, but for the patch, and so no sibling's keys."""
+    place = max(place for place, wave in enumerate(waves) if name in wave.nodes)
+    visit = step.record.node_states[f"{ROOT}/{name}"].visits
+    work = Work(ROOT, name, digest(root.identity, name, visit), root.state, visit=visit, phase="failed")
+    work.failure = Failure.untyped(root.errors.get(name, ""))
+    if seen := waves[place].unrouted.get(name):
+        later = {key for wave in waves[place:] for keys in wave.wrote.values() for key in keys if key not in patched}
+        kept = {key: ref for key, ref in refs.items() if key not in later}
+        state.write_whole(step, root, {**step.record.refs(seen.snapshot), **kept})
+        work.snapshot, work.phase = replace(root.state, errors=seen.snapshot.errors), "done"
+        work.output = {key: ref for key, ref in seen.output.items() if key not in patched}
+    return work

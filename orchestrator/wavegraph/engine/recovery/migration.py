@@ -1,0 +1,47 @@
+"""Moving a running or paused run to another version of its graph. It costs no attempt and gives nobody a turn."""
+
+from __future__ import annotations
+
+from wavegraph.engine.core import attempts
+from wavegraph.engine.core.step import Step
+from wavegraph.engine.nested import tree
+from wavegraph.engine.recovery import compatibility, resume
+from wavegraph.model.events import GraphMigrateEvent
+from wavegraph.model.facts import Migrated
+from wavegraph.model.rows import Scope, Work
+
+
+def migrate(step: Step, fact: Migrated) -> None:
+    """Does nothing if the run has moved on, since it was judged, to where the new version cannot carry it."""
+    run, record = step.run, step.record
+    if run.version != fact.source or compatibility.obstacles(step.topology, record):
+        return
+    step.emit(
+        GraphMigrateEvent,
+        record.root,
+        from_version=run.version,
+        to_version=fact.version,
+        requested=fact.requested,
+        warnings=compatibility.warnings(step.topology, record, run.private),
+    )
+    step.change_version(fact.version)
+    _carry_scope(step, record.root)
+
+
+def _carry_scope(step: Step, scope: Scope) -> None:
+    resume.fit_to_graph(step, scope)
+    for work in tree.current_work(step.record, scope):
+        _carry(step, work)
+
+
+def _carry(step: Step, work: Work) -> None:
+    if work.task_id is not None:
+        # Its holder may journal a step until this is committed. A timer goes off only after that, so the new order
+        # counts every entry.
+        attempts.revoke(step, work)
+        step.move(work, "backoff", wake_in=0)
+    elif work.phase == "nested" and work.child is not None:
+        _carry_scope(step, step.record.scope(work.child))
+    elif work.phase == "nested":
+        for item in tree.inside(step.record, work):
+            _carry(step, item)

@@ -1,0 +1,115 @@
+"""Stopping work where it stands, and setting it going again."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from wavegraph.engine.core import attempts, waves
+from wavegraph.engine.core.step import Step
+from wavegraph.engine.nested import maps, tree
+from wavegraph.engine.waits import questions
+from wavegraph.model.codec import digest
+from wavegraph.model.commands import DEADLINE_TIMER, Wake, question_timer, work_timer
+from wavegraph.model.rows import GRAPH, Scope, Work
+from wavegraph.model.topology import START
+
+
+def halt(step: Step, works: Iterable[Work]) -> None:
+    """Leave unfinished work idle, at every depth. Finished work stands."""
+    for work in tree.walk(step.record, works):
+        if work.phase not in ("done", "failed"):
+            attempts.revoke(step, work)
+            questions.withdraw(step, work)
+            step.move(work, "idle")
+
+
+def recover(step: Step) -> None:
+    """Issue again every order and timer that is outstanding. It gives nobody another turn."""
+    if step.run.due is not None:
+        step.commands.append(Wake(DEADLINE_TIMER, step.run.due))
+    for work in tree.walk(step.record, tree.current_work(step.record, step.record.root)):
+        if work.task_id is not None:
+            attempts.revoke(step, work)
+            step.begin(work)
+        elif work.due is not None:
+            step.commands.append(Wake(work_timer(work.key), work.due))
+        for question in questions.open_questions(step, work):
+            if question.due is not None:
+                step.commands.append(Wake(question_timer(question.ask.id), question.due))
+
+
+def grant_turns(step: Step, scope: Scope, also: Iterable[str] = ()) -> None:
+    """Clear the limits, and give each unhandled failure, and each handled one in `also`, another turn."""
+    graph = step.graph(scope)
+    scope.status, scope.steps = "running", 0
+    scope.errors.pop(GRAPH, None)
+    retry_pending = [*scope.retry_pending, *scope.failed, *also]
+    _lift_visit_limits(step, scope, retry_pending)
+    fit_to_graph(step, scope)
+    collided, scope.collided = set(scope.collided), []
+    for work in tree.current_work(step.record, scope):
+        if work.node in collided or (work.node == START and work.failure):
+            tree.forget_inside(step.record, work)
+            work.stage = "admit" if work.node == START else "run"
+            scope.pending += 1
+            waves.next_turn(step, work)
+        elif work.phase == "idle":
+            step.begin(work)
+        elif work.phase == "nested":
+            _grant_inside(step, work)
+        elif work.phase in ("done", "failed") and work.failure and step.spec(work).on_error is None:
+            retry_pending.append(work.node)
+    scope.retry_pending = graph.in_order(retry_pending)
+    if not scope.pending:
+        step.agenda.append(scope)
+
+
+def renew(step: Step, root: Scope, word: str) -> None:
+    """Give all work that may run again a new idempotency key, an empty journal and no answers."""
+    for work in tree.walk(step.record, tree.kept_work(step.record, root)):
+        tree.forget_journal(step.record, work)
+        work.identity, work.questions = digest(work.identity, word), []
+        if work.child is not None:
+            step.record.scope(work.child).identity = work.identity
+
+
+def _grant_inside(step: Step, work: Work) -> None:
+    if work.child is not None:
+        grant_turns(step, step.record.scope(work.child))
+    elif work.items:
+        for item in tree.inside(step.record, work):
+            if item.phase == "nested":
+                _grant_inside(step, item)
+        maps.grant_turns(step, work)
+
+
+def _lift_visit_limits(step: Step, scope: Scope, retry_pending: list[str]) -> None:
+    """A node that would only be left out again stays stopped. Were it fed meanwhile, it would hold fewer joins."""
+    limited, scope.limited = scope.limited, []
+    step.record.load_node_states(scope, limited)
+    for name in limited:
+        node = step.record.node_state(scope, name)
+        if name not in retry_pending and node.visits >= step.graph(scope).specs[name].max_visits:
+            scope.limited.append(name)
+            continue
+        scope.errors.pop(name, None)
+        if own := scope.own_errors.pop(name):
+            scope.errors[name] = own
+        node.unconsumed = list(dict.fromkeys(node.held_edges + node.unconsumed))
+        if node.unconsumed and name not in scope.triggered:
+            scope.triggered.append(name)
+        if node.held_jump:
+            scope.jumps.append(name)
+        node.held_edges, node.held_jump = [], False
+
+
+def fit_to_graph(step: Step, scope: Scope) -> None:
+    """Forget the edges and the handled failures that a mended graph no longer has."""
+    graph = step.graph(scope)
+    edges = {(edge.source, edge.target) for edge in graph.edges}
+    step.record.load_node_states(scope, scope.triggered)
+    triggered = {name: step.record.node_state(scope, name) for name in scope.triggered}
+    for name, node in triggered.items():
+        node.unconsumed = [source for source in node.unconsumed if (source, name) in edges]
+    scope.triggered = [name for name, node in triggered.items() if node.unconsumed]
+    scope.handled = [name for name in scope.handled if name in graph.specs]

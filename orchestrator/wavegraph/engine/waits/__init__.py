@@ -1,0 +1,1 @@
+"""Work that has stopped, and holds no slot, until something outside the run gives it a result."""

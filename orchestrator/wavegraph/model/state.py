@@ -1,0 +1,42 @@
+"""What a run's state is made of: its keys, and the refs that stand for their values."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, TypeAlias, TypeVar
+
+T = TypeVar("T")
+
+State: TypeAlias = dict[str, Any]
+
+Schema: TypeAlias = dict[str, Any]
+"""A JSON Schema, which is how a type reaches the processes that hold no user code."""
+
+Ref: TypeAlias = str
+"""Stands for a value: its JSON text if that is short, `#` and its hash if not, or `~` and a handle if it is private."""
+
+STORED = "#"
+HANDLE = "~"
+
+ENGINE_KEYS = frozenset({"errors", "_path", "_waves", "_waiting", "_run_id", "_ms", "_status", "_interrupts"})
+
+
+def is_private(key: str) -> bool:
+    return key.startswith("_")
+
+
+def is_own_public(key: object) -> bool:
+    """Whether it can be a key of the state that is neither private nor the engine's."""
+    return isinstance(key, str) and not is_private(key) and key not in ENGINE_KEYS
+
+
+def public(state: Mapping[str, T]) -> dict[str, T]:
+    return {key: value for key, value in state.items() if not is_private(key)}
+
+
+def is_stored(ref: Ref) -> bool:
+    return ref.startswith(STORED)
+
+
+def is_handle(ref: Ref) -> bool:
+    return ref.startswith(HANDLE)

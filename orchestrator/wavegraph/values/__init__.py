@@ -1,0 +1,1 @@
+"""How a value is checked, named, stored and read."""

@@ -1,0 +1,40 @@
+"""Checks an answer before it is recorded, in the same way for both drivers."""
+
+from __future__ import annotations
+
+import json
+
+from wavegraph.exceptions import InterruptAlreadyResolved, UnknownInterrupt
+from wavegraph.model.facts import Answered
+from wavegraph.model.rows import Ask
+from wavegraph.model.text import did_you_mean
+from wavegraph.values import schemas
+from wavegraph.values.described import Described
+from wavegraph.values.encoding import encode
+from wavegraph.values.record import Record
+from wavegraph.values.submission import check_id
+
+
+def answer_to(record: Record, question_id: str, value: object, by: str | None = None) -> Answered:
+    """The fact to report. A large value is added to `record`."""
+    question = record.questions.peek(check_id(question_id, "a question's id"))
+    if question is None:
+        hint = did_you_mean(question_id, record.run.questions)
+        raise UnknownInterrupt(f"run {record.run.id!r} has asked no question {question_id!r}.{hint}")
+    if question.closed is not None:
+        raise already_resolved(question_id)
+    text = encode_answer(question.ask, value, "answer")
+    return Answered(question=question_id, value=record.put_text(text), by=by and check_id(by, "by"))
+
+
+def encode_answer(ask: Ask, value: object, name: str) -> str:
+    """The JSON of an answer, or of a default, once it has passed the question's schema."""
+    if not ask.schema:
+        return encode(value, name)
+    text = Described(ask.schema).encode(value, name) if ask.typed else encode(value, name)
+    schemas.check(json.loads(text), ask.schema, f"the {name}", of_type=ask.typed)
+    return text
+
+
+def already_resolved(question_id: str) -> InterruptAlreadyResolved:
+    return InterruptAlreadyResolved(f"question {question_id!r} is no longer open: it was answered, or it expired")

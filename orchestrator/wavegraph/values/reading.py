@@ -1,0 +1,35 @@
+"""Events and questions as users see them, with values in place of the refs that are stored."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime
+
+from wavegraph.model.events import GraphEndEvent, GraphStreamEvent, NodeEndEvent, NodeStreamEvent
+from wavegraph.model.interrupts import Interrupt
+from wavegraph.values.record import Record
+
+
+def with_values(event: GraphStreamEvent, record: Record) -> GraphStreamEvent:
+    match event:
+        case NodeEndEvent():
+            return event.model_copy(update={"output": record.public(event.output)})
+        case GraphEndEvent():
+            return event.model_copy(update={"state": record.public(event.state)})
+        case NodeStreamEvent():
+            return event.model_copy(update={"data": record.value(event.data)})
+    return event
+
+
+def interrupt_of(record: Record, question_id: str) -> Interrupt:
+    question = record.questions[question_id]
+    return Interrupt(
+        id=question_id,
+        run_id=record.run.id,
+        node=question.node,
+        question=question.ask.question,
+        schema=question.ask.schema,
+        metadata=record.value(question.ask.metadata),
+        scope=tuple(question.path),
+        item=question.item,
+        expires=None if question.due is None else datetime.fromtimestamp(question.due, UTC),
+    )

@@ -1,0 +1,268 @@
+"""A run's record: tables of rows, read on demand from wherever the driver keeps them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, Generic, Protocol, TypeVar
+
+from wavegraph.exceptions import DamagedRecord
+from wavegraph.model.codec import Codec, UnknownField
+from wavegraph.model.rows import ROOT, JournalEntry, NodeState, Question, Run, Scope, Snapshot, Wave, Work, work_key
+from wavegraph.model.state import Ref, State, is_stored, public
+from wavegraph.model.upgrades import upgrade
+from wavegraph.values.encoding import decode_all, dumps
+from wavegraph.values.refs import refer
+
+R = TypeVar("R")
+
+
+class Source(Protocol):
+    """Where the rows and values are that a record has not read yet."""
+
+    def rows(self, names: Sequence[str]) -> Sequence[str | None]: ...
+
+    def values(self, refs: Sequence[Ref]) -> Sequence[str | None]: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Changes:
+    rows: dict[str, str | None]
+    """Row name to JSON, or to `None` for a row that is gone."""
+    values: dict[Ref, str]
+
+
+class Table(Generic[R]):
+    """Rows of one kind. A mutable row is changed in place: having been read, it is compared at the next flush."""
+
+    def __init__(self, kind: str, texts: Mapping[str, str], fetch: Callable[[list[str]], None]) -> None:
+        """`texts` are the record's rows by name. `fetch` adds the named rows to them, if they exist."""
+        self.kind = kind
+        self._codec: Codec[R] = _CODECS[kind]
+        self._texts = texts
+        self._fetch = fetch
+        self._mutable = kind in _MUTABLE
+        self._rows: dict[str, R | None] = {}
+        self._touched: dict[str, R | None] = {}
+        self._unknown: dict[str, list[UnknownField]] = {}
+        """What a later release wrote into each row, to be written back with it."""
+
+    def load(self, keys: Iterable[str]) -> None:
+        """Read ahead, in one round trip."""
+        missing = [key for key in keys if key not in self._rows]
+        self._fetch([f"{self.kind}/{key}" for key in missing])
+        for key in missing:
+            self._rows[key] = self._decode(key)
+
+    def peek(self, key: str) -> R | None:
+        """Read a row that the caller will not change."""
+        if key not in self._rows:
+            self.load([key])
+        return self._rows[key]
+
+    def get(self, key: str) -> R | None:
+        if (row := self._touched.get(key)) is None:
+            row = self.peek(key)
+            if self._mutable and row is not None:
+                self._touched[key] = row
+        return row
+
+    def many(self, keys: Iterable[str]) -> list[R]:
+        self.load(keys := list(keys))
+        return list(map(self.__getitem__, keys))
+
+    def __getitem__(self, key: str) -> R:
+        if (row := self._touched.get(key) or self.get(key)) is None:
+            raise DamagedRecord(f"the run's record is damaged: it has no row {self.kind}/{key}")
+        return row
+
+    def __setitem__(self, key: str, row: R | None) -> None:
+        self._rows[key] = self._touched[key] = row
+
+    def __delitem__(self, key: str) -> None:
+        self[key] = None
+
+    def flush(self) -> Iterator[tuple[str, str | None]]:
+        touched, self._touched = self._touched, {}
+        for key, row in touched.items():
+            if row is None:
+                del self._rows[key]
+                self._unknown.pop(key, None)
+            yield f"{self.kind}/{key}", None if row is None else self._codec.dump(row, self._unknown.get(key, ()))
+
+    def _decode(self, key: str) -> R | None:
+        if (text := self._texts.get(f"{self.kind}/{key}")) is None:
+            return None
+        row, unknown = self._codec.load_keeping(text)
+        if unknown:
+            self._unknown[key] = unknown
+        return upgrade(row)
+
+
+_MUTABLE = {"run", "scope", "node", "work", "question"}
+_CODECS: dict[str, Codec[Any]] = {
+    kind: Codec(shape, f"a {kind} row of the run's record")
+    for kind, shape in {
+        "run": Run,
+        "scope": Scope,
+        "node": NodeState,
+        "work": Work,
+        "question": Question,
+        "wave": Wave,
+        "patch": dict[str, Ref],
+        "step": JournalEntry,
+        "item": Ref,
+    }.items()
+}
+
+
+class Record:
+    def __init__(
+        self,
+        rows: Mapping[str, str] | None = None,
+        values: Mapping[Ref, str] | None = None,
+        source: Source | None = None,
+        *,
+        complete: bool = True,
+    ) -> None:
+        """`complete` says that `rows` are all the rows there are, so that `source` is asked for values only."""
+        self.rows = dict(rows or {})
+        """The rows' JSON as of the last flush."""
+        self.values = dict(values or {})
+        self.source = source
+        self._complete = complete
+        self._new_values: dict[Ref, str] = {}
+        self._folded: tuple[Snapshot, dict[str, Ref]] | None = None
+        self._tables: dict[str, Table[Any]] = {kind: Table(kind, self.rows, self._fetch) for kind in _CODECS}
+        self.runs: Table[Run] = self._tables["run"]
+        self.scopes: Table[Scope] = self._tables["scope"]
+        self.node_states: Table[NodeState] = self._tables["node"]
+        self.work: Table[Work] = self._tables["work"]
+        self.questions: Table[Question] = self._tables["question"]
+        self.waves: Table[Wave] = self._tables["wave"]
+        self.patches: Table[dict[str, Ref]] = self._tables["patch"]
+        self.journal: Table[JournalEntry] = self._tables["step"]
+        self.items: Table[Ref] = self._tables["item"]
+
+    @property
+    def run(self) -> Run:
+        return self.runs[""]
+
+    @property
+    def root(self) -> Scope:
+        return self.scope(ROOT)
+
+    def scope(self, number: int) -> Scope:
+        return self.scopes[str(number)]
+
+    def node_state(self, scope: Scope, name: str) -> NodeState:
+        key = f"{scope.id}/{name}"
+        if (node := self.node_states.get(key)) is None:
+            node = self.node_states[key] = NodeState()
+        return node
+
+    def load_node_states(self, scope: Scope, *names: Iterable[str]) -> None:
+        self.node_states.load(f"{scope.id}/{name}" for name in chain(*names))
+
+    def waves_of(self, scope: Scope) -> list[Wave]:
+        return self.waves.many(f"{scope.id}/{number}" for number in range(1, scope.waves + 1))
+
+    def journal_of(self, identity: str, length: int) -> list[JournalEntry]:
+        return self.journal.many(f"{identity}/{index}" for index in range(length))
+
+    def lined_up(self, work: Work, places: Iterable[int]) -> list[int]:
+        """The indexes of the items at these places in a map's line."""
+        return [int(index) for index in self.items.many(f"{work.key}/line/{place}" for place in places)]
+
+    def refs(self, snapshot: Snapshot) -> Mapping[str, Ref]:
+        """The state's keys. A checkpoint file keeps only the patches that snapshots end on, each written whole."""
+        known, refs = self._folded or (None, {})
+        if known and known.scope == snapshot.scope and known.base == snapshot.base and known.top < snapshot.top:
+            first, refs = known.top + 1, {**refs}
+        elif known is snapshot or known == snapshot:
+            return refs
+        else:
+            first, refs = snapshot.base, {}
+        if first < snapshot.top:
+            self.patches.load(f"{snapshot.scope}/{index}" for index in range(first, snapshot.top + 1))
+            for index in range(first, snapshot.top):
+                refs.update(self.patches.peek(f"{snapshot.scope}/{index}") or ())
+        refs.update(self.patches[f"{snapshot.scope}/{snapshot.top}"])
+        self._folded = snapshot, refs
+        return refs
+
+    def texts(self, refs: Mapping[str, Ref]) -> dict[str, str]:
+        """Each ref's JSON. A private value's handle stays as it is."""
+        apart = {key: ref for key, ref in refs.items() if is_stored(ref)}
+        if self.source and (missing := [ref for ref in apart.values() if ref not in self.values]):
+            found = zip(missing, self.source.values(missing), strict=True)
+            self.values.update((ref, text) for ref, text in found if text is not None)
+        try:
+            return {**refs, **{key: self.values[ref] for key, ref in apart.items()}}
+        except KeyError as error:
+            raise DamagedRecord(f"the run's record is damaged: it has no value {error}") from None
+
+    def text(self, ref: Ref) -> str:
+        return self.texts({"": ref})[""]
+
+    def value(self, ref: Ref) -> Any:
+        return json.loads(self.text(ref))
+
+    def public(self, refs: Mapping[str, Ref]) -> State:
+        return decode_all(self.texts(public(refs)))
+
+    def put(self, value: object) -> Ref:
+        return self.put_text(dumps(value))
+
+    def put_text(self, text: str) -> Ref:
+        ref = refer(text, self._new_values)
+        if is_stored(ref):
+            self.values[ref] = text
+        return ref
+
+    def every(self, table: Table[R]) -> list[R]:
+        """All the rows of one table, to be read only. The record must be flushed and complete."""
+        prefix = f"{table.kind}/"
+        keys = [name.removeprefix(prefix) for name in self.rows if name.startswith(prefix)]
+        return [row for key in keys if (row := table.peek(key)) is not None]
+
+    def check(self) -> None:
+        """Raise `DamagedRecord` now, rather than in mid-run, for what cannot be read or is missing."""
+        for table in self._tables.values():
+            self.every(table)
+        self.questions.many(self.run.questions)
+        for scope in (self.root, *self.every(self.scopes)):
+            waves = self.waves_of(scope)
+            ran = [name for wave in waves for name in wave.nodes]
+            self.node_states.many(f"{scope.id}/{name}" for name in {*ran, *scope.triggered})
+            current = [name for wave in waves[-1:] for name in wave.nodes] if scope.in_wave else scope.prelude
+            self.work.many(
+                work_key(scope.id, name) for name in (*current, *scope.failed, *scope.handled, *scope.retry_pending)
+            )
+            self.texts(self.refs(scope.state))
+        for work in self.every(self.work):
+            self.texts(self.refs(work.snapshot))
+            self.texts(work.output or {})
+            self.texts({entry.name: entry.value for entry in self.journal_of(work.identity, work.steps)})
+            self.questions.many(work.questions)
+        self._folded = None  # a checkpoint's reader has yet to put the public state into its patch
+
+    def flush(self) -> Changes:
+        """What has changed since the last flush. A checkpoint is the fold of these."""
+        changed: dict[str, str | None] = {}
+        for table in self._tables.values():
+            for name, text in table.flush():
+                if text is None:
+                    if self.rows.pop(name, None) is not None or not self._complete:
+                        changed[name] = None
+                elif text != self.rows.get(name):
+                    changed[name] = self.rows[name] = text
+        values, self._new_values = self._new_values, {}
+        return Changes(changed, values)
+
+    def _fetch(self, names: list[str]) -> None:
+        if self.source and not self._complete and (missing := [name for name in names if name not in self.rows]):
+            found = zip(missing, self.source.rows(missing), strict=True)
+            self.rows.update((name, text) for name, text in found if text is not None)

@@ -1,0 +1,28 @@
+"""The ways in which several nodes may set one key."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from wavegraph.model.topology import Reducer
+
+_TAKES: dict[Reducer, tuple[type, ...]] = {"append": (list,), "merge": (dict,), "sum": (int, float)}
+
+
+def misfit(key: str, reducer: Reducer, value: object) -> str | None:
+    """Why `value` cannot stand at a key with this reducer."""
+    if type(value) in _TAKES[reducer]:
+        return None
+    wanted = " or ".join(kind.__name__ for kind in _TAKES[reducer])
+    return f"{key!r} has the reducer {reducer!r}, which takes {wanted}, not {type(value).__name__}"
+
+
+def combine(reducer: Reducer, values: Iterable[Any]) -> object:
+    """In order. A null, which only an input can hold, counts as nothing."""
+    values = [value for value in values if value is not None]
+    if reducer == "append":
+        return [item for value in values for item in value]
+    if reducer == "merge":
+        return {key: item for value in values for key, item in value.items()}
+    return sum(values)

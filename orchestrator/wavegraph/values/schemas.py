@@ -1,0 +1,148 @@
+"""JSON Schema, the form in which a type reaches processes that hold no user code.
+
+`jsonschema` is imported only where it is used, because it is slow to import and most runs have no schema.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from fractions import Fraction
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
+
+from pydantic import TypeAdapter
+
+from wavegraph.exceptions import InvalidInput
+from wavegraph.model.state import Schema
+from wavegraph.model.text import key_path, storable
+from wavegraph.values.encoding import encode
+from wavegraph.values.publishing import MarkingGenerator
+from wavegraph.values.relaxing import FORMATS, relaxed
+
+if TYPE_CHECKING:
+    from jsonschema import FormatChecker, ValidationError
+
+
+# jsonschema checks these by itself. It checks others only if some further library happens to be installed.
+_BUILT_IN_FORMATS = ("date", "email", "idn-email", "ipv4", "ipv6", "regex", "uuid")
+_META_SCHEMAS = ("https://json-schema.org/", "http://json-schema.org/")
+
+
+def schema_of(shape: Any) -> Schema:
+    """`shape` is a type that pydantic understands, or a JSON Schema already."""
+    schema: Schema
+    if isinstance(shape, dict):
+        from jsonschema import Draft202012Validator, SchemaError
+
+        schema = json.loads(encode(shape, "schema"))
+        try:
+            Draft202012Validator.check_schema(schema, format_checker=_built_in_formats())
+        except SchemaError as error:
+            raise InvalidInput(f"the schema is no JSON Schema: {storable(error.message, 300)}") from None
+    else:
+        try:
+            schema = TypeAdapter(shape).json_schema(by_alias=False, schema_generator=MarkingGenerator)
+        except KeyError as error:  # how pydantic reports a `$ref` that it cannot follow
+            raise _dangling(error.args[0]) from None
+    _check_refs(schema)
+    return schema
+
+
+def _check_refs(schema: Schema) -> None:
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+    from referencing.jsonschema import DRAFT202012
+
+    root = DRAFT202012.create_resource(schema)
+    pending = [(root, Registry().resolver_with_root(root))]
+    while pending:
+        part, resolver = pending.pop()
+        for keyword in ("$ref", "$dynamicRef") if isinstance(part.contents, dict) else ():
+            if (ref := part.contents.get(keyword)) and not ref.startswith(_META_SCHEMAS):
+                try:
+                    resolver.lookup(ref)
+                except (Unresolvable, ValueError, TypeError):
+                    raise _dangling(ref) from None
+        pending += [(each, resolver.in_subresource(each)) for each in part.subresources()]
+
+
+def _dangling(ref: object) -> InvalidInput:
+    return InvalidInput(f"the schema has the $ref {ref!r}, which leads to no part of it")
+
+
+def check(value: object, schema: Schema, what: str, *, of_type: bool) -> None:
+    """Raise `InvalidInput` if `value` does not fit.
+
+    A schema that was written by hand is applied whole. With `of_type` it was made from a type, which judges the value
+    later, so only what the type is certain to refuse is refused here.
+    """
+    from jsonschema.exceptions import best_match
+    from referencing.exceptions import Unresolvable
+
+    validator = _validator(of_type)(relaxed(schema) if of_type else schema)
+    try:
+        problem = best_match(validator.iter_errors(value))
+    except Unresolvable as error:  # an earlier release stored such schemas
+        raise _dangling(error.ref) from None
+    except RecursionError:
+        raise InvalidInput(f"{what} cannot be checked: a $ref of its schema leads back to itself") from None
+    if problem:
+        place = key_path("", problem.absolute_path)
+        reason = storable(problem.message, 300)
+        misfit = InvalidInput(f"{what} does not fit its schema: {place and f'{place}: '}{reason}")
+        required: Any = problem.validator_value if problem.validator == "required" else ()
+        missing = [key for key in required if isinstance(problem.instance, dict) and key not in problem.instance]
+        # Not a subclass with a field, whose name would show in a node's error and in tracebacks.
+        vars(misfit)["_steps"] = (*problem.absolute_path, *missing[:1])
+        raise misfit
+
+
+def steps_of(error: InvalidInput) -> tuple[str | int, ...]:
+    """The way to the part that `check` found wrong or missing. Empty for any other refusal."""
+    return getattr(error, "_steps", ())
+
+
+@cache
+def _validator(of_type: bool) -> Any:
+    from jsonschema import Draft202012Validator, validators
+    from referencing import Registry
+
+    keywords = {"maxLength": _max_length_if_stripped} if of_type else {"multipleOf": _multiple_in_decimal}
+    kind = validators.extend(Draft202012Validator, keywords)  # type: ignore[no-untyped-call]
+    # The empty registry keeps a `$ref` from being fetched over the network.
+    return partial(kind, registry=Registry(), format_checker=_pydantic_formats() if of_type else _built_in_formats())
+
+
+def _built_in_formats() -> FormatChecker:
+    from jsonschema import FormatChecker
+
+    return FormatChecker(_BUILT_IN_FORMATS)
+
+
+def _pydantic_formats() -> FormatChecker:
+    from jsonschema import FormatChecker
+
+    def parses(adapter: TypeAdapter[Any], value: object) -> bool:
+        return not isinstance(value, str) or adapter.validate_python(value) is not None
+
+    checker = FormatChecker(())
+    for name, kind in FORMATS.items():
+        checker.checks(name, raises=ValueError)(partial(parses, TypeAdapter(kind)))
+    return checker
+
+
+def _max_length_if_stripped(_: object, longest: int, value: object, __: object) -> Iterator[ValidationError]:
+    """The schema does not say whether the type strips a string before it measures it."""
+    from jsonschema import ValidationError
+
+    if isinstance(value, str) and len(value.strip()) > longest:
+        yield ValidationError(f"{value!r} is too long")
+
+
+def _multiple_in_decimal(_: object, step: float, value: object, __: object) -> Iterator[ValidationError]:
+    """Divides the numbers as they are written, because in binary 19.99 is no multiple of 0.01."""
+    from jsonschema import ValidationError
+
+    if type(value) in (int, float) and Fraction(repr(value)) % Fraction(repr(step)):
+        yield ValidationError(f"{value!r} is not a multiple of {step}")

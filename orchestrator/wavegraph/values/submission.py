@@ -1,0 +1,125 @@
+"""Checks what a caller hands in, before anything is stored, in the same way for both drivers."""
+
+from __future__ import annotations
+
+import json
+import math
+from dataclasses import dataclass
+from typing import get_args
+from uuid import uuid4
+
+from pydantic import BaseModel
+
+from wavegraph.exceptions import InvalidInput
+from wavegraph.model.codec import digest
+from wavegraph.model.facts import Submitted
+from wavegraph.model.rows import Priority, Run
+from wavegraph.model.spans import ambient_traceparent
+from wavegraph.model.state import ENGINE_KEYS, State, is_private
+from wavegraph.model.text import is_unicode, listing
+from wavegraph.model.topology import Topology
+from wavegraph.settings import bounds
+from wavegraph.values import schemas, typed
+from wavegraph.values.described import Described
+from wavegraph.values.encoding import check_keys, decode_all, encode, fields_of
+from wavegraph.values.record import Record
+
+
+@dataclass(frozen=True)
+class Input:
+    public: dict[str, str]
+    """Each key's JSON."""
+    private: State
+
+    @classmethod
+    def of(cls, state: object, graph: Topology | None = None) -> Input:
+        """A model in the input that the state model of `graph` will rebuild must come back equal."""
+        if isinstance(state, BaseModel):
+            is_rebuilt = graph and graph.schema and Described(graph.schema).class_of(state)
+            fields = decode_all(typed.state_of(state)) if is_rebuilt else fields_of(state)
+            state = fields | (state.__pydantic_private__ or {})
+        state = check_keys({} if state is None else state, "the input")
+        is_result = "_run_id" in state and "_status" in state
+        if state.get("errors") and not is_result:
+            raise InvalidInput("the input has the key 'errors', where the engine reports failed nodes. Rename it.")
+        own = {key: value for key, value in state.items() if key not in ENGINE_KEYS}
+        return cls(
+            public={key: _encode(value, key, graph) for key, value in own.items() if not is_private(key)},
+            private={key: value for key, value in own.items() if is_private(key)},
+        )
+
+    @property
+    def values(self) -> State:
+        return decode_all(self.public)
+
+    @property
+    def digest(self) -> str:
+        """Equal for equal public inputs, whatever the order of their keys."""
+        return digest(json.dumps(self.values, sort_keys=True))
+
+
+def _encode(value: object, key: str, graph: Topology | None) -> str:
+    for schema in graph.schemas if graph else ():
+        if field := Described(schema).field(key):
+            return field.encode(value, key)
+    return encode(value, key)
+
+
+def check_deadline(deadline: object) -> None:
+    if deadline is not None and not is_duration(deadline):
+        raise InvalidInput(f"deadline must be a positive number of seconds, not {deadline!r}")
+
+
+def new_run(
+    topology: Topology,
+    given: Input,
+    run_id: str | None,
+    *,
+    window: int,
+    deadline: float | None = None,
+    priority: Priority = "normal",
+) -> tuple[Record, Submitted]:
+    """A record that holds the run's first row and its input's values, and the fact that sets it going."""
+    if topology.schema:
+        schemas.check(given.values, topology.schema, f"the input of {topology.name!r}", of_type=True)
+    check_deadline(deadline)
+    if priority not in get_args(Priority):
+        raise InvalidInput(f"there is no priority {priority!r}, only {listing(get_args(Priority))}")
+    uid = uuid4().hex
+    record = Record()
+    record.runs[""] = Run(
+        id=uid if run_id is None else check_id(run_id, "a run's id"),
+        uid=uid,
+        graph=topology.name,
+        version=topology.version,
+        input=given.digest,
+        max_events=bounds().max_events,
+        window=window,
+        priority=priority,
+        deadline=deadline,
+        private=list(given.private),
+        features=list(topology.features),
+        traceparent=ambient_traceparent(),
+    )
+    return record, Submitted(state={key: record.put_text(text) for key, text in given.public.items()})
+
+
+def check_id(text: object, what: str) -> str:
+    if not isinstance(text, str) or not text:
+        raise InvalidInput(f"{what} must be a string that is not empty, not {text!r}")
+    if len(text) > bounds().max_id_length:
+        raise InvalidInput(f"{what} has {len(text):,} characters, and {bounds().passed('max_id_length')}")
+    if not is_unicode(text):
+        raise InvalidInput(f"{what} is not valid Unicode: {text!r}")
+    return text
+
+
+def check_private(private: object) -> State:
+    values = check_keys({} if private is None else private, "private")
+    if public := [key for key in values if not is_private(key) or key in ENGINE_KEYS]:
+        raise InvalidInput(f"private takes your own keys that start with '_', not {listing(public)}")
+    return values
+
+
+def is_duration(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value) and value > 0
