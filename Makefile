@@ -51,7 +51,7 @@ $(LOWEST)/.installed: pyproject.toml constraints.txt | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(@D)/bin/python --resolution lowest-direct \
 		--editable '.[otel,postgres,s3,web]' \
-		$$(grep -E '^(django|httpx2|hypothesis|pytest|pytest-timeout|python-dateutil)==' constraints.txt)
+		$$(grep -E '^(django|gevent|httpx2|hypothesis|pytest|pytest-timeout|python-dateutil)==' constraints.txt)
 	@touch $@
 
 # The peers have an environment of their own, so that their pins and ours never meet.
