@@ -101,10 +101,11 @@ def retry(
     as_json: AsJson = False,
 ) -> None:
     """Give an ended run's failed nodes another turn."""
+    from wavegraph.client.operations import RetryRun
+    from wavegraph.client.run import perform
+
     with acknowledged(run, wait, as_json):
-        is_done = run.status() == "done" and not node
-        run.retry(node or (), fresh=fresh, private=read_object(private, "--private"))
-        if is_done:
+        if not perform(run, RetryRun(node or (), fresh, read_object(private, "--private"))).accepted:
             say(f"run {run.id!r} is done, so there is nothing to retry")
 
 

@@ -4,28 +4,24 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Iterator
-from uuid import uuid4
 
 from wavegraph import engine
-from wavegraph.client.arguments import check_count, check_flag, check_timeout, node_names
+from wavegraph.client.arguments import check_count, check_flag, check_timeout
 from wavegraph.client.cluster import Cluster
 from wavegraph.client.explain import Explanation, explain
 from wavegraph.client.export import checkpoint_of
 from wavegraph.client.fleet import GraphInfo, graph_info
-from wavegraph.client.history import WaveSummary, fork_of, history_of, state_at
+from wavegraph.client.history import WaveSummary, history_of, state_at
 from wavegraph.client.migration import with_blocks
+from wavegraph.client.operations import AnswerQuestion, CancelRun, ForkRun, Operation, Receipt, RetryRun
 from wavegraph.client.waiting import Wait
-from wavegraph.engine.recovery import compatibility
-from wavegraph.exceptions import DamagedRecord, RunConflict, WavegraphWarning
+from wavegraph.exceptions import DamagedRecord, WavegraphWarning
 from wavegraph.model.events import GraphStreamEvent
-from wavegraph.model.facts import Cancelled, Retried
 from wavegraph.model.interrupts import Interrupt
 from wavegraph.model.rows import ENDED, Status, Usage
 from wavegraph.model.state import State
-from wavegraph.store.runs import Request, RunSummary, StoredRun
-from wavegraph.values.answers import already_resolved, answer_to
+from wavegraph.store.runs import RunSummary, StoredRun
 from wavegraph.values.reading import interrupt_of
-from wavegraph.values.submission import check_id, check_private
 
 
 class Run:
@@ -62,44 +58,18 @@ class Run:
 
     def answer(self, interrupt_id: str, value: object, by: str | None = None) -> None:
         """Record an answer. Only the first is accepted: any other raises `InterruptAlreadyResolved`."""
-        check_id(interrupt_id, "a question's id")
-        if by is not None:
-            check_id(by, "by")
-        record = self._cluster.runs.glance(self._uid).record
-        if interrupt_id in record.run.questions and not self._cluster.questions.unanswered(self._uid, [interrupt_id]):
-            raise already_resolved(interrupt_id)  # whether or not this value fits
-        fact = answer_to(record, interrupt_id, value, by)
-        if not self._cluster.runs.request(self._uid, Request(fact, record.flush().values, question=interrupt_id)):
-            raise already_resolved(interrupt_id)
+        perform(self, AnswerQuestion(interrupt_id, value, by=by))
 
     def cancel(self) -> bool:
         """Ask for the run to stop. False if it had ended already; if it is just ending, it may still end otherwise."""
-        return self._cluster.runs.request(self._uid, Request(Cancelled(), cancels=True))
+        return perform(self, CancelRun()).accepted
 
     def retry(self, nodes: Iterable[str] = (), *, fresh: bool = False, private: State | None = None) -> None:
         """Give an ended run's failed nodes another turn, on the graph's current version. A `done` run stays so.
 
         `nodes` adds failures that `on_error` handled. `fresh` gives new idempotency keys and empty journals.
         """
-        check_flag(fresh, "fresh")
-        names, values = node_names(nodes), check_private(private)
-
-        def send(stored: StoredRun) -> list[str]:
-            if stored.status not in ENDED:
-                raise RunConflict(f"run {self.id!r} is {stored.status}, and only a run that has ended can be retried")
-            if stored.status == "done" and not names:
-                return []
-            topology = self._cluster.catalog.current(stored.record.run.graph)
-            if problems := compatibility.obstacles(topology, stored.record, names):
-                raise RunConflict(f"cannot retry run {self.id!r}: {'; '.join(problems)}")
-            advice = compatibility.warnings(topology, stored.record, values)
-            word = uuid4().hex if fresh else None
-            fact = Retried(version=topology.version, nodes=names, fresh=word, private=list(values))
-            if not self._cluster.runs.request(self._uid, Request(fact, private=values, ended_revision=stored.revision)):
-                raise RunConflict(f"run {self.id!r} has just been retried by someone else")
-            return advice
-
-        _warn(self._cluster.runs.read(self._uid, send))
+        perform(self, RetryRun(nodes, fresh, private))
 
     def delete(self, *, force: bool = False) -> None:
         """Remove all of an ended run, and free its id. `force` also stops and removes one that has not ended."""
@@ -134,11 +104,9 @@ class Run:
         self, wave: int, patch: State | None = None, private: State | None = None, *, run_id: str | None = None
     ) -> Run:
         """Start a new run from the state after `wave`, with the keys of `patch` replaced. This one is left alone."""
-        source, values = self._cluster.runs.glance(self._uid).record, check_private(private)
-        record, fact, advice = fork_of(self._cluster, source, wave, patch, values, run_id)
-        uid = self._cluster.runs.submit(record, fact, values)
-        _warn(advice)
-        return Run(self._cluster, record.run.id, uid)
+        new_run = perform(self, ForkRun(wave, patch, private, run_id)).new_run
+        assert new_run is not None
+        return Run(self._cluster, *new_run)
 
     def export(self) -> str:
         """The text of a checkpoint file, from which `Graph.run` goes on in one process. This run is left alone."""
@@ -172,6 +140,9 @@ class Run:
         return Wait(self._cluster.notifier, self._cluster.database.keys.events_channel(self._uid), self.id, look)
 
 
-def _warn(advice: list[str]) -> None:
-    for warning in advice:
+def perform(run: Run, operation: Operation) -> Receipt:
+    """Apply an operation to a run. Its warnings point at the line that called `Run`'s method."""
+    receipt = operation.apply(run._cluster, run._uid)
+    for warning in receipt.warnings:
         warnings.warn(warning, WavegraphWarning, stacklevel=3)
+    return receipt

@@ -1,0 +1,149 @@
+"""The requests that a client can make of a run. Each is defined here once: its arguments, its checks and its fact."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+from uuid import uuid4
+
+from wavegraph.client.arguments import check_flag, node_names
+from wavegraph.client.cluster import MAP_WINDOW, Cluster
+from wavegraph.client.history import state_at, waves_of
+from wavegraph.engine.recovery import compatibility, forking
+from wavegraph.exceptions import InvalidInput, RunConflict
+from wavegraph.model.codec import digest
+from wavegraph.model.facts import Cancelled, Retried
+from wavegraph.model.rows import ENDED
+from wavegraph.model.state import State, is_own_public
+from wavegraph.model.text import listing
+from wavegraph.store.runs import Request, StoredRun
+from wavegraph.values.answers import already_resolved, answer_to
+from wavegraph.values.encoding import check_keys
+from wavegraph.values.submission import Input, check_id, check_private, new_run
+
+
+class Receipt(NamedTuple):
+    accepted: bool = True
+    """False if there was nothing to do. A request that is refused raises instead."""
+    warnings: Sequence[str] = ()
+    new_run: tuple[str, str] | None = None
+    """The id and uid of the run that the request started."""
+
+
+@dataclass(kw_only=True)
+class Operation(ABC):
+    """A request whose arguments were checked when it was built. It names no run, so it can be applied to many."""
+
+    by: str | None = None
+    """Who made the request."""
+
+    def __post_init__(self) -> None:
+        if self.by is not None:
+            check_id(self.by, "by")
+
+    @abstractmethod
+    def apply(self, cluster: Cluster, uid: str) -> Receipt:
+        """Check the request against the run, and store its fact."""
+
+
+class CancelRun(Operation):
+    def apply(self, cluster: Cluster, uid: str) -> Receipt:
+        return Receipt(cluster.runs.request(uid, Request(Cancelled(), cancels=True)))
+
+
+@dataclass
+class AnswerQuestion(Operation):
+    question: str
+    value: object
+
+    def __post_init__(self) -> None:
+        check_id(self.question, "a question's id")
+        super().__post_init__()
+
+    def apply(self, cluster: Cluster, uid: str) -> Receipt:
+        record = cluster.runs.glance(uid).record
+        if self.question in record.run.questions and not cluster.questions.unanswered(uid, [self.question]):
+            raise already_resolved(self.question)  # A late answer is told so even if its value is also invalid.
+        fact = answer_to(record, self.question, self.value, self.by)
+        if not cluster.runs.request(uid, Request(fact, record.flush().values, question=self.question)):
+            raise already_resolved(self.question)
+        return Receipt()
+
+
+@dataclass
+class RetryRun(Operation):
+    nodes: Iterable[str]
+    fresh: bool
+    private: State | None
+
+    def __post_init__(self) -> None:
+        check_flag(self.fresh, "fresh")
+        self.nodes, self.private = node_names(self.nodes), check_private(self.private)
+        super().__post_init__()
+
+    def apply(self, cluster: Cluster, uid: str) -> Receipt:
+        return cluster.runs.read(uid, lambda stored: self._apply_at_revision(cluster, stored))
+
+    def _apply_at_revision(self, cluster: Cluster, stored: StoredRun) -> Receipt:
+        run, nodes, private = stored.record.run, list(self.nodes), self.private or {}
+        if stored.status not in ENDED:
+            raise RunConflict(f"run {run.id!r} is {stored.status}, and only a run that has ended can be retried")
+        if stored.status == "done" and not nodes:
+            return Receipt(accepted=False)
+        topology = cluster.catalog.current(run.graph)
+        if problems := compatibility.obstacles(topology, stored.record, nodes):
+            raise RunConflict(f"cannot retry run {run.id!r}: {'; '.join(problems)}")
+        warnings = compatibility.warnings(topology, stored.record, private)
+        fresh = uuid4().hex if self.fresh else None
+        fact = Retried(version=topology.version, nodes=nodes, fresh=fresh, private=list(private))
+        if not cluster.runs.request(run.uid, Request(fact, private=private, ended_revision=stored.revision)):
+            raise RunConflict(f"run {run.id!r} has just been retried by someone else")
+        return Receipt(warnings=warnings)
+
+
+@dataclass
+class ForkRun(Operation):
+    """The fact goes to a new run, on the graph's current version. The source run is only read."""
+
+    wave: int
+    patch: State | None
+    private: State | None
+    run_id: str | None
+
+    def __post_init__(self) -> None:
+        self.private = check_private(self.private)
+        self.patch = check_keys({} if self.patch is None else self.patch, "the patch")
+        if refused := [key for key in self.patch if not is_own_public(key)]:
+            raise InvalidInput(f"a patch sets public keys, not {listing(refused)}. Give private ones as `private`.")
+        if self.wave is None:
+            raise InvalidInput("a fork needs the number of a wave")
+        super().__post_init__()
+
+    def apply(self, cluster: Cluster, uid: str) -> Receipt:
+        wave, patch, private = self.wave, self.patch or {}, self.private or {}
+        source = cluster.runs.glance(uid).record
+        old, topology = source.run, cluster.catalog.current(source.run.graph)
+        given = Input.of(state_at(source, wave) | patch | private | {"errors": {}}, topology)
+        record, submitted = new_run(
+            topology, given, self.run_id, window=MAP_WINDOW, deadline=old.deadline, priority=old.priority
+        )
+        record.run.input = digest(old.uid, wave, Input.of(patch).digest)  # Only the same fork counts as a repeat.
+
+        # The fork needs the source's private keys, except those that only the dropped waves wrote.
+        waves = waves_of(source, range(1, source.root.waves + 1))
+        later = {key for each in waves[wave:] for keys in each.wrote.values() for key in keys}
+        earlier = {key for each in waves[:wave] for keys in each.wrote.values() for key in keys}
+        needed = [key for key in old.private if key not in later - earlier]
+        record.run.private = list(dict.fromkeys([*needed, *private]))
+
+        if wave:  # Copy the kept waves on the source's version. A retry then moves the fork to the current one.
+            record.run.version = old.version
+            patched, now = {key: submitted.state[key] for key in patch}, cluster.database.now()
+            forking.fork(cluster.catalog.topology(old.version), source, waves[:wave], record, patched, now)
+            if problems := compatibility.obstacles(topology, record):
+                raise RunConflict(f"cannot fork run {old.id!r} after wave {wave}: {'; '.join(problems)}")
+        warnings = compatibility.warnings(topology, record, private, is_fork=True)
+        fact = Retried(version=topology.version) if wave else submitted
+        return Receipt(warnings=warnings, new_run=(record.run.id, cluster.runs.submit(record, fact, private)))
