@@ -13,10 +13,10 @@ from pydantic import BaseModel
 from wavegraph.checkpoints import Checkpointer, checkpointer_at
 from wavegraph.exceptions import GraphError, InvalidInput, UnknownGraph, UnknownRun
 from wavegraph.graph.builder import Graph, graphs_named, program_of
-from wavegraph.local.background import Background
-from wavegraph.local.opening import Opening, only_question, open_run, reopen
+from wavegraph.local.background_run import BackgroundRun
+from wavegraph.local.checkpoint import RunCheckpoint
+from wavegraph.local.opened_run import OpenedRun, only_question, open_run, reopen
 from wavegraph.local.relay import Relay, can_relay
-from wavegraph.local.saved import Saved
 from wavegraph.model.events import GraphStreamEvent, Plugin
 from wavegraph.model.rows import Run
 from wavegraph.model.state import State
@@ -66,7 +66,7 @@ class Runner:
     ) -> State:
         """Carry a run on. `input`, even `None`, answers its one open question; `answers` names questions by id."""
         opener = _resume(checkpointer, thread_id, input, answers, graph, private)
-        return await Background(thread_id, opener, plugins).result()
+        return await BackgroundRun(thread_id, opener, plugins).result()
 
     @staticmethod
     def arun_graph_from_checkpoint_streamed(
@@ -82,7 +82,7 @@ class Runner:
     ) -> AsyncGenerator[GraphStreamEvent, None]:
         """`arun_graph_from_checkpoint`, as events: from the first unread one, or from the one after `seq` `after`."""
         opener = _resume(checkpointer, thread_id, input, answers, graph, private)
-        return Background(thread_id, opener, plugins).stream(after)
+        return BackgroundRun(thread_id, opener, plugins).stream(after)
 
 
 def _started(
@@ -91,17 +91,17 @@ def _started(
     checkpointer: Checkpointer | str | None,
     given: str | None,
     plugins: Iterable[Plugin],
-) -> Background:
+) -> BackgroundRun:
     thread_id = uuid4().hex if given is None else given
-    return Background(thread_id, _start(program, state, checkpointer, thread_id), plugins)
+    return BackgroundRun(thread_id, _start(program, state, checkpointer, thread_id), plugins)
 
 
 @contextmanager
 def _start(
     program: Program, state: object, checkpointer: Checkpointer | str | None, thread_id: str
-) -> Iterator[tuple[Program, Opening, Saved | None]]:
-    with nullcontext() if checkpointer is None else _thread(checkpointer, thread_id) as saved:
-        yield program, open_run(program, state, saved, run_id=thread_id), saved
+) -> Iterator[tuple[Program, OpenedRun, RunCheckpoint | None]]:
+    with nullcontext() if checkpointer is None else _thread(checkpointer, thread_id) as checkpoint:
+        yield program, open_run(program, state, checkpoint, run_id=thread_id), checkpoint
 
 
 @contextmanager
@@ -112,21 +112,21 @@ def _resume(
     answers: Mapping[str, object] | None,
     graph: Graph | None,
     private: State | None,
-) -> Iterator[tuple[Program, Opening, Saved | None]]:
+) -> Iterator[tuple[Program, OpenedRun, RunCheckpoint | None]]:
     if input is not ... and answers is not None:
         raise InvalidInput("give input or answers, not both")
-    with _thread(checkpointer, thread_id) as saved:
-        record = saved.load()
+    with _thread(checkpointer, thread_id) as checkpoint:
+        record = checkpoint.load()
         if record is None:
             raise UnknownRun(f"the checkpointer has no thread {thread_id!r}. Start it with Runner.arun_graph.")
         if input is not ...:
             answers = {only_question(record): input}
         program = _program(_graph_of(record.run) if graph is None else graph)
-        yield program, reopen(program, record, saved, check_private(private), answers), saved
+        yield program, reopen(program, record, checkpoint, check_private(private), answers), checkpoint
 
 
 @contextmanager
-def _thread(checkpointer: Checkpointer | str, thread_id: str) -> Iterator[Saved]:
+def _thread(checkpointer: Checkpointer | str, thread_id: str) -> Iterator[RunCheckpoint]:
     check_id(thread_id, "thread_id")
     if isinstance(checkpointer, type) or not isinstance(checkpointer, Checkpointer | str):
         raise InvalidInput(
@@ -134,7 +134,7 @@ def _thread(checkpointer: Checkpointer | str, thread_id: str) -> Iterator[Saved]
             f"not {type(checkpointer).__name__}"
         )
     with checkpointer_at(checkpointer) if isinstance(checkpointer, str) else nullcontext(checkpointer) as store:
-        yield Saved(store, thread_id, f"the thread {thread_id!r}")
+        yield RunCheckpoint(store, thread_id, f"the thread {thread_id!r}")
 
 
 def _program(graph: object) -> Program:

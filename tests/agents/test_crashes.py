@@ -13,7 +13,7 @@ from tests.support.ledger import Ledger
 from tests.support.waiting import PATIENCE
 from wavegraph import START, Graph, NodeStartEvent
 from wavegraph.model.facts import Journalled
-from wavegraph.nodes.context import Session
+from wavegraph.nodes.context import Execution
 
 
 def look(ctx: RunContext, what: str):
@@ -38,14 +38,14 @@ FIRST_TURN = {"look-a", "look-b", "inner-0", "look-in", "inner-1", "delegate"}
 middle = Graph("middle").node("down", graph_of("bottom", agent)).edge(START, "down")
 deep = Graph("deep").node("mid", middle).edge(START, "mid")
 
-plain_report, one_at_a_time = Session.report, threading.Lock()
+plain_report, one_at_a_time = Execution.report, threading.Lock()
 
 
-def report_and_perhaps_die(session, report, values):
+def report_and_perhaps_die(execution, report, values):
     with one_at_a_time:
-        plain_report(session, report, values)
+        plain_report(execution, report, values)
         if isinstance(report, Journalled):
-            state = {key: json.loads(text) for key, text in session.inputs.state.items()}
+            state = {key: json.loads(text) for key, text in execution.inputs.state.items()}
             entry = json.loads(values.get(report.value, report.value))["value"]
             said = entry["parts"][0]["content"] if "parts" in entry else entry["result"]["return_value"]
             if Ledger.of(state).note("writes", said.split(":")[0]) == state["die_after"]:
@@ -53,7 +53,7 @@ def report_and_perhaps_die(session, report, values):
 
 
 if os.environ.get("DIE_AFTER_WRITES"):
-    Session.report = report_and_perhaps_die
+    Execution.report = report_and_perhaps_die
 
 
 def submit(cluster, folder, die_after):

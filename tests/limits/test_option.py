@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.ledger import Ledger
 from wavegraph import START, Graph, GraphError, Limit
-from wavegraph.nodes.limiting import Limited
+from wavegraph.nodes.limits import Limited
 
 TWO = Limit("two", concurrent=2)
 PER_TENANT = Limit("tenants", concurrent=1, per="tenant")

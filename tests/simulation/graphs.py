@@ -7,7 +7,7 @@ from random import Random
 
 from wavegraph import END, START, Graph, Limit, request_human_input
 from wavegraph.model.codec import digest
-from wavegraph.nodes.limiting import Limited
+from wavegraph.nodes.limits import Limited
 
 INPUT = {"items": [1, 2, 3], "tenant": "acme", "_secret": "s"}
 ANSWER = "yes"

@@ -30,7 +30,7 @@ def simulate(url, seed, folder, edits=(), kind=None):
     with (
         closing(SteeredDatabase(url, edits)) as database,
         patch("os.urandom", Random(seed).randbytes),  # uids and tokens
-        patch("wavegraph.nodes.limiting.ASK_AGAIN_SECONDS", 0),  # the wait is simulated instead
+        patch("wavegraph.nodes.limits.ASK_AGAIN_SECONDS", 0),  # the wait is simulated instead
     ):
         world = (kind or World)(database, seed, folder)
         try:

@@ -9,7 +9,7 @@ from pydantic_ai import DeferredToolRequests, DeferredToolResults, ToolCallPart,
 from wavegraph.agents.journal import Conversation
 from wavegraph.exceptions import InterruptException
 from wavegraph.nodes.asking import request_human_input
-from wavegraph.nodes.context import Place
+from wavegraph.nodes.context import Position
 
 _ANSWER = {
     "description": 'true to allow the call; false, or {"refusal": "why"}, to refuse it',
@@ -36,6 +36,6 @@ def _ask(conversation: Conversation, call: ToolCallPart, details: object) -> boo
     journal = conversation.journal
     about = journal.public({"tool": call.tool_name, "args": call.args_as_dict(), "details": details})
     question = f"Call {call.tool_name} with {json.dumps(about['args'], ensure_ascii=False)}?"
-    with Place(journal.session, journal.name("approval", conversation.latest, call.tool_call_id)):
+    with Position(journal.execution, journal.name("approval", conversation.latest, call.tool_call_id)):
         answer: bool | dict[str, str] = request_human_input(question, schema=_ANSWER, metadata=about)
     return answer if isinstance(answer, bool) else ToolDenied(answer["refusal"])

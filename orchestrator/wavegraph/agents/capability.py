@@ -31,7 +31,7 @@ from wavegraph.agents.approvals import decide
 from wavegraph.agents.journal import Conversation, Journal
 from wavegraph.agents.responses import JournalledModel, reject_latest
 from wavegraph.agents.tools import JournalledToolset
-from wavegraph.nodes.context import PLACE
+from wavegraph.nodes.context import POSITION
 
 _JOURNAL: ContextVar[Journal] = ContextVar("wavegraph_agent_journal")
 
@@ -109,7 +109,7 @@ _plain_iter = Agent.iter
 @wraps(_plain_iter)
 def _iter(agent: Agent[Any, Any], *args: Any, **options: Any) -> Any:
     journal = _JOURNAL.get(None)
-    if journal and journal.session is PLACE.get().session:  # a tool may run a graph, whose nodes are not ours
+    if journal and journal.execution is POSITION.get().execution:  # a tool may run a graph, whose nodes are not ours
         options["capabilities"] = [*(options.get("capabilities") or ()), _Journalling(journal)]
     return _plain_iter(agent, *args, **options)
 

@@ -23,7 +23,7 @@ from wavegraph.model.codec import digest
 from wavegraph.model.formats import BASE_FORMAT, check_format
 from wavegraph.model.limits import Limit
 from wavegraph.model.rows import Usage
-from wavegraph.nodes.context import PLACE, Context, Receipt
+from wavegraph.nodes.context import POSITION, Context, StepResult
 
 
 class Journal:
@@ -32,9 +32,9 @@ class Journal:
     def __init__(self, *, stream: bool, limit: Limit | None) -> None:
         self.limit = limit
         self.stream = stream
-        self.session = PLACE.get().session
-        self.session.secrets.update(keys_in_environment())
-        self.ctx = Context(self.session)
+        self.execution = POSITION.get().execution
+        self.execution.secrets.update(keys_in_environment())
+        self.ctx = Context(self.execution)
         self.blamed: list[BaseException] = []
         """Errors that an inner agent has given up with, which are no fault of the agents around it."""
         self.inner_ends: list[Future[None]] = []
@@ -45,7 +45,7 @@ class Journal:
         """Inner agents may start in any order, so they go by what they are asked."""
         if not self._named:
             return Conversation(self, run, self.name("agent"), is_inner=False)
-        return Conversation(self, run, self.name("agent", PLACE.get().step, run.model.model_id, run.prompt), True)
+        return Conversation(self, run, self.name("agent", POSITION.get().step, run.model.model_id, run.prompt), True)
 
     def name(self, kind: str, *parts: object) -> str:
         """The same parts give the same series of names in every start."""
@@ -54,9 +54,9 @@ class Journal:
         return f"{stem}/{self._named[stem]}"
 
     def has(self, name: str) -> bool:
-        return name in self.session.inputs.journal
+        return name in self.execution.inputs.journal
 
-    async def once(self, name: str, call: Callable[[], Awaitable[Receipt]]) -> Any:
+    async def once(self, name: str, call: Callable[[], Awaitable[StepResult]]) -> Any:
         """The value that `call` gave, now or in an earlier start."""
         is_new = not self.has(name)
         entry = await self.ctx.astep(name, call)
@@ -64,13 +64,13 @@ class Journal:
         check_format(entry.get("format"), "an agent's journal")
         return entry["value"]
 
-    def receipt(self, value: object, usage: Usage | None = None, streamed: list[Any] | None = None) -> Receipt:
-        return Receipt({"format": BASE_FORMAT, "value": self.public(value)}, usage, self.public(streamed))
+    def step_result(self, value: object, usage: Usage | None = None, streamed: list[Any] | None = None) -> StepResult:
+        return StepResult({"format": BASE_FORMAT, "value": self.public(value)}, usage, self.public(streamed))
 
     def public(self, value: object) -> Any:
         """As JSON, without API keys."""
         text = to_json(value, bytes_mode="base64", inf_nan_mode="null").decode()
-        return json.loads(without(self.session.secrets, text))
+        return json.loads(without(self.execution.secrets, text))
 
 
 @dataclass

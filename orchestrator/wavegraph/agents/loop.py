@@ -15,10 +15,10 @@ from wavegraph.exceptions import GraphError
 from wavegraph.graph.node import Node
 from wavegraph.model.limits import Limit
 from wavegraph.model.state import State
-from wavegraph.nodes.calling import call_on_loop
-from wavegraph.nodes.context import PLACE, Context
+from wavegraph.nodes.calls import call_on_loop
+from wavegraph.nodes.context import POSITION, Context
 from wavegraph.nodes.inputs import own_model
-from wavegraph.nodes.program import Function
+from wavegraph.nodes.program import UserFunction
 from wavegraph.nodes.templates import Template
 
 
@@ -84,14 +84,14 @@ def _template(text: str) -> Template:
 
 def _function_of_state(call: Callable[..., Any], name: str) -> Callable[..., Any]:
     try:
-        return Function.of(call, None).call
+        return UserFunction.of(call, None).call
     except TypeError as error:
         raise GraphError(f"as_node: {name} must be a function of the state: {error}") from None
 
 
 async def _call(call: Callable[..., Any], state: State, ctx: Context) -> Any:
     """The signature is read only now, since one node may serve graphs with different models."""
-    session = PLACE.get().session
-    function = Function.of(call, session.model)
-    given = own_model(session.inputs.state, session.inputs.private, function.model) if function.model else state
+    execution = POSITION.get().execution
+    function = UserFunction.of(call, execution.model)
+    given = own_model(execution.inputs.state, execution.inputs.private, function.model) if function.model else state
     return await call_on_loop(partial(call, given, **({"ctx": ctx} if function.takes_ctx else {})))

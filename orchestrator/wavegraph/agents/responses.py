@@ -18,15 +18,15 @@ from wavegraph.agents.journal import Conversation
 from wavegraph.agents.keys import keys_of
 from wavegraph.agents.streaming import Forwarder, can_stream, has_fallback
 from wavegraph.model.rows import Usage
-from wavegraph.nodes.context import Receipt
-from wavegraph.nodes.limiting import Limited
+from wavegraph.nodes.context import StepResult
+from wavegraph.nodes.limits import Limited
 
 
 class JournalledModel(WrapperModel):
     def __init__(self, model: Model, conversation: Conversation) -> None:
         super().__init__(model)
         self._conversation = conversation
-        conversation.journal.session.secrets.update(keys_of(model))
+        conversation.journal.execution.secrets.update(keys_of(model))
 
     async def request(
         self,
@@ -63,7 +63,7 @@ class JournalledModel(WrapperModel):
 
     async def _call(
         self, messages: list[ModelMessage], settings: ModelSettings | None, parameters: ModelRequestParameters
-    ) -> Receipt:
+    ) -> StepResult:
         conversation, journal = self._conversation, self._conversation.journal
         forwarder, response = Forwarder(conversation), None
         async with Limited(journal.limit) if journal.limit else nullcontext():
@@ -76,7 +76,7 @@ class JournalledModel(WrapperModel):
                 forwarder.take(response)
         [value] = json.loads(ModelMessagesTypeAdapter.dump_json([response]))
         usage = Usage(1, input_tokens=response.usage.input_tokens, output_tokens=response.usage.output_tokens)
-        return journal.receipt(value, usage, forwarder.last_events(response))
+        return journal.step_result(value, usage, forwarder.last_events(response))
 
     async def _stream(
         self,
@@ -100,8 +100,8 @@ class JournalledModel(WrapperModel):
 async def reject_latest(conversation: Conversation) -> None:
     """The agent has given up on this response, and would again. The next start asks for another in its place."""
 
-    async def reject() -> Receipt:
-        return conversation.journal.receipt(None)
+    async def reject() -> StepResult:
+        return conversation.journal.step_result(None)
 
     if conversation.latest:
         await conversation.journal.once(_rejection_of(conversation.latest), reject)

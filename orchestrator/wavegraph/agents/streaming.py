@@ -14,7 +14,7 @@ from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.wrapper import WrapperModel
 
 from wavegraph.agents.journal import Conversation
-from wavegraph.nodes.calling import call_on_loop
+from wavegraph.nodes.calls import call_on_loop
 
 BATCH_SECONDS = 0.1
 

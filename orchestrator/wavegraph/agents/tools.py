@@ -17,7 +17,7 @@ from wavegraph.agents.journal import Conversation
 from wavegraph.agents.outcomes import SIGNALS, ToolOutcome
 from wavegraph.exceptions import InterruptException, InvalidInput
 from wavegraph.model.rows import Usage
-from wavegraph.nodes.context import Receipt
+from wavegraph.nodes.context import StepResult
 
 
 @dataclass
@@ -46,7 +46,7 @@ class JournalledToolset(WrapperToolset[Any]):
             ctx.usage.incr(outcome.spent)
         return outcome.deliver()
 
-    async def _call(self, args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]) -> Receipt:
+    async def _call(self, args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]) -> StepResult:
         name, before = tool.tool_def.name, copy(ctx.usage)
         own = replace(ctx, usage=copy(before))  # or its share could not be told from its siblings'
         try:
@@ -60,10 +60,10 @@ class JournalledToolset(WrapperToolset[Any]):
         except PydanticSerializationError as error:
             raise InvalidInput(f"the tool {name!r} must return what can be stored as JSON: {error}") from None
         if outcome.kind in ("approval", "deferred"):
-            return self.conversation.journal.receipt(entry)
+            return self.conversation.journal.step_result(entry)
         said = {"error" if outcome.kind in ("retry", "failed") else "result": entry["result"]["return_value"]}
         event = self.conversation.event("tool_result", id=ctx.tool_call_id, tool=name, **said)
-        return self.conversation.journal.receipt(entry, Usage(tool_calls=1), [event])
+        return self.conversation.journal.step_result(entry, Usage(tool_calls=1), [event])
 
 
 def _question_in(error: BaseException) -> InterruptException | None:

@@ -46,7 +46,7 @@ def run(
 
     from wavegraph.embedded.cluster import EmbeddedCluster
     from wavegraph.graph.builder import program_of
-    from wavegraph.local.opening import open_run
+    from wavegraph.local.opened_run import open_run
 
     open_run(program_of(graph), state, None)  # refuses bad input before any process starts
     with supervised(EmbeddedCluster([target], pool=pool, concurrency=concurrency)) as cluster:

@@ -17,10 +17,10 @@ from wavegraph.graph.advice import model_warnings
 from wavegraph.graph.compiler import compile_graph
 from wavegraph.graph.declaration import Declaration, DeclaredNode
 from wavegraph.graph.node import Body, Node, NodeOptions
+from wavegraph.local.checkpoint import RunCheckpoint
 from wavegraph.local.driver import Driver
-from wavegraph.local.opening import open_run
+from wavegraph.local.opened_run import open_run
 from wavegraph.local.relay import Relay, can_relay
-from wavegraph.local.saved import Saved
 from wavegraph.model.events import Plugin
 from wavegraph.model.state import State, is_private
 from wavegraph.model.text import listing
@@ -160,12 +160,12 @@ class Graph:
         `trace` prints the run to stderr; by default it does if that is a terminal.
         """
         program = program_of(self)
-        saved = None if checkpoint is None else Saved(SingleFile(checkpoint), "", os.fspath(checkpoint))
-        opening = open_run(program, state, saved, run_id=run_id, answers=answers, deadline=deadline)
+        saved = None if checkpoint is None else RunCheckpoint(SingleFile(checkpoint), "", os.fspath(checkpoint))
+        opened = open_run(program, state, saved, run_id=run_id, answers=answers, deadline=deadline)
         plugins = _with_trace(check_plugins(plugins), trace)
         if can_relay(saved, plugins):
-            return Relay(program, lambda: opening).run()
-        return Driver(program, opening, saved, plugins).run()
+            return Relay(program, lambda: opened).run()
+        return Driver(program, opened, saved, plugins).run()
 
     def __repr__(self) -> str:
         return f"<Graph {self.name!r} of {len(self._declared.nodes)} nodes>"

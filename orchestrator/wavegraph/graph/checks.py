@@ -16,7 +16,7 @@ from wavegraph.model.limits import Limit
 from wavegraph.model.state import ENGINE_KEYS, is_own_public
 from wavegraph.model.text import did_you_mean, listing
 from wavegraph.model.topology import END, START, Join, Reducer
-from wavegraph.nodes.program import Function, label_text
+from wavegraph.nodes.program import UserFunction, label_text
 from wavegraph.settings import bounds
 from wavegraph.values.encoding import plain_scalar
 from wavegraph.values.submission import check_id, is_duration
@@ -150,7 +150,7 @@ def _callable(call: Any, arguments: str) -> Iterator[str]:
         yield f"expected a function, not {type(call).__name__}{hint}"
         return
     try:
-        Function.of(call, None, per_item=arguments != "(state)")
+        UserFunction.of(call, None, per_item=arguments != "(state)")
     except TypeError as error:
         yield f"its function must take {arguments}, and may take ctx: {error}"
 

@@ -11,7 +11,7 @@ from wavegraph.graph import checks
 from wavegraph.graph.declaration import Declaration
 from wavegraph.model.state import Schema
 from wavegraph.model.topology import END, Edge, NodeSpec, Reducer, Topology
-from wavegraph.nodes.program import Function, NodeCode, Program, label_text
+from wavegraph.nodes.program import NodeCode, Program, UserFunction, label_text
 from wavegraph.values.schemas import schema_of
 
 
@@ -33,16 +33,18 @@ def _compile(graph: Declaration, inherited: Mapping[str, Reducer]) -> Program:
         for name in ("backoff", "timeout"):  # so that 5 and 5.0 give one version
             if options.get(name) is not None:
                 options[name] = float(options[name])
-        body: Function | Program
+        body: UserFunction | Program
         if isinstance(node.body, Declaration):
             body = _compile(node.body, {} if node.map else reducers)
             options["graph"] = body.topology
         else:
-            body = Function.of(_nothing if node.body is None else node.body, graph.model, per_item=node.map is not None)
+            body = UserFunction.of(
+                _nothing if node.body is None else node.body, graph.model, per_item=node.map is not None
+            )
         router = None
         if node.name in routers:
             call, routes = routers[node.name]
-            router = Function.of(call, graph.model)
+            router = UserFunction.of(call, graph.model)
             options["routes"] = {label_text(label): _targets(route) for label, route in routes.items()}
         specs.append(NodeSpec(node.name, key=node.key, map=node.map, **options))
         code[node.name] = NodeCode(body, router, retry_on)

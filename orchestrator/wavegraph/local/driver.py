@@ -11,19 +11,19 @@ from functools import partial
 
 from wavegraph import engine
 from wavegraph.exceptions import WavegraphWarning
-from wavegraph.local.feed import Feed
-from wavegraph.local.inbox import Inbox, Message
+from wavegraph.local.checkpoint import RunCheckpoint
+from wavegraph.local.event_buffer import EventBuffer
 from wavegraph.local.limiter import TaskLimiter
-from wavegraph.local.opening import Opening
-from wavegraph.local.pruning import Pruner
-from wavegraph.local.saved import Saved
+from wavegraph.local.mailbox import Mailbox, Message
+from wavegraph.local.opened_run import OpenedRun
+from wavegraph.local.pruner import Pruner
 from wavegraph.model.commands import Command, Start, Stop, Task, Wake
 from wavegraph.model.events import GraphStreamEvent, Plugin
 from wavegraph.model.facts import Fact, Failed, Outcome, Started, Woke
 from wavegraph.model.outbox import SPANS, ToOutbox
 from wavegraph.model.spans import Span
 from wavegraph.model.state import State
-from wavegraph.nodes.calling import spare_loop
+from wavegraph.nodes.calls import spare_loop
 from wavegraph.nodes.inputs import Inputs, private_values
 from wavegraph.nodes.program import Program
 from wavegraph.nodes.visit import Delivery, Visit
@@ -42,24 +42,24 @@ class Driver:
     def __init__(
         self,
         program: Program,
-        opening: Opening,
-        saved: Saved | None,
+        opened: OpenedRun,
+        checkpoint: RunCheckpoint | None,
         plugins: Sequence[Plugin] = (),
         *,
         loop: asyncio.AbstractEventLoop | None = None,
-        inbox: Inbox | None = None,
-        feed: Feed | None = None,
+        mailbox: Mailbox | None = None,
+        buffer: EventBuffer | None = None,
     ) -> None:
         self._program = program
-        self._opening = opening
-        self._record = opening.record
-        self._private = dict(opening.private)
-        self._saved = saved
+        self._opened = opened
+        self._record = opened.record
+        self._private = dict(opened.private)
+        self._checkpoint = checkpoint
         self._plugins = plugins
         self._loop = loop or spare_loop()
-        self._inbox = inbox or Inbox()
-        self._feed = feed
-        self._is_silent = not (plugins or feed)
+        self._mailbox = mailbox or Mailbox()
+        self._buffer = buffer
+        self._is_silent = not (plugins or buffer)
         self._tracer = tracer()
         self._pruner = Pruner(self._record, self._private)
         self._limiter = TaskLimiter()
@@ -71,7 +71,7 @@ class Driver:
         return self.result()
 
     def result(self) -> State:
-        if self._record.run.status == "paused" and not self._saved:
+        if self._record.run.status == "paused" and not self._checkpoint:
             problem = "has paused for a question, and cannot be resumed: it has no checkpoint. Run it with one."
             warnings.warn(f"{self._record.run.graph!r} {problem}", WavegraphWarning, stacklevel=4)
         given = {name: name for name in self._record.run.private}
@@ -84,14 +84,14 @@ class Driver:
             self.begin()
             while self.is_going:
                 self.take(self._wait())
-            if self._inbox.is_stopping:
+            if self._mailbox.is_stopping:
                 self.wind_down()
         finally:
             self.close()
 
     @property
     def is_going(self) -> bool:
-        return not self._inbox.is_stopping and (self._record.run.status == "running" or bool(self._overdue()))
+        return not self._mailbox.is_stopping and (self._record.run.status == "running" or bool(self._overdue()))
 
     @property
     def due(self) -> float:
@@ -102,8 +102,8 @@ class Driver:
     def begin(self) -> None:
         if self._tracer:
             self._tracer.begin(self._record.run, time.time())
-        if self._opening.facts:
-            self._apply(self._opening.facts)
+        if self._opened.facts:
+            self._apply(self._opened.facts)
 
     def wind_down(self) -> None:
         """Async nodes are cancelled. Plain ones cannot be, so those that finish soon have their results saved."""
@@ -121,7 +121,7 @@ class Driver:
 
     def close(self) -> None:
         """Tell the nodes that are still running that they are not wanted."""
-        self._inbox.close()
+        self._mailbox.close()
         self._limiter.close()
         for visit in self._visits.values():
             visit.stop()
@@ -130,18 +130,18 @@ class Driver:
         """What arrives, for as long as any ticket is left in `awaited`."""
         give_up = time.monotonic() + GRACE
         while awaited and (left := give_up - time.monotonic()) > 0:
-            yield self._inbox.take(left)
+            yield self._mailbox.take(left)
 
     def _wait(self) -> list[Message]:
         patience = self.due - time.time()
-        if self._feed and self._saved and self._saved.unread:
+        if self._buffer and self._checkpoint and self._checkpoint.unread:
             patience = min(patience, _IDLE)  # an idle step saves how far the reader has got
-        messages = self._inbox.take(patience)
-        if self._feed and self._feed.is_full:
+        messages = self._mailbox.take(patience)
+        if self._buffer and self._buffer.is_full:
             latest = messages
             # The reader cannot catch up while a node blocks its loop.
-            while not (self._feed.is_low or self._inbox.is_stopping or any(each.blocks_loop for each in latest)):
-                latest = self._inbox.take()
+            while not (self._buffer.is_low or self._mailbox.is_stopping or any(each.blocks_loop for each in latest)):
+                latest = self._mailbox.take()
                 messages += latest
         return messages
 
@@ -151,20 +151,20 @@ class Driver:
 
     def take(self, messages: list[Message]) -> None:
         """One step, on these and on the timers that are due."""
-        self._inbox.make_room()
+        self._mailbox.make_room()
         facts: list[Fact] = []
         for message in messages:
             self._record.values.update(message.values)
             self._private.update(message.private or ())
-            if not (self._inbox.is_stopping and isinstance(message.fact, Failed)):  # being stopped is no failure
+            if not (self._mailbox.is_stopping and isinstance(message.fact, Failed)):  # being stopped is no failure
                 facts.append(message.fact)
         for timer in self._overdue() if self._timers else ():
             del self._timers[timer]
             facts.append(Woke(timer=timer))
         self._apply(facts)
         for message in messages:
-            if message.saved:
-                message.saved.set_result(message.fact.task_id in self._visits)
+            if message.ack:
+                message.ack.set_result(message.fact.task_id in self._visits)
             elif isinstance(message.fact, Outcome):
                 self._visits.pop(message.fact.task_id, None)
 
@@ -172,13 +172,13 @@ class Driver:
         commands, events = self._step(facts)
         tasks, others = self._sort(commands)
         # When stopping they stay queued, for whoever resumes.
-        tasks = [] if self._inbox.is_stopping else self._limiter.admit(tasks)
+        tasks = [] if self._mailbox.is_stopping else self._limiter.admit(tasks)
         try:
             if tasks:  # their starts share this save
                 timers, starts = self._step([Started(work=task.work, task_id=task.id) for task in tasks])
                 others += timers
                 events += starts
-            if self._saved or events:
+            if self._checkpoint or events:
                 self._save_and_tell(events)
             for command in others:
                 self._carry_out(command)
@@ -189,7 +189,7 @@ class Driver:
                 if task.id not in self._visits:
                     self._limiter.release(task)
             raise
-        self._pruner.after_step(self._saved.unread if self._saved else ())
+        self._pruner.after_step(self._checkpoint.unread if self._checkpoint else ())
 
     def _step(self, facts: Sequence[Fact]) -> tuple[list[Command], list[GraphStreamEvent]]:
         return engine.step(self._program.topology, self._record, facts, time.time(), silent=self._is_silent)
@@ -209,12 +209,14 @@ class Driver:
         return tasks.values(), others
 
     def _save_and_tell(self, events: list[GraphStreamEvent]) -> None:
-        if self._saved:
-            self._saved.save(self._record, self._feed.unread([*self._saved.unread, *events]) if self._feed else ())
+        if self._checkpoint:
+            self._checkpoint.save(
+                self._record, self._buffer.unread([*self._checkpoint.unread, *events]) if self._buffer else ()
+            )
         for event in events if self._plugins else ():
             notify(self._plugins, with_values(event, self._record))
-        if self._feed and events:
-            self._feed.add([with_values(event, self._record) for event in events])
+        if self._buffer and events:
+            self._buffer.add([with_values(event, self._record) for event in events])
 
     def _carry_out(self, command: Command) -> None:
         match command:
@@ -229,10 +231,10 @@ class Driver:
 
     def _launch(self, task: Task) -> None:
         inputs = Inputs.read(task, self._record.refs(task.snapshot), self._record, self._private)
-        visit = Visit(self._program, task, inputs, self._inbox.report, self._loop)
+        visit = Visit(self._program, task, inputs, self._mailbox.report, self._loop)
         visit.start(partial(self._deliver, task))
         self._visits[task.id] = visit
 
     def _deliver(self, task: Task, delivery: Delivery) -> None:
         self._limiter.release(task)
-        self._inbox.put(Message(delivery.outcome, delivery.values, delivery.private))
+        self._mailbox.put(Message(delivery.outcome, delivery.values, delivery.private))

@@ -8,7 +8,7 @@ from uuid import uuid4
 
 from wavegraph.model.commands import Task
 from wavegraph.model.limits import Quota
-from wavegraph.nodes.limiting import ASK_AGAIN_SECONDS, LOCAL_LIMITER
+from wavegraph.nodes.limits import ASK_AGAIN_SECONDS, LOCAL_LIMITER
 
 
 class TaskLimiter:

@@ -17,12 +17,12 @@ from typing import Any
 
 from wavegraph.local.alarm import Alarm
 from wavegraph.local.driver import GRACE, Driver
-from wavegraph.local.inbox import Inbox
-from wavegraph.local.opening import Opening
+from wavegraph.local.mailbox import Mailbox
+from wavegraph.local.opened_run import OpenedRun
 from wavegraph.model.events import Plugin
 from wavegraph.model.state import State
 from wavegraph.nodes import threads
-from wavegraph.nodes.calling import TASKS, spare_loop
+from wavegraph.nodes.calls import TASKS, spare_loop
 from wavegraph.nodes.program import Program
 from wavegraph.observe.tracing import tracer
 
@@ -39,11 +39,11 @@ class Relay:
 
     _driver: Driver
 
-    def __init__(self, program: Program, opener: Callable[[], Opening]) -> None:
+    def __init__(self, program: Program, opener: Callable[[], OpenedRun]) -> None:
         self._program = program
         self._opener = opener
-        self._inbox = Inbox(on_news=self._ask_for_a_step)
-        self._alarm = Alarm(self._inbox.wake)
+        self._mailbox = Mailbox(on_news=self._ask_for_a_step)
+        self._alarm = Alarm(self._mailbox.wake)
         self._context = contextvars.copy_context()
         self._gives_grace = False
         self._turn = threading.Lock()
@@ -92,32 +92,32 @@ class Relay:
 
     def _stop(self) -> None:
         if not self._over.done():
-            self._inbox.stop()
+            self._mailbox.stop()
 
     def _open(self, loop: asyncio.AbstractEventLoop | None) -> threads.Act:
         try:
-            self._driver = Driver(self._program, self._opener(), None, loop=loop, inbox=self._inbox)
+            self._driver = Driver(self._program, self._opener(), None, loop=loop, mailbox=self._mailbox)
         except BaseException as error:
             return partial(self._over.set_result, error)
         return partial(self._take_turn, self._driver.begin)
 
     def _ask_for_a_step(self) -> None:
         """A stop goes ahead of the nodes that are queued, so that they never start."""
-        threads.soon(self._answer, first=self._inbox.is_stopping)
+        threads.soon(self._answer, first=self._mailbox.is_stopping)
 
     def _answer(self) -> None:
-        if self._inbox.has_news and self._turn.acquire(blocking=False):  # or else its holder looks, afterwards
+        if self._mailbox.has_news and self._turn.acquire(blocking=False):  # or else its holder looks, afterwards
             self._take_turn(self._step)
 
     def _step(self) -> None:
-        self._driver.take(self._inbox.take(0))
+        self._driver.take(self._mailbox.take(0))
 
     def _take_turn(self, step: Callable[[], None]) -> None:
         try:
             self._context.run(step)
             if is_going := self._driver.is_going:
                 self._alarm.ring_by(self._driver.due)
-            elif self._inbox.is_stopping and self._gives_grace:
+            elif self._mailbox.is_stopping and self._gives_grace:
                 threads.in_thread(self._driver.wind_down).add_done_callback(lambda done: self._end(done.exception()))
                 return
         except BaseException as error:
@@ -127,7 +127,7 @@ class Relay:
             self._end(None)
             return
         self._turn.release()
-        if self._inbox.has_news:
+        if self._mailbox.has_news:
             self._ask_for_a_step()
 
     def _end(self, error: BaseException | None) -> None:

@@ -15,7 +15,7 @@ from wavegraph.model.interrupts import Interrupt, follow_up_id, refusal_note
 from wavegraph.model.rows import Ask
 from wavegraph.model.state import Schema
 from wavegraph.model.text import first_problem, is_unicode, storable
-from wavegraph.nodes.context import PLACE
+from wavegraph.nodes.context import POSITION
 from wavegraph.values import schemas
 from wavegraph.values.answers import encode_answer
 from wavegraph.values.encoding import encode
@@ -33,19 +33,19 @@ def request_human_input(
     `schema` is a type, such as `bool` or a pydantic model, or a JSON Schema. After `timeout` seconds the answer is
     `default`; without one, the node fails.
     """
-    place = PLACE.get(None)
-    if place is None:
+    position = POSITION.get(None)
+    if position is None:
         raise WavegraphError(
             "request_human_input works only inside a node. A thread that the node starts needs the node's context: "
             "see contextvars.copy_context."
         )
-    session, task = place.session, place.session.task
+    execution, task = position.execution, position.execution.task
     if not isinstance(question, str):
         raise InvalidInput(f"a question must be a string, not {type(question).__name__}")
-    question_id, refusal = digest(task.identity, place.step, next(place.asked))[:16], ""
+    question_id, refusal = digest(task.identity, position.step, next(position.asked))[:16], ""
     # An answer is accepted by a process that has only the JSON Schema, which leaves out a type's own validators.
     for _ in range(_MOST_REFUSALS):
-        if (answer := session.inputs.answers.get(question_id)) is None:
+        if (answer := execution.inputs.answers.get(question_id)) is None:
             break
         try:
             return _as_type(answer, schema)
@@ -56,7 +56,7 @@ def request_human_input(
         raise DoNotRetry(f"{_MOST_REFUSALS} answers to {question!r} did not fit its schema. The last: {problem}")
 
     ask = _ask(question_id, question + refusal, schema, timeout, default, metadata)
-    session.asks[ask.id] = ask
+    execution.asks[ask.id] = ask
     raise InterruptException(
         Interrupt(ask.id, task.run_id, task.node, ask.question, ask.schema, metadata, tuple(task.path), task.item)
     )

@@ -18,7 +18,7 @@ from wavegraph.model.facts import Emitted, Journalled, Report
 from wavegraph.model.limits import Limiter
 from wavegraph.model.rows import Ask, Usage
 from wavegraph.model.state import Ref
-from wavegraph.nodes.calling import call_on_loop
+from wavegraph.nodes.calls import call_on_loop
 from wavegraph.nodes.forks import refuse_in_fork
 from wavegraph.nodes.inputs import Inputs
 from wavegraph.values.encoding import encode
@@ -26,7 +26,7 @@ from wavegraph.values.refs import refer
 from wavegraph.values.submission import check_id
 
 
-class Channel(Protocol):
+class ReportSink(Protocol):
     def __call__(self, report: Report, values: dict[Ref, str], /) -> bool:
         """Pass on a report and the values it refers to; False if this start is no longer wanted.
 
@@ -39,7 +39,7 @@ class Stopped(BaseException):
 
 
 @dataclass(frozen=True)
-class Receipt:
+class StepResult:
     """A step's value, with what is to be stored in the same write."""
 
     value: object
@@ -48,12 +48,12 @@ class Receipt:
 
 
 @dataclass(slots=True)
-class Session:
+class Execution:
     """One start of a node, as its helpers see it."""
 
     task: Task
     inputs: Inputs
-    channel: Channel
+    sink: ReportSink
     limiter: Limiter | None
     """`None` counts shared limits within this process."""
     model: type[BaseModel] | None
@@ -67,80 +67,80 @@ class Session:
     def report(self, report: Report, values: dict[Ref, str]) -> None:
         refuse_in_fork(self.pid)
         report.work, report.task_id = self.task.work, self.task.id
-        if self.is_stopped or not self.channel(report, values):
+        if self.is_stopped or not self.sink(report, values):
             self.is_stopped = True
             raise Stopped
 
 
-class Place:
+class Position:
     """Where in a node the code is. Questions are numbered within their step, so a replayed step shifts no other's."""
 
-    def __init__(self, session: Session, step: str = "") -> None:
-        self.session = session
+    def __init__(self, execution: Execution, step: str = "") -> None:
+        self.execution = execution
         self.step = step
         self.asked = count()
 
     def __enter__(self) -> None:
-        self._token = PLACE.set(self)
+        self._token = POSITION.set(self)
 
     def __exit__(self, *_: object) -> None:
-        PLACE.reset(self._token)
+        POSITION.reset(self._token)
         del self._token  # it refers to the context, which refers to us
 
 
-PLACE: ContextVar[Place] = ContextVar("wavegraph_place")
+POSITION: ContextVar[Position] = ContextVar("wavegraph_place")
 
 
 class Context:
     """What a node or a router gets by naming a parameter `ctx`."""
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
-        self.run_id = session.task.run_id
-        self.node = session.task.node
-        self.visit = session.task.visit
-        self.attempt = session.task.attempt
-        self.item = session.task.item
+    def __init__(self, execution: Execution) -> None:
+        self._execution = execution
+        self.run_id = execution.task.run_id
+        self.node = execution.task.node
+        self.visit = execution.task.visit
+        self.attempt = execution.task.attempt
+        self.item = execution.task.item
         """The item's index, in the body of a map."""
-        self.idempotency_key = session.task.identity
+        self.idempotency_key = execution.task.identity
         """The same for every start of this visit, and for no other visit."""
 
     @property
     def cancelled(self) -> bool:
         """True once the result is no longer wanted. Code that runs long on a thread should look, and return."""
-        return self._session.is_stopped
+        return self._execution.is_stopped
 
     def emit(self, data: object) -> None:
         """Send JSON to whoever follows the run, as a `NodeStreamEvent`."""
         values: dict[Ref, str] = {}
-        self._session.report(Emitted(data=refer(encode(data, "data"), values)), values)
+        self._execution.report(Emitted(data=refer(encode(data, "data"), values)), values)
 
     def step(self, name: str, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Call `fn` once for this visit and journal its value. From then on `name` gives that value, in JSON form."""
         if not self._replays(name):
-            with Place(self._session, name):
+            with Position(self._execution, name):
                 self._journal(name, fn(*args, **kwargs))
-        return json.loads(self._session.inputs.journal[name])
+        return json.loads(self._execution.inputs.journal[name])
 
     async def astep(self, name: str, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """`step` for async nodes. `fn` may be async; if it is not, it gets a thread."""
         if not self._replays(name):
-            with Place(self._session, name):
+            with Position(self._execution, name):
                 value = await call_on_loop(partial(fn, *args, **kwargs))
             await call_on_loop(partial(self._journal, name, value))
-        return json.loads(self._session.inputs.journal[name])
+        return json.loads(self._execution.inputs.journal[name])
 
     def _replays(self, name: str) -> bool:
         if self.cancelled:
             raise Stopped
-        return check_id(name, "a step's name") in self._session.inputs.journal
+        return check_id(name, "a step's name") in self._execution.inputs.journal
 
     def _journal(self, name: str, value: object) -> None:
-        receipt = value if isinstance(value, Receipt) else Receipt(value)
-        text = encode(receipt.value, f"step({name!r})")
+        result = value if isinstance(value, StepResult) else StepResult(value)
+        text = encode(result.value, f"step({name!r})")
         values: dict[Ref, str] = {}
-        fact = Journalled(name=name, value=refer(text, values), usage=receipt.usage)
-        if receipt.streamed is not None:
-            fact.streamed = [refer(encode(data, "data"), values) for data in receipt.streamed]
-        self._session.report(fact, values)
-        self._session.inputs.journal[name] = text
+        fact = Journalled(name=name, value=refer(text, values), usage=result.usage)
+        if result.streamed is not None:
+            fact.streamed = [refer(encode(data, "data"), values) for data in result.streamed]
+        self._execution.report(fact, values)
+        self._execution.inputs.journal[name] = text

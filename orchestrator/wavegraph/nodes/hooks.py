@@ -11,7 +11,7 @@ from functools import partial
 from typing import TypeVar, overload
 
 from wavegraph.exceptions import InvalidInput
-from wavegraph.nodes.calling import on_loop
+from wavegraph.nodes.calls import on_loop
 from wavegraph.nodes.django_db import orm_thread, with_connections
 
 Hook = TypeVar("Hook", bound=Callable[[], object])

@@ -22,7 +22,7 @@ RetryOn: TypeAlias = type[BaseException] | tuple[type[BaseException], ...] | Cal
 
 
 @dataclass(frozen=True)
-class Function:
+class UserFunction:
     """A user's callable, and what its signature asks for."""
 
     call: Callable[..., Any]
@@ -33,7 +33,7 @@ class Function:
     """The graph's, if the state is annotated with it."""
 
     @classmethod
-    def of(cls, call: Callable[..., Any], model: type[BaseModel] | None, *, per_item: bool = False) -> Function:
+    def of(cls, call: Callable[..., Any], model: type[BaseModel] | None, *, per_item: bool = False) -> UserFunction:
         """Raises TypeError if it cannot be called as a node, a router or, with `per_item`, the body of a map."""
         try:
             signature = inspect.signature(call)
@@ -50,8 +50,8 @@ class Function:
 
 @dataclass(frozen=True)
 class NodeCode:
-    body: Function | Program
-    router: Function | None = None
+    body: UserFunction | Program
+    router: UserFunction | None = None
     retry_on: RetryOn = BaseException
 
     def may_retry(self, error: BaseException) -> bool:

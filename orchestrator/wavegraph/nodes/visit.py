@@ -21,8 +21,8 @@ from wavegraph.model.rows import Failure
 from wavegraph.model.state import ENGINE_KEYS, Ref, is_private
 from wavegraph.model.text import storable
 from wavegraph.nodes import threads
-from wavegraph.nodes.calling import Call, Ending, call_on_loop, on_loop, run_inline
-from wavegraph.nodes.context import Channel, Context, Place, Session, Stopped
+from wavegraph.nodes.calls import Call, Completion, call_on_loop, on_loop, run_inline
+from wavegraph.nodes.context import Context, Execution, Position, ReportSink, Stopped
 from wavegraph.nodes.django_db import with_connections
 from wavegraph.nodes.failure_log import log_failure
 from wavegraph.nodes.failures import failure_of, presentable, redacted, release
@@ -30,7 +30,7 @@ from wavegraph.nodes.forks import call_ending_forks
 from wavegraph.nodes.inputs import Inputs, own_copy, own_model, private_values, shared_copy, shared_model
 from wavegraph.nodes.isolation import isolated
 from wavegraph.nodes.outputs import encode_item, encode_output
-from wavegraph.nodes.program import Function, Program, label_text
+from wavegraph.nodes.program import Program, UserFunction, label_text
 from wavegraph.nodes.tracing import inside_span
 from wavegraph.values.encoding import check_keys, encode
 from wavegraph.values.reducers import combine, misfit
@@ -51,7 +51,7 @@ class Visit:
         program: Program,
         task: Task,
         inputs: Inputs,
-        channel: Channel,
+        sink: ReportSink,
         loop: asyncio.AbstractEventLoop | None = None,
         *,
         portable: bool = False,
@@ -63,7 +63,7 @@ class Visit:
         self._lists_mapped = program.lists_mapped(task.path) if task.path else ()
         self._task = task
         self._inputs = inputs
-        self._session = Session(task, inputs, channel, limiter, self._program.model)
+        self._execution = Execution(task, inputs, sink, limiter, self._program.model)
         self._portable = portable
         self._loop = loop
         self.has_thread = False
@@ -79,7 +79,7 @@ class Visit:
     def start(self, deliver: Callable[[Delivery], None]) -> None:
         """In the background: an async node on the loop, a plain one on a thread. `deliver` must not block."""
         body = self._program.code[self._task.node].body if self._task.stage == "run" else None
-        if isinstance(body, Function) and body.is_async:
+        if isinstance(body, UserFunction) and body.is_async:
             self._awaiting = on_loop(self._perform(call_on_loop), self._loop)
             self._awaiting.add_done_callback(partial(self._hand_over, deliver))
         else:
@@ -88,16 +88,16 @@ class Visit:
 
     def stop(self) -> None:
         """Async code is cancelled. Plain code can only be told."""
-        self._session.is_stopped = True
+        self._execution.is_stopped = True
         if awaiting := self._awaiting:
             awaiting.cancel()
 
     def _run_if_wanted(self) -> Delivery:
-        if self._session.is_stopped:  # while it waited for its thread
+        if self._execution.is_stopped:  # while it waited for its thread
             raise Stopped
         return self.run()
 
-    def _hand_over(self, deliver: Callable[[Delivery], None], future: Future[Ending[Delivery]]) -> None:
+    def _hand_over(self, deliver: Callable[[Delivery], None], future: Future[Completion[Delivery]]) -> None:
         self._awaiting = None  # which refers to us, and would keep the state until a collection
         deliver(self._whatever_happens(lambda: future.result().result()))
 
@@ -115,21 +115,21 @@ class Visit:
         if type(value) is dict or not inspect.isawaitable(value):
             return value
         self._awaiting = on_loop(value, self._loop)
-        if self._session.is_stopped:
+        if self._execution.is_stopped:
             self._awaiting.cancel()
         return self._awaiting.result().resume()
 
     async def _perform(self, call: Call) -> Delivery:
         outcome: Outcome
-        with Place(self._session), isolated(), inside_span(self._task.traceparent):
+        with Position(self._execution), isolated(), inside_span(self._task.traceparent):
             try:
                 outcome = self._admit() if self._task.stage == "admit" else await self._run_and_route(call)
             except BaseException as error:
                 outcome = self._failed(error)
             if self._log_failure:  # only now, since Sentry may send the stack's variables, and `error` was one
                 self._log_failure()
-        if self._session.asks:  # however the node ended: it may have wrapped or swallowed the interruption
-            outcome, self._values, self._private = Asked(asks=list(self._session.asks.values())), {}, {}
+        if self._execution.asks:  # however the node ended: it may have wrapped or swallowed the interruption
+            outcome, self._values, self._private = Asked(asks=list(self._execution.asks.values())), {}, {}
         outcome.work, outcome.task_id = self._task.work, self._task.id
         return Delivery(outcome, self._values, self._private)
 
@@ -142,10 +142,10 @@ class Visit:
         if self._task.stage == "finish":
             output = self._inputs.output
         elif self._task.item is None:
-            assert isinstance(code.body, Function)
+            assert isinstance(code.body, UserFunction)
             output = self._check_output(await call(self._bind(code.body, state)))
         else:
-            assert isinstance(code.body, Function)
+            assert isinstance(code.body, UserFunction)
             value = await call(self._bind_item(code.body, self._task.item))
             return Succeeded(output=self._refs({"": encode_item(self._root, self._task, value)}))
         merged = self._as_merged(output)
@@ -175,7 +175,7 @@ class Visit:
                     merged[key] = encode(combine(reducer, parts), key)
         return merged
 
-    def _bind(self, function: Function, texts: dict[str, str]) -> Callable[[], Any]:
+    def _bind(self, function: UserFunction, texts: dict[str, str]) -> Callable[[], Any]:
         state: object
         if function.model:
             state = own_model(texts, self._all_private(), function.model)
@@ -183,7 +183,7 @@ class Visit:
             state = own_copy(texts, self._all_private(), self._lists_mapped)
         return self._with_ctx(function, state)
 
-    def _bind_item(self, function: Function, index: int) -> Callable[[], Any]:
+    def _bind_item(self, function: UserFunction, index: int) -> Callable[[], Any]:
         mapping = self._program.topology.specs[self._task.node].map
         assert mapping
         texts = self._inputs.state
@@ -192,9 +192,9 @@ class Visit:
         arguments = [deepcopy(shared[mapping.over][index]), state][: 1 + function.takes_state]
         return self._with_ctx(function, *arguments)
 
-    def _with_ctx(self, function: Function, *arguments: object) -> Callable[[], Any]:
+    def _with_ctx(self, function: UserFunction, *arguments: object) -> Callable[[], Any]:
         if function.takes_ctx:
-            return partial(function.call, *arguments, ctx=Context(self._session))
+            return partial(function.call, *arguments, ctx=Context(self._execution))
         return partial(function.call, *arguments)
 
     def _check_output(self, returned: object) -> dict[str, str]:
@@ -233,7 +233,7 @@ class Visit:
 
         def log() -> None:
             self._log_failure = None
-            if not (self._session.is_stopped or self._session.asks):
+            if not (self._execution.is_stopped or self._execution.asks):
                 log_failure(self._task, failure, shown, is_last=is_last, in_router=in_router)
             release(shown)
 
@@ -244,4 +244,4 @@ class Visit:
 
     def _secrets(self) -> list[object]:
         given = private_values(self._inputs.state | self._inputs.output, self._inputs.private)
-        return [*given.values(), *self._private.values(), *self._session.secrets]
+        return [*given.values(), *self._private.values(), *self._execution.secrets]

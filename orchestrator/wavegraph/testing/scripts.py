@@ -15,9 +15,9 @@ from wavegraph.checkpoints.protocol import Checkpointer
 from wavegraph.exceptions import InvalidInput
 from wavegraph.graph import Graph
 from wavegraph.graph.builder import program_of
+from wavegraph.local.checkpoint import RunCheckpoint
 from wavegraph.local.driver import Driver
-from wavegraph.local.opening import open_run
-from wavegraph.local.saved import Saved
+from wavegraph.local.opened_run import open_run
 from wavegraph.model.events import Plugin
 from wavegraph.model.facts import Retried
 from wavegraph.model.interrupts import Interrupt
@@ -66,13 +66,13 @@ class Script:
         """From what `checkpointer` holds, if anything."""
         answers: dict[str, Any] = {}
         while True:
-            saved = Saved(checkpointer, self._uid, "the test's checkpoint")
-            opening = open_run(program, self.state, saved, run_id=self._uid, answers=answers)
-            opening.record.run.uid = self._uid
+            checkpoint = RunCheckpoint(checkpointer, self._uid, "the test's checkpoint")
+            opened = open_run(program, self.state, checkpoint, run_id=self._uid, answers=answers)
+            opened.record.run.uid = self._uid
             # As on a cluster, coming back from a crash gives a failed node no other turn.
-            opening.facts = [replace(f, turns=False) if isinstance(f, Retried) else f for f in opening.facts]
-            result = Driver(program, opening, saved, plugins).run()
-            interrupts = [interrupt_of(opening.record, question) for question in opening.record.run.questions]
+            opened.facts = [replace(f, turns=False) if isinstance(f, Retried) else f for f in opened.facts]
+            result = Driver(program, opened, checkpoint, plugins).run()
+            interrupts = [interrupt_of(opened.record, question) for question in opened.record.run.questions]
             answers = {each.id: self._answer(each) for each in interrupts if _asker(each) in self.answers}
             if not answers:
                 return result

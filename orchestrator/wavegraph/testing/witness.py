@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 from wavegraph.exceptions import WavegraphError
 from wavegraph.model.state import is_private
 from wavegraph.model.text import full_name
-from wavegraph.nodes.context import PLACE, Stopped
-from wavegraph.nodes.program import Function, Program
+from wavegraph.nodes.context import POSITION, Stopped
+from wavegraph.nodes.program import Program, UserFunction
 from wavegraph.values.encoding import encode
 
 _PATIENCE = 60
@@ -57,7 +57,7 @@ class Witness:
                 problem = f"{self._running[0]!r} is still running {_PATIENCE} s after it was stopped"
                 raise WavegraphError(f"{problem}. Have it look at ctx.cancelled, or stub it.")
 
-    def _wrap(self, function: Function, is_router: bool) -> Function:
+    def _wrap(self, function: UserFunction, is_router: bool) -> UserFunction:
         def plain(*args: Any, **kwargs: Any) -> Any:
             call = _current_call(is_router)
             with self._during(call):
@@ -105,5 +105,5 @@ class Witness:
 
 
 def _current_call(is_router: bool) -> Call:
-    task = PLACE.get().session.task
+    task = POSITION.get().execution.task
     return Call(full_name(task.path, task.node), is_router, task.identity, task.attempt, len(task.answers))

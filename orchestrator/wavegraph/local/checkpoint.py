@@ -15,7 +15,7 @@ from wavegraph.values.record import Record
 
 
 @dataclass
-class Saved:
+class RunCheckpoint:
     checkpointer: Checkpointer
     thread_id: str
     name: str

@@ -16,7 +16,7 @@ _FULL = 256
 _LOW = _FULL // 2
 
 
-class Feed:
+class EventBuffer:
     def __init__(self, wake_reader: Callable[[], None], wake_driver: Callable[[], None]) -> None:
         self.shown = 0
         """The `seq` of the last event that the reader got."""

@@ -12,7 +12,7 @@ from uuid import uuid4
 
 from wavegraph.exceptions import InvalidInput, WavegraphError
 from wavegraph.model.limits import Limit, Limiter, Quota
-from wavegraph.nodes.context import PLACE, Stopped
+from wavegraph.nodes.context import POSITION, Stopped
 
 ASK_AGAIN_SECONDS = 0.025
 
@@ -81,20 +81,20 @@ class Limited:
     """
 
     def __init__(self, limit: Limit) -> None:
-        place = PLACE.get(None)
-        if place is None:
+        position = POSITION.get(None)
+        if position is None:
             raise WavegraphError(f"the limit {limit.name!r} can be charged only inside a node")
-        session = place.session
-        if limit.per is not None and limit.per not in session.inputs.state:
+        execution = position.execution
+        if limit.per is not None and limit.per not in execution.inputs.state:
             raise InvalidInput(limit.missing_key)
-        self._quota = limit.quota(None if limit.per is None else session.inputs.state[limit.per])
-        own = session.task.quota
+        self._quota = limit.quota(None if limit.per is None else execution.inputs.state[limit.per])
+        own = execution.task.quota
         if own and own.key == self._quota.key and self._quota.concurrent:
             raise InvalidInput(
                 f"the node holds a place of {own.label} already, and could wait for itself. Use it once."
             )
-        self._session = session
-        self._limiter: Limiter = session.limiter or LOCAL_LIMITER
+        self._execution = execution
+        self._limiter: Limiter = execution.limiter or LOCAL_LIMITER
         self._call = uuid4().hex
 
     def __enter__(self) -> None:
@@ -124,6 +124,6 @@ class Limited:
         await asyncio.shield(asyncio.to_thread(self.__exit__))
 
     def _take(self) -> bool:
-        if self._session.is_stopped:
+        if self._execution.is_stopped:
             raise Stopped
         return self._limiter.acquire(self._quota, self._call)

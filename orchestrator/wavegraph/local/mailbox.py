@@ -24,12 +24,12 @@ class Message:
     fact: Any
     values: dict[Ref, str]
     private: dict[str, Any] | None = None
-    saved: Future[bool] | None = None
+    ack: Future[bool] | None = None
     """Its sender waits for this, which says whether the node is still wanted."""
     blocks_loop: bool = False
 
 
-class Inbox:
+class Mailbox:
     def __init__(self, on_news: Callable[[], None] | None = None) -> None:
         """`on_news` is for a driver that is not waiting in `take`."""
         self.is_stopping = False
@@ -53,10 +53,10 @@ class Inbox:
         if not isinstance(report, Journalled) and (is_on_loop or self._reports < _MOST_REPORTS):
             self.put(Message(report, values))
             return True
-        saved: Future[bool] = Future()
-        self.put(Message(report, values, saved=saved, blocks_loop=is_on_loop))
-        wait([saved, self._closed], return_when=FIRST_COMPLETED)
-        return saved.done() and saved.result()
+        ack: Future[bool] = Future()
+        self.put(Message(report, values, ack=ack, blocks_loop=is_on_loop))
+        wait([ack, self._closed], return_when=FIRST_COMPLETED)
+        return ack.done() and ack.result()
 
     def wake(self) -> None:
         self._add(None)

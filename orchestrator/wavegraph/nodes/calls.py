@@ -32,7 +32,7 @@ TASKS: contextvars.ContextVar[set[asyncio.Task[Any]]] = contextvars.ContextVar("
 
 
 @dataclass(slots=True)
-class Ending(Generic[T]):
+class Completion(Generic[T]):
     """How an awaitable ended on a loop.
 
     Its exception travels here, not as the future's own. An exit would stop the loop for everyone, a future takes an
@@ -78,26 +78,26 @@ def _on_thread(function: Callable[[], T]) -> Awaitable[T]:
     return asyncio.wrap_future(in_thread(partial(with_connections, partial(call_ending_forks, function))))
 
 
-def on_loop(awaitable: Awaitable[T], loop: asyncio.AbstractEventLoop | None) -> Future[Ending[T]]:
+def on_loop(awaitable: Awaitable[T], loop: asyncio.AbstractEventLoop | None) -> Future[Completion[T]]:
     """Without a loop of the caller's, all async code of a process shares one, so that its clients can be reused."""
 
-    async def run() -> Ending[T]:
+    async def run() -> Completion[T]:
         if (tasks := TASKS.get(None)) is not None and (task := asyncio.current_task()):
             tasks.add(task)
             task.add_done_callback(tasks.discard)
         try:
             with EndingForks():
-                return Ending(await awaitable)
+                return Completion(await awaitable)
         except (asyncio.CancelledError, GeneratorExit):
             raise
         except BaseException as error:
-            return Ending(error=error)
+            return Completion(error=error)
 
     def close_if_unstarted() -> None:  # or Python warns that it was never awaited
         if inspect.iscoroutine(awaitable) and inspect.getcoroutinestate(awaitable) == inspect.CORO_CREATED:
             awaitable.close()
 
-    def when_done(future: Future[Ending[T]]) -> None:
+    def when_done(future: Future[Completion[T]]) -> None:
         if future.cancelled() and not chosen.is_closed():
             chosen.call_soon_threadsafe(close_if_unstarted)
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from wavegraph.engine.recovery import compatibility
 from wavegraph.exceptions import InvalidInput, UnknownInterrupt, WavegraphWarning
-from wavegraph.local.saved import Saved
+from wavegraph.local.checkpoint import RunCheckpoint
 from wavegraph.model.commands import DEADLINE_TIMER
 from wavegraph.model.facts import Fact, Recovered, Retried, Woke
 from wavegraph.model.state import State
@@ -23,7 +23,7 @@ _WINDOW = 256  # each plain item in flight has a thread
 
 
 @dataclass
-class Opening:
+class OpenedRun:
     record: Record
     facts: list[Fact]
     private: State
@@ -32,54 +32,54 @@ class Opening:
 def open_run(
     program: Program,
     state: object,
-    saved: Saved | None,
+    checkpoint: RunCheckpoint | None,
     *,
     run_id: str | None = None,
     answers: Mapping[str, object] | None = None,
     deadline: float | None = None,
-) -> Opening:
+) -> OpenedRun:
     given = Input.of(state, program.topology)
     check_deadline(deadline)
-    if saved and (record := saved.load()):
+    if checkpoint and (record := checkpoint.load()):
         is_other_input = (given.public or state == {}) and given.digest != record.run.input
         if is_other_input and record.run.graph == program.topology.name:  # `reopen` refuses another graph
             advice = "Leave the input out to go on with that run, or choose another place for a new one."
-            raise saved.refusal(f"it is a run with another input. {advice}")
+            raise checkpoint.refusal(f"it is a run with another input. {advice}")
         if run_id not in (None, record.run.id):
-            raise saved.refusal(f"it is the run {record.run.id!r}, not {run_id!r}")
-        opening = reopen(program, record, saved, given.private, answers)
-        if opening.facts and deadline not in (None, record.run.deadline):
+            raise checkpoint.refusal(f"it is the run {record.run.id!r}, not {run_id!r}")
+        opened = reopen(program, record, checkpoint, given.private, answers)
+        if opened.facts and deadline not in (None, record.run.deadline):
             kept = "no deadline" if record.run.deadline is None else f"its deadline of {record.run.deadline:g} s"
             warnings.warn(f"run {record.run.id!r} goes on with {kept}", WavegraphWarning, stacklevel=3)
-        return opening
+        return opened
     if answers:
         raise InvalidInput("there are answers, but no checkpoint of a run that has asked anything")
     record, submitted = new_run(program.topology, given, run_id, window=_WINDOW, deadline=deadline)
     if program.model:
         program.defaults(given.public)  # so that what the first step would refuse is refused before anything is stored
-    return Opening(record, [submitted], given.private)
+    return OpenedRun(record, [submitted], given.private)
 
 
 def reopen(
-    program: Program, record: Record, saved: Saved, private: State, answers: Mapping[str, object] | None
-) -> Opening:
+    program: Program, record: Record, checkpoint: RunCheckpoint, private: State, answers: Mapping[str, object] | None
+) -> OpenedRun:
     """Resuming asks for another turn for what failed. Answering does not."""
     if problems := compatibility.obstacles(program.topology, record):
-        raise saved.refusal("; ".join(problems))
+        raise checkpoint.refusal("; ".join(problems))
     if not isinstance(answers, Mapping | None):
         raise InvalidInput(f"answers must be a dict of questions' ids and their answers, not {type(answers).__name__}")
     answered = [answer_to(record, question, value) for question, value in (answers or {}).items()]
-    saved.answering = [fact.question for fact in answered]
-    for question in saved.answering:
+    checkpoint.answering = [fact.question for fact in answered]
+    for question in checkpoint.answering:
         if _has_expired(record, question):
             raise already_resolved(question)
     if record.run.status == "done":
-        return Opening(record, [], private)
+        return OpenedRun(record, [], private)
     for warning in compatibility.warnings(program.topology, record, private):
         warnings.warn(warning, WavegraphWarning, stacklevel=4)
     retried = Retried(version=program.topology.version, private=list(private), turns=not answered)
     overdue = [Woke(timer=DEADLINE_TIMER)] if _has_passed(record.run.due) else []  # before any node can start
-    return Opening(record, [Recovered(), retried, *overdue, *answered], private)
+    return OpenedRun(record, [Recovered(), retried, *overdue, *answered], private)
 
 
 def only_question(record: Record) -> str:

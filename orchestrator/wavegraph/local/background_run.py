@@ -15,15 +15,15 @@ from contextlib import AbstractContextManager, suppress
 from typing import Any, TypeAlias
 
 from wavegraph.exceptions import CheckpointConflictError, InvalidInput
+from wavegraph.local.checkpoint import RunCheckpoint
 from wavegraph.local.driver import GRACE, Driver
-from wavegraph.local.feed import Feed
-from wavegraph.local.inbox import Inbox
-from wavegraph.local.opening import Opening
-from wavegraph.local.saved import Saved
+from wavegraph.local.event_buffer import EventBuffer
+from wavegraph.local.mailbox import Mailbox
+from wavegraph.local.opened_run import OpenedRun
 from wavegraph.model.events import GraphStreamEvent, Plugin
 from wavegraph.model.rows import ENDED
 from wavegraph.model.state import State
-from wavegraph.nodes.calling import TASKS
+from wavegraph.nodes.calls import TASKS
 from wavegraph.nodes.program import Program
 from wavegraph.observe.plugins import check_plugins
 from wavegraph.values.reading import with_values
@@ -31,22 +31,22 @@ from wavegraph.values.record import Record
 
 logger = logging.getLogger("wavegraph")
 
-Opener: TypeAlias = AbstractContextManager[tuple[Program, Opening, Saved | None]]
+Opener: TypeAlias = AbstractContextManager[tuple[Program, OpenedRun, RunCheckpoint | None]]
 """Entered on the driver's thread, since loading a checkpoint blocks."""
 
-_LIVE: set[Background] = set()
+_LIVE: set[BackgroundRun] = set()
 _PATIENCE_AT_EXIT = 10
 
 
-class Background:
+class BackgroundRun:
     """Use `result` or `stream`, once."""
 
     def __init__(self, thread_id: str, opener: Opener, plugins: Iterable[Plugin]) -> None:
         self._thread_id = thread_id
         self._opener = opener
         self._plugins = check_plugins(plugins)
-        self._inbox = Inbox()
-        self._feed: Feed | None = None
+        self._mailbox = Mailbox()
+        self._buffer: EventBuffer | None = None
         self._after: int | None = None
         self._uid: str | None = None
         self._outcome: Future[State] = Future()
@@ -62,19 +62,19 @@ class Background:
             await self._close()
 
     def stream(self, after: int | None = None) -> AsyncGenerator[GraphStreamEvent, None]:
-        self._feed, self._after = Feed(self._wake, self._inbox.wake), after
-        events = self._events(self._feed)
+        self._buffer, self._after = EventBuffer(self._wake, self._mailbox.wake), after
+        events = self._events(self._buffer)
         # After a `break`, asyncio closes the generator only some turns later, by when the caller may have resumed.
-        weakref.finalize(events, self._inbox.stop)
+        weakref.finalize(events, self._mailbox.stop)
         return events
 
-    async def _events(self, feed: Feed) -> AsyncGenerator[GraphStreamEvent, None]:
+    async def _events(self, buffer: EventBuffer) -> AsyncGenerator[GraphStreamEvent, None]:
         self._start()
         try:
             while True:
                 self._news.clear()
                 has_ended = self._outcome.done()
-                while event := feed.next():
+                while event := buffer.next():
                     yield event
                 if has_ended:
                     break
@@ -85,14 +85,14 @@ class Background:
 
     def _start(self) -> None:
         self._loop = asyncio.get_running_loop()
-        leaving = [other for other in list(_LIVE) if other._thread_id == self._thread_id and other._inbox.is_stopping]
+        leaving = [other for other in list(_LIVE) if other._thread_id == self._thread_id and other._mailbox.is_stopping]
         run = contextvars.copy_context().run
         self._thread = threading.Thread(target=run, args=[self._work, leaving], name="wavegraph-driver", daemon=True)
         _LIVE.add(self)
         self._thread.start()
 
     async def _close(self) -> None:
-        self._inbox.stop()
+        self._mailbox.stop()
         await self._until(lambda: self not in _LIVE)
         self._thread.join()
         if self._tasks:
@@ -107,27 +107,33 @@ class Background:
         with suppress(RuntimeError):  # the loop has been closed
             self._loop.call_soon_threadsafe(self._news.set)
 
-    def _work(self, leaving: list[Background]) -> None:
+    def _work(self, leaving: list[BackgroundRun]) -> None:
         TASKS.set(self._tasks)
         try:
             while leaving:  # their last saves come first
                 leaving.pop()._thread.join()
-            with self._opener as (program, opening, saved):
-                if self._feed and saved:
-                    self._pick_up(self._feed, opening, saved)
+            with self._opener as (program, opened, checkpoint):
+                if self._buffer and checkpoint:
+                    self._pick_up(self._buffer, opened, checkpoint)
                 driver = Driver(
-                    program, opening, saved, self._plugins, loop=self._loop, inbox=self._inbox, feed=self._feed
+                    program,
+                    opened,
+                    checkpoint,
+                    self._plugins,
+                    loop=self._loop,
+                    mailbox=self._mailbox,
+                    buffer=self._buffer,
                 )
                 driver.drive()
                 try:
-                    self._outcome.set_result({} if self._inbox.is_stopping else driver.result())
+                    self._outcome.set_result({} if self._mailbox.is_stopping else driver.result())
                 except Exception as error:  # a collision, whose events are worth noting as read all the same
                     self._outcome.set_exception(error)
                 self._wake()
-                if self._feed and saved:
-                    self._see_off(self._feed, opening.record, saved)
+                if self._buffer and checkpoint:
+                    self._see_off(self._buffer, opened.record, checkpoint)
         except BaseException as error:
-            if self._inbox.is_stopping:
+            if self._mailbox.is_stopping:
                 logger.warning("the last save of the thread %r failed: %s", self._thread_id, error)
             if not self._outcome.done():
                 self._outcome.set_exception(error)
@@ -135,36 +141,36 @@ class Background:
             _LIVE.discard(self)
             self._wake()
 
-    def _pick_up(self, feed: Feed, opening: Opening, saved: Saved) -> None:
+    def _pick_up(self, buffer: EventBuffer, opened: OpenedRun, checkpoint: RunCheckpoint) -> None:
         """Start with the events that the last reader has not had. That reader may still be here, in its loop's body."""
-        run = opening.record.run
-        kept_after = saved.unread[0].seq - 1 if saved.unread else run.seq
+        run = opened.record.run
+        kept_after = checkpoint.unread[0].seq - 1 if checkpoint.unread else run.seq
         if self._after is not None and not (type(self._after) is int and kept_after <= self._after <= run.seq):
             raise InvalidInput(
                 f"after must be from {kept_after} to {run.seq}, not {self._after!r}: "
                 "earlier events have been read and are not kept, and later ones have not happened"
             )
-        here = [other._feed.shown for other in list(_LIVE) if other._feed and other._uid == run.uid]
+        here = [other._buffer.shown for other in list(_LIVE) if other._buffer and other._uid == run.uid]
         self._uid = run.uid
-        feed.read = feed.shown = min(max([kept_after, *here]), run.seq) if self._after is None else self._after
-        unread = feed.unread(saved.unread)
+        buffer.read = buffer.shown = min(max([kept_after, *here]), run.seq) if self._after is None else self._after
+        unread = buffer.unread(checkpoint.unread)
         if unread and run.status in ENDED:  # nobody has seen it fail yet, so nobody is asking for another turn
-            opening.facts.clear()
-        feed.add([with_values(event, opening.record) for event in unread])
+            opened.facts.clear()
+        buffer.add([with_values(event, opened.record) for event in unread])
 
-    def _see_off(self, feed: Feed, record: Record, saved: Saved) -> None:
+    def _see_off(self, buffer: EventBuffer, record: Record, checkpoint: RunCheckpoint) -> None:
         """Once the reader has left, note how far it got."""
-        while not self._inbox.is_stopping:
-            self._inbox.take()
-        feed.read = feed.shown
+        while not self._mailbox.is_stopping:
+            self._mailbox.take()
+        buffer.read = buffer.shown
         with suppress(CheckpointConflictError):  # somebody has carried the run on already
-            saved.save(record, feed.unread(saved.unread))
+            checkpoint.save(record, buffer.unread(checkpoint.unread))
 
 
 @atexit.register
 def _leave_all() -> None:
     for background in list(_LIVE):
-        background._inbox.stop()
+        background._mailbox.stop()
     for background in list(_LIVE):
         background._thread.join(_PATIENCE_AT_EXIT)
 
