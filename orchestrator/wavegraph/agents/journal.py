@@ -17,7 +17,7 @@ from pydantic_ai import RunContext
 from pydantic_ai.durable_exec import record_durable_unit
 from pydantic_core import to_json
 
-from wavegraph.agents.keys import keys_in_environment, without
+from wavegraph.agents.api_keys import keys_in_environment, without
 from wavegraph.exceptions import InterruptException
 from wavegraph.model.codec import digest
 from wavegraph.model.formats import BASE_FORMAT, check_format

@@ -14,8 +14,8 @@ from pydantic_ai.exceptions import ModelAPIError
 from pydantic_ai.models import CompletedStreamedResponse, Model, ModelRequestParameters, StreamedResponse
 from pydantic_ai.models.wrapper import WrapperModel
 
+from wavegraph.agents.api_keys import keys_of
 from wavegraph.agents.journal import Conversation
-from wavegraph.agents.keys import keys_of
 from wavegraph.agents.streaming import Forwarder, can_stream, has_fallback
 from wavegraph.model.rows import Usage
 from wavegraph.nodes.context import StepResult

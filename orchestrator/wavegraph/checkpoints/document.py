@@ -20,8 +20,8 @@ from wavegraph.model.formats import BASE_FORMAT, check_format, format_for
 from wavegraph.model.rows import Snapshot
 from wavegraph.model.state import Ref, is_private, public
 from wavegraph.values.encoding import dumps
-from wavegraph.values.reading import with_values
 from wavegraph.values.record import Record
+from wavegraph.values.views import with_values
 
 _REF = re.compile(r'"([#~][0-9a-f]{32})"')
 _SECTIONS = {"graph", "run_id", "status", "state", "private", "path", "rows", "unread", "values", "save"}

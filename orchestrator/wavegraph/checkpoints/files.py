@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from wavegraph.checkpoints.backend import Backend, stored_name
+from wavegraph.checkpoints.base import BaseCheckpointer, stored_name
 from wavegraph.checkpoints.protocol import Checkpoint
 from wavegraph.exceptions import CheckpointConflictError, CheckpointError, InvalidInput
 from wavegraph.model.codec import digest
@@ -50,7 +50,7 @@ class SingleFile:
         return digest(text)
 
 
-class FileCheckpointer(Backend):
+class FileCheckpointer(BaseCheckpointer):
     """A folder, made on demand, with one file a thread. `Graph.run(checkpoint=...)` reads the same files."""
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import threading
 
-from wavegraph.checkpoints.backend import Backend, stored_name
+from wavegraph.checkpoints.base import BaseCheckpointer, stored_name
 from wavegraph.checkpoints.protocol import Checkpoint
 from wavegraph.model.codec import digest
 
 
-class MemoryCheckpointer(Backend):
+class MemoryCheckpointer(BaseCheckpointer):
     def __init__(self) -> None:
         self._stored: dict[str, Checkpoint] = {}
         self._lock = threading.Lock()

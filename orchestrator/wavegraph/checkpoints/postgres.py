@@ -6,7 +6,7 @@ import os
 import threading
 from typing import TYPE_CHECKING, Any
 
-from wavegraph.checkpoints.backend import Backend, stored_name
+from wavegraph.checkpoints.base import BaseCheckpointer, stored_name
 from wavegraph.checkpoints.protocol import Checkpoint
 from wavegraph.exceptions import CheckpointError, ConfigurationError
 from wavegraph.extras import needing
@@ -37,7 +37,7 @@ WHERE thread = %(name)s AND revision = %(expected)s RETURNING revision"""
 _DEFAULTS = {"connect_timeout": 10, "tcp_user_timeout": 30_000, "keepalives_idle": 30, "client_encoding": "utf8"}
 
 
-class PostgresCheckpointer(Backend):
+class PostgresCheckpointer(BaseCheckpointer):
     """`url` is anything that libpq takes. The table `wavegraph_checkpoints` is made if it is missing."""
 
     def __init__(self, url: str) -> None:

@@ -5,14 +5,14 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from wavegraph.checkpoints.backend import Backend, stored_name
+from wavegraph.checkpoints.base import BaseCheckpointer, stored_name
 from wavegraph.checkpoints.protocol import Checkpoint
 from wavegraph.exceptions import CheckpointError
 from wavegraph.model.codec import digest
 from wavegraph.settings import Settings
 
 
-class RedisCheckpointer(Backend):
+class RedisCheckpointer(BaseCheckpointer):
     """`url` and `prefix` mean what they do for a cluster, and default to the same variables."""
 
     def __init__(self, url: str | None = None, *, prefix: str | None = None) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from wavegraph.checkpoints.backend import Backend, stored_name
+from wavegraph.checkpoints.base import BaseCheckpointer, stored_name
 from wavegraph.checkpoints.protocol import Checkpoint
 from wavegraph.exceptions import CheckpointError
 from wavegraph.extras import needing
@@ -21,7 +21,7 @@ _RACING = "ConditionalRequestConflict"  # a 409: another request on the object i
 _LONGEST_PAUSES = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
 
 
-class S3Checkpointer(Backend):
+class S3Checkpointer(BaseCheckpointer):
     """Without a boto3 `client`, the endpoint, region and credentials come from the usual `AWS_*` settings."""
 
     def __init__(self, bucket: str, prefix: str = "", *, client: S3Client | None = None) -> None:

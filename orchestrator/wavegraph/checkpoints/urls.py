@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from urllib.parse import unquote
 
-from wavegraph.checkpoints.backend import Backend
+from wavegraph.checkpoints.base import BaseCheckpointer
 from wavegraph.checkpoints.files import FileCheckpointer
 from wavegraph.checkpoints.postgres import PostgresCheckpointer
 from wavegraph.checkpoints.redis import RedisCheckpointer
@@ -13,7 +13,7 @@ from wavegraph.checkpoints.s3 import S3Checkpointer
 from wavegraph.exceptions import ConfigurationError
 
 
-def checkpointer_at(url: str) -> Backend:
+def checkpointer_at(url: str) -> BaseCheckpointer:
     """Nothing connects until it is used. Close it, or use it in a `with`. No refusal quotes the URL."""
     scheme, _, rest = url.strip().partition(":")
     match scheme:

@@ -73,7 +73,7 @@ def export(
 ) -> None:
     """Write a checkpoint from which a run goes on in one process. The run itself is left alone."""
     from wavegraph.checkpoints import checkpointer_at
-    from wavegraph.checkpoints.backend import stored_name
+    from wavegraph.checkpoints.base import stored_name
     from wavegraph.checkpoints.files import SingleFile
 
     if file and to is not None:

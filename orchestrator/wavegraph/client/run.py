@@ -21,7 +21,7 @@ from wavegraph.model.interrupts import Interrupt
 from wavegraph.model.rows import ENDED, Status, Usage
 from wavegraph.model.state import State
 from wavegraph.store.runs import RunSummary, StoredRun
-from wavegraph.values.reading import interrupt_of
+from wavegraph.values.views import interrupt_of
 
 
 class Run:

@@ -13,9 +13,9 @@ from pydantic import BaseModel
 
 from wavegraph.checkpoints.files import SingleFile
 from wavegraph.exceptions import GraphError, InvalidInput
-from wavegraph.graph.advice import model_warnings
 from wavegraph.graph.compiler import compile_graph
 from wavegraph.graph.declaration import Declaration, DeclaredNode
+from wavegraph.graph.model_warnings import model_warnings
 from wavegraph.graph.node import Body, Node, NodeOptions
 from wavegraph.local.checkpoint import RunCheckpoint
 from wavegraph.local.driver import Driver

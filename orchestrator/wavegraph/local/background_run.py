@@ -26,8 +26,8 @@ from wavegraph.model.state import State
 from wavegraph.nodes.calls import TASKS
 from wavegraph.nodes.program import Program
 from wavegraph.observe.plugins import check_plugins
-from wavegraph.values.reading import with_values
 from wavegraph.values.record import Record
+from wavegraph.values.views import with_values
 
 logger = logging.getLogger("wavegraph")
 

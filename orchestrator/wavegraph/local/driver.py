@@ -29,7 +29,7 @@ from wavegraph.nodes.program import Program
 from wavegraph.nodes.visit import Delivery, Visit
 from wavegraph.observe.plugins import notify
 from wavegraph.observe.tracing import tracer
-from wavegraph.values.reading import with_values
+from wavegraph.values.views import with_values
 
 GRACE = 1
 """Seconds that a stopping driver gives plain nodes to finish, and then any node to unwind."""

@@ -14,7 +14,7 @@ from wavegraph.model.commands import Task
 from wavegraph.model.state import Ref, State, is_private, public
 from wavegraph.values.encoding import decode_all
 from wavegraph.values.record import Record
-from wavegraph.values.typed import validate
+from wavegraph.values.state_models import validate
 
 _WORTH_SHARING = 1024
 _KEPT = 8

@@ -10,13 +10,13 @@ from wavegraph.model.commands import Task
 from wavegraph.model.text import did_you_mean
 from wavegraph.nodes.program import Program
 from wavegraph.values.encoding import encode
-from wavegraph.values.typed import Slot
+from wavegraph.values.state_models import FieldEncoder
 
 
 def encode_output(root: Program, task: Task, key: str, value: object) -> str:
     """The JSON of a public key that a node set. Warns if the node's graph is typed and no model has the key."""
-    if slot := _slot_of(root, task.path, key, ()):
-        return slot.encode(value, key)
+    if encoder := _encoder_of(root, task.path, key, ()):
+        return encoder.encode(value, key)
     model = root.at(task.path).model
     if model and model.model_config.get("extra", "ignore") in ("ignore", None):
         message = (
@@ -31,14 +31,14 @@ def encode_item(root: Program, task: Task, value: object) -> str:
     """The JSON of what the function of a map returned for one item."""
     key, name = root.at(task.path).topology.specs[task.node].key, f"results[{task.item}]"
     assert key
-    slot = _slot_of(root, task.path, key, (0,))
-    return slot.encode(value, name) if slot else encode(value, name)
+    encoder = _encoder_of(root, task.path, key, (0,))
+    return encoder.encode(value, name) if encoder else encode(value, name)
 
 
-def _slot_of(root: Program, path: Sequence[str], key: str, steps: tuple[str | int, ...]) -> Slot | None:
+def _encoder_of(root: Program, path: Sequence[str], key: str, steps: tuple[str | int, ...]) -> FieldEncoder | None:
     """Where the nearest model rebuilds a value that stands at `steps` inside `key`, in the graph at `path`."""
-    if slot := _slot_within(root.at(path), key, steps):
-        return slot
+    if encoder := _encoder_within(root.at(path), key, steps):
+        return encoder
     if not path:
         return None
     spec = root.at(path[:-1]).topology.specs[path[-1]]
@@ -46,16 +46,16 @@ def _slot_of(root: Program, path: Sequence[str], key: str, steps: tuple[str | in
         if spec.map.result_key not in (None, key):  # the key never leaves the subgraph
             return None
         key, steps = spec.key, (0, *steps) if spec.map.result_key else (0, key, *steps)
-    return _slot_of(root, path[:-1], key, steps)
+    return _encoder_of(root, path[:-1], key, steps)
 
 
-def _slot_within(program: Program, key: str, steps: tuple[str | int, ...]) -> Slot | None:
+def _encoder_within(program: Program, key: str, steps: tuple[str | int, ...]) -> FieldEncoder | None:
     if program.model and key in program.model.model_fields:
-        return Slot(program.model, key, (0, *steps))
+        return FieldEncoder(program.model, key, (0, *steps))
     for name, inner in program.subgraphs.items():
         mapping = program.topology.specs[name].map
         if mapping and mapping.over == key and inner.model and mapping.item_key in inner.model.model_fields:
-            return Slot(inner.model, mapping.item_key, steps)
-        if slot := _slot_within(inner, key, steps):
-            return slot
+            return FieldEncoder(inner.model, mapping.item_key, steps)
+        if encoder := _encoder_within(inner, key, steps):
+            return encoder
     return None

@@ -16,7 +16,7 @@ from wavegraph.model.topology import Topology
 from wavegraph.nodes.annotations import names_model
 from wavegraph.nodes.failures import leaves
 from wavegraph.values.encoding import dumps, plain_scalar
-from wavegraph.values.typed import defaults_of, validate
+from wavegraph.values.state_models import defaults_of, validate
 
 RetryOn: TypeAlias = type[BaseException] | tuple[type[BaseException], ...] | Callable[[BaseException], bool]
 

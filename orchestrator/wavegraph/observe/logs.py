@@ -15,7 +15,7 @@ from wavegraph.model.commands import Task
 from wavegraph.model.text import full_name, printable
 from wavegraph.settings import Logs
 
-_TASK: ContextVar[Task] = ContextVar("wavegraph_logged_order")
+_TASK: ContextVar[Task] = ContextVar("wavegraph_logged_task")
 
 
 @contextmanager

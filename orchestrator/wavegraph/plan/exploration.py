@@ -57,7 +57,7 @@ class Exploration:
         if detours:
             self._queue.append(self._further(branch))
         while rehearsal.wave:
-            names = [order.node for order in rehearsal.wave]
+            names = [task.node for task in rehearsal.wave]
             if self._left < len(names):
                 self.complete = False
                 return
@@ -74,7 +74,7 @@ class Exploration:
 
     def _further(self, branch: _Branch) -> Iterator[_Branch]:
         """With one more detour, by a router later in the wave, so that each combination comes up once."""
-        names = [order.node for order in branch.rehearsal.wave]
+        names = [task.node for task in branch.rehearsal.wave]
         for name in names[names.index(branch.detours[-1][0]) + 1 :] if branch.detours else names:
             if name in self._routers:
                 routes = self._graph.specs[name].routes or {}
@@ -92,7 +92,7 @@ class Exploration:
     def _is_new(self, rehearsal: Rehearsal, touched: set[str]) -> bool:
         """Whether no run was here before. Drops from `touched` the nodes that cannot be reached any more."""
         record, scope = rehearsal.record, rehearsal.record.root
-        wave = tuple(order.node for order in rehearsal.wave)
+        wave = tuple(task.node for task in rehearsal.wave)
         pending = {*wave, *scope.triggered, *scope.jumps}
         earliest = min(self._earliest[name] for name in pending)
         touched -= {name for name in touched if self._earliest[name] < earliest}

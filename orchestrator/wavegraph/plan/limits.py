@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Limits:
+class PlanLimits:
     characters: int = 20_000_000
     nodes: int | None = None
     """`None` is as many as a graph may have."""
@@ -20,5 +20,5 @@ class Limits:
     seconds: float | None = None
 
 
-OWN = Limits()
-UNTRUSTED = Limits(characters=20_000, nodes=200, arrows=1_000, visits=2_000, seconds=3)
+OWN = PlanLimits()
+UNTRUSTED = PlanLimits(characters=20_000, nodes=200, arrows=1_000, visits=2_000, seconds=3)

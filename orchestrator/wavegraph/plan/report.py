@@ -11,7 +11,7 @@ from wavegraph.engine.core.wiring import wiring_of
 from wavegraph.model.rows import GRAPH
 from wavegraph.model.text import counted, listing, printable
 from wavegraph.model.topology import END, Topology
-from wavegraph.plan.planning import Choice, Plan
+from wavegraph.plan.planner import Choice, Plan
 
 
 def as_json(plan: Plan) -> dict[str, Any]:

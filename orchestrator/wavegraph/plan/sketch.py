@@ -11,7 +11,7 @@ from typing import Any
 from wavegraph.exceptions import GraphError
 from wavegraph.model.text import storable
 from wavegraph.model.topology import END, START
-from wavegraph.plan.limits import Limits
+from wavegraph.plan.limits import PlanLimits
 from wavegraph.settings import bounds
 
 _OPTIONS = re.compile(r"\s*+wavegraph(?:\s++([^:{]++))?:\s*+(\{.*)")
@@ -60,7 +60,7 @@ class Arrow:
 class Sketch:
     """Nodes go by their id, which is their name unless an option gives another."""
 
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: PlanLimits) -> None:
         self.shapes: dict[str, Shape] = {}
         self.arrows: list[Arrow] = []
         self.options: dict[str | None, Options] = {}

@@ -10,8 +10,8 @@ from wavegraph.model.interrupts import Interrupt
 from wavegraph.model.rows import ENDED
 from wavegraph.store.database import Database, member
 from wavegraph.store.records import StoredRows, check_run_format
-from wavegraph.values.reading import interrupt_of
 from wavegraph.values.record import Record
+from wavegraph.values.views import interrupt_of
 
 
 class Questions:

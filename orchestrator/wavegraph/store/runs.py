@@ -26,8 +26,8 @@ from wavegraph.store.records import (
     rows_among,
 )
 from wavegraph.values.encoding import encode
-from wavegraph.values.reading import with_values
 from wavegraph.values.record import Record
+from wavegraph.values.views import with_values
 
 T = TypeVar("T")
 

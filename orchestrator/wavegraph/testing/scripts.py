@@ -27,7 +27,7 @@ from wavegraph.nodes.program import Program
 from wavegraph.testing.stubs import check_nodes, stubbed
 from wavegraph.values import schemas
 from wavegraph.values.encoding import encode
-from wavegraph.values.reading import interrupt_of
+from wavegraph.values.views import interrupt_of
 
 
 def run_graph(

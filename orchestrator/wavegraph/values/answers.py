@@ -9,9 +9,9 @@ from wavegraph.model.facts import Answered
 from wavegraph.model.rows import Ask
 from wavegraph.model.text import did_you_mean
 from wavegraph.values import schemas
-from wavegraph.values.described import Described
 from wavegraph.values.encoding import encode
 from wavegraph.values.record import Record
+from wavegraph.values.schema_encoder import SchemaEncoder
 from wavegraph.values.submission import check_id
 
 
@@ -31,7 +31,7 @@ def encode_answer(ask: Ask, value: object, name: str) -> str:
     """The JSON of an answer, or of a default, once it has passed the question's schema."""
     if not ask.schema:
         return encode(value, name)
-    text = Described(ask.schema).encode(value, name) if ask.typed else encode(value, name)
+    text = SchemaEncoder(ask.schema).encode(value, name) if ask.typed else encode(value, name)
     schemas.check(json.loads(text), ask.schema, f"the {name}", of_type=ask.typed)
     return text
 

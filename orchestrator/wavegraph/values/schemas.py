@@ -16,9 +16,9 @@ from pydantic import TypeAdapter
 from wavegraph.exceptions import InvalidInput
 from wavegraph.model.state import Schema
 from wavegraph.model.text import key_path, storable
+from wavegraph.values.early_check import FORMATS, relaxed
 from wavegraph.values.encoding import encode
-from wavegraph.values.publishing import MarkingGenerator
-from wavegraph.values.relaxing import FORMATS, relaxed
+from wavegraph.values.schema_generator import MarkingGenerator
 
 if TYPE_CHECKING:
     from jsonschema import FormatChecker, ValidationError

@@ -19,10 +19,10 @@ from wavegraph.model.state import ENGINE_KEYS, State, is_private
 from wavegraph.model.text import is_unicode, listing
 from wavegraph.model.topology import Topology
 from wavegraph.settings import bounds
-from wavegraph.values import schemas, typed
-from wavegraph.values.described import Described
+from wavegraph.values import schemas, state_models
 from wavegraph.values.encoding import check_keys, decode_all, encode, fields_of
 from wavegraph.values.record import Record
+from wavegraph.values.schema_encoder import SchemaEncoder
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,8 @@ class Input:
     def of(cls, state: object, graph: Topology | None = None) -> Input:
         """A model in the input that the state model of `graph` will rebuild must come back equal."""
         if isinstance(state, BaseModel):
-            is_rebuilt = graph and graph.schema and Described(graph.schema).class_of(state)
-            fields = decode_all(typed.state_of(state)) if is_rebuilt else fields_of(state)
+            is_rebuilt = graph and graph.schema and SchemaEncoder(graph.schema).class_of(state)
+            fields = decode_all(state_models.state_of(state)) if is_rebuilt else fields_of(state)
             state = fields | (state.__pydantic_private__ or {})
         state = check_keys({} if state is None else state, "the input")
         is_result = "_run_id" in state and "_status" in state
@@ -60,7 +60,7 @@ class Input:
 
 def _encode(value: object, key: str, graph: Topology | None) -> str:
     for schema in graph.schemas if graph else ():
-        if field := Described(schema).field(key):
+        if field := SchemaEncoder(schema).field(key):
             return field.encode(value, key)
     return encode(value, key)
 

@@ -12,7 +12,7 @@ from wavegraph.exceptions import InterruptAlreadyResolved
 from wavegraph.model import rows
 from wavegraph.model.codec import digest
 from wavegraph.model.interrupts import Interrupt, follow_up_id, split_refusal
-from wavegraph.values.reading import interrupt_of
+from wavegraph.values.views import interrupt_of
 from wavegraph.web.shapes import Listing
 from wavegraph.web.writing import written
 

@@ -12,8 +12,8 @@ from wavegraph.exceptions import InvalidInput, StateCollision
 from wavegraph.model.rows import GRAPH, Scope, work_key
 from wavegraph.model.state import State
 from wavegraph.model.topology import START
-from wavegraph.values.reading import interrupt_of
 from wavegraph.values.record import Record
+from wavegraph.values.views import interrupt_of
 
 
 def end(step: Step, scope: Scope) -> None:

@@ -9,7 +9,7 @@ from wavegraph.model.events import NodeInterruptEvent
 from wavegraph.model.facts import Answered
 from wavegraph.model.rows import Ask, Failure, Question, Work
 from wavegraph.model.state import Ref
-from wavegraph.values.reading import interrupt_of
+from wavegraph.values.views import interrupt_of
 
 
 def ask(step: Step, work: Work, asks: list[Ask]) -> None:

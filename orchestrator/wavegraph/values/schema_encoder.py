@@ -12,23 +12,23 @@ from pydantic import ValidationError
 
 from wavegraph.model.state import Schema
 from wavegraph.model.text import first_problem
+from wavegraph.values.early_check import UNCHECKED
 from wavegraph.values.encoding import NotJson, dump_instance, dumps, encode, plain
-from wavegraph.values.rebuilding import Loss, adapter_of, dicts_in, loss, rebuild
-from wavegraph.values.relaxing import UNCHECKED
-from wavegraph.values.typed import ADVICE
+from wavegraph.values.round_trip import Loss, adapter_of, dicts_in, loss, rebuild
+from wavegraph.values.state_models import ADVICE
 
 
-class Described:
+class SchemaEncoder:
     """The type that `schema` describes, or with `part` one of its fields."""
 
     def __init__(self, schema: Schema, part: Schema | None = None) -> None:
         self._schema = schema
         self._part = schema if part is None else part
 
-    def field(self, key: str) -> Described | None:
+    def field(self, key: str) -> SchemaEncoder | None:
         root = self._definitions.get(self._part.get("$ref", ""), self._part)  # a recursive model is only a `$ref`
         part = root.get("properties", {}).get(key)
-        return Described(self._schema, part) if part else None
+        return SchemaEncoder(self._schema, part) if part else None
 
     def encode(self, value: object, name: str) -> str:
         return encode(value, name, self._dump)

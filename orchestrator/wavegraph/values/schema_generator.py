@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
-from wavegraph.values.relaxing import UNCHECKED, relaxed
+from wavegraph.values.early_check import UNCHECKED, relaxed
 
 
 class MarkingGenerator(GenerateJsonSchema):

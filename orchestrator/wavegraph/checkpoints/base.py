@@ -11,7 +11,7 @@ from wavegraph.exceptions import CheckpointConflictError
 from wavegraph.model.codec import digest
 
 
-class Backend(ABC):
+class BaseCheckpointer(ABC):
     """A `Checkpointer` that threads may share. As a context manager it closes its connections."""
 
     def load(self, thread_id: str) -> Checkpoint | None:

@@ -15,10 +15,10 @@ from wavegraph.model.text import did_you_mean, listing
 from wavegraph.model.topology import NodeSpec, Topology
 from wavegraph.plan.exploration import Exploration
 from wavegraph.plan.hazards import Hazard, Hazards
-from wavegraph.plan.limits import OWN, UNTRUSTED, Limits
-from wavegraph.plan.reading import read_topology
+from wavegraph.plan.limits import OWN, UNTRUSTED, PlanLimits
+from wavegraph.plan.notations import read_topology
 from wavegraph.plan.rehearsal import Rehearsal, Stage
-from wavegraph.plan.shortest import shortest_labels
+from wavegraph.plan.shortest_way import shortest_labels
 
 Routes: TypeAlias = Mapping[str, Sequence[str]]
 """Each router's labels, visit by visit."""
@@ -74,7 +74,7 @@ def make_plan(
     graph: Topology,
     routes: Routes | None = None,
     seconds: Mapping[str, float] | None = None,
-    limits: Limits = OWN,
+    limits: PlanLimits = OWN,
 ) -> Plan:
     """`routes` gives routers' labels, visit by visit, and `seconds` durations. A subgraph's node is `outer/inner`."""
     routes, seconds = routes or {}, seconds or {}
@@ -92,7 +92,7 @@ def plan_text(text: str, routes: Routes | None = None, seconds: Mapping[str, flo
 class _Planner:
     routes: Routes
     seconds: Mapping[str, float]
-    limits: Limits
+    limits: PlanLimits
     deadline: float | None
 
     def plan(self, graph: Topology, prefix: str) -> Plan:
@@ -142,13 +142,13 @@ class _Planner:
         visits = 0
         while rehearsal.wave and visits < self.limits.visits:
             visits += len(rehearsal.wave)
-            waves.append([order.node for order in rehearsal.wave])
+            waves.append([task.node for task in rehearsal.wave])
             labels = {}
-            for order in rehearsal.wave:
-                if order.node in shortest and order.node not in failures:
-                    given = routes.get(order.node, ())[order.visit - 1 : order.visit]
-                    labels[order.node] = given[0] if given else shortest[order.node]
-                    choices.append(Choice(len(waves), order.node, labels[order.node], bool(given)))
+            for task in rehearsal.wave:
+                if task.node in shortest and task.node not in failures:
+                    given = routes.get(task.node, ())[task.visit - 1 : task.visit]
+                    labels[task.node] = given[0] if given else shortest[task.node]
+                    choices.append(Choice(len(waves), task.node, labels[task.node], bool(given)))
             rehearsal.finish_wave(labels, failures)
         return rehearsal, waves, choices
 

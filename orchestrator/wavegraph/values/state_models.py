@@ -19,7 +19,7 @@ from wavegraph.exceptions import InvalidInput
 from wavegraph.model.state import is_private
 from wavegraph.model.text import first_problem, key_path
 from wavegraph.values.encoding import dump_instance, dumps, encode, encode_field
-from wavegraph.values.rebuilding import Loss, adapter_of, holds_instance, loss, loss_in_instances, rebuild
+from wavegraph.values.round_trip import Loss, adapter_of, holds_instance, loss, loss_in_instances, rebuild
 
 ADVICE = "Only what a model's JSON holds reaches the next node"
 
@@ -39,7 +39,7 @@ def _rebuild_state(model: type[BaseModel], texts: Mapping[str, str]) -> BaseMode
 
 
 @dataclass(frozen=True)
-class Slot:
+class FieldEncoder:
     """The place in a state model at which a value is rebuilt."""
 
     model: type[BaseModel]
@@ -106,7 +106,7 @@ def defaults_of(model: type[BaseModel], texts: dict[str, str], what: str) -> dic
             if (text := _field_text(state, key)) is not None:
                 defaults[key] = text
             elif not is_constant(key):
-                defaults[key] = Slot(model, key).encode(getattr(state, key), key)
+                defaults[key] = FieldEncoder(model, key).encode(getattr(state, key), key)
         except InvalidInput:
             if not is_constant(key):
                 raise
@@ -143,7 +143,7 @@ def _field_text(state: BaseModel, key: str) -> str | None:
     value, round_trip = getattr(state, key), partial(encode_field, state, key, round_trip=True)
     if not holds_instance(value) and round_trip() == display:
         return display
-    return Slot(type(state), key).choose(value, key, display, lambda: round_trip() or display)
+    return FieldEncoder(type(state), key).choose(value, key, display, lambda: round_trip() or display)
 
 
 def _unfit_defaults(model: type[BaseModel], texts: Mapping[str, str], defaults: Collection[str]) -> set[str]:

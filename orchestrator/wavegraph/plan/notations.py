@@ -10,7 +10,7 @@ from wavegraph.exceptions import GraphError
 from wavegraph.model.topology import Topology
 from wavegraph.plan import edge_list, flowchart, langgraph, langgraph_syntax, state_diagram
 from wavegraph.plan.assembly import assemble
-from wavegraph.plan.limits import OWN, Limits
+from wavegraph.plan.limits import OWN, PlanLimits
 from wavegraph.plan.mermaid import Lines, skip_block, skipped_aside
 from wavegraph.plan.sketch import Sketch, refusal
 
@@ -21,7 +21,7 @@ _OTHER_DIAGRAM = re.compile(r"(\w+Diagram(?:-v2)?|\w+-beta|gantt|pie|journey|git
 _FENCE = re.compile(r"\s*+(`{3,}+|~{3,}+)\s*+([^`]*+)$")
 
 
-def read_topology(text: str, limits: Limits = OWN, note: Callable[[str], object] = lambda _: None) -> Topology:
+def read_topology(text: str, limits: PlanLimits = OWN, note: Callable[[str], object] = lambda _: None) -> Topology:
     """Read an edge list or a Mermaid diagram, bare or in a Markdown fence. Raises `GraphError`, naming the line.
 
     `note` is called with a sentence for each thing that had to be assumed or renamed.
