@@ -12,7 +12,7 @@ from tests.api.serving import JSON, problem, served_here
 from tests.client.graphs import double
 from tests.support.waiting import PATIENCE
 from wavegraph import AsyncClient
-from wavegraph.cli.serving import served_beside
+from wavegraph.cli.server import serve_in_background
 from wavegraph.exceptions import ConfigurationError
 from wavegraph.web import create_app
 from wavegraph.web.access import SESSION_SECONDS
@@ -191,5 +191,5 @@ def test_without_the_extra_dev_carries_on_and_says_what_to_install(cluster, monk
     monkeypatch.delitem(sys.modules, "wavegraph.web.server")
     monkeypatch.setitem(sys.modules, "uvicorn", None)
 
-    with served_beside(cluster.url, cluster.prefix, None) as line:
+    with serve_in_background(cluster.url, cluster.prefix, None) as line:
         assert "pip install '.[web]'" in line

@@ -336,7 +336,7 @@ def test_what_a_new_version_cannot_carry(rig, before, after, why):
     rig.serve(before)
     run, *_ = rig.start(before, {"items": [1, 2, 3]})
 
-    [verdict] = migration.rehearse(rig.cluster, [program_of(after).topology])
+    [verdict] = migration.dry_run(rig.cluster, [program_of(after).topology])
     rig.deploy(after)
     rig.live()
 
@@ -370,7 +370,7 @@ def test_the_check_finds_the_runs_of_a_dropped_graph_but_not_those_of_other_work
     for name in ("dropped", "elsewhere"):
         rig.client.submit(name, run_id=name)
 
-    [verdict] = migration.rehearse(rig.cluster, [program_of(order(2)).topology])
+    [verdict] = migration.dry_run(rig.cluster, [program_of(order(2)).topology])
 
     assert verdict.run_id == "dropped" and "the new code has no such graph" in verdict.obstacles[0]
 
@@ -386,7 +386,7 @@ def test_damaged_and_deleted_runs_hold_up_no_other(rig):
 
     assert rig.moves(sound) and len(rig.client.runs()) == 2
     assert deleted._uid not in str(rig.database.contents().keys())
-    [verdict] = migration.rehearse(rig.cluster, [program_of(order(2)).topology])
+    [verdict] = migration.dry_run(rig.cluster, [program_of(order(2)).topology])
     assert "damaged" in verdict.obstacles[0]
 
 

@@ -1,4 +1,4 @@
-"""The list of commands, and how any of them ends. Each command imports what it needs when it runs."""
+"""The list of commands, and the exit codes of errors. Each command imports what it needs when it runs."""
 
 from __future__ import annotations
 
@@ -11,14 +11,14 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from wavegraph.cli import demo, health, local, looking, migration, past, planning, processes, questions, runs, serving
-from wavegraph.cli.connecting import Command
+from wavegraph.cli import demo, diagnostics, history, local, migration, plans, processes, questions, runs, server
+from wavegraph.cli.connection import Command
 from wavegraph.cli.output import Exit, say
 from wavegraph.exceptions import RedisUnavailable, ResultTimeout, StateCollision, WavegraphError
 
 _COMMANDS: dict[str, list[Command]] = {
-    "On this machine": [demo.demo, local.run, local.dev, planning.plan],
-    "Run a cluster": [processes.coordinator, processes.worker, health.health, serving.serve],
+    "On this machine": [demo.demo, local.run, local.dev, plans.plan],
+    "Run a cluster": [processes.coordinator, processes.worker, processes.health, server.serve],
     "Act on runs": [
         runs.submit,
         runs.runs,
@@ -28,18 +28,18 @@ _COMMANDS: dict[str, list[Command]] = {
         runs.cancel,
         questions.questions,
         questions.answer,
-        past.fork,
-        past.export,
+        history.fork,
+        history.export,
         runs.delete,
         migration.migrate,
     ],
-    "Look inside": [looking.explain, past.history, looking.workers, looking.doctor],
+    "Look inside": [diagnostics.explain, history.history, diagnostics.workers, diagnostics.doctor],
 }
 _EXITS = {StateCollision: Exit.NOT_DONE, RedisUnavailable: Exit.NO_REDIS, ResultTimeout: Exit.TIMEOUT}
 
 
 class _Sections(TyperGroup):
-    """Without rich, typer would put all commands under one heading."""
+    """Lists the commands under several headings, which typer does only with rich."""
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         width = max(map(len, self.commands))

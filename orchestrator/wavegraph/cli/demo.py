@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from wavegraph.cli.local import supervised
-from wavegraph.cli.output import Exit, leave, say, show, show_table
+from wavegraph.cli.output import Exit, exit_with, say, show, show_table
 
 if TYPE_CHECKING:
     from wavegraph.client import Run
@@ -33,15 +33,15 @@ def demo(
         gate = cluster.folder / "gate"
         gate.touch()
         run = cluster.client.submit(graph.survey.name, sources | {"gate": str(gate)})
-        _follow_and_strike(run, cluster, gate)
+        _trace_and_kill_coordinator(run, cluster, gate)
         result = run.result()
         if result["_status"] != "done":
-            leave(result["_status"])
+            exit_with(result["_status"])
         show("\n".join(["", *result["report"], ""]))
         _show_audit(run)
 
 
-def _follow_and_strike(run: Run, cluster: EmbeddedCluster, gate: Path) -> None:
+def _trace_and_kill_coordinator(run: Run, cluster: EmbeddedCluster, gate: Path) -> None:
     from wavegraph.model.events import NodeStreamEvent
     from wavegraph.observe.console import ConsoleTrace
 

@@ -1,4 +1,4 @@
-"""The commands that need no cluster, because they bring their own."""
+"""The commands that start their own cluster on this machine."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
-from wavegraph.cli.following import follow
 from wavegraph.cli.modules import all_graphs, one_graph
 from wavegraph.cli.options import RunInput, read_object
-from wavegraph.cli.output import leave, say, show, show_json
+from wavegraph.cli.output import exit_with, say, show, show_json
 from wavegraph.cli.processes import Modules, Pool
-from wavegraph.cli.serving import PORT, served_beside
+from wavegraph.cli.results import follow
+from wavegraph.cli.server import PORT, serve_in_background
 from wavegraph.model.text import listing
 
 if TYPE_CHECKING:
@@ -69,9 +69,9 @@ def dev(
     with supervised(EmbeddedCluster(modules, data=_DATA, pool=pool, concurrency=concurrency)) as cluster:
         (cluster.folder / ".gitignore").write_text("*\n")
         prefix = f" WAVEGRAPH_PREFIX={PREFIX}" if os.environ.get("WAVEGRAPH_PREFIX") else ""
-        with suppress(KeyboardInterrupt), served_beside(cluster.url, PREFIX, port) as whereabouts:
+        with suppress(KeyboardInterrupt), serve_in_background(cluster.url, PREFIX, port) as notice:
             show(cluster.url)
-            say(whereabouts)
+            say(notice)
             say(f"Serving {listing(graphs)} until Ctrl-C. In another terminal:")
             say(f"  export WAVEGRAPH_URL=$(cat {shlex.quote(str(cluster.folder / 'url'))}){prefix}")
             say(f"  wavegraph submit {shlex.quote(next(iter(graphs)))} --input '{{}}' --wait")
@@ -81,7 +81,7 @@ def dev(
 
 @contextmanager
 def supervised(cluster: EmbeddedCluster) -> Iterator[EmbeddedCluster]:
-    """SIGTERM stops it as Ctrl-C does, and if one of its processes dies, the command fails instead of waiting."""
+    """Run the cluster for the block. SIGTERM acts as Ctrl-C, and the command fails if one of the processes dies."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with cluster:
         signal.signal(signal.SIGCHLD, lambda *_: cluster.check())
@@ -104,4 +104,4 @@ def _run_here(graph: Graph, state: dict[str, Any]) -> NoReturn:
     with redirect_stdout(sys.stderr):  # what nodes print is no part of the result
         result = graph.run(state, trace=True)
     show_json({key: value for key, value in result.items() if key in ENGINE_KEYS or not is_private(key)})
-    leave(result["_status"])
+    exit_with(result["_status"])

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wavegraph.cli.connecting import on_cluster
+from wavegraph.cli.connection import on_cluster
 from wavegraph.cli.modules import all_graphs
 from wavegraph.cli.options import AsJson
 from wavegraph.cli.output import Exit, say, show_json, show_table
@@ -44,7 +44,7 @@ def migrate(
         if not cluster.catalog.names():
             say("warning: no worker has ever published a graph here. Are the URL and the prefix right?")
         is_whole = not any(":" in target for target in check)
-        verdicts = migration.rehearse(cluster, topologies, is_whole=is_whole, unpin=pinned)
+        verdicts = migration.dry_run(cluster, topologies, is_whole=is_whole, unpin=pinned)
     else:
         name = None if graph is None else check_id(graph, "a graph's name")
         ids = [check_id(each, "a run's id") for each in run_ids or ()]

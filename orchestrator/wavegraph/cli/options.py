@@ -21,7 +21,7 @@ NewId = Annotated[str | None, typer.Option("--id", metavar="ID", help="For the n
 Private = Annotated[str, typer.Option("--private", metavar="JSON|@FILE|-", help="The private keys, again.")]
 PageSize = Annotated[int, typer.Option("--limit", metavar="N", help="The most to list.")]
 Cursor = Annotated[str | None, typer.Option("--cursor", metavar="CURSOR", help="From the page before.")]
-Wait = Annotated[bool, typer.Option("--wait", help="Follow the run, and print its result.")]
+WaitFlag = Annotated[bool, typer.Option("--wait", help="Follow the run, and print its result.")]
 
 
 def read_json(argument: str, what: str) -> Any:

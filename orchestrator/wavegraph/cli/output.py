@@ -26,17 +26,17 @@ class Exit(IntEnum):
 
 
 def say(text: str) -> None:
-    """Progress or an error, for people."""
+    """Print progress or an error on stderr."""
     print(_safe(text), file=sys.stderr, flush=True)
 
 
 def show(text: str) -> None:
-    """Data, for people."""
+    """Print text on stdout."""
     print(_safe(text), flush=True)
 
 
 def show_json(value: Any, *, indent: int | None = 2) -> None:
-    """Data, for programs. What could steer a terminal, or is not valid Unicode, is written as an escape.
+    """Print JSON on stdout. Control characters and invalid Unicode are written as escapes.
 
     JSON is UTF-8, so in any other locale all but ASCII is written as an escape too.
     """
@@ -65,7 +65,7 @@ def clock(moment: datetime | None) -> str:
     return f"{moment:%Y-%m-%d %H:%M:%S}Z" if moment else ""
 
 
-def leave(status: str) -> NoReturn:
+def exit_with(status: str) -> NoReturn:
     raise typer.Exit({"done": Exit.DONE, "paused": Exit.PAUSED}.get(status, Exit.NOT_DONE))
 
 

@@ -1,14 +1,19 @@
-"""The commands that are a cluster's long-lived processes."""
+"""The commands that run a coordinator or a worker, and the health check of their containers."""
 
 from __future__ import annotations
 
 import re
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from wavegraph.cli.connection import on_cluster
 from wavegraph.cli.options import Prefix, Url
+from wavegraph.cli.output import Exit, say, show
 from wavegraph.exceptions import ConfigurationError
+
+if TYPE_CHECKING:
+    from wavegraph.client import Client
 
 Modules = Annotated[list[str], typer.Argument(metavar="MODULE...", help="Dotted modules or .py files.")]
 Pool = Annotated[Literal["prefork", "threads"], typer.Option(help="Processes can be stopped; threads are lighter.")]
@@ -75,3 +80,17 @@ def _size(concurrency: int | None, autoscale: str | None, pool: str) -> tuple[in
     if not numbers or int(numbers[1]) < int(numbers[2]):
         raise ConfigurationError(f"--autoscale takes MAX,MIN with the larger first, such as 8,2, not {autoscale!r}")
     return int(numbers[1]), int(numbers[2])
+
+
+@on_cluster
+def health(
+    client: Client, role: Annotated[Literal["coordinator", "worker"], typer.Argument(metavar="coordinator|worker")]
+) -> None:
+    """Exit with 0 if a coordinator or a worker on this host has beaten within its lease."""
+    from wavegraph.client import cluster_of
+    from wavegraph.client.fleet import local_processes
+
+    if role not in local_processes(cluster_of(client)).values():
+        say(f"no {role} on this host is beating")
+        raise typer.Exit(Exit.NOT_DONE)
+    show(f"a {role} on this host is beating")

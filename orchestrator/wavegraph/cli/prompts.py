@@ -20,7 +20,7 @@ _HINTS = {"boolean": "y/n", "string": "text", "integer": "whole number", "number
 
 
 def interpret(text: str, schema: Schema | None, root: Schema | None = None) -> Any:
-    """Text needs no quotes where the schema wants a string, or wants nothing in particular."""
+    """Parse a typed answer. Text needs no quotes if the schema wants a string or sets no type."""
     text, shape = as_typed(text), _shape(schema, root or schema)
     kind, word = shape.get("type"), text.strip()
     if kind == "boolean" and word.casefold() in _YES_OR_NO:
@@ -41,7 +41,7 @@ def interpret(text: str, schema: Schema | None, root: Schema | None = None) -> A
 
 
 def prompt(schema: Schema | None) -> Any:
-    """An object is asked for field by field, and an empty line leaves out a field that is not required."""
+    """Prompt for an answer, field by field if it is an object. An empty line skips an optional field."""
     shape = _shape(schema, schema)
     if not shape.get("properties"):
         return _ask("answer", schema, schema, is_required=True)[0]

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wavegraph.cli.connecting import on_cluster, on_run
-from wavegraph.cli.following import acknowledged
-from wavegraph.cli.options import AsJson, Cursor, PageSize, Wait, read_json
+from wavegraph.cli.connection import on_cluster, on_run
+from wavegraph.cli.options import AsJson, Cursor, PageSize, WaitFlag, read_json
 from wavegraph.cli.output import clock, say, say_more, show_json, show_table
+from wavegraph.cli.results import acknowledged
 from wavegraph.exceptions import InterruptAlreadyResolved, InvalidInput
 from wavegraph.model.text import full_name, listing, storable
 
@@ -44,14 +44,14 @@ def answer(
     ] = None,
     question: Annotated[str | None, typer.Option(metavar="ID", help="Needed if several are open.")] = None,
     by: Annotated[str | None, typer.Option(metavar="NAME", help="Who answers, for the record.")] = None,
-    wait: Wait = False,
+    wait: WaitFlag = False,
     as_json: AsJson = False,
 ) -> None:
     """Answer a run's question."""
     with acknowledged(run, wait, as_json):
         wanted = _open_questions(run, question)
         if value is not None:
-            _give(run, wanted, value, by)
+            _answer_with(run, wanted, value, by)
         elif sys.stdin.isatty():
             for each in wanted:
                 _prompt(run, each, by)
@@ -63,11 +63,11 @@ def _open_questions(run: Run, only: str | None) -> list[Interrupt]:
     if wanted := [each for each in run.interrupts() if only in (None, each.id)]:
         return wanted
     if only is not None:
-        run.answer(only, None)  # it is not open, and the refusal says why
+        run.answer(only, None)  # Raises, and says whether the question is unknown or closed.
     raise InterruptAlreadyResolved(f"run {run.id!r} is {run.status()}, and has no open question")
 
 
-def _give(run: Run, wanted: list[Interrupt], text: str, by: str | None) -> None:
+def _answer_with(run: Run, wanted: list[Interrupt], text: str, by: str | None) -> None:
     from wavegraph.cli.prompts import interpret
 
     if wanted[1:]:
@@ -83,7 +83,7 @@ def _prompt(run: Run, interrupt: Interrupt, by: str | None) -> None:
     from wavegraph.values.submission import check_id
 
     if by is not None:
-        check_id(by, "--by")  # now, or every answer would be refused for it
+        check_id(by, "--by")  # Check it first, or the loop below would prompt for ever.
     say(f"\n{_asker(interrupt)} asks: {interrupt.question}")
     if interrupt.metadata is not None:
         say(f"  {dumps(interrupt.metadata)}")

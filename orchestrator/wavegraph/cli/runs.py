@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 
 import typer
 
-from wavegraph.cli.connecting import on_cluster, on_run
-from wavegraph.cli.following import acknowledge, acknowledged
+from wavegraph.cli.connection import on_cluster, on_run
 from wavegraph.cli.options import (
     AsJson,
     Cursor,
@@ -18,18 +17,19 @@ from wavegraph.cli.options import (
     PageSize,
     Private,
     RunInput,
-    Wait,
+    WaitFlag,
     read_object,
 )
-from wavegraph.cli.output import clock, leave, say, say_more, show, show_json, show_table
-from wavegraph.exceptions import DamagedRecord, InvalidInput, ResultTimeout, StateCollision
+from wavegraph.cli.output import clock, exit_with, say, say_more, show, show_json, show_table
+from wavegraph.cli.results import acknowledge, acknowledged
+from wavegraph.exceptions import ResultTimeout
 from wavegraph.model.text import counted
 
 if TYPE_CHECKING:
     from wavegraph.client import Client, Run
     from wavegraph.model.rows import Usage
 
-_SETBACKS = ("blocked", "failed", "handled", "exhausted", "stalled", "damaged")
+_FAILURE_KINDS = ("blocked", "failed", "handled", "exhausted", "stalled", "damaged")
 
 
 @on_cluster
@@ -38,7 +38,7 @@ def submit(
     graph: Annotated[str, typer.Argument(metavar="GRAPH", help="The name that a worker has published.")],
     input: RunInput = "{}",
     run_id: NewId = None,
-    wait: Wait = False,
+    wait: WaitFlag = False,
     deadline: Annotated[float | None, typer.Option(metavar="SECONDS", help="Fail the run after this long.")] = None,
     priority: Annotated[Literal["high", "normal", "low"], typer.Option(help="In the workers' queues.")] = "normal",
     as_json: AsJson = False,
@@ -85,7 +85,7 @@ def watch(
             show_json(event.model_dump(), indent=None)
         else:
             trace(event)
-    leave(run.status())
+    exit_with(run.status())
 
 
 @on_run
@@ -97,7 +97,7 @@ def retry(
     ] = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="With new idempotency keys and empty journals.")] = False,
     private: Private = "{}",
-    wait: Wait = False,
+    wait: WaitFlag = False,
     as_json: AsJson = False,
 ) -> None:
     """Give an ended run's failed nodes another turn."""
@@ -110,7 +110,7 @@ def retry(
 
 
 @on_run
-def cancel(run: Run, wait: Wait = False, as_json: AsJson = False) -> None:
+def cancel(run: Run, wait: WaitFlag = False, as_json: AsJson = False) -> None:
     """Stop a run. Finished work stands, and `retry` goes on from there."""
     with acknowledged(run, wait, as_json):
         if not run.cancel():
@@ -132,17 +132,18 @@ def delete(
 @on_run
 def status(run: Run, as_json: AsJson = False) -> None:
     """Show where a run is, with its errors and their tracebacks. With --json, also its result."""
+    from wavegraph.client.run import RESULT_ERRORS
     from wavegraph.model.rows import Usage
 
     summary, explanation = run.summary(), run.explain()
-    setbacks = [finding for finding in explanation.findings if finding.kind in _SETBACKS]
+    failures = [finding for finding in explanation.findings if finding.kind in _FAILURE_KINDS]
     usage = run.usage() if explanation.version else {}
     total = sum(usage.values(), Usage())
     if as_json:
         result = None
-        with suppress(ResultTimeout, StateCollision, InvalidInput, DamagedRecord):  # the setbacks tell of these
+        with suppress(ResultTimeout, *RESULT_ERRORS):  # The findings report these.
             result = None if summary.status == "running" else run.result(timeout=0)
-        progress = {"version": explanation.version, "waves": explanation.wave, "setbacks": setbacks, "result": result}
+        progress = {"version": explanation.version, "waves": explanation.wave, "setbacks": failures, "result": result}
         show_json(asdict(summary) | progress | {"usage": {"total": total, "nodes": usage} if usage else None})
         return
     facts = {
@@ -156,7 +157,7 @@ def status(run: Run, as_json: AsJson = False) -> None:
     if usage:
         show("")
         show_table((), [*((node, _spent(each)) for node, each in usage.items()), ("total", _spent(total))])
-    for finding in setbacks:
+    for finding in failures:
         show(f"\n{finding}")
 
 

@@ -1,4 +1,4 @@
-"""Refuses the arguments that only a client takes. Those that both drivers take are in `model.submission`."""
+"""Checks the arguments that only a client takes. Those that both drivers take are checked in `values.submission`."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def check_count(value: object, rule: str) -> None:
 
 
 def check_flag(value: object, name: str) -> None:
-    """Or `force="no"` would force."""
+    """Accept only a bool, because a string such as `force="no"` is true."""
     if not isinstance(value, bool):
         raise InvalidInput(f"{name} must be True or False, not {value!r}")
 
@@ -44,7 +44,7 @@ def check_status(value: object) -> None:
 
 
 def node_names(value: object) -> list[str]:
-    """A string is one name, not its letters."""
+    """Check a list of node names. A single string counts as one name."""
     if not isinstance(value, Iterable) or isinstance(value, bytes):
         raise InvalidInput(f"nodes must be a list of names, not {value!r}")
     return [check_id(name, "a node's name") for name in ([value] if isinstance(value, str) else value)]

@@ -1,4 +1,4 @@
-"""The client's async face. A call borrows a thread for its round trips to Redis; waiting holds none."""
+"""`AsyncClient` and `AsyncRun`. A call runs its sync twin on a thread, but waiting for a run holds no thread."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from functools import wraps
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from wavegraph.client.client import Client
-from wavegraph.client.cluster import Cluster
+from wavegraph.client.cluster import ClusterStore
 from wavegraph.client.run import Run
 from wavegraph.model.events import GraphStreamEvent
 from wavegraph.model.state import State
@@ -18,13 +18,15 @@ S = TypeVar("S")
 T = TypeVar("T")
 
 
-class _Face(Generic[S]):
+class _AsyncWrapper(Generic[S]):
     _sync: S
 
 
-def _awaited(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[_Face[S], P], Coroutine[Any, Any, T]]:
+def _awaited(
+    method: Callable[Concatenate[S, P], T],
+) -> Callable[Concatenate[_AsyncWrapper[S], P], Coroutine[Any, Any, T]]:
     @wraps(method)
-    async def call(self: _Face[S], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    async def call(self: _AsyncWrapper[S], /, *args: P.args, **kwargs: P.kwargs) -> T:
         return await asyncio.to_thread(method, self._sync, *args, **kwargs)
 
     return call
@@ -32,16 +34,16 @@ def _awaited(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[_Fa
 
 def _awaited_run(
     method: Callable[Concatenate[S, P], Run],
-) -> Callable[Concatenate[_Face[S], P], Coroutine[Any, Any, AsyncRun]]:
+) -> Callable[Concatenate[_AsyncWrapper[S], P], Coroutine[Any, Any, AsyncRun]]:
     @wraps(method)
-    async def call(self: _Face[S], /, *args: P.args, **kwargs: P.kwargs) -> AsyncRun:
+    async def call(self: _AsyncWrapper[S], /, *args: P.args, **kwargs: P.kwargs) -> AsyncRun:
         return AsyncRun(await asyncio.to_thread(method, self._sync, *args, **kwargs))
 
     return call
 
 
-class AsyncRun(_Face[Run]):
-    """`Run`, awaited."""
+class AsyncRun(_AsyncWrapper[Run]):
+    """The async version of `Run`."""
 
     def __init__(self, run: Run) -> None:
         self.id = run.id
@@ -73,8 +75,8 @@ class AsyncRun(_Face[Run]):
         return f"<AsyncRun {self.id!r}>"
 
 
-class AsyncClient(_Face[Client]):
-    """`Client`, awaited. It is bound to no event loop."""
+class AsyncClient(_AsyncWrapper[Client]):
+    """The async version of `Client`. It is bound to no event loop."""
 
     def __init__(self, url: str | None = None, *, prefix: str | None = None) -> None:
         self._sync = Client(url, prefix=prefix)
@@ -99,6 +101,6 @@ class AsyncClient(_Face[Client]):
         return repr(self._sync).replace("Client", "AsyncClient", 1)
 
 
-def cluster_of(client: Client | AsyncClient) -> Cluster:
-    """For our own commands and servers, which need more of Redis than a client promises."""
+def cluster_of(client: Client | AsyncClient) -> ClusterStore:
+    """The store behind a client, for our own commands and servers. It is not public."""
     return (client._sync if isinstance(client, AsyncClient) else client)._cluster

@@ -1,4 +1,4 @@
-"""`Client`: the way in for a service."""
+"""`Client`: submits runs to a cluster, and finds them."""
 
 from __future__ import annotations
 
@@ -8,10 +8,10 @@ from typing import Self, TypeVar
 from pydantic import BaseModel
 
 from wavegraph.client.arguments import PAGE_SIZE, check_status, page_start
-from wavegraph.client.cluster import MAP_WINDOW, Cluster
+from wavegraph.client.cluster import MAP_WINDOW, ClusterStore
 from wavegraph.client.doctor import examine
 from wavegraph.client.fleet import Fleet, GraphInfo, fleet_of, graph_info
-from wavegraph.client.migration import with_blocks
+from wavegraph.client.migration import with_blocked
 from wavegraph.client.run import Run
 from wavegraph.exceptions import UnknownGraph
 from wavegraph.graph.builder import Graph, program_of
@@ -29,18 +29,18 @@ T = TypeVar("T")
 
 
 class Page(list[T]):
-    """Pass `cursor` back for the next page. On the last it is `None`."""
+    """One page of a listing. Pass `cursor` back for the next page; on the last it is `None`."""
 
-    def __init__(self, members: Iterable[T], following: int | None) -> None:
+    def __init__(self, members: Iterable[T], next_start: int | None) -> None:
         super().__init__(members)
-        self.cursor = None if following is None else str(following)
+        self.cursor = None if next_start is None else str(next_start)
 
 
 class Client:
-    """Safe across threads and forks. It connects when first used."""
+    """A client of one cluster. It connects when first used, and is safe across threads and forks."""
 
     def __init__(self, url: str | None = None, *, prefix: str | None = None) -> None:
-        self._cluster = Cluster(Settings.read(url=url, prefix=prefix))
+        self._cluster = ClusterStore(Settings.read(url=url, prefix=prefix))
 
     def graphs(self) -> list[str]:
         """The names that workers have published."""
@@ -83,11 +83,11 @@ class Client:
         limit: int = PAGE_SIZE,
         cursor: str | None = None,
     ) -> Page[RunSummary]:
-        """Newest first."""
+        """List runs, newest first."""
         check_status(status)
-        name = None if graph is None else self._topology(graph)[0].name  # a typo should not look like no runs
-        summaries, following = self._cluster.runs.page(name, status, limit, page_start(limit, cursor))
-        return Page(with_blocks(self._cluster, summaries), following)
+        name = None if graph is None else self._topology(graph)[0].name  # Raises for a misspelt name.
+        summaries, next_start = self._cluster.runs.page(name, status, limit, page_start(limit, cursor))
+        return Page(with_blocked(self._cluster, summaries), next_start)
 
     def interrupts(self, *, limit: int = PAGE_SIZE, cursor: str | None = None) -> Page[Interrupt]:
         """The open questions of all runs, oldest first."""
@@ -98,7 +98,7 @@ class Client:
         return fleet_of(self._cluster)
 
     def doctor(self) -> list[Check]:
-        """Whether Redis's settings are safe, and whether anything needs a process that is not there."""
+        """Check that Redis's settings are safe, and that no coordinator or worker is missing."""
         return examine(self._cluster)
 
     def close(self) -> None:
@@ -114,7 +114,7 @@ class Client:
         return f"<Client of {self._cluster.database.endpoint.shown}>"
 
     def _topology(self, graph: str | Graph) -> tuple[Topology, bool]:
-        """Workers decide the version. A `Graph` stands in only until one has published its name."""
+        """The graph's current topology, and whether it is published. A `Graph`'s own is used only if none is."""
         if not isinstance(graph, Graph):
             return self._cluster.catalog.current(check_id(graph, "a graph's name")), True
         own = program_of(graph).topology

@@ -1,4 +1,4 @@
-"""A cluster as its clients reach it: the parts of the store, on one pool of connections."""
+"""The parts of the store that a client uses, on one pool of connections."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ MAP_WINDOW = 1_000
 """How many items of one map are in flight when it sets no `concurrency`."""
 
 
-class Cluster:
+class ClusterStore:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.database = Database(Endpoint.of(settings))

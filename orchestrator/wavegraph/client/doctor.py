@@ -1,19 +1,19 @@
-"""Whether a cluster is fit to keep its promise: Redis's settings, live processes, and a worker for every queue."""
+"""Checks a cluster's health: Redis's settings, live processes, and a worker for every queue."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from wavegraph.client.cluster import Cluster
+from wavegraph.client.cluster import ClusterStore
 from wavegraph.client.fleet import Fleet, fleet_of
-from wavegraph.client.wording import START_COORDINATOR, duration, start_worker
+from wavegraph.client.phrases import START_COORDINATOR, duration, start_worker
 from wavegraph.model.text import counted
 from wavegraph.store.health import Check, check_redis
 
 
-def examine(cluster: Cluster) -> list[Check]:
+def examine(cluster: ClusterStore) -> list[Check]:
     checks = check_redis(cluster.database)
-    if checks[0].verdict == "problem":  # no cluster can work on this server, which may refuse to say more
+    if checks[0].verdict == "problem":  # The server is unusable, and may reject the commands of the other checks.
         return checks
     fleet = fleet_of(cluster)
     unserved = list(_unserved(cluster, fleet))
@@ -34,8 +34,8 @@ def _workers(fleet: Fleet) -> Check:
     return Check("workers", "ok", f"{len(fleet.workers)} alive, with {counted(slots, 'slot')}, {busy} busy.")
 
 
-def _unserved(cluster: Cluster, fleet: Fleet) -> Iterator[Check]:
-    """It is a problem once a task waits there. Until then it is a warning, if the version is otherwise served."""
+def _unserved(cluster: ClusterStore, fleet: Fleet) -> Iterator[Check]:
+    """Report each queue that has no worker: a problem if it holds a task, else a warning if its version is served."""
     for queue in fleet.queues:
         if not queue.workers:
             text = (

@@ -1,10 +1,11 @@
-"""What is there to run graphs: the graphs that were published, the live processes, and the queues between them."""
+"""Describes a cluster's published graphs, live processes and queues."""
 
 from __future__ import annotations
 
+import socket
 from dataclasses import dataclass
 
-from wavegraph.client.cluster import Cluster
+from wavegraph.client.cluster import ClusterStore
 from wavegraph.model.routing import parts_of
 from wavegraph.model.state import Schema
 from wavegraph.model.topology import Topology
@@ -54,12 +55,18 @@ class Fleet:
     """Those that a worker serves or a task waits in."""
 
 
-def graph_info(cluster: Cluster, topology: Topology) -> GraphInfo:
+def graph_info(cluster: ClusterStore, topology: Topology) -> GraphInfo:
     versions = cluster.catalog.versions(topology.name)
     return GraphInfo(topology.name, topology.version, versions, topology.schema, list(topology.specs))
 
 
-def fleet_of(cluster: Cluster) -> Fleet:
+def local_processes(cluster: ClusterStore) -> dict[int, str]:
+    """The role of each live coordinator and worker on this host, by process id."""
+    members = ((member.id.rsplit("-", 2), member.role) for member in cluster.members.alive())
+    return {int(parts[1]): role for parts, role in members if parts[0] == socket.gethostname()}
+
+
+def fleet_of(cluster: ClusterStore) -> Fleet:
     alive, backlogs, now = cluster.members.alive(), cluster.queues.backlogs(), cluster.database.now()
     members = [member for member in alive if member.role == "worker"]
     workers = [

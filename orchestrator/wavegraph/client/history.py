@@ -1,4 +1,4 @@
-"""A run's history: its waves, and the state after each.
+"""A run's history: its waves, the state after each, and its export as a checkpoint.
 
 A merged wave and its patches never change, so these functions are safe on a run that is still going.
 """
@@ -9,6 +9,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
+from wavegraph import engine
+from wavegraph.checkpoints import document
+from wavegraph.client.cluster import ClusterStore
 from wavegraph.exceptions import InvalidInput, RunConflict
 from wavegraph.model.rows import ROOT, Wave
 from wavegraph.model.state import Ref, State, is_private
@@ -22,7 +25,7 @@ class WaveSummary:
     nodes: list[str]
     started: datetime
     ended: datetime | None
-    """`None` until it has merged. Until then it has changed nothing."""
+    """`None` until the wave has merged. Before that, it has changed nothing."""
     wrote: dict[str, list[str]]
     """Node to the keys that it set."""
     changes: State
@@ -36,7 +39,7 @@ def history_of(record: Record, after: int, limit: int | None) -> list[WaveSummar
     waves = waves_of(record, numbers)
     record.patches.load(f"{ROOT}/{wave.state.top}" for wave in waves if wave.state)
     changes = [_changes(record, wave) for wave in waves]
-    record.texts({ref: ref for refs in changes for ref in refs.values()})  # in one read
+    record.texts({ref: ref for refs in changes for ref in refs.values()})  # Loads all the values in one round trip.
     return [
         WaveSummary(
             number=number,
@@ -52,7 +55,7 @@ def history_of(record: Record, after: int, limit: int | None) -> list[WaveSummar
 
 
 def state_at(record: Record, wave: int | None) -> State:
-    """The public keys, and `errors`."""
+    """The public keys and `errors` after that wave, or the latest if `wave` is `None`."""
     if not record.run.scopes:
         raise RunConflict(f"run {record.run.id!r} has no state yet, because no coordinator has started it")
     if wave is None:
@@ -71,7 +74,7 @@ def waves_of(record: Record, numbers: range) -> list[Wave]:
 
 
 def _changes(record: Record, wave: Wave) -> Mapping[str, Ref]:
-    """The latest patch has them all, whether it holds the wave's changes or the whole state."""
+    """The public keys that the wave wrote. Its last patch has them all, even if that holds the whole state."""
     keys = [key for keys in wave.wrote.values() for key in keys if not is_private(key)]
     return {key: record.patches[f"{ROOT}/{wave.state.top}"][key] for key in keys} if wave.state else {}
 
@@ -80,3 +83,16 @@ def _errors(record: Record, wave: Wave) -> dict[str, str]:
     failed = {*wave.failed, *wave.handled}.intersection(wave.nodes)
     errors = record.value(wave.state.errors) if wave.state and failed else {}
     return {name: errors[name] for name in wave.nodes if name in failed}
+
+
+def checkpoint_of(cluster: ClusterStore, uid: str) -> str:
+    """The run as a checkpoint. Facts still in its inbox are applied, so that no finished node or answer is lost."""
+    record, inbox = cluster.runs.whole(uid)
+    run, now = record.run, cluster.database.now()
+    for fact in inbox:
+        engine.step(cluster.catalog.topology(engine.version_for(run, fact)), record, [fact], now)
+    if not run.scopes:
+        raise RunConflict(f"run {run.id!r} failed before its first wave was planned, so there is nothing to export")
+    run.deadline = run.due = None  # The deadline would pass while someone debugs the exported run.
+    record.flush()
+    return document.write(record)

@@ -1,4 +1,4 @@
-"""Deploys as a client sees them: which runs are blocked, which new code would strand, and moving them on request."""
+"""Finds the runs that a deploy has blocked or would block, and moves runs to the current version on request."""
 
 from __future__ import annotations
 
@@ -7,18 +7,18 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from wavegraph.client.cluster import Cluster
+from wavegraph.client.cluster import ClusterStore
 from wavegraph.exceptions import DamagedRecord, ResultTimeout, RunConflict, UnknownRun
 from wavegraph.model.rows import ENDED
 from wavegraph.model.topology import Topology
 from wavegraph.store.migrations import Verdict
 from wavegraph.store.runs import RunSummary
 
-_LOOK_AGAIN_SECONDS = 0.05
+_POLL_SECONDS = 0.05
 
 
-def outlooks(cluster: Cluster, uids: Sequence[str]) -> dict[str, Verdict]:
-    """For those whose version has no worker while another has. Worked out afresh, so it is never stale."""
+def orphan_verdicts(cluster: ClusterStore, uids: Sequence[str], *, unpin: bool = False) -> dict[str, Verdict]:
+    """Judge whether each orphaned run can move. A run is orphaned if only other versions of its graph have workers."""
     served: dict[str, set[str]] = {}
     for member in cluster.members.alive() if uids else ():
         for graph, version in member.graphs.items():
@@ -26,26 +26,26 @@ def outlooks(cluster: Cluster, uids: Sequence[str]) -> dict[str, Verdict]:
     found = {}
     for uid, (graph, version, *_) in cluster.migrations.standings(uids).items():
         if graph in served and version not in served[graph]:
-            with suppress(UnknownRun, DamagedRecord):  # `explain` tells of these
-                found[uid] = cluster.migrations.judge(uid, cluster.catalog.current(graph))[0]
+            with suppress(UnknownRun, DamagedRecord):  # `explain` reports these separately.
+                found[uid] = cluster.migrations.judge(uid, cluster.catalog.current(graph), unpin=unpin)[0]
     return found
 
 
-def why_blocked(verdict: Verdict) -> str:
-    stays = f"version {verdict.from_version} has no worker, and the run cannot move to {verdict.to_version}"
-    return f"{stays}: {'; '.join(verdict.obstacles)}"
-
-
-def with_blocks(cluster: Cluster, summaries: Sequence[RunSummary]) -> list[RunSummary]:
-    """The same, with `blocked` filled in."""
+def with_blocked(cluster: ClusterStore, summaries: Sequence[RunSummary]) -> list[RunSummary]:
+    """Copies of the summaries, with `blocked` filled in."""
     live = [each.id for each in summaries if each.status not in ENDED]
-    found = outlooks(cluster, cluster.runs.uids(live))
-    blocks = {verdict.run_id: why_blocked(verdict) for verdict in found.values() if verdict.obstacles}
+    found = orphan_verdicts(cluster, cluster.runs.uids(live))
+    blocks = {
+        each.run_id: f"version {each.from_version} has no worker, and the run cannot move to {each.to_version}: "
+        + "; ".join(each.obstacles)
+        for each in found.values()
+        if each.obstacles
+    }
     return [replace(each, blocked=blocks.get(each.id)) for each in summaries]
 
 
-def rehearse(
-    cluster: Cluster, topologies: Sequence[Topology], *, is_whole: bool = True, unpin: bool = False
+def dry_run(
+    cluster: ClusterStore, topologies: Sequence[Topology], *, is_whole: bool = True, unpin: bool = False
 ) -> list[Verdict]:
     """A verdict on each live run that would have to move if these graphs were deployed. It changes nothing.
 
@@ -61,7 +61,7 @@ def rehearse(
 
 
 def migrate(
-    cluster: Cluster, graph: str | None, run_ids: Collection[str], *, unpin: bool, timeout: float
+    cluster: ClusterStore, graph: str | None, run_ids: Collection[str], *, unpin: bool, timeout: float
 ) -> list[Verdict]:
     """Move these runs, or else all live runs of the graph or of every graph, to the current version.
 
@@ -71,7 +71,7 @@ def migrate(
     for name in () if run_ids else [graph] if graph else cluster.catalog.names():
         judged.update(_judge_all(cluster, cluster.catalog.current(name), unpin))
     sent = {uid: cluster.migrations.request(uid, each) for uid, each in judged.items() if not each.obstacles}
-    _wait_until_heard(cluster, {uid: number for uid, number in sent.items() if number}, timeout)
+    _wait_until_handled(cluster, {uid: number for uid, number in sent.items() if number}, timeout)
     standings = cluster.migrations.standings(sent)
     for uid in sent:
         now = standings.get(uid)
@@ -84,14 +84,14 @@ def migrate(
     return list(judged.values())
 
 
-def _live(cluster: Cluster, graph: str, but: str = "") -> Iterator[tuple[str, str]]:
+def _live(cluster: ClusterStore, graph: str, except_version: str = "") -> Iterator[tuple[str, str]]:
     for version in cluster.catalog.versions(graph):
-        if version != but:
+        if version != except_version:
             yield from ((version, uid) for uid in cluster.retention.unfinished(version))
 
 
-def _judge_all(cluster: Cluster, target: Topology, unpin: bool) -> Iterator[tuple[str, Verdict]]:
-    for version, uid in _live(cluster, target.name, but=target.version):
+def _judge_all(cluster: ClusterStore, target: Topology, unpin: bool) -> Iterator[tuple[str, Verdict]]:
+    for version, uid in _live(cluster, target.name, except_version=target.version):
         with suppress(UnknownRun):
             try:
                 yield uid, cluster.migrations.judge(uid, target, unpin=unpin)[0]
@@ -99,7 +99,7 @@ def _judge_all(cluster: Cluster, target: Topology, unpin: bool) -> Iterator[tupl
                 yield uid, Verdict(cluster.runs.summary(uid).id, target.name, version, target.version, [str(error)], [])
 
 
-def _judge_named(cluster: Cluster, run_ids: Collection[str], unpin: bool) -> Iterator[tuple[str, Verdict]]:
+def _judge_named(cluster: ClusterStore, run_ids: Collection[str], unpin: bool) -> Iterator[tuple[str, Verdict]]:
     for uid in map(cluster.runs.uid, run_ids):
         run = cluster.runs.summary(uid)
         if run.status in ENDED:
@@ -109,23 +109,23 @@ def _judge_named(cluster: Cluster, run_ids: Collection[str], unpin: bool) -> Ite
             yield uid, verdict
 
 
-def _dropped(cluster: Cluster, names: set[str]) -> list[str]:
-    """The other graphs that only such workers serve as the deploy will replace."""
+def _dropped(cluster: ClusterStore, names: set[str]) -> list[str]:
+    """The graphs outside `names` that lose all their workers when the workers of `names` are replaced."""
     fleets = [set(member.graphs) for member in cluster.members.alive()]
     replaced = {graph for graphs in fleets if graphs & names for graph in graphs}
     staying = {graph for graphs in fleets if not graphs & names for graph in graphs}
     return sorted(replaced - staying - names)
 
 
-def _wait_until_heard(cluster: Cluster, numbers: dict[str, int], timeout: float) -> None:
-    """A request that is turned down rings no bell, so this looks again and again."""
-    give_up = time.monotonic() + timeout
+def _wait_until_handled(cluster: ClusterStore, numbers: dict[str, int], timeout: float) -> None:
+    """Wait for coordinators to handle the requests. This polls, because a rejected one publishes no notification."""
+    deadline = time.monotonic() + timeout
     while numbers:
         standings = cluster.migrations.standings(numbers).items()
         numbers = {uid: numbers[uid] for uid, now in standings if now.is_live and now.heard < numbers[uid]}
-        if numbers and time.monotonic() >= give_up:
+        if numbers and time.monotonic() >= deadline:
             raise ResultTimeout(
                 f"after {timeout:g} s no coordinator has taken in {len(numbers):,} of the requests. They are recorded, "
                 "and the runs move as soon as one does."
             )
-        time.sleep(_LOOK_AGAIN_SECONDS if numbers else 0)
+        time.sleep(_POLL_SECONDS if numbers else 0)

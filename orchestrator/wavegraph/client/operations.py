@@ -9,7 +9,7 @@ from typing import NamedTuple
 from uuid import uuid4
 
 from wavegraph.client.arguments import check_flag, node_names
-from wavegraph.client.cluster import MAP_WINDOW, Cluster
+from wavegraph.client.cluster import MAP_WINDOW, ClusterStore
 from wavegraph.client.history import state_at, waves_of
 from wavegraph.engine.recovery import compatibility, forking
 from wavegraph.exceptions import InvalidInput, RunConflict
@@ -44,12 +44,12 @@ class Operation(ABC):
             check_id(self.by, "by")
 
     @abstractmethod
-    def apply(self, cluster: Cluster, uid: str) -> Receipt:
+    def apply(self, cluster: ClusterStore, uid: str) -> Receipt:
         """Check the request against the run, and store its fact."""
 
 
 class CancelRun(Operation):
-    def apply(self, cluster: Cluster, uid: str) -> Receipt:
+    def apply(self, cluster: ClusterStore, uid: str) -> Receipt:
         return Receipt(cluster.runs.request(uid, Request(Cancelled(), cancels=True)))
 
 
@@ -62,7 +62,7 @@ class AnswerQuestion(Operation):
         check_id(self.question, "a question's id")
         super().__post_init__()
 
-    def apply(self, cluster: Cluster, uid: str) -> Receipt:
+    def apply(self, cluster: ClusterStore, uid: str) -> Receipt:
         record = cluster.runs.glance(uid).record
         if self.question in record.run.questions and not cluster.questions.unanswered(uid, [self.question]):
             raise already_resolved(self.question)  # A late answer is told so even if its value is also invalid.
@@ -83,10 +83,10 @@ class RetryRun(Operation):
         self.nodes, self.private = node_names(self.nodes), check_private(self.private)
         super().__post_init__()
 
-    def apply(self, cluster: Cluster, uid: str) -> Receipt:
+    def apply(self, cluster: ClusterStore, uid: str) -> Receipt:
         return cluster.runs.read(uid, lambda stored: self._apply_at_revision(cluster, stored))
 
-    def _apply_at_revision(self, cluster: Cluster, stored: StoredRun) -> Receipt:
+    def _apply_at_revision(self, cluster: ClusterStore, stored: StoredRun) -> Receipt:
         run, nodes, private = stored.record.run, list(self.nodes), self.private or {}
         if stored.status not in ENDED:
             raise RunConflict(f"run {run.id!r} is {stored.status}, and only a run that has ended can be retried")
@@ -121,7 +121,7 @@ class ForkRun(Operation):
             raise InvalidInput("a fork needs the number of a wave")
         super().__post_init__()
 
-    def apply(self, cluster: Cluster, uid: str) -> Receipt:
+    def apply(self, cluster: ClusterStore, uid: str) -> Receipt:
         wave, patch, private = self.wave, self.patch or {}, self.private or {}
         source = cluster.runs.glance(uid).record
         old, topology = source.run, cluster.catalog.current(source.run.graph)

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 from wavegraph import engine
 from wavegraph.client.arguments import check_count, check_flag, check_timeout
-from wavegraph.client.cluster import Cluster
+from wavegraph.client.cluster import ClusterStore
 from wavegraph.client.explain import Explanation, explain
-from wavegraph.client.export import checkpoint_of
 from wavegraph.client.fleet import GraphInfo, graph_info
-from wavegraph.client.history import WaveSummary, history_of, state_at
-from wavegraph.client.migration import with_blocks
+from wavegraph.client.history import WaveSummary, checkpoint_of, history_of, state_at
+from wavegraph.client.migration import with_blocked
 from wavegraph.client.operations import AnswerQuestion, CancelRun, ForkRun, Operation, Receipt, RetryRun
-from wavegraph.client.waiting import Wait
-from wavegraph.exceptions import DamagedRecord, WavegraphWarning
+from wavegraph.client.subscription import Subscription
+from wavegraph.exceptions import DamagedRecord, InvalidInput, StateCollision, WavegraphWarning
 from wavegraph.model.events import GraphStreamEvent
 from wavegraph.model.interrupts import Interrupt
 from wavegraph.model.rows import ENDED, Status, Usage
@@ -23,11 +23,14 @@ from wavegraph.model.state import State
 from wavegraph.store.runs import RunSummary, StoredRun
 from wavegraph.values.views import interrupt_of
 
+RESULT_ERRORS = (StateCollision, InvalidInput, DamagedRecord)
+"""What `Run.result` raises for a run that has failed without a result."""
+
 
 class Run:
     """Made by a `Client`. It holds only the ids, so every call reads the run as it is now."""
 
-    def __init__(self, cluster: Cluster, run_id: str, uid: str) -> None:
+    def __init__(self, cluster: ClusterStore, run_id: str, uid: str) -> None:
         self.id = run_id
         self._cluster = cluster
         self._uid = uid
@@ -36,7 +39,7 @@ class Run:
         return self._cluster.runs.summary(self._uid).status
 
     def summary(self) -> RunSummary:
-        return with_blocks(self._cluster, [self._cluster.runs.summary(self._uid)])[0]
+        return with_blocked(self._cluster, [self._cluster.runs.summary(self._uid)])[0]
 
     def result(self, timeout: float | None = None) -> State:
         """Wait until the run has ended or paused. Raises `TimeoutError` after `timeout` seconds; the run carries on."""
@@ -61,7 +64,7 @@ class Run:
         perform(self, AnswerQuestion(interrupt_id, value, by=by))
 
     def cancel(self) -> bool:
-        """Ask for the run to stop. False if it had ended already; if it is just ending, it may still end otherwise."""
+        """Ask the run to stop. Returns False if it had ended. A run that is just finishing may still finish."""
         return perform(self, CancelRun()).accepted
 
     def retry(self, nodes: Iterable[str] = (), *, fresh: bool = False, private: State | None = None) -> None:
@@ -115,7 +118,7 @@ class Run:
     def __repr__(self) -> str:
         return f"<Run {self.id!r}>"
 
-    def _result(self, timeout: float | None) -> Wait[State]:
+    def _result(self, timeout: float | None) -> Subscription[State]:
         check_timeout(timeout)
 
         def read(stored: StoredRun) -> tuple[list[State], bool]:
@@ -123,21 +126,20 @@ class Run:
                 raise DamagedRecord(f"run {self.id!r} failed because no coordinator could advance it: {stored.fault}")
             return ([], False) if stored.status == "running" else ([engine.result(stored.record)], True)
 
+        poll = partial(self._cluster.runs.read, self._uid, read, at_rest_only=True)
         channel = self._cluster.database.keys.status_channel(self._uid)
-        runs = self._cluster.runs
-        return Wait(
-            self._cluster.notifier, channel, self.id, lambda: runs.read(self._uid, read, at_rest_only=True), timeout
-        )
+        return Subscription(self._cluster.notifier, channel, self.id, poll, timeout)
 
-    def _events(self, after: int) -> Wait[GraphStreamEvent]:
+    def _events(self, after: int) -> Subscription[GraphStreamEvent]:
         check_count(after, "after must be the seq of an event, or 0")
 
-        def look() -> tuple[list[GraphStreamEvent], bool]:
+        def poll() -> tuple[list[GraphStreamEvent], bool]:
             nonlocal after
             events, after, is_over = self._cluster.runs.events(self._uid, after)
             return events, is_over
 
-        return Wait(self._cluster.notifier, self._cluster.database.keys.events_channel(self._uid), self.id, look)
+        channel = self._cluster.database.keys.events_channel(self._uid)
+        return Subscription(self._cluster.notifier, channel, self.id, poll)
 
 
 def perform(run: Run, operation: Operation) -> Receipt:

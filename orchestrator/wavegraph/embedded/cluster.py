@@ -10,10 +10,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal, Self
 
-from wavegraph.client import Client
+from wavegraph.client import Client, cluster_of
+from wavegraph.client.fleet import local_processes
 from wavegraph.embedded import server
 from wavegraph.embedded.group import Group, Process
-from wavegraph.embedded.presence import beating_here
 
 PREFIX = "wavegraph"
 
@@ -22,7 +22,7 @@ _STOP_SECONDS = 5
 
 
 class EmbeddedCluster:
-    """A context manager. Inside it every process is ready, and `client` and `url` lead to them."""
+    """A context manager. Inside it every process is ready, and `client` and `url` are set."""
 
     url: str
     client: Client
@@ -62,13 +62,13 @@ class EmbeddedCluster:
         return self
 
     def __exit__(self, *_: object) -> None:
-        """Workers hand back what they are running, so the server goes last. An interrupt cuts the waiting short."""
+        """Stop Redis last, because workers need it to release their tasks. Ctrl-C skips the waiting."""
         with self._stack:
             self._group.ask_to_stop(("worker", "coordinator"), _STOP_SECONDS)
             self._group.ask_to_stop((server.ROLE,), _STOP_SECONDS)
 
     def processes(self, role: Literal["coordinator", "worker"]) -> list[Process]:
-        return [process for process in self._group.processes if process.role == role and process.is_wanted]
+        return [process for process in self._group.processes if process.role == role and process.should_run]
 
     def add(self, role: Literal["coordinator", "worker"]) -> Process:
         """Start one more, and wait until it is ready."""
@@ -92,5 +92,5 @@ class EmbeddedCluster:
         return self._group.start(role, command, os.environ | self._env | ours, log=log, cwd=self._cwd)
 
     def _wait_for(self, process: Process) -> Process:
-        process.wait_until(lambda: process.pid in beating_here(self.client))
+        process.wait_until(lambda: process.pid in local_processes(cluster_of(self.client)))
         return process

@@ -7,15 +7,15 @@ import signal
 import subprocess
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from wavegraph.exceptions import WavegraphError
 
-# Its stdin is a pipe that nobody writes to, so `read` returns when the kernel closes our end. That needs no help from
-# us, and so works after SIGKILL too. The trap is for the SIGHUP that an orphaned group gets if a member is stopped.
-_KEEPER = 'trap "" HUP INT TERM; read -r _; [ -z "$1" ] || /bin/rm -rf -- "$1"; kill -s KILL 0'
+# The watchdog's stdin is a pipe that nobody writes to, so `read` returns when the kernel closes our end, even after
+# we got SIGKILL. The trap is for the SIGHUP that an orphaned group gets if a member is stopped.
+_WATCHDOG = 'trap "" HUP INT TERM; read -r _; [ -z "$1" ] || /bin/rm -rf -- "$1"; kill -s KILL 0'
 _STDERR = 2
 _START_SECONDS = 120
 _LAST_LINES = 5
@@ -26,15 +26,15 @@ class Process:
     role: str
     popen: subprocess.Popen[bytes]
     log: Path | None
-    is_wanted: bool = True
+    should_run: bool = True
 
     @property
     def pid(self) -> int:
         return self.popen.pid
 
     def kill(self) -> None:
-        """With SIGKILL. It is dead when this returns."""
-        self.is_wanted = False
+        """Send SIGKILL, and wait until the process has ended."""
+        self.should_run = False
         self.popen.kill()
         self.popen.wait()
 
@@ -43,29 +43,29 @@ class Process:
 
     def check(self) -> None:
         """Raise if it has ended without being asked to."""
-        if self.is_wanted and (code := self.popen.poll()) is not None:
-            self.is_wanted = False
+        if self.should_run and (code := self.popen.poll()) is not None:
+            self.should_run = False
             how = f"was killed by signal {-code}" if code < 0 else f"ended with exit code {code}"
-            last_words = "".join(f"\n  {line}" for line in self.output().splitlines()[-_LAST_LINES:])
-            raise WavegraphError(f"the local {self.role} (pid {self.pid}) {how}{last_words and ':'}{last_words}")
+            log_tail = "".join(f"\n  {line}" for line in self.output().splitlines()[-_LAST_LINES:])
+            raise WavegraphError(f"the local {self.role} (pid {self.pid}) {how}{log_tail and ':'}{log_tail}")
 
     def wait_until(self, is_ready: Callable[[], bool]) -> None:
-        give_up = time.monotonic() + _START_SECONDS
+        deadline = time.monotonic() + _START_SECONDS
         while not is_ready():
             self.check()
-            if time.monotonic() > give_up:
+            if time.monotonic() > deadline:
                 raise WavegraphError(f"the local {self.role} (pid {self.pid}) is not ready after {_START_SECONDS} s")
             time.sleep(0.02)
 
 
 class Group:
-    """One process group, led by a keeper that kills it when we are gone. A terminal's Ctrl-C reaches only us."""
+    """One process group, led by a watchdog that kills it when we are gone. A terminal's Ctrl-C reaches only us."""
 
     def __init__(self, scratch: Path | None) -> None:
-        """The keeper also deletes the folder `scratch`."""
+        """The watchdog also deletes the folder `scratch`."""
         self.processes: list[Process] = []
-        self._keeper = subprocess.Popen(
-            ["/bin/sh", "-c", _KEEPER, "wavegraph-keeper", scratch or ""],
+        self._watchdog = subprocess.Popen(
+            ["/bin/sh", "-c", _WATCHDOG, "wavegraph-keeper", scratch or ""],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             process_group=0,
@@ -81,9 +81,8 @@ class Group:
         cwd: Path | None,
         keep_open: Sequence[int] = (),
     ) -> Process:
-        """Without a `log`, all that it prints goes to our stderr."""
-        with ExitStack() as stack:
-            output = stack.enter_context(log.open("wb")).fileno() if log else _STDERR
+        """Start a process in the group. Without a `log`, its output goes to our stderr."""
+        with log.open("wb") if log else nullcontext(_STDERR) as output:
             popen = subprocess.Popen(
                 command,
                 stdin=subprocess.DEVNULL,
@@ -92,26 +91,26 @@ class Group:
                 env=env,
                 cwd=cwd,
                 pass_fds=keep_open,
-                process_group=self._keeper.pid,
+                process_group=self._watchdog.pid,
             )
         self.processes.append(Process(role, popen, log))
         return self.processes[-1]
 
     def ask_to_stop(self, roles: Collection[str], seconds: float) -> None:
         """Send SIGTERM, and wait at most that long."""
-        give_up = time.monotonic() + seconds
+        deadline = time.monotonic() + seconds
         leaving = [process for process in self.processes if process.role in roles]
         for process in leaving:
-            process.is_wanted = False
+            process.should_run = False
             process.popen.terminate()
         for process in leaving:
             with suppress(subprocess.TimeoutExpired):
-                process.popen.wait(max(give_up - time.monotonic(), 0))
+                process.popen.wait(max(deadline - time.monotonic(), 0))
 
     def kill(self) -> None:
-        """Also what they have started. Call it once: until the keeper is reaped, no other group can get its id."""
+        """Kill the processes and their children. Call it only once, because another group may get its id afterwards."""
         with suppress(ProcessLookupError, PermissionError):  # macOS refuses a group that holds only zombies
-            os.killpg(self._keeper.pid, signal.SIGKILL)
+            os.killpg(self._watchdog.pid, signal.SIGKILL)
         for process in self.processes:
             process.kill()
-        self._keeper.communicate()
+        self._watchdog.communicate()

@@ -40,7 +40,7 @@ def fetch(package: str) -> Path:
                 if not complete.exists():
                     shutil.rmtree(prefix, ignore_errors=True)
                     print(f"Fetching {package} from conda-forge, once, into {prefix}", file=sys.stderr, flush=True)
-                    _run_apart(_install(package, prefix, cache / "downloads"))
+                    _run_on_thread(_install(package, prefix, cache / "downloads"))
                     complete.touch()
         except Exception as error:  # rattler's errors have no common base
             raise ConfigurationError(
@@ -60,8 +60,8 @@ async def _install(package: str, prefix: Path, downloads: Path) -> None:
     await rattler.install(records, prefix, downloads / "packages", execute_link_scripts=False)
 
 
-def _run_apart(work: Coroutine[None, None, None]) -> None:
-    """On a thread, since the caller's may have an event loop already. Ctrl-C does not wait for it."""
+def _run_on_thread(work: Coroutine[None, None, None]) -> None:
+    """Run a coroutine on another thread, since the caller's may have an event loop. Ctrl-C does not wait for it."""
     with ThreadPool(1) as pool:
         pool.apply(asyncio.run, [work])
 

@@ -30,13 +30,13 @@ _TRIES = 5
 
 
 def start_server(group: Group, folder: Path) -> str:
-    """Returns its URL, which is the folder's last one unless that port has been taken since."""
+    """Start Redis and return its URL. A folder keeps its earlier URL, unless that port has been taken since."""
     with _locked(folder) as lock:
         program = server_program()
         password, port = _last_address(folder) or (secrets.token_hex(16), _free_port())
         for _ in range(_TRIES):
             _write_secret(folder / "redis.conf", _SETTINGS.format(port=port, password=password))
-            if _serves(group, program, folder, lock):
+            if _try_start(group, program, folder, lock):
                 url = f"redis://:{password}@127.0.0.1:{port}/0"
                 _write_secret(folder / "url", f"{url}\n")
                 return url
@@ -44,8 +44,8 @@ def start_server(group: Group, folder: Path) -> str:
     raise WavegraphError(f"the local {ROLE} found its port taken {_TRIES} times in a row. Try again.")
 
 
-def _serves(group: Group, program: Path, folder: Path, lock: int) -> bool:
-    """False if the port is taken. We go by the log, since whoever answers on that port may be someone else."""
+def _try_start(group: Group, program: Path, folder: Path, lock: int) -> bool:
+    """Start Redis, or return False if the port is taken. Only its log can tell, as another server may answer there."""
     env = os.environ | {"LC_ALL": "C"}  # it refuses to start under a locale that is not installed
     server = group.start(ROLE, [program, "redis.conf"], env, log=folder / "redis.log", cwd=folder, keep_open=[lock])
     try:
@@ -59,7 +59,7 @@ def _serves(group: Group, program: Path, folder: Path, lock: int) -> bool:
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[int]:
-    """The server inherits the lock, so it lasts exactly as long as something may write to the data."""
+    """Lock the folder. The server inherits the lock, so it is held for as long as the server can write there."""
     with ExitStack() as stack:
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)

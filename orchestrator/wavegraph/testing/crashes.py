@@ -18,9 +18,9 @@ from wavegraph.graph import Graph
 from wavegraph.graph.builder import program_of
 from wavegraph.model.state import State, is_private
 from wavegraph.model.text import counted, full_name, listing, storable
-from wavegraph.testing.scripts import Script
+from wavegraph.testing.recorder import CallRecorder
+from wavegraph.testing.scripts import ScriptedRun
 from wavegraph.testing.stubs import stubbed
-from wavegraph.testing.witness import Witness
 
 _COMPARED = ("_status", "_waves", "_waiting")
 _PROBLEMS_SHOWN = 10
@@ -30,12 +30,12 @@ _ADVICE = "Give ctx.idempotency_key to whatever a node changes, and put what var
 @dataclass
 class CrashReport:
     result: State
-    """Of the run without a crash."""
+    """The result of the run without a crash."""
     crashes: int = 0
     repeated: list[str] = field(default_factory=list)
     """The nodes whose code ran twice."""
     differing: list[str] = field(default_factory=list)
-    """Those of them whose output was another the second time."""
+    """The repeated nodes whose output differed the second time."""
     problems: list[str] = field(default_factory=list)
 
     def __str__(self) -> str:
@@ -72,16 +72,16 @@ def crash_test(
     for name, hook in (("reset", reset), ("effects", effects)):
         if not callable(hook):
             raise InvalidInput(f"{name} must be a function to call for each run, not {type(hook).__name__}")
-    program, script = program_of(stubbed(graph, {} if stubs is None else stubs)), Script.of(graph, input, answers)
+    program, script = program_of(stubbed(graph, {} if stubs is None else stubs)), ScriptedRun.of(graph, input, answers)
 
-    def process(checkpointer: Checkpointer) -> tuple[State | None, Witness]:
-        witness = Witness()
+    def process(checkpointer: Checkpointer) -> tuple[State | None, CallRecorder]:
+        recorder = CallRecorder()
         try:
-            return script.play(witness.watching(program), checkpointer), witness
+            return script.play(recorder.wrap_program(program), checkpointer), recorder
         except _Crash:
-            return None, witness
+            return None, recorder
         finally:
-            witness.close()
+            recorder.close()
 
     def outcome(result: State | None) -> dict[str, object]:
         assert result is not None
@@ -95,31 +95,31 @@ def crash_test(
         message = f"even without a crash the run {ending}, so what comes after that is not tested"
         warnings.warn(message, WavegraphWarning, stacklevel=2)
     reset()
-    unsteady = _difference(expected, outcome(process(MemoryCheckpointer())[0]))
+    varies = _difference(expected, outcome(process(MemoryCheckpointer())[0]))
 
     tried: set[Hashable] = set()
     changes: dict[tuple[str, ...], str] = {}
     while True:
         reset()
-        survivor = MemoryCheckpointer()
-        result, before = process(_Mortal(survivor, tried))
+        storage = MemoryCheckpointer()
+        result, before = process(_CrashingCheckpointer(storage, tried))
         if result is not None:
             break
-        result, after = process(survivor)
+        result, after = process(storage)
         report.crashes += 1
         repeated = _note_repeats(report, before, after)
-        if not unsteady and (change := _difference(expected, outcome(result))):
+        if not varies and (change := _difference(expected, outcome(result))):
             changes.setdefault(repeated, f"after a crash that ran {listing(repeated) or 'no node'} again, {change}")
     report.problems += changes.values()
-    if unsteady:
-        report.problems.append(f"even without a crash, {unsteady}. Stub what varies, or give reset=.")
+    if varies:
+        report.problems.append(f"even without a crash, {varies}. Stub what varies, or give reset=.")
     if report.problems:
         raise CrashTestFailed(report)
     return report
 
 
 def _early_ending(result: State) -> str | None:
-    """A wrong input or a missing answer would otherwise pass for a graph that survives every crash."""
+    """How the run ended early, if it did. A wrong input or a missing answer would otherwise pass the test."""
     match result["_status"]:
         case "failed":
             return f"fails ({'; '.join(f'{node}: {error}' for node, error in result['errors'].items())})"
@@ -131,7 +131,7 @@ def _early_ending(result: State) -> str | None:
     return None
 
 
-def _note_repeats(report: CrashReport, before: Witness, after: Witness) -> tuple[str, ...]:
+def _note_repeats(report: CrashReport, before: CallRecorder, after: CallRecorder) -> tuple[str, ...]:
     twice = [call for call in before.calls if call in after.calls]
     for call in twice:
         if call.node not in report.repeated:
@@ -153,33 +153,33 @@ def _difference(expected: Mapping[str, object], found: Mapping[str, object]) -> 
 
 
 class _Crash(BaseException):
-    """The death of the process, which nothing can handle."""
+    """Simulates the death of the process. It is no `Exception`, so nothing handles it."""
 
 
-class _Mortal:
-    """Dies instead of making the first save that no earlier run died at.
+class _CrashingCheckpointer:
+    """A checkpointer that crashes just before the first save at which no earlier run has crashed.
 
-    Saves cannot be told apart by their number, because nodes that finish together share one. They are known by the
-    work that they would move on.
+    A save is identified by the work whose state it changes. Its number would not do, because nodes that finish
+    together share one save.
     """
 
-    def __init__(self, survivor: Checkpointer, tried: set[Hashable]) -> None:
-        self._survivor = survivor
+    def __init__(self, storage: Checkpointer, tried: set[Hashable]) -> None:
+        self._storage = storage
         self._tried = tried
-        self._standing: set[Hashable] = {"the first save"}
+        self._unfinished: set[Hashable] = {"the first save"}
 
     def load(self, thread_id: str) -> Checkpoint | None:
-        return self._survivor.load(thread_id)
+        return self._storage.load(thread_id)
 
     def save(self, thread_id: str, text: str, expected: str | None) -> str:
         record = document.read(text)
-        standing: set[Hashable] = {
+        unfinished: set[Hashable] = {
             (work.identity, work.stage, work.phase, work.attempt, work.steps, len(work.questions))
             for work in record.every(record.work)
             if work.phase not in ("done", "failed")
         }
-        if untried := self._standing - standing - self._tried:
+        if untried := self._unfinished - unfinished - self._tried:
             self._tried |= untried
             raise _Crash
-        self._standing = standing
-        return self._survivor.save(thread_id, text, expected)
+        self._unfinished = unfinished
+        return self._storage.save(thread_id, text, expected)

@@ -43,12 +43,12 @@ def run_graph(
     `answers` gives, by node, an answer, an iterator of answers, or a function of the `Interrupt`. If only other nodes'
     questions are open, the result is `paused`.
     """
-    script = Script.of(graph, input, answers)
+    script = ScriptedRun.of(graph, input, answers)
     return script.play(program_of(stubbed(graph, {} if stubs is None else stubs)), MemoryCheckpointer(), list(plugins))
 
 
 @dataclass
-class Script:
+class ScriptedRun:
     """One run, which can be played many times with the same id, idempotency keys and answers."""
 
     state: State | BaseModel | None
@@ -57,13 +57,13 @@ class Script:
     _given: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, graph: Graph, state: State | BaseModel | None, answers: Mapping[str, Any] | None) -> Script:
+    def of(cls, graph: Graph, state: State | BaseModel | None, answers: Mapping[str, Any] | None) -> ScriptedRun:
         answers = {} if answers is None else answers
         check_nodes(graph, answers, "answers")
         return cls(state, answers)
 
     def play(self, program: Program, checkpointer: Checkpointer, plugins: Sequence[Plugin] = ()) -> State:
-        """From what `checkpointer` holds, if anything."""
+        """Run the program, resuming from `checkpointer` if it holds a checkpoint."""
         answers: dict[str, Any] = {}
         while True:
             checkpoint = RunCheckpoint(checkpointer, self._uid, "the test's checkpoint")
@@ -92,7 +92,7 @@ class Script:
 
 
 def _check(answer: Any, interrupt: Interrupt) -> None:
-    """The run would refuse it too, but could not say which of the script's answers it was."""
+    """Check an answer here, because the run's own error would not name the node that it was scripted for."""
     hint = " (a list is one answer; for several, use iter)" if isinstance(answer, list) else ""
     if interrupt.schema:
         value = json.loads(encode(answer, "answer"))

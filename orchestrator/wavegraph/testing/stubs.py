@@ -23,7 +23,7 @@ def stubbed(graph: Graph, stubs: Mapping[str, Any]) -> Graph:
 
 
 def check_nodes(graph: Graph, names: Mapping[str, Any], what: str) -> None:
-    """A misspelt stub would let the real node run."""
+    """Check that every key names a node. Otherwise a misspelt stub would let the real node run."""
     if not isinstance(graph, Graph):
         raise InvalidInput(f"the graph to test must be a Graph, not {type(graph).__name__}")
     if not isinstance(names, Mapping):

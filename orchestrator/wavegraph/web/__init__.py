@@ -1,14 +1,15 @@
 """The HTTP API: a stateless layer over `AsyncClient`. It needs the extra `web`.
 
-app        puts the parts together, and `services` hands them to the routes
-access     says who may do what, and `guard` holds every request to it
-runs       is the routes of runs, `cluster` the rest, `shapes` their bodies, and `writing` their JSON
-streams    is a run's events as server-sent events
-problems   is how any error is answered, and `openapi` says so in the document
-questions  is a question as the page and the API show it
-session    is signing in
-metrics    is for Prometheus, and `page` for people
-server     is the process, and `closing` how it stops
+app        builds the app, and `services` hands its shared parts to the routes
+access     defines tokens and rights, and `guard` enforces them on every request
+runs       has the routes of runs, and `cluster` the other routes
+schemas    defines their parameters and bodies, and `encoding` writes their JSON
+questions  describes a question for the page and the API
+streams    sends a run's events as server-sent events
+problems   turns any error into a response, and `openapi` documents those
+session    signs browsers in and out
+metrics    serves Prometheus, and `page` serves people
+server     runs the app with uvicorn, and `shutdown` ends its open streams
 """
 
 from wavegraph.web.app import create_app

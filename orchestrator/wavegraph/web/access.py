@@ -57,11 +57,11 @@ class Access(Environment):
         return f"{COOKIE}_{hmac.new(self.tokens[right].encode(), b'cookie name', 'sha256').hexdigest()[:12]}"
 
     def cookie(self, right: Right) -> str:
-        """Signed with the token, so that any process can check it, and a new token ends every session."""
+        """A session cookie. The token signs it, so any process can check it, and a new token ends every session."""
         return self._signed(right, str(int(time.time()) + SESSION_SECONDS))
 
     def answers_to(self, host: str) -> bool:
-        """An address is always ours: only a name can be turned to this machine by another site's DNS."""
+        """Whether to accept this `Host` header. An IP address always passes, since DNS rebinding needs a name."""
         name = (host[1:].partition("]") if host.startswith("[") else host.partition(":"))[0].lower()
         try:
             ip_address(name)

@@ -11,11 +11,11 @@ from wavegraph.client import AsyncClient, cluster_of
 from wavegraph.exceptions import ConfigurationError
 from wavegraph.web import cluster, metrics, page, problems, runs, session
 from wavegraph.web.access import Access
-from wavegraph.web.closing import Closing
 from wavegraph.web.guard import Guard
 from wavegraph.web.openapi import Api
+from wavegraph.web.schemas import refuse_unknown_parameters
 from wavegraph.web.services import Services
-from wavegraph.web.shapes import refuse_unknown_parameters
+from wavegraph.web.shutdown import Shutdown
 from wavegraph.web.streams import Streams
 
 
@@ -41,7 +41,7 @@ def create_app(
         generate_unique_id_function=lambda route: route.name,
     )
     store = cluster_of(client)
-    app.state.services = Services(client, store, access, Streams(store), Closing())
+    app.state.services = Services(client, store, access, Streams(store), Shutdown())
     for router in (runs.router, cluster.router, session.router):
         app.include_router(router, prefix="/v1", dependencies=[Depends(refuse_unknown_parameters)])
     app.include_router(metrics.router)

@@ -1,4 +1,4 @@
-"""The routes that are about no one run."""
+"""The routes of graphs, workers, health, and the questions of all runs."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ from wavegraph.client import Check, Fleet, GraphInfo
 from wavegraph.client.arguments import PAGE_SIZE
 from wavegraph.exceptions import RedisUnavailable
 from wavegraph.store.metrics import Metrics
+from wavegraph.web.encoding import Json
 from wavegraph.web.problems import documented
-from wavegraph.web.questions import Question, QuestionListing
+from wavegraph.web.questions import QuestionListing, QuestionView
+from wavegraph.web.schemas import Cursor, Health, Limit, Listing, Segment
 from wavegraph.web.services import TheClient, TheServices
-from wavegraph.web.shapes import Cursor, Health, Limit, Listing, Segment
-from wavegraph.web.writing import Json
 
 router = APIRouter(tags=["cluster"])
 
@@ -36,7 +36,7 @@ async def list_questions(services: TheServices, limit: Limit = PAGE_SIZE, cursor
     page = await services.client.interrupts(limit=limit, cursor=cursor)
     is_whole = not cursor and not page.cursor
     total = len(page) if is_whole else await asyncio.to_thread(Metrics(services.cluster.database).open_questions)
-    return Json(QuestionListing(items=[Question.of(each) for each in page], cursor=page.cursor, total=total))
+    return Json(QuestionListing(items=[QuestionView.of(each) for each in page], cursor=page.cursor, total=total))
 
 
 @router.get("/workers")
@@ -64,6 +64,6 @@ def get_readiness(services: TheServices) -> Health:
     """Redis answers."""
     try:
         services.cluster.database.now()
-    except RedisUnavailable:  # whose text has Redis's address, and this route needs no token
+    except RedisUnavailable:  # Its message has Redis's address, and this route is public.
         raise RedisUnavailable("Redis does not answer. /v1/doctor says more.") from None
     return Health()

@@ -1,4 +1,4 @@
-"""What every request passes before it is routed, whichever part of the app it is for."""
+"""Middleware that checks every request's host, origin, token and size, and adds security headers."""
 
 from __future__ import annotations
 
@@ -14,13 +14,13 @@ from wavegraph.web.access import Access, Right
 from wavegraph.web.problems import Refusal, response_to
 
 RIGHT = "wavegraph.right"
-"""Where a request's scope says what its sender may do."""
+"""The key in a request's ASGI scope that holds the sender's right."""
 
 _READS = ("GET", "HEAD")
 _SESSION = "/v1/session"
 _SCRATCH_PAD = "/page/plan"  # posted to, but it changes nothing
 _HEALTH = ("/v1/health", "/v1/ready")
-_LONGEST_STRANGERS_BODY = 4_096
+_LONGEST_ANONYMOUS_BODY = 4_096
 _HEADERS = {
     "content-security-policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -59,7 +59,7 @@ class Guard:
                 app = RedirectResponse(f"{root_of(request)}/sign-in", 303)
             else:
                 _check_right(right, scope["method"], path)
-            limit = self._access.api_max_body_bytes if right else _LONGEST_STRANGERS_BODY
+            limit = self._access.api_max_body_bytes if right else _LONGEST_ANONYMOUS_BODY
             receive = _limited(receive, request.headers, limit)
         except HTTPException as error:
             app = response_to(error)
@@ -105,13 +105,13 @@ def _check_right(right: Right | None, method: str, path: str) -> None:
 
 
 def _segmented(scope: Scope) -> str:
-    """The path with `%2F` and `%25` still in it, so that a slash in an id does not divide it. See `shapes.Segment`."""
+    """The path with `%2F` and `%25` still in it, so that a slash in an id does not divide it. See `schemas.Segment`."""
     raw: bytes = scope.get("raw_path") or quote(scope["path"]).encode()
     return "/".join(unquote(segment).replace("%", "%25").replace("/", "%2F") for segment in raw.split(b"/"))
 
 
 def _limited(receive: Receive, headers: Headers, limit: int) -> Receive:
-    """Refuses at once a body that is declared too long, and any other as soon as it has become so."""
+    """Limit the body's size: at once if `Content-Length` is too large, and otherwise while it is read."""
     refusal = Refusal(413, "too_large", f"the body is over {limit:,} bytes. See WAVEGRAPH_API_MAX_BODY_BYTES.")
     if int(headers.get("content-length", 0)) > limit:
         raise refusal

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 
-from wavegraph.client.cluster import Cluster
+from wavegraph.client.cluster import ClusterStore
 from wavegraph.client.fleet import Fleet, fleet_of
 from wavegraph.model.rows import ENDED
 from wavegraph.store.health import check_redis
@@ -26,13 +26,13 @@ def scrape(services: TheServices) -> Response:
     return Response(exposition(services.cluster), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
-def exposition(cluster: Cluster) -> bytes:
+def exposition(cluster: ClusterStore) -> bytes:
     return generate_latest(_Collector(cluster))
 
 
 @dataclass
 class _Collector:
-    cluster: Cluster
+    cluster: ClusterStore
 
     def collect(self) -> Iterator[Metric]:
         metrics = Metrics(self.cluster.database)
@@ -47,7 +47,7 @@ class _Collector:
 
 
 def _counters(tallies: list[Tally]) -> Iterator[Metric]:
-    """Each is there from the day that its version is published, since `rate` cannot see a series' first value."""
+    """The counters. Each starts at 0 when its version is published, since `rate` misses a series' first value."""
     for name, measure, text in (
         ("runs_started", "started", "Runs submitted or forked."),
         ("node_errors", "errors", "Attempts of nodes, items and routers that failed."),

@@ -17,7 +17,12 @@ _SCHEMES = {
     "cookie": {"type": "apiKey", "in": "cookie", "name": COOKIE},
 }
 _CONTENT = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
-_PUBLISHED_NAMES = {"Question": "Interrupt", "QuestionListing": "Listing_Interrupt_"}
+_PUBLISHED_NAMES = {
+    "QuestionView": "Interrupt",
+    "QuestionListing": "Listing_Interrupt_",
+    "RunView": "Run",
+    "SessionView": "Session",
+}
 """Generated clients name their classes after the schemas, so a schema keeps the name under which it was released."""
 
 
@@ -37,16 +42,9 @@ class Api(FastAPI):
                 for status in [code for code in responses if code[0] in "45"]:
                     responses[status] = {"description": HTTPStatus(int(status)).phrase, "content": _CONTENT}
                 responses["default"] = {"description": "Any other problem", "content": _CONTENT}
-        return _with_published_names(document)
-
-
-def _with_published_names(document: dict[str, Any]) -> dict[str, Any]:
-    text = json.dumps(document)
-    for name, published in _PUBLISHED_NAMES.items():
-        text = text.replace(f'/schemas/{name}"', f'/schemas/{published}"')
-    renamed: dict[str, Any] = json.loads(text)
-    schemas = renamed["components"]["schemas"]
-    for name, published in _PUBLISHED_NAMES.items():
-        schemas[published] = schemas.pop(name) | {"title": published}
-    renamed["components"]["schemas"] = dict(sorted(schemas.items()))
-    return renamed
+        text = json.dumps(document)
+        for name, published in _PUBLISHED_NAMES.items():  # in the schema's key, its title and references to it
+            text = text.replace(f'{name}"', f'{published}"')
+        renamed: dict[str, Any] = json.loads(text)
+        renamed["components"]["schemas"] = dict(sorted(renamed["components"]["schemas"].items()))
+        return renamed

@@ -77,8 +77,8 @@ def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
 
 
 @contextmanager
-def blamed_on(field: str) -> Iterator[None]:
-    """What the client refuses inside is this field of the body, or a part of it."""
+def errors_in(field: str) -> Iterator[None]:
+    """Report an `InvalidInput` from the block as an error in this field of the body."""
     try:
         yield
     except exceptions.InvalidInput as error:
@@ -93,7 +93,7 @@ async def _handle(request: Request, error: Exception) -> Response:
 
 
 def _is_routed(request: Request, method: str) -> bool:
-    """Starlette would name only the methods of the first route that has this path."""
+    """Whether the path has a route for this method. Starlette's `Allow` lists only the first route's methods."""
     return any(route.matches({**request.scope, "method": method})[0] is Match.FULL for route in request.app.routes)
 
 

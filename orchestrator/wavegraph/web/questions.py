@@ -7,18 +7,18 @@ from typing import Literal
 
 from pydantic import Field
 
-from wavegraph.client.cluster import Cluster
+from wavegraph.client.cluster import ClusterStore
 from wavegraph.exceptions import InterruptAlreadyResolved
 from wavegraph.model import rows
 from wavegraph.model.codec import digest
 from wavegraph.model.interrupts import Interrupt, follow_up_id, split_refusal
 from wavegraph.values.views import interrupt_of
-from wavegraph.web.shapes import Listing
-from wavegraph.web.writing import written
+from wavegraph.web.encoding import to_json
+from wavegraph.web.schemas import Listing
 
 
 @dataclass(frozen=True, kw_only=True)
-class Question(Interrupt):
+class QuestionView(Interrupt):
     prompt: str
     """The text of `question` without the note about a refusal."""
     refusal: str | None
@@ -29,18 +29,18 @@ class Question(Interrupt):
     """The id under which the node asks again, if those validators refuse the answer to this one."""
 
     @classmethod
-    def of(cls, interrupt: Interrupt) -> Question:
+    def of(cls, interrupt: Interrupt) -> QuestionView:
         prompt, refusal = split_refusal(interrupt.question)
         return cls(
             **vars(interrupt),
             prompt=prompt,
             refusal=refusal,
-            fingerprint=digest(written([prompt, interrupt.schema, interrupt.metadata]).decode()),
+            fingerprint=digest(to_json([prompt, interrupt.schema, interrupt.metadata]).decode()),
             follow_up_id=follow_up_id(interrupt.id),
         )
 
 
-class QuestionListing(Listing[Question]):
+class QuestionListing(Listing[QuestionView]):
     total: int = Field(description="How many are open, on all pages together.")
 
 
@@ -50,14 +50,14 @@ class QuestionStatus:
     """The id that was asked about, or that of its latest follow-up. The other fields describe this question."""
     state: Literal["open", "closing", "answered", "expired", "withdrawn"]
     """`closing` means that it takes no more answers, and that no coordinator has yet recorded why."""
-    question: Question | None = None
+    question: QuestionView | None = None
     """Set if it is open."""
     by: str | None = None
     is_final: bool = False
     """It is closed, and no follow-up can come."""
 
 
-def status_of(cluster: Cluster, run_id: str, question_id: str) -> QuestionStatus:
+def status_of(cluster: ClusterStore, run_id: str, question_id: str) -> QuestionStatus:
     uid = cluster.uid(run_id)
     stored = cluster.runs.glance(uid)
     record, has_ended = stored.record, stored.status in rows.ENDED
@@ -72,14 +72,17 @@ def status_of(cluster: Cluster, run_id: str, question_id: str) -> QuestionStatus
     if row.closed is not None or has_ended:
         return QuestionStatus(latest, _why_closed(row), by=row.by, is_final=is_over)
     if cluster.questions.unanswered(uid, [latest]):
-        return QuestionStatus(latest, "open", Question.of(interrupt_of(record, latest)))
+        return QuestionStatus(latest, "open", QuestionView.of(interrupt_of(record, latest)))
     return QuestionStatus(latest, "closing")
 
 
-def check_unchanged(cluster: Cluster, run_id: str, question_id: str, fingerprint: str) -> None:
+def check_unchanged(cluster: ClusterStore, run_id: str, question_id: str, fingerprint: str) -> None:
     """Refuse an answer to an earlier wording of the question. An unknown id is left for `Run.answer` to refuse."""
     record = cluster.runs.glance(cluster.uid(run_id)).record
-    if record.questions.peek(question_id) and Question.of(interrupt_of(record, question_id)).fingerprint != fingerprint:
+    if (
+        record.questions.peek(question_id)
+        and QuestionView.of(interrupt_of(record, question_id)).fingerprint != fingerprint
+    ):
         raise InterruptAlreadyResolved(f"question {question_id!r} has changed since it was read. Read it again.")
 
 

@@ -10,13 +10,14 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 
 from wavegraph.client import AsyncRun, Explanation, GraphInfo, RunSummary, WaveSummary
 from wavegraph.client.arguments import LONGEST_PAGE, PAGE_SIZE
-from wavegraph.exceptions import DamagedRecord, InvalidInput, ResultTimeout, RunConflict, StateCollision
-from wavegraph.model.rows import ENDED, Status, Usage
+from wavegraph.client.run import RESULT_ERRORS
+from wavegraph.exceptions import ResultTimeout, RunConflict
+from wavegraph.model.rows import Status, Usage
+from wavegraph.web.encoding import Json
 from wavegraph.web.guard import root_of
-from wavegraph.web.problems import Refusal, blamed_on, documented
-from wavegraph.web.questions import Question, QuestionListing, check_unchanged
-from wavegraph.web.services import TheClient, TheServices
-from wavegraph.web.shapes import (
+from wavegraph.web.problems import Refusal, documented, errors_in
+from wavegraph.web.questions import QuestionListing, QuestionView, check_unchanged
+from wavegraph.web.schemas import (
     Answer,
     Count,
     Cursor,
@@ -26,12 +27,12 @@ from wavegraph.web.shapes import (
     Limit,
     Listing,
     Retry,
-    Run,
+    RunView,
     Segment,
     Submission,
 )
-from wavegraph.web.streams import MESSAGE, EventStream
-from wavegraph.web.writing import Json
+from wavegraph.web.services import TheClient, TheServices
+from wavegraph.web.streams import MESSAGE, EventStream, is_exhausted
 
 router = APIRouter(prefix="/runs", tags=["runs"], responses=documented(404, 503))
 
@@ -43,11 +44,11 @@ async def _run(client: TheClient, id: Segment) -> AsyncRun:
 TheRun = Annotated[AsyncRun, Depends(_run)]
 
 
-@router.post("", status_code=201, response_model=Run, responses=documented(409, 413))
+@router.post("", status_code=201, response_model=RunView, responses=documented(409, 413))
 async def submit_run(services: TheServices, body: Submission, request: Request, key: Key = None) -> Json:
     """Start a run. A repeat with the same key returns the same run."""
     run_id = _chosen_id(body.id, key)
-    with blamed_on("input"):
+    with errors_in("input"):
         run = await services.client.submit(
             body.graph, body.input, run_id=run_id, deadline=body.deadline, priority=body.priority
         )
@@ -71,11 +72,11 @@ async def list_runs(
     return Listing(items=page, cursor=page.cursor)
 
 
-@router.get("/{id}", response_model=Run)
+@router.get("/{id}", response_model=RunView)
 async def get_run(services: TheServices, run: TheRun, wait: Annotated[float, Query(ge=0, le=300)] = 0) -> Json:
     """Waits up to `wait` seconds for the run to end or pause, and then answers with it as it is."""
     if wait:
-        async with services.closing.cuts_short():
+        async with services.shutdown.interruptible():
             await _outcome(run, wait)
     return Json(await _view(run))
 
@@ -98,21 +99,20 @@ async def delete_run(run: TheRun, force: bool = False) -> None:
 async def stream_events(services: TheServices, run: TheRun, after: Count = 0, last: LastEvent = None) -> Response:
     """The events after `Last-Event-ID`, or else after `after`, until the run ends. A pause is not the end."""
     after = after if last is None else last
-    summary = await run.summary()
-    if summary.status in ENDED and summary.seq <= after:
+    if is_exhausted(await run.summary(), after):
         return Response(status_code=204)
     uid = await asyncio.to_thread(services.cluster.uid, run.id)
-    return EventStream(services.streams.of(uid, after), services.closing)
+    return EventStream(services.streams.of(uid, after), services.shutdown)
 
 
-@router.post("/{id}/cancel", status_code=202, response_model=Run)
+@router.post("/{id}/cancel", status_code=202, response_model=RunView)
 async def cancel_run(run: TheRun) -> Json:
     """Ask for the run to stop. One that has ended stays as it is."""
     await run.cancel()
     return Json(await _view(run), 202)
 
 
-@router.post("/{id}/retry", status_code=202, response_model=Run, responses=documented(409))
+@router.post("/{id}/retry", status_code=202, response_model=RunView, responses=documented(409))
 async def retry_run(run: TheRun, body: Retry | None = None) -> Json:
     """Give an ended run's failed nodes another turn."""
     body = body or Retry()
@@ -120,12 +120,12 @@ async def retry_run(run: TheRun, body: Retry | None = None) -> Json:
     return Json(await _view(run), 202)
 
 
-@router.post("/{id}/fork", status_code=201, response_model=Run, responses=documented(409))
+@router.post("/{id}/fork", status_code=201, response_model=RunView, responses=documented(409))
 async def fork_run(run: TheRun, body: Fork, request: Request, key: Key = None) -> Json:
     """Start a new run from the state after a wave."""
-    with blamed_on("wave"):
+    with errors_in("wave"):
         await run.state(body.wave)
-    with blamed_on("patch"):
+    with errors_in("patch"):
         forked = await run.fork(body.wave, body.patch, body.private, run_id=_chosen_id(body.id, key))
     return await _created(forked, request)
 
@@ -146,7 +146,7 @@ async def get_history(run: TheRun, after: Count = 0, limit: Limit = LONGEST_PAGE
 @router.get("/{id}/state", response_model=dict[str, Any], responses=documented(409))
 async def get_state(run: TheRun, wave: Annotated[int | None, Query(ge=0)] = None) -> Json:
     """The state after that wave. Wave 0 gives the input, and none the latest."""
-    with blamed_on("wave"):
+    with errors_in("wave"):
         return Json(await run.state(wave))
 
 
@@ -165,7 +165,7 @@ async def get_usage(run: TheRun) -> dict[str, Usage]:
 @router.get("/{id}/questions", response_model=QuestionListing)
 async def list_run_questions(run: TheRun) -> Json:
     """Those that are open."""
-    questions = [Question.of(each) for each in await run.interrupts()]
+    questions = [QuestionView.of(each) for each in await run.interrupts()]
     return Json(QuestionListing(items=questions, total=len(questions)))
 
 
@@ -174,7 +174,7 @@ async def answer_question(services: TheServices, run: TheRun, question: Segment,
     """Only the first answer is accepted."""
     if body.fingerprint is not None:
         await asyncio.to_thread(check_unchanged, services.cluster, run.id, question, body.fingerprint)
-    with blamed_on("value"):
+    with errors_in("value"):
         await run.answer(question, body.value, body.by)
 
 
@@ -189,21 +189,21 @@ async def _created(run: AsyncRun, request: Request) -> Json:
     return Json(await _view(run), 201, {"location": f"{root_of(request)}/v1/runs/{segment}"})
 
 
-async def _view(run: AsyncRun) -> Run:
-    """The result is read between two summaries, and counts only if they agree."""
+async def _view(run: AsyncRun) -> RunView:
+    """The run's summary and result. If its status changes while the result is read, both are read again."""
     summary = await run.summary()
     while summary.status != "running":
         before, (result, error), summary = summary, await _outcome(run, 0), await run.summary()
         if (summary.status, summary.changed) == (before.status, before.changed):
-            return Run(**vars(summary), result=result, error=error)
-    return Run(**vars(summary), result=None)
+            return RunView(**vars(summary), result=result, error=error)
+    return RunView(**vars(summary), result=None)
 
 
 async def _outcome(run: AsyncRun, wait: float) -> tuple[dict[str, Any] | None, str | None]:
-    """The result, or why the run failed without one, which is no fault of the request."""
+    """The result, or else why the run failed without one. That failure is data, and not an HTTP error."""
     try:
         return await run.result(wait), None
     except ResultTimeout:
         return None, None
-    except (StateCollision, InvalidInput, DamagedRecord) as error:
+    except RESULT_ERRORS as error:
         return None, str(error)

@@ -14,7 +14,7 @@ from wavegraph.client import AsyncClient
 from wavegraph.exceptions import ConfigurationError
 from wavegraph.web.access import Access
 from wavegraph.web.app import create_app
-from wavegraph.web.closing import Closing
+from wavegraph.web.shutdown import Shutdown
 
 _GRACE_SECONDS = 3
 
@@ -32,11 +32,11 @@ class Server(uvicorn.Server):
             self._socket = socket.create_server(address[:2], family=family)
         except (OSError, UnicodeError) as error:
             raise ConfigurationError(f"cannot listen on {host}:{port}: {error}. See --host and --port.") from None
-        # Or a small event waits for the last one's ACK. asyncio sets this only on sockets of its own making.
+        # Without this, a small event waits for the previous one's ACK. asyncio sets it only on sockets that it creates.
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         self.address = f"http://{f'[{host}]' if ':' in host else host}:{self._socket.getsockname()[1]}"
         app = create_app(client, hosts=access.api_hosts or ["*" if is_exposed else host])
-        self._closing: Closing = app.state.services.closing
+        self._shutdown: Shutdown = app.state.services.shutdown
         super().__init__(
             uvicorn.Config(app, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=_GRACE_SECONDS)
         )
@@ -55,5 +55,5 @@ class Server(uvicorn.Server):
             thread.join()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self._closing.begin()
+        self._shutdown.begin()
         await super().shutdown(sockets)

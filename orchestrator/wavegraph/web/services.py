@@ -8,20 +8,20 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from wavegraph.client import AsyncClient
-from wavegraph.client.cluster import Cluster
+from wavegraph.client.cluster import ClusterStore
 from wavegraph.web.access import Access
-from wavegraph.web.closing import Closing
+from wavegraph.web.shutdown import Shutdown
 from wavegraph.web.streams import Streams
 
 
 @dataclass(frozen=True)
 class Services:
     client: AsyncClient
-    cluster: Cluster
+    cluster: ClusterStore
     """The store behind the client, for what only a server needs. Its calls block, so they belong on a thread."""
     access: Access
     streams: Streams
-    closing: Closing
+    shutdown: Shutdown
 
 
 async def _services(request: Request) -> Services:

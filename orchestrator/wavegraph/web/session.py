@@ -7,24 +7,24 @@ from fastapi import APIRouter, Request, Response
 from wavegraph.web.access import COOKIE, SESSION_SECONDS
 from wavegraph.web.guard import RIGHT, root_of
 from wavegraph.web.problems import Refusal
+from wavegraph.web.schemas import SessionView, SignIn
 from wavegraph.web.services import TheServices
-from wavegraph.web.shapes import Session, SignIn
 
 router = APIRouter(prefix="/session", tags=["session"])
 
 
 @router.get("")
-async def get_session(services: TheServices, request: Request) -> Session:
+async def get_session(services: TheServices, request: Request) -> SessionView:
     """What the caller may do."""
-    return Session(request.scope[RIGHT] == "read", bool(services.access.tokens))
+    return SessionView(request.scope[RIGHT] == "read", bool(services.access.tokens))
 
 
 @router.post("")
-async def sign_in(services: TheServices, body: SignIn, request: Request, response: Response) -> Session:
+async def sign_in(services: TheServices, body: SignIn, request: Request, response: Response) -> SessionView:
     """Trade a token for a cookie."""
     access = services.access
     if not access.tokens:
-        return Session(read_only=False, token_required=False)
+        return SessionView(read_only=False, token_required=False)
     if (right := access.right_of_token(body.token)) is None:
         raise Refusal(401, "unauthorized", "that is not a token of this server")
     # The plain name is the one in the OpenAPI document. Another server on this host may overwrite it in a browser.
@@ -32,9 +32,9 @@ async def sign_in(services: TheServices, body: SignIn, request: Request, respons
     for name in names:
         _set_cookie(request, response, name, access.cookie(right), SESSION_SECONDS)
     for name, held in access.sessions(request.cookies).items():
-        if held == "write" and name not in names:  # which would outrank a sign-in with the read-only token
+        if held == "write" and name not in names:  # It would override a sign-in with the read-only token.
             _set_cookie(request, response, name, "", 0)
-    return Session(read_only=right == "read", token_required=True)
+    return SessionView(read_only=right == "read", token_required=True)
 
 
 @router.delete("", status_code=204)

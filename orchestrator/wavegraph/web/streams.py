@@ -1,7 +1,7 @@
 """A run's events as server-sent events.
 
-Nothing is pushed at a reader. Its stream reads on from Redis only when the last batch has been sent, so a reader that
-stalls holds one batch, and one that waits holds neither a thread nor a connection.
+A stream reads the next batch from Redis only when the last one has been sent. So a stalled reader holds one batch,
+and an idle reader holds neither a thread nor a connection.
 """
 
 from __future__ import annotations
@@ -13,17 +13,17 @@ from contextlib import aclosing
 from starlette.responses import StreamingResponse
 from starlette.types import Send
 
-from wavegraph.client.cluster import Cluster
-from wavegraph.client.waiting import batches
+from wavegraph.client.cluster import ClusterStore
+from wavegraph.client.subscription import batches
 from wavegraph.exceptions import RedisUnavailable, UnknownRun
 from wavegraph.model.rows import ENDED
 from wavegraph.store.database import Database
-from wavegraph.store.runs import Runs
-from wavegraph.web.closing import Closing
-from wavegraph.web.writing import written
+from wavegraph.store.runs import Runs, RunSummary
+from wavegraph.web.encoding import to_json
+from wavegraph.web.shutdown import Shutdown
 
 QUIET_SECONDS = 10
-"""After so long without a ring, a stream sends a keep-alive and looks anyway."""
+"""After this long without a notification, a stream sends a keep-alive and polls anyway."""
 
 MESSAGE = {
     "type": "object",
@@ -42,48 +42,44 @@ _KEEP_ALIVE = b": keep-alive\n\n"
 class EventStream(StreamingResponse):
     media_type = "text/event-stream"
 
-    def __init__(self, content: AsyncGenerator[bytes], closing: Closing) -> None:
+    def __init__(self, content: AsyncGenerator[bytes], shutdown: Shutdown) -> None:
         super().__init__(content, headers={"x-accel-buffering": "no"})  # or nginx holds events back
         self._content = content
-        self._closing = closing
+        self._shutdown = shutdown
 
     async def stream_response(self, send: Send) -> None:
         await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
-        async with aclosing(self._content), self._closing.cuts_short():
+        async with aclosing(self._content), self._shutdown.interruptible():
             async for chunk in self._content:
                 await send({"type": "http.response.body", "body": chunk, "more_body": True})
         await send({"type": "http.response.body"})
 
 
 class Streams:
-    """With threads of their own and no patience, so that in an outage they do not hold up other requests."""
+    """Reads events on its own threads, without retries, so that in an outage streams do not block other requests."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: ClusterStore) -> None:
         self._cluster = cluster
         self._runs = Runs(Database(cluster.database.endpoint, patience=0))
         self._threads = ThreadPoolExecutor(_THREADS, "wavegraph-streams")
 
     async def of(self, uid: str, after: int) -> AsyncGenerator[bytes]:
-        def look() -> tuple[list[bytes], bool]:
+        def poll() -> tuple[list[bytes], bool]:
             nonlocal after
-            frames, after, is_over = self._read(uid, after)
-            return frames, is_over
+            try:
+                events, last, is_at_rest = self._runs.events(uid, after, _BATCH)
+                after, is_over = last, is_at_rest and is_exhausted(self._runs.summary(uid), last)
+            except (RedisUnavailable, UnknownRun) as error:
+                return [], isinstance(error, UnknownRun)
+            return [b"id: %d\ndata: %s\n\n" % (event.seq, to_json(event)) for event in events], is_over
 
         yield b"retry: 1000\n\n"
-        channel = self._cluster.database.keys.events_channel(uid)
-        async with aclosing(
-            batches(self._cluster.notifier, channel, look, lambda: QUIET_SECONDS, self._threads)
-        ) as news:
-            async for frames in news:
+        notifier, channel = self._cluster.notifier, self._cluster.database.keys.events_channel(uid)
+        async with aclosing(batches(notifier, channel, poll, lambda: QUIET_SECONDS, self._threads)) as found:
+            async for frames in found:
                 yield b"".join(frames) or _KEEP_ALIVE
 
-    def _read(self, uid: str, after: int) -> tuple[list[bytes], int, bool]:
-        try:
-            events, after, is_at_rest = self._runs.events(uid, after, _BATCH)
-            summary = self._runs.summary(uid) if is_at_rest else None
-        except RedisUnavailable:
-            return [], after, False
-        except UnknownRun:
-            return [], after, True
-        frames = [b"id: %d\ndata: %s\n\n" % (event.seq, written(event)) for event in events]
-        return frames, after, summary is not None and summary.status in ENDED and summary.seq <= after
+
+def is_exhausted(run: RunSummary, after: int) -> bool:
+    """Whether the run has ended, and has no event after this one."""
+    return run.status in ENDED and run.seq <= after

@@ -2,17 +2,17 @@
 
 survey     finds the run's unfinished and failed work, at any depth, in a bounded number of reads
 waits      says what the unfinished work waits for
-setbacks   says what went wrong
-findings   is what a caller gets, and its text
+failures   says what went wrong
+findings   defines the result, and its text
 """
 
 from __future__ import annotations
 
-from wavegraph.client.cluster import Cluster
-from wavegraph.client.explain import setbacks, waits
+from wavegraph.client.cluster import ClusterStore
+from wavegraph.client.explain import failures, waits
 from wavegraph.client.explain.findings import Explanation, Finding, abridged
 from wavegraph.client.explain.survey import Survey
-from wavegraph.client.wording import command, duration
+from wavegraph.client.phrases import command, duration
 from wavegraph.exceptions import DamagedRecord
 from wavegraph.model.rows import ENDED
 from wavegraph.model.text import counted
@@ -21,7 +21,7 @@ from wavegraph.store.runs import RunSummary, moment
 __all__ = ["Explanation", "Finding", "explain"]
 
 
-def explain(cluster: Cluster, uid: str) -> Explanation:
+def explain(cluster: ClusterStore, uid: str) -> Explanation:
     summary = cluster.runs.summary(uid)
     try:
         return _explain(cluster, uid, summary)
@@ -31,7 +31,7 @@ def explain(cluster: Cluster, uid: str) -> Explanation:
         return Explanation(summary.id, summary.graph, None, summary.status, 0, headline, [finding])
 
 
-def _explain(cluster: Cluster, uid: str, summary: RunSummary) -> Explanation:
+def _explain(cluster: ClusterStore, uid: str, summary: RunSummary) -> Explanation:
     stored = cluster.runs.glance(uid)
     if stored.fault:
         text = f"Coordinators gave up on it, because each try to advance it raised {stored.fault}"
@@ -42,20 +42,20 @@ def _explain(cluster: Cluster, uid: str, summary: RunSummary) -> Explanation:
     run = stored.record.run
     survey = Survey(cluster.catalog.topology(run.version), stored.record, cluster.database.now())
     findings = [] if stored.status in ENDED else list(waits.findings(cluster, survey, stored.status))
-    if stored.status in ENDED or run.status not in ENDED:  # otherwise a retry is about to clear them
-        findings += setbacks.findings(survey)
-    if survey.unseen:
-        findings.append(Finding("more", f"{counted(survey.unseen, 'more task')} inside it went unexamined."))
+    if stored.status in ENDED or run.status not in ENDED:  # Otherwise a pending retry will clear the failures.
+        findings += failures.findings(survey)
+    if survey.unexamined:
+        findings.append(Finding("more", f"{counted(survey.unexamined, 'more task')} inside it went unexamined."))
 
-    root = survey.places[0].scope if survey.places else None
+    root = survey.frames[0].scope if survey.frames else None
     wave = root.waves if root else 0
     where = f"in wave {wave:,}" if root and root.in_wave else f"after {counted(wave, 'wave')}"
-    lapse = duration((moment(survey.now) - summary.changed).total_seconds())
+    elapsed = duration((moment(survey.now) - summary.changed).total_seconds())
     state = {
-        "running": f"has been running for {lapse}, and is {where}" if wave else f"was accepted {lapse} ago",
-        "paused": f"has been paused for {lapse}, {where}",
-        "done": f"finished {lapse} ago, {where}",
-        "cancelled": f"was cancelled {lapse} ago, {where}",
-    }.get(stored.status, f"{stored.status} {lapse} ago, {where}")
+        "running": f"has been running for {elapsed}, and is {where}" if wave else f"was accepted {elapsed} ago",
+        "paused": f"has been paused for {elapsed}, {where}",
+        "done": f"finished {elapsed} ago, {where}",
+        "cancelled": f"was cancelled {elapsed} ago, {where}",
+    }.get(stored.status, f"{stored.status} {elapsed} ago, {where}")
     headline = f"Run {run.id!r} of {run.graph!r} {state}."
     return Explanation(run.id, run.graph, run.version, stored.status, wave, headline, abridged(findings))

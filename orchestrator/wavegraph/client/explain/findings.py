@@ -68,7 +68,7 @@ class Explanation:
 
 
 def abridged(findings: list[Finding]) -> list[Finding]:
-    """A few of each kind, then one line for the rest of it."""
+    """Keep the first few findings of each kind, and replace the rest of that kind with one line."""
     kept: list[Finding] = []
     seen: Counter[Kind] = Counter()
     for finding in findings:

@@ -1,6 +1,6 @@
 """Finds the work that matters to an explanation, level by level through subgraphs and maps.
 
-A level costs a few reads, however wide it is. The run may move on meanwhile, so a row that is gone is passed over.
+A level costs a few reads, however wide it is. The run may move on meanwhile, so a row that is gone is skipped.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from itertools import islice
 from typing import TypeVar
 
 from wavegraph.client.explain.findings import Finding, Kind
-from wavegraph.client.wording import duration
+from wavegraph.client.phrases import duration
 from wavegraph.model.rows import Scope, Work, work_key
 from wavegraph.model.text import full_name, joined
 from wavegraph.model.topology import START, NodeSpec, Topology
@@ -25,40 +25,44 @@ _NAMES_SHOWN = 3
 
 
 @dataclass(frozen=True)
-class Place:
-    """A graph in motion."""
+class Frame:
+    """One running instance of a graph: the root, or a subgraph with the work that owns it."""
 
     scope: Scope
     graph: Topology
-    owner: Spot | None = None
+    owner: WorkView | None = None
 
     def name(self, node: str) -> str:
         return f"{self.owner.name}/{node}" if self.owner else node
 
 
 @dataclass(frozen=True)
-class Spot:
-    """A piece of work, and where it is."""
+class WorkView:
+    """A node's visit or a map's item, with the frame that it runs in."""
 
-    place: Place
+    frame: Frame
     work: Work
 
     @property
     def spec(self) -> NodeSpec:
-        return self.place.graph.specs.get(self.work.node) or NodeSpec(self.work.node)
+        return self.frame.graph.specs.get(self.work.node) or NodeSpec(self.work.node)
 
     @property
     def name(self) -> str:
-        return self.place.name(self.work.node) + ("" if self.work.item is None else f"[{self.work.item}]")
+        return self.frame.name(self.work.node) + ("" if self.work.item is None else f"[{self.work.item}]")
 
     @property
-    def family(self) -> str:
+    def base_name(self) -> str:
         """Its name without the indexes, which all the items of a map share."""
-        return full_name(self.place.scope.path, self.work.node)
+        return full_name(self.frame.scope.path, self.work.node)
 
     @property
-    def is_one_of_many(self) -> bool:
-        return self.work.item is not None or self.place.scope.item is not None
+    def is_handled(self) -> bool:
+        return self.spec.on_error is not None and self.work.item is None
+
+    @property
+    def is_in_map(self) -> bool:
+        return self.work.item is not None or self.frame.scope.item is not None
 
 
 class Survey:
@@ -67,16 +71,16 @@ class Survey:
         self.record = record
         self.run = record.run
         self.now = now
-        self.places: list[Place] = []
-        self.spots: list[Spot] = []
-        self.unseen = 0
-        level = self._enter([Place(record.root, topology)]) if self.run.scopes else []
+        self.frames: list[Frame] = []
+        self.views: list[WorkView] = []
+        self.unexamined = 0
+        level = self._enter([Frame(record.root, topology)]) if self.run.scopes else []
         while level:
             record.work.load(key for _, key in level)
-            spots = [Spot(place, work) for place, key in level if (work := record.work.peek(key))]
-            self.spots += spots
-            level = self._inside([spot for spot in spots if _is_open(spot)])
-            self.unseen += len(level[_ROWS_IN_A_LEVEL:])
+            views = [WorkView(frame, work) for frame, key in level if (work := record.work.peek(key))]
+            self.views += views
+            level = self._inside([view for view in views if _is_open(view)])
+            self.unexamined += len(level[_ROWS_IN_A_LEVEL:])
             del level[_ROWS_IN_A_LEVEL:]
 
     def ago(self, time: float) -> str:
@@ -89,68 +93,65 @@ class Survey:
         is_today = moment(time).date() == moment(self.now).date()
         return moment(time).strftime("%H:%M:%SZ" if is_today else "%Y-%m-%d %H:%M:%SZ")
 
-    def _inside(self, spots: list[Spot]) -> list[tuple[Place, str]]:
-        maps = [(spot, progress) for spot in spots if (progress := spot.work.items)]
-        line = ((spot, f"{spot.work.key}/line/{place}") for spot, progress in maps for place in progress.failed)
-        failed = list(islice(line, _ROWS_IN_A_LEVEL))
-        self.unseen += sum(len(progress.failed) for _, progress in maps) - len(failed)
+    def _inside(self, views: list[WorkView]) -> list[tuple[Frame, str]]:
+        """The keys of the next level's work: that of subgraphs, and the items that are running or have failed."""
+        maps = [(view, progress) for view in views if (progress := view.work.items)]
+        rows = ((view, f"{view.work.key}/line/{at}") for view, progress in maps for at in progress.failed)
+        failed = list(islice(rows, _ROWS_IN_A_LEVEL))
+        self.unexamined += sum(len(progress.failed) for _, progress in maps) - len(failed)
         self.record.items.load(key for _, key in failed)
-        indexes = [(spot, index) for spot, progress in maps for index in progress.flying]
-        known = [(spot, int(index)) for spot, key in failed if (index := self.record.items.peek(key))]
+        indexes = [(view, index) for view, progress in maps for index in progress.flying]
+        known = [(view, int(index)) for view, key in failed if (index := self.record.items.peek(key))]
         indexes += sorted(known, key=lambda each: each[1])
-        items = [(spot.place, work_key(spot.work.scope, spot.work.node, index)) for spot, index in indexes]
-        self.record.scopes.load(str(spot.work.child) for spot in spots if spot.work.child is not None)
+        items = [(view.frame, work_key(view.work.scope, view.work.node, index)) for view, index in indexes]
+        self.record.scopes.load(str(view.work.child) for view in views if view.work.child is not None)
         children = [
-            Place(scope, spot.spec.graph, spot)
-            for spot in spots
-            if spot.work.child is not None
-            and spot.spec.graph
-            and (scope := self.record.scopes.peek(str(spot.work.child)))
+            Frame(scope, view.spec.graph, view)
+            for view in views
+            if view.work.child is not None
+            and view.spec.graph
+            and (scope := self.record.scopes.peek(str(view.work.child)))
         ]
         return self._enter(children) + items
 
-    def _enter(self, places: list[Place]) -> list[tuple[Place, str]]:
-        self.places += places
+    def _enter(self, frames: list[Frame]) -> list[tuple[Frame, str]]:
+        self.frames += frames
         waves = self.record.waves
-        waves.load(f"{place.scope.id}/{place.scope.waves}" for place in places if place.scope.in_wave)
+        waves.load(f"{frame.scope.id}/{frame.scope.waves}" for frame in frames if frame.scope.in_wave)
         keys = []
-        for place in places:
-            scope = place.scope
+        for frame in frames:
+            scope = frame.scope
             wave = waves.peek(f"{scope.id}/{scope.waves}") if scope.in_wave else None
             names = dict.fromkeys([*(wave.nodes if wave else scope.prelude), *scope.failed, *scope.handled])
-            keys += [(place, work_key(scope.id, name)) for name in names]
+            keys += [(frame, work_key(scope.id, name)) for name in names]
         return keys
 
 
-def _is_open(spot: Spot) -> bool:
-    """Whether what is inside it can say more than it does itself."""
-    return spot.work.phase in ("nested", "idle") or (spot.work.phase == "failed" and not is_handled(spot))
+def _is_open(view: WorkView) -> bool:
+    """Whether to examine the work's items or subgraph, which may explain its state."""
+    return view.work.phase in ("nested", "idle") or (view.work.phase == "failed" and not view.is_handled)
 
 
-def is_handled(spot: Spot) -> bool:
-    return spot.spec.on_error is not None and spot.work.item is None
-
-
-def grouped(spots: Iterable[Spot], by: Callable[[Spot], K]) -> dict[K, list[Spot]]:
-    groups: dict[K, list[Spot]] = {}
-    for spot in spots:
-        groups.setdefault(by(spot), []).append(spot)
+def grouped(views: Iterable[WorkView], by: Callable[[WorkView], K]) -> dict[K, list[WorkView]]:
+    groups: dict[K, list[WorkView]] = {}
+    for view in views:
+        groups.setdefault(by(view), []).append(view)
     return groups
 
 
-def subject(spots: Sequence[Spot], singular: str = "", plural: str = "") -> str:
-    """Their names, however many they are, and the verb that agrees."""
-    first, verb = spots[0], singular if len(spots) == 1 else plural or singular
-    if first.work.node == START and len(spots) == 1:
-        who = f"The check of the input{f' of {first.place.owner.name!r}' if first.place.owner else ''}"
-    elif len(spots) > 1 and first.is_one_of_many and all(spot.family == first.family for spot in spots):
-        who = f"{len(spots):,} items {'at' if first.work.item is None else 'of'} {first.family!r}"
+def subject(views: Sequence[WorkView], singular: str = "", plural: str = "") -> str:
+    """The start of a sentence about this work: its names, shortened if many, and a verb that agrees."""
+    first, verb = views[0], singular if len(views) == 1 else plural or singular
+    if first.work.node == START and len(views) == 1:
+        who = f"The check of the input{f' of {first.frame.owner.name!r}' if first.frame.owner else ''}"
+    elif len(views) > 1 and first.is_in_map and all(view.base_name == first.base_name for view in views):
+        who = f"{len(views):,} items {'at' if first.work.item is None else 'of'} {first.base_name!r}"
     else:
-        words = [repr(spot.name) for spot in spots[:_NAMES_SHOWN]]
-        words += [f"{len(spots) - _NAMES_SHOWN:,} more"] if spots[_NAMES_SHOWN:] else []
+        words = [repr(view.name) for view in views[:_NAMES_SHOWN]]
+        words += [f"{len(views) - _NAMES_SHOWN:,} more"] if views[_NAMES_SHOWN:] else []
         who = joined(words)
     return f"{who} {verb}".rstrip()
 
 
-def about(spots: Sequence[Spot], kind: Kind, text: str, remedy: str = "", traceback: str = "") -> Finding:
-    return Finding(kind, text, remedy, [spot.name for spot in spots[:_NAMES_SHOWN]], len(spots), traceback)
+def finding_for(views: Sequence[WorkView], kind: Kind, text: str, remedy: str = "", traceback: str = "") -> Finding:
+    return Finding(kind, text, remedy, [view.name for view in views[:_NAMES_SHOWN]], len(views), traceback)

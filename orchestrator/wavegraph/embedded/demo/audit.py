@@ -11,8 +11,8 @@ from wavegraph.model.text import counted
 
 
 @dataclass
-class Tally:
-    """Of one node, by visit and item."""
+class VisitCounts:
+    """How often one node started and ended, by visit and item."""
 
     starts: Counter[tuple[int, int | None]] = field(default_factory=Counter)
     results: Counter[int] = field(default_factory=Counter)
@@ -27,13 +27,13 @@ class Tally:
         return work, self.starts.total(), self.results.total()
 
 
-def tally(events: Iterable[GraphStreamEvent]) -> dict[str, Tally]:
-    """A map's items have no events of their own, so the survey's each emit one as their first act."""
-    tallies: dict[str, Tally] = {}
+def tally(events: Iterable[GraphStreamEvent]) -> dict[str, VisitCounts]:
+    """Count by node. A map's items have no start events, so each item of the survey first emits a stream event."""
+    tallies: dict[str, VisitCounts] = {}
     for event in events:
         match event:
             case NodeStartEvent(item=None) | NodeStreamEvent(item=int()):
-                tallies.setdefault(event.node, Tally()).starts[event.visit, event.item] += 1
+                tallies.setdefault(event.node, VisitCounts()).starts[event.visit, event.item] += 1
             case NodeEndEvent(item=None):
-                tallies.setdefault(event.node, Tally()).results[event.visit] += 1
+                tallies.setdefault(event.node, VisitCounts()).results[event.visit] += 1
     return tallies

@@ -16,7 +16,7 @@ _BRANCHES = (ast.If, ast.IfExp, ast.For, ast.AsyncFor, ast.While, ast.ExceptHand
 _CATCH_ALL = ("Exception", "BaseException")
 
 
-class Function(TypedDict):
+class FunctionFacts(TypedDict):
     name: str
     line: int
     paths: int
@@ -29,7 +29,7 @@ class Facts(TypedDict):
     file: str
     problem: NotRequired[str]
     lines: int
-    functions: list[Function]
+    functions: list[FunctionFacts]
     imports: list[tuple[str, int]]
     """The dotted name, perhaps with leading dots, and the line."""
     private_names: list[str]
@@ -60,7 +60,7 @@ def _blank(file: str, lines: int) -> Facts:
 
 def _gather(facts: Facts, tree: ast.Module) -> Facts:
     used: set[str] = set()
-    pending: list[tuple[ast.AST, Function | None]] = [(tree, None)]
+    pending: list[tuple[ast.AST, FunctionFacts | None]] = [(tree, None)]
     while pending:
         node, function = pending.pop()
         match node:
@@ -84,10 +84,10 @@ def _gather(facts: Facts, tree: ast.Module) -> Facts:
     return facts
 
 
-def _describe(node: ast.FunctionDef | ast.AsyncFunctionDef) -> Function:
+def _describe(node: ast.FunctionDef | ast.AsyncFunctionDef) -> FunctionFacts:
     body = node.body if ast.get_docstring(node, clean=False) is None else node.body[1:]
     digest = sha256("".join(map(ast.dump, body)).encode()).hexdigest()[:16]
-    return Function(name=node.name, line=node.lineno, paths=1, body_lines=_span(body), body_hash=digest)
+    return FunctionFacts(name=node.name, line=node.lineno, paths=1, body_lines=_span(body), body_hash=digest)
 
 
 def _span(body: list[ast.stmt]) -> int:

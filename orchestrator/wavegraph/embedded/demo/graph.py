@@ -14,9 +14,9 @@ from functools import partial
 from pathlib import Path
 
 from wavegraph.embedded.demo.analyses import Suspect
-from wavegraph.embedded.demo.doubts import Place
 from wavegraph.embedded.demo.facts import Facts, facts_of
 from wavegraph.embedded.demo.report import write_report
+from wavegraph.embedded.demo.reviews import Location
 from wavegraph.embedded.demo.topics import TOPICS, all_facts
 from wavegraph.graph import Graph
 from wavegraph.model.state import State
@@ -35,7 +35,7 @@ def split(state: State) -> State:
 
 
 def parse(batch: list[str], state: State, ctx: Context) -> list[Facts]:
-    """The middle batch waits while the file `gate` exists. That lets the demo strike in mid-wave on any machine."""
+    """The middle batch waits while the file `gate` exists. So the demo's kill always comes in mid-wave."""
     is_held = "gate" in state and ctx.item == len(state["batches"]) // 2
     ctx.emit({"files": len(batch), "held": is_held})
     while is_held and Path(state["gate"]).exists():
@@ -63,7 +63,7 @@ def review(state: State) -> State:
     """A verdict is the reason to dismiss the suspect of that rank, or `None` if it stands."""
 
     def judge(topic: str, suspect: Suspect) -> str | None:
-        return TOPICS[topic].doubt([Place.read(state["root"], *place) for place in suspect["places"][:_SHOWN]])
+        return TOPICS[topic].review([Location.read(state["root"], *place) for place in suspect["places"][:_SHOWN]])
 
     earlier = state.get("verdicts", {})
     return {

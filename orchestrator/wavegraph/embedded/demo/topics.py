@@ -5,23 +5,23 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from wavegraph.embedded.demo import analyses, doubts
+from wavegraph.embedded.demo import analyses, reviews
 from wavegraph.embedded.demo.facts import Facts
 from wavegraph.model.state import State
 
 
-class Topic(NamedTuple):
+class SurveyTopic(NamedTuple):
     title: str
     analysis: Callable[[list[Facts], str], Iterator[analyses.Suspect]]
-    doubt: Callable[[list[doubts.Place]], str | None]
+    review: Callable[[list[reviews.Location]], str | None]
 
 
 TOPICS = {
-    "tangles": Topic("Functions that are hard to follow", analyses.tangles, doubts.tangles),
-    "copies": Topic("Functions that were copied", analyses.copies, doubts.copies),
-    "cycles": Topic("Import cycles", analyses.cycles, doubts.cycles),
-    "unused": Topic("Private functions that nothing here uses", analyses.unused, doubts.unused),
-    "swallowed": Topic("Errors that vanish", analyses.swallowed, doubts.swallowed),
+    "tangles": SurveyTopic("Functions that are hard to follow", analyses.tangles, reviews.tangles),
+    "copies": SurveyTopic("Functions that were copied", analyses.copies, reviews.copies),
+    "cycles": SurveyTopic("Import cycles", analyses.cycles, reviews.cycles),
+    "unused": SurveyTopic("Private functions that nothing here uses", analyses.unused, reviews.unused),
+    "swallowed": SurveyTopic("Errors that vanish", analyses.swallowed, reviews.swallowed),
 }
 
 

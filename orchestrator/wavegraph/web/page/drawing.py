@@ -1,4 +1,4 @@
-"""One level of a graph as SVG. It has classes and no colours, which the style sheet and the events give."""
+"""One level of a graph as SVG. Its elements have CSS classes, and the style sheet colours them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Where a graph's boxes and arrows go. Graphviz is given sizes and numbers only, so no name can mean anything to it."""
+"""Lays out a graph's boxes and arrows. Graphviz gets only sizes and indexes, so it never interprets a user's name."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ class Layout:
 
 
 def in_ranks(boxes: Sequence[Size], links: Sequence[Link]) -> Layout | None:
-    """From left to right. `None` if that would take too long."""
+    """Lay the boxes out in ranks, from left to right. Returns `None` if that would take too long."""
     if len(boxes) > MOST_BOXES or len(links) > MOST_LINKS:
         return None
     with _GRAPHVIZ:
@@ -59,7 +59,7 @@ def in_ranks(boxes: Sequence[Size], links: Sequence[Link]) -> Layout | None:
 
 
 def in_rows(boxes: Sequence[Size]) -> Layout:
-    """In their order, with no links."""
+    """Lay the boxes out in rows, in their order, with no links."""
     width, height = (max(sides) + _GAP for sides in zip(*boxes, strict=True))
     across = max(int(_ROW // width), 1)
     centres = [((at % across + 0.5) * width, (at // across + 0.5) * height) for at in range(len(boxes))]

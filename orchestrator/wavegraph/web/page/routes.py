@@ -13,10 +13,10 @@ from fastapi import APIRouter, Body, HTTPException, Query, Response
 from wavegraph.exceptions import InvalidInput
 from wavegraph.model.topology import Topology
 from wavegraph.plan import as_json, as_text, plan_text
+from wavegraph.web.encoding import Json
 from wavegraph.web.page.drawing import to_svg
 from wavegraph.web.questions import status_of
 from wavegraph.web.services import TheServices
-from wavegraph.web.writing import Json
 
 _STATIC = Path(__file__).with_name("static")
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}

@@ -1,4 +1,4 @@
-"""How a command ends once it has set a run going."""
+"""What a command prints after it has started or changed a run: the id, the summary, or with --wait the result."""
 
 from __future__ import annotations
 
@@ -7,14 +7,14 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from typing import TYPE_CHECKING, NoReturn
 
-from wavegraph.cli.output import leave, show_json, show_table
+from wavegraph.cli.output import exit_with, show_json, show_table
 
 if TYPE_CHECKING:
     from wavegraph.client import Run
 
 
 def follow(run: Run, after: int = 0) -> NoReturn:
-    """Trace the run on stderr, print its result, and exit as it ended."""
+    """Trace the run on stderr, print its result, and exit with the code of its status."""
     from wavegraph.observe.console import ConsoleTrace
 
     trace = ConsoleTrace()
@@ -22,7 +22,7 @@ def follow(run: Run, after: int = 0) -> NoReturn:
         trace(event)
     result = run.result()
     show_json(result)
-    leave(result["_status"])
+    exit_with(result["_status"])
 
 
 def acknowledge(run: Run, wait: bool, as_json: bool, after: int = 0) -> None:
@@ -36,7 +36,7 @@ def acknowledge(run: Run, wait: bool, as_json: bool, after: int = 0) -> None:
 
 @contextmanager
 def acknowledged(run: Run, wait: bool, as_json: bool) -> Iterator[None]:
-    """Around a request to a run that has a past, which its trace then leaves out."""
+    """Acknowledge the request made in the block. The trace leaves out the events from before it."""
     seen = run.summary().seq
     yield
     acknowledge(run, wait, as_json, seen)

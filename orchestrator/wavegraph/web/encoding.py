@@ -1,4 +1,4 @@
-"""JSON for whatever holds users' values. Pydantic's refuses half a surrogate pair, which a state may have."""
+"""Writes JSON that holds users' values. Pydantic's encoder refuses a lone surrogate, which a state may have."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ from starlette.responses import JSONResponse
 
 class Json(JSONResponse):
     def render(self, content: object) -> bytes:
-        return written(content)
+        return to_json(content)
 
 
-def written(value: object) -> bytes:
-    """One line of ASCII, so that no reader of events finds the end of a line in it."""
+def to_json(value: object) -> bytes:
+    """Encode as one line of ASCII, so that no reader of server-sent events finds a line break in it."""
     return json.dumps(value, separators=(",", ":"), default=_members).encode()
 
 

@@ -57,6 +57,7 @@ def plan(
 
 def _load(source: str) -> tuple[Topology, bool]:
     """The graph, and whether it was read from a text."""
+    from wavegraph.graph.builder import program_of
     from wavegraph.plan import read_topology
 
     path = Path(source)
@@ -69,7 +70,7 @@ def _load(source: str) -> tuple[Topology, bool]:
             neighbours = (str(path.with_name(each.name)) for each in path.parent.glob("*"))
             raise InvalidInput(f"there is no file {source}.{did_you_mean(source, neighbours)}")
         else:
-            return _import(source), False
+            return program_of(one_graph(source)).topology, False
     except OSError as error:
         raise InvalidInput(f"cannot read {source}: {error.strerror}") from None
     try:
@@ -79,12 +80,6 @@ def _load(source: str) -> tuple[Topology, bool]:
         raise InvalidInput(f"{source}: line {line} is not UTF-8. Save it as UTF-8.") from None
     except GraphError as error:
         raise GraphError(f"{source}: {error}") from None
-
-
-def _import(target: str) -> Topology:
-    from wavegraph.graph.builder import program_of
-
-    return program_of(one_graph(target)).topology
 
 
 def _routes(arguments: list[str]) -> dict[str, list[str]]:

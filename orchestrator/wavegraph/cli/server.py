@@ -38,8 +38,8 @@ def serve(
 
 
 @contextmanager
-def served_beside(url: str, prefix: str, port: int | None) -> Iterator[str]:
-    """On loopback, for `dev`, which is of use without it. Gives a line that says where it is, or why it is not."""
+def serve_in_background(url: str, prefix: str, port: int | None) -> Iterator[str]:
+    """Serve on loopback for `dev`, which also works without it. Yields a line with the address, or why it is off."""
     try:
         server = server_for(url, prefix, "127.0.0.1", _usual_or_any_port() if port is None else port)
     except ConfigurationError as error:

@@ -1,4 +1,4 @@
-"""The commands that show a run's past, and go on from it elsewhere."""
+"""The commands that show a run's history, fork it and export it."""
 
 from __future__ import annotations
 
@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wavegraph.cli.connecting import on_run
-from wavegraph.cli.following import acknowledge
-from wavegraph.cli.options import AsJson, NewId, Private, Wait, read_object
+from wavegraph.cli.connection import on_run
+from wavegraph.cli.options import AsJson, NewId, Private, WaitFlag, read_object
 from wavegraph.cli.output import say, show, show_json, show_table
+from wavegraph.cli.results import acknowledge
 from wavegraph.exceptions import CheckpointError, InvalidInput
 from wavegraph.model.text import storable
 
@@ -55,7 +55,7 @@ def fork(
     patch: Annotated[str, typer.Option(metavar="JSON|@FILE|-", help="Keys to set in the state.")] = "{}",
     private: Private = "{}",
     new_id: NewId = None,
-    wait: Wait = False,
+    wait: WaitFlag = False,
     as_json: AsJson = False,
 ) -> None:
     """Start a new run from the state after a wave, and print its id. The old run is left alone."""

@@ -1,4 +1,4 @@
-"""Gives a command the client or the run that it acts on, and the command line the arguments that find them."""
+"""Decorators that pass a command its `Client` or `Run`, and add the arguments that identify it."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Concatenate, TypeAlias
 
 import typer
 
+import wavegraph  # It loads `Client` on first use, which keeps `--help` quick.
 from wavegraph.cli.options import Prefix, Url
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ def on_cluster(command: Callable[Concatenate[Client, ...], None]) -> Command:
 
     @wraps(command)
     def call(url: str | None, prefix: str | None, **own: Any) -> None:
-        command(_connect(url, prefix), **own)
+        command(wavegraph.Client(url, prefix=prefix), **own)
 
     return _declared(call, [*_own_parameters(command), *_WHERE])
 
@@ -40,15 +41,9 @@ def on_run(command: Callable[Concatenate[Run, ...], None]) -> Command:
 
     @wraps(command)
     def call(run_id: str, url: str | None, prefix: str | None, **own: Any) -> None:
-        command(_connect(url, prefix).get(run_id), **own)
+        command(wavegraph.Client(url, prefix=prefix).get(run_id), **own)
 
     return _declared(call, [_RUN, *_own_parameters(command), *_WHERE])
-
-
-def _connect(url: str | None, prefix: str | None) -> Client:
-    from wavegraph.client import Client
-
-    return Client(url, prefix=prefix)
 
 
 def _own_parameters(command: Command) -> list[Parameter]:
@@ -58,7 +53,7 @@ def _own_parameters(command: Command) -> list[Parameter]:
 
 
 def _declared(call: Command, parameters: list[Parameter]) -> Command:
-    """typer reads both."""
+    """Set the signature and the annotations of `call`, because typer reads both."""
     call.__dict__["__signature__"] = Signature(parameters)
     call.__annotations__ = {each.name: each.annotation for each in parameters}
     return call

@@ -1,4 +1,4 @@
-"""The commands that say why a run waits, and how the cluster stands. They change nothing."""
+"""The commands that explain a run and check the cluster. They change nothing."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from wavegraph.cli.connecting import on_cluster, on_run
+from wavegraph.cli.connection import on_cluster, on_run
 from wavegraph.cli.options import AsJson
 from wavegraph.cli.output import Exit, say, show, show_json, show_table
 from wavegraph.model.text import counted
@@ -28,7 +28,7 @@ def explain(run: Run, as_json: AsJson = False) -> None:
 @on_cluster
 def workers(client: Client, as_json: AsJson = False) -> None:
     """Show each worker's graphs and load, and what waits in each queue."""
-    from wavegraph.client.wording import duration
+    from wavegraph.client.phrases import duration
 
     fleet = client.workers()
     if as_json:

@@ -1,4 +1,4 @@
-"""Notes which of a graph's functions start in one pretend process, and what they return."""
+"""Records which of a graph's functions start in one simulated process, and what they return."""
 
 from __future__ import annotations
 
@@ -17,11 +17,11 @@ from wavegraph.nodes.context import POSITION, Stopped
 from wavegraph.nodes.program import Program, UserFunction
 from wavegraph.values.encoding import encode
 
-_PATIENCE = 60
+_STOP_SECONDS = 60
 
 
 class Call(NamedTuple):
-    """A retry, or a start after an answer, is another call: those happen without any crash."""
+    """Identifies a call. A retry or a restart after an answer is a different call, since it needs no crash."""
 
     node: str
     is_router: bool
@@ -30,7 +30,7 @@ class Call(NamedTuple):
     answers: int
 
 
-class Witness:
+class CallRecorder:
     def __init__(self) -> None:
         self.calls: dict[Call, str | None] = {}
         """What each returned or raised, and `None` for one that was cut off."""
@@ -38,11 +38,11 @@ class Witness:
         self._is_over = False
         self._changed = threading.Condition()
 
-    def watching(self, program: Program) -> Program:
+    def wrap_program(self, program: Program) -> Program:
         code = {
             name: replace(
                 each,
-                body=self.watching(each.body) if isinstance(each.body, Program) else self._wrap(each.body, False),
+                body=self.wrap_program(each.body) if isinstance(each.body, Program) else self._wrap(each.body, False),
                 router=each.router and self._wrap(each.router, True),
             )
             for name, each in program.code.items()
@@ -50,11 +50,11 @@ class Witness:
         return replace(program, code=code)
 
     def close(self) -> None:
-        """Threads cannot be killed, so wait for them: their effects must not land in the process that comes next."""
+        """Wait for running calls. Threads cannot be killed, and their effects must not reach the next process."""
         with self._changed:
             self._is_over = True
-            if not self._changed.wait_for(lambda: not self._running, _PATIENCE):
-                problem = f"{self._running[0]!r} is still running {_PATIENCE} s after it was stopped"
+            if not self._changed.wait_for(lambda: not self._running, _STOP_SECONDS):
+                problem = f"{self._running[0]!r} is still running {_STOP_SECONDS} s after it was stopped"
                 raise WavegraphError(f"{problem}. Have it look at ctx.cancelled, or stub it.")
 
     def _wrap(self, function: UserFunction, is_router: bool) -> UserFunction:

@@ -1,4 +1,4 @@
-"""The reviewer's second look at a suspect, in its source. Each doubt returns why to dismiss it, or `None`."""
+"""Reviews a suspect in its source. Each function returns the reason to dismiss the suspect, or `None`."""
 
 from __future__ import annotations
 
@@ -17,14 +17,14 @@ _SHORTEST_PREFIX = 3
 
 
 @dataclass
-class Place:
+class Location:
     lines: list[str]
     tree: ast.Module
     nodes: list[ast.AST]
     """The statement on that line, then those around it, from the inside out."""
 
     @classmethod
-    def read(cls, root: str, file: str, line: int) -> Place:
+    def read(cls, root: str, file: str, line: int) -> Location:
         lines, tree = read_source(Path(root, file))
         return cls(lines, tree, list(_around(tree, line))[::-1])
 
@@ -33,17 +33,17 @@ class Place:
         return next(node for node in self.nodes if isinstance(node, FUNCTIONS))
 
 
-def tangles(places: list[Place]) -> str | None:
+def tangles(places: list[Location]) -> str | None:
     return "long but shallow" if _depth(places[0].function) < _DEEP else None
 
 
-def copies(places: list[Place]) -> str | None:
+def copies(places: list[Location]) -> str | None:
     if all(any(isinstance(node, ast.If | ast.Try) for node in place.nodes) for place in places):
         return "alternatives, chosen by a condition"
     return None
 
 
-def cycles(places: list[Place]) -> str | None:
+def cycles(places: list[Location]) -> str | None:
     for node in (node for place in places for node in place.nodes):
         if isinstance(node, FUNCTIONS):
             return "one import waits until a function is called"
@@ -52,7 +52,7 @@ def cycles(places: list[Place]) -> str | None:
     return None
 
 
-def unused(places: list[Place]) -> str | None:
+def unused(places: list[Location]) -> str | None:
     [place] = places
     if place.function.decorator_list:
         return "a decorator may register it"
@@ -66,7 +66,7 @@ def unused(places: list[Place]) -> str | None:
     return None
 
 
-def swallowed(places: list[Place]) -> str | None:
+def swallowed(places: list[Location]) -> str | None:
     [place] = places
     handler = next(node for node in place.nodes if isinstance(node, ast.ExceptHandler))
     inside = [node for statement in handler.body for node in ast.walk(statement)]

@@ -1,4 +1,4 @@
-"""What requests and responses hold. Where the client has a dataclass for it, that is sent as it is."""
+"""The parameters and bodies of requests and responses. The client's own dataclasses are sent as they are."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 
 async def refuse_unknown_parameters(request: Request) -> None:
-    """Or a misspelt filter would list every run, and a misspelt `wait` would not wait."""
+    """Refuse an unknown query parameter. Otherwise a misspelt filter would list every run."""
     known = [parameter.alias for parameter in request.scope["route"].dependant.query_params]
     for name in request.query_params:
         if name not in known:
@@ -30,7 +30,7 @@ async def refuse_unknown_parameters(request: Request) -> None:
 
 
 def _key_in(header: str) -> str:
-    """The header's specification makes it a string of RFC 9651, in quotes, and most clients send it bare."""
+    """Parse an `Idempotency-Key`. Its specification wants a quoted RFC 9651 string, but most clients send it bare."""
     if not header.isascii():
         raise ValueError("a header has no encoding, so give this key as id")
     if not header.startswith('"'):
@@ -96,7 +96,7 @@ class SignIn(_Body):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Run(RunSummary):
+class RunView(RunSummary):
     result: dict[str, Any] | None
     """`None` while it is running, or if it failed without one."""
     error: str | None = None
@@ -104,7 +104,7 @@ class Run(RunSummary):
 
 
 @dataclass(frozen=True)
-class Session:
+class SessionView:
     read_only: bool
     token_required: bool
 

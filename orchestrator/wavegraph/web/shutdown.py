@@ -1,4 +1,4 @@
-"""Ends streams and waits when the server stops, which would otherwise wait for them."""
+"""Interrupts event streams and long polls when the server stops. Otherwise uvicorn would wait for them."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 
-class Closing:
+class Shutdown:
     def __init__(self) -> None:
         self._waits: set[asyncio.Timeout] = set()
         self._has_begun = False
 
     @asynccontextmanager
-    async def cuts_short(self) -> AsyncIterator[None]:
+    async def interruptible(self) -> AsyncIterator[None]:
         with suppress(TimeoutError):
             async with asyncio.timeout(0 if self._has_begun else None) as wait:
                 self._waits.add(wait)

@@ -1,0 +1,99 @@
+"""Findings about what went wrong in a run. A failure is reported in the innermost subgraph that knows its cause."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from wavegraph.client.explain.findings import MOST_OF_A_KIND, Finding, more
+from wavegraph.client.explain.survey import Frame, Survey, WorkView, finding_for, grouped, subject
+from wavegraph.client.phrases import command
+from wavegraph.model.rows import ENDED, GRAPH, Failure
+from wavegraph.model.text import counted, storable
+from wavegraph.model.topology import START
+
+_LONGEST_ERROR = 500
+
+
+def findings(survey: Survey) -> Iterator[Finding]:
+    yield from _failures(survey)
+    for frame in survey.frames:
+        yield from _graph_errors(survey, frame)
+    if survey.run.status in ENDED:
+        leaves = (view for view in survey.views if view.work.items is None and view.work.child is None)
+        stopped = [view for view in leaves if view.work.phase == "idle"]
+        remedy = f"Finished work stands. To go on from there: {_retry(survey)}."
+        if stopped:
+            text = f"{subject(stopped, 'was', 'were')} stopped unfinished."
+            yield finding_for(stopped, "stopped", text, remedy if survey.run.status == "cancelled" else "")
+        elif survey.run.status == "cancelled":
+            yield Finding("stopped", "No node was in progress.", remedy)
+
+
+def _failures(survey: Survey) -> Iterator[Finding]:
+    reported_inside = {frame.owner.work.key for frame in survey.frames if frame.owner and frame.scope.status in ENDED}
+    failed = [
+        view
+        for view in survey.views
+        if view.work.failure and view.work.phase in ("done", "failed") and view.work.key not in reported_inside
+    ]
+    for views in grouped(failed, _group_key).values():
+        first = views[0]
+        failure = first.work.failure or Failure("")
+        error = storable(failure.message, _LONGEST_ERROR)
+        if first.work.node == START:
+            remedy = "Submit it again with an input that fits."
+            yield finding_for(views, "failed", f"{subject(views, 'failed')}: {error}", remedy)
+            continue
+        what = "failed" if first.work.output is None else "ran, but the router failed"
+        what += f" after {counted(first.work.attempt, 'attempt')}" if first.work.attempt > 1 else ""
+        text = f"{subject(views, what)}{f', as {first.name!r} did' if views[1:] else ''}: {error}"
+        if first.is_handled:
+            remedy = f"Its on_error node, {first.spec.on_error!r}, took over."
+            if survey.run.status in ENDED and first.frame.owner is None:
+                remedy += f" To run it again all the same: {_retry(survey, '--node', first.work.node)}."
+            yield finding_for(views, "handled", text, remedy)
+        elif first.work.items and first.work.items.failed:  # Its items are reported next, with tracebacks.
+            yield finding_for(views, "failed", text)
+        else:
+            remedy = f"Once the cause is mended: {_retry(survey)}. Only what failed runs again."
+            yield finding_for(views, "failed", text, remedy if survey.run.status in ENDED else "", failure.traceback)
+
+
+def _group_key(view: WorkView) -> tuple[object, ...]:
+    """Group a map's items by the type of their error, and other nodes by its whole message."""
+    failure = view.work.failure or Failure("")
+    if view.is_in_map:
+        return view.base_name, failure.type, view.is_handled
+    return failure.message, view.spec.on_error, view.work.output is None
+
+
+def _graph_errors(survey: Survey, frame: Frame) -> Iterator[Finding]:
+    scope, inside = frame.scope, f"Inside {frame.owner.name!r}, " if frame.owner else ""
+    then_retry = f"deploy, then {_retry(survey)}."
+    for name in scope.limited:
+        spec = frame.graph.specs.get(name)
+        text = f"{frame.name(name)!r} was due again, but has had its max_visits={spec.max_visits if spec else '?'}."
+        yield Finding(
+            "exhausted", text, f"If the loop needs more laps, raise that, {then_retry}", [frame.name(name)], 1
+        )
+    error = scope.errors.get(GRAPH)
+    if error and scope.collided:
+        remedy = f"Give each node a key of its own, or the key a reducer, {then_retry}"
+        names = [frame.name(name) for name in scope.collided]
+        yield Finding(
+            "failed", f"{inside}{error}, so wave {scope.waves} was not merged.", remedy, names[:3], len(names)
+        )
+    elif error and not (scope.prelude == [START] and not scope.pending):  # `_failures` reports bad input.
+        text = f"{inside}{error}." if inside else f"The run was stopped with work left: {error}."
+        yield Finding("exhausted", text, f"A retry counts it afresh: {_retry(survey)}.")
+    stalls = scope.stalls if scope.status in ENDED else []
+    for stall in stalls[:MOST_OF_A_KIND]:
+        names = [frame.name(name) for name in scope.waiting if stall.startswith(repr(name))]
+        remedy = f"Mend the graph, {then_retry}" if scope.status == "stalled" else ""
+        yield Finding("stalled", inside + stall, remedy, names, 1)
+    if rest := stalls[MOST_OF_A_KIND:]:
+        yield more("stalled", len(rest))
+
+
+def _retry(survey: Survey, *options: str) -> str:
+    return command("retry", survey.run.id, *options)
