@@ -1,5 +1,6 @@
 """The engine with no driver: a test says what happens, and in which order."""
 
+from tests.simulation import invariants
 from wavegraph import engine
 from wavegraph.checkpoints import document
 from wavegraph.graph.builder import program_of
@@ -20,6 +21,7 @@ class Bench:
 
     def tell(self, *inbox):
         commands, events = engine.step(self.topology, self.record, inbox, self.now)
+        assert invariants.check(self.record) == []
         changes = self.record.flush()
         self.written += sum(len(text or "") for text in (*changes.rows.values(), *changes.values.values()))
         self.events += events

@@ -56,7 +56,7 @@ class Run:
         if stored.status in ENDED:
             return []
         still_open = self._cluster.questions.unanswered(self._uid, stored.record.run.questions)
-        stored.record.questions.load(still_open)
+        stored.record.waits.load(still_open)
         return [interrupt_of(stored.record, question) for question in still_open]
 
     def answer(self, interrupt_id: str, value: object, by: str | None = None) -> None:

@@ -31,7 +31,8 @@ The rest of `core` supports them:
 
 `waits` is work that has stopped until it gets a result:
 
-    questions      waiting for a person
+    waiting        the rules for every kind of wait
+    questions      the kind whose result is a person's answer
 
 `nested` is work that contains other work:
 

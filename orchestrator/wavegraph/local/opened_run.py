@@ -91,14 +91,14 @@ def only_question(record: Record) -> str:
         )
     if still_open:
         return still_open[0]
-    if asked := record.every(record.questions):
-        raise already_resolved(max(asked, key=lambda question: question.asked).ask.id)
+    if asked := record.every(record.waits):
+        raise already_resolved(max(asked, key=lambda question: question.opened).ask.id)
     raise UnknownInterrupt(f"run {record.run.id!r} has asked no question. To resume it, leave input out.")
 
 
 def _has_expired(record: Record, question: str) -> bool:
     """No timer runs while a run is paused, so the record may still list a question whose time is up."""
-    return _has_passed(record.questions[question].due) or _has_passed(record.run.due)
+    return _has_passed(record.waits[question].due) or _has_passed(record.run.due)
 
 
 def _has_passed(due: float | None) -> bool:

@@ -8,7 +8,7 @@ from typing import Annotated, TypeAlias
 from wavegraph.model.codec import Codec, stored_as
 from wavegraph.model.limits import Quota
 from wavegraph.model.outbox import ToOutbox
-from wavegraph.model.rows import Snapshot, Stage
+from wavegraph.model.rows import Ask, Snapshot, Stage
 from wavegraph.model.state import Ref
 
 
@@ -29,27 +29,32 @@ class Task:
     attempt: int = 1
     steps: int = 0
     answers: dict[str, Ref] = field(default_factory=dict)
+    """The results of its waits, by id."""
     private: list[str] = field(default_factory=list)
     output: dict[str, Ref] | None = None
     traceparent: str | None = None
     quota: Quota | None = None
-    """What this start must have a place in."""
+    """The shared limit that this task needs a permit of."""
     awaited: bool = False
     """Other work waits for this one alone, so its outcome should not wait for the rest of its chord."""
 
 
 @dataclass(slots=True)
 class Start:
+    """Send a task to a worker."""
+
     task: Task
     queue: str
     again: bool = False
-    """The ticket was out before, and its lease was lost."""
+    """The task was sent before, and its lease has expired."""
     bulk: bool = False
-    """It is one of a map's many."""
+    """It is an item of a map, or inside one."""
 
 
 @dataclass(frozen=True, slots=True)
 class Stop:
+    """Revoke a task."""
+
     task_id: int
 
 
@@ -65,22 +70,22 @@ DEADLINE_TIMER = "run/"
 
 
 def work_timer(key: str) -> str:
-    """For a backoff or a timeout, whichever the work's phase has."""
+    """The timer of a backoff or a timeout, whichever the work's phase has."""
     return f"work/{key}"
 
 
-def question_timer(question_id: str) -> str:
-    return f"question/{question_id}"
+def wait_timer(ask: Ask) -> str:
+    return f"{ask.kind}/{ask.id}"
 
 
 @dataclass(frozen=True, slots=True)
-class Post:
-    """Start or stop accepting an answer to a question."""
+class ListQuestion:
+    """Add a question to the list of those that accept an answer, or remove it."""
 
     question: str
     open: bool
 
 
-Command: TypeAlias = Start | Stop | Wake | Post | ToOutbox
+Command: TypeAlias = Start | Stop | Wake | ListQuestion | ToOutbox
 
-TASK: Codec[Task] = Codec(Task, "a node's order")
+TASK: Codec[Task] = Codec(Task, "a task")

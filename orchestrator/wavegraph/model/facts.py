@@ -62,7 +62,7 @@ class Migrated(_Fact):
 
 @dataclass(kw_only=True, slots=True)
 class Recovered(_Fact):
-    """A new in-process driver took over, and none of the old one's work or timers exist any more."""
+    """The run's tasks and timers are gone, because a new in-process driver took over or the run was quarantined."""
 
     type: Literal["recovered"] = "recovered"
 
@@ -75,7 +75,7 @@ class Woke(_Fact):
 
 @dataclass(kw_only=True, slots=True)
 class Report(_Fact):
-    """A fact about one order. It counts only while the work still holds that ticket."""
+    """A fact about one task. It counts only while that is still the work's task."""
 
     work: str = ""
     task_id: Annotated[int, stored_as("ticket")] = 0
@@ -100,7 +100,7 @@ class Journalled(Report):
     value: Ref
     usage: Usage | None = None
     streamed: list[Ref] | None = None
-    """The step's last stream events. A replay sends nothing, so they and all before them are never void."""
+    """The step's last stream events. A replay does not send them again, so a restart does not void them."""
 
 
 @dataclass(kw_only=True, slots=True)
@@ -128,6 +128,8 @@ class Failed(Report):
 
 @dataclass(kw_only=True, slots=True)
 class Asked(Report):
+    """The node has stopped to wait for these."""
+
     type: Literal["asked"] = "asked"
     asks: list[Ask]
 

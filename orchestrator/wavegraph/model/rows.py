@@ -1,13 +1,14 @@
 """The rows of a run's record. Each stays small, so that a step rewrites only what it changed.
 
-Times are seconds since the epoch, by the driver's clock.
+Times are seconds since the epoch, by the driver's clock. What a field's docstring states holds after every step, and
+`tests/simulation/invariants.py` checks it.
 """
 
 from __future__ import annotations
 
 from dataclasses import astuple, dataclass, field
 from operator import add
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, ClassVar, Literal, TypeAlias
 
 from wavegraph.model.codec import stored_as
 from wavegraph.model.formats import Feature
@@ -18,19 +19,22 @@ Status: TypeAlias = Literal["running", "paused", "done", "failed", "stalled", "c
 Priority: TypeAlias = Literal["high", "normal", "low"]
 
 Stage: TypeAlias = Literal["admit", "run", "finish"]
-"""Validate a typed graph's input; run the node and its router; or validate and route an output that exists already."""
+"""What a task does: validate a typed graph's input, run a node and its router, or validate and route a given output."""
 
 Phase: TypeAlias = Literal["idle", "queued", "running", "lost", "backoff", "asking", "nested", "done", "failed"]
+"""Where a piece of work is. `engine.core.attempts` draws the transitions. "asking" stands for any kind of wait."""
 
+BUSY: frozenset[Phase] = frozenset({"queued", "running", "lost", "backoff"})
+"""The phases that work leaves without anyone's help."""
 ENDED: frozenset[Status] = frozenset({"done", "failed", "stalled", "cancelled"})
 ROOT = 0
 GRAPH = "_graph"
-"""The key in `errors` for what is no single node's fault."""
+"""The key in `errors` for an error of the graph as a whole."""
 
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """What agents have spent, counted as it is journalled, and so once."""
+    """What agents have spent. It is counted when a step is journalled, so a replay does not count it again."""
 
     model_calls: int = 0
     tool_calls: int = 0
@@ -54,20 +58,27 @@ class Run:
     window: int
     """How many items of one map may be in flight when it sets no `concurrency`."""
     status: Status = "running"
+    """The root scope's status once that has ended. Until then it is "running" while `busy` is above 0, or "paused"."""
     created: float = 0
     ended: float | None = None
+    """When it ended or paused. It is `None` exactly while the run is running."""
     priority: Priority = "normal"
     deadline: float | None = None
-    """Seconds allowed, counted from the start and afresh from each retry."""
+    """The seconds allowed, counted from the start, and again from each retry."""
     due: float | None = None
+    """When the deadline passes. It is `None` once the run has ended."""
     private: list[str] = field(default_factory=list)
+    """The names of the private keys that the run has had. Their values are never in the record."""
     questions: list[str] = field(default_factory=list)
-    """The ids of the open ones."""
+    """The ids of exactly the open waits that are questions, oldest first. A paused run has one or more."""
     busy: int = 0
-    """How much work will move on without a person. At zero the run has ended or is paused."""
+    """The number of work rows whose phase is in `BUSY`. It is 0 once the run has ended."""
     seq: int = 0
+    """The number of events so far."""
     scopes: int = 0
+    """The number of scopes ever opened, so above every scope's id. It is 0 until the first step."""
     last_task_id: Annotated[int, stored_as("tickets")] = 0
+    """The highest task id so far. No id is used twice."""
     traceparent: str | None = None
     """The submitter's span."""
     trace: Trace | None = None
@@ -95,43 +106,58 @@ class Snapshot:
 
 @dataclass(slots=True)
 class Scope:
-    """One graph in motion: the run's own, or a subgraph's."""
+    """One running graph: the run's own, or a subgraph. The lists hold names of its nodes."""
 
     id: int
     identity: str
+    """What the idempotency keys of its nodes are derived from."""
     state: Snapshot
+    """The state as of the last merge."""
     path: list[str] = field(default_factory=list)
+    """The subgraph nodes that enclose it, outermost first."""
     parent: str | None = None
-    """The key of the work that this subgraph is."""
+    """The key of the work that this subgraph is, whose `child` is this scope. Only the root has none."""
     item: int | None = None
     """The index of the nearest enclosing item of a map."""
     outer_items: list[int] = field(default_factory=list)
     """The indexes of the items that enclose `item`, outermost first."""
     slack: int = 0
-    """How many more keys may be patched before the state is written whole again."""
+    """How many more keys may be patched before the state is written whole again. It is never negative."""
     status: Status = "running"
     waves: int = 0
+    """The number of waves opened. Each has a row."""
     steps: int = 0
-    """Waves that count towards `max_steps`."""
+    """The waves that count towards `max_steps`. A retry resets it, so it is at most `waves`."""
     in_wave: bool = False
+    """The last wave has not been merged."""
     prelude: list[str] = field(default_factory=list)
-    """Work that comes before the next wave and belongs to none: admitting the input, or routers run again."""
+    """Work outside any wave: the check of the input, or routers that run again. It is empty while `in_wave`."""
     pending: int = 0
+    """The number of nodes in the open wave or prelude that have neither succeeded nor failed."""
     triggered: Annotated[list[str], stored_as("fed")] = field(default_factory=list)
+    """Exactly the nodes that have an unconsumed edge. Their joins decide whether they run."""
     jumps: list[str] = field(default_factory=list)
+    """The nodes that a router or `on_error` has chosen, and that have not started since."""
     retry_pending: Annotated[list[str], stored_as("owed")] = field(default_factory=list)
-    """Failed nodes that have been granted another turn."""
+    """The failed nodes that a retry has given another turn, which has not begun. Each has a work row."""
     failed: list[str] = field(default_factory=list)
+    """The nodes whose last visit failed with no `on_error`. Each has a work row and an entry in `errors`."""
     handled: list[str] = field(default_factory=list)
+    """The same for the nodes whose failure `on_error` took. No node is in both lists."""
     limited: list[str] = field(default_factory=list)
+    """The nodes that `max_visits` kept out of a wave. Each has an entry in `errors`."""
     collided: list[str] = field(default_factory=list)
+    """The nodes whose outputs could not be merged. If there are any, the wave stays open, and `errors` has `GRAPH`."""
     errors: dict[str, str] = field(default_factory=dict)
+    """Each node's latest error. It stays until a retry, even if the node succeeds on a later visit."""
     own_errors: dict[str, str] = field(default_factory=dict)
     """For exactly the nodes in `limited`, the error that each had before `max_visits` added its note, or ""."""
     added: dict[str, Ref] = field(default_factory=dict)
-    """What a subgraph's nodes have added to keys that have a reducer."""
+    """What a subgraph's nodes have added to keys that have a reducer. It is empty in the root."""
     waiting: dict[str, list[str]] = field(default_factory=dict)
+    """The inputs that each triggered node lacked when the scope last ended or paused."""
     stalls: list[str] = field(default_factory=list)
+    """Why those inputs never came, in words."""
 
     @property
     def item_path(self) -> list[int]:
@@ -145,11 +171,15 @@ class NodeState:
 
     visits: int = 0
     succeeded: bool = False
+    """One of its visits has fired its edges."""
     fired: list[str] = field(default_factory=list)
+    """The edges into it that have ever fired, each once."""
     unconsumed: Annotated[list[str], stored_as("fresh")] = field(default_factory=list)
+    """Those of `fired` that have fired since the node last started."""
     held_edges: list[str] = field(default_factory=list)
+    """The edges that `max_visits` dropped, which a retry gives back. Only a node in `Scope.limited` has any."""
     held_jump: bool = False
-    """With `held_edges`, what `max_visits` dropped and a resume gives back."""
+    """The same for a jump."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -162,24 +192,27 @@ class Unrouted:
 
 @dataclass(slots=True)
 class Wave:
+    """One wave of a scope. Once it has been merged it never changes, so history and forks can rely on it."""
+
     nodes: list[str]
     started: float
     ended: float | None = None
     wrote: dict[str, list[str]] = field(default_factory=dict)
+    """The keys that each node set."""
     state: Snapshot | None = None
-    """The state after the merge."""
+    """The state after the merge. It is set exactly when `ended` is."""
     again: list[str] = field(default_factory=list)
-    """Those for which it was another turn, and no new visit."""
+    """The nodes that ran as another turn of an earlier visit."""
     raised: list[str] = field(default_factory=list)
-    """Those that gave no output, and so fired no edge."""
+    """The nodes that gave no output, and so fired no edge."""
     unrouted: dict[str, Unrouted] = field(default_factory=dict)
-    """Those of which only the router failed."""
+    """The nodes that succeeded and whose router failed."""
     jumps: list[str] = field(default_factory=list)
     failed: list[str] = field(default_factory=list)
     handled: list[str] = field(default_factory=list)
     """With `jumps` and `failed`, the scope's lists as the wave left them. A fork starts from these."""
     own_errors: dict[str, str] | None = None
-    """The scope's, if it had any error."""
+    """The scope's `own_errors`, if it had any error at all."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -201,59 +234,77 @@ class Failure:
 
 @dataclass(slots=True)
 class Items:
-    """The progress of a map. Items that must run again stand in a line of rows of their own, as there may be many."""
+    """The progress of a map. Each item that has begun is done, in flight, or in the retry queue.
+
+    That queue holds the items that failed or were halted. It may be long, so each of its entries is a row of its own.
+    """
 
     source: Ref
+    """The list that is mapped."""
     size: int
     begun: int = 0
+    """The items below this index have begun. It is at most `size`."""
     done: int = 0
-    flying: list[int] = field(default_factory=list)
+    in_flight: Annotated[list[int], stored_as("flying")] = field(default_factory=list)
+    """The indexes of the items in the window. Each has a work row."""
     head: int = 0
     granted: int = 0
     tail: int = 0
+    """Positions in the retry queue, with `head <= granted <= tail`."""
 
     @property
     def again(self) -> range:
-        """The places in the line of those that have been granted another turn."""
+        """The positions of the items that have been given another turn."""
         return range(self.head, self.granted)
 
     @property
     def failed(self) -> range:
-        """The places of those that have failed since."""
+        """The positions of the items that have failed since."""
         return range(self.granted, self.tail)
 
 
 @dataclass(slots=True)
 class Work:
-    """A node's latest visit, or one item of it. It is dropped once merged, and kept while it may get another turn."""
+    """A node's latest visit, or one item of it. It is deleted once merged, unless it may get another turn."""
 
     scope: int
     node: str
     identity: str
-    """The idempotency key."""
+    """The idempotency key, which also names the journal."""
     snapshot: Snapshot
+    """The state that it reads."""
     item: int | None = None
     visit: int = 1
     turn: int = 1
     attempt: int = 1
     losses: int = 0
+    """How often this turn was started again because its worker was lost."""
     stage: Stage = "run"
     phase: Phase = "idle"
     since: float = 0
+    """When it entered its phase."""
     task_id: Annotated[int | None, stored_as("ticket")] = None
+    """It is set exactly while the work is queued, running or lost. Reports under any other id are ignored."""
     revoked: int | None = None
-    """The ticket that was last withdrawn. Steps that it had journalled by then still count."""
+    """The id of the task that was last revoked. The steps that it had journalled by then still count."""
     worker: str | None = None
     due: float | None = None
+    """When its backoff ends, or its timeout passes. It is set only in "backoff", "running", "lost" and "nested"."""
     steps: int = 0
-    questions: list[str] = field(default_factory=list)
+    """The length of its journal. Each entry has a row."""
+    waits: Annotated[list[str], stored_as("questions")] = field(default_factory=list)
+    """The ids of all its waits. One or more are open exactly while the phase is "asking"."""
     stream_from: int | None = None
+    """The `seq` of the first stream event that its next start makes void."""
     output: dict[str, Ref] | None = None
+    """It is set if the phase is "done", and `None` if that is "failed"."""
     label: str | None = None
     targets: list[str] = field(default_factory=list)
+    """The nodes that its router's `label` leads to."""
     failure: Failure | None = None
-    """The node's, or its router's if there is an output too."""
+    """The node's, or its router's if there is an output too. It is set if the phase is "failed"."""
     child: int | None = None
+    """The scope of its subgraph. No work has both `child` and `items`, and "nested" work has one of them."""
     items: Items | None = None
     span: Span | None = None
     usage: Usage | None = None
@@ -276,8 +327,9 @@ class JournalEntry:
 
 @dataclass(frozen=True, slots=True)
 class Ask:
-    """A question as a node puts it."""
+    """A question as a node puts it. Like every kind of wait, it has a `kind`, an `id`, a `timeout` and a `default`."""
 
+    kind: ClassVar[str] = "question"
     id: str
     question: str
     schema: Schema | None = None
@@ -289,14 +341,19 @@ class Ask:
 
 
 @dataclass(slots=True)
-class Question:
+class Wait:
+    """One call in a node that needs a result from outside. The row outlives its closing, so that a replay finds it."""
+
     ask: Ask
     work: str
     node: str
     path: list[str]
     item: int | None
-    asked: float
+    opened: Annotated[float, stored_as("asked")]
     due: float | None = None
+    """When it times out. It is `None` once the wait is closed."""
     closed: float | None = None
-    answer: Ref | None = None
+    result: Annotated[Ref | None, stored_as("answer")] = None
+    """Only a closed wait has one. One that was closed without is opened again if its node runs again."""
     by: str | None = None
+    """Who gave the result."""

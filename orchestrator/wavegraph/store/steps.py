@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 from uuid import uuid4
 
 from wavegraph.model import routing
-from wavegraph.model.commands import TASK, Command, Post, Start, Stop, Wake
+from wavegraph.model.commands import TASK, Command, ListQuestion, Start, Stop, Wake
 from wavegraph.model.events import EVENT, GraphStreamEvent
 from wavegraph.model.facts import Fact
 from wavegraph.model.outbox import ToOutbox
@@ -82,7 +82,7 @@ class Steps:
         revoked = {stop.task_id: None for stop in _only(Stop, commands)}
         latest = {start.task.id: start for start in _only(Start, commands)}
         starts = [start for task_id, start in latest.items() if task_id not in revoked]
-        questions = {post.question: post.open for post in _only(Post, commands)}
+        questions = {each.question: each.open for each in _only(ListQuestion, commands)}
         rows = {name: text for name, text in changes.rows.items() if text is not None}
         sends = self._database.script(
             "commit",

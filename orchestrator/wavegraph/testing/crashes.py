@@ -174,7 +174,7 @@ class _CrashingCheckpointer:
     def save(self, thread_id: str, text: str, expected: str | None) -> str:
         record = document.read(text)
         unfinished: set[Hashable] = {
-            (work.identity, work.stage, work.phase, work.attempt, work.steps, len(work.questions))
+            (work.identity, work.stage, work.phase, work.attempt, work.steps, len(work.waits))
             for work in record.every(record.work)
             if work.phase not in ("done", "failed")
         }

@@ -17,7 +17,7 @@ from wavegraph.values.submission import check_id
 
 def answer_to(record: Record, question_id: str, value: object, by: str | None = None) -> Answered:
     """The fact to report. A large value is added to `record`."""
-    question = record.questions.peek(check_id(question_id, "a question's id"))
+    question = record.waits.peek(check_id(question_id, "a question's id"))
     if question is None:
         hint = did_you_mean(question_id, record.run.questions)
         raise UnknownInterrupt(f"run {record.run.id!r} has asked no question {question_id!r}.{hint}")

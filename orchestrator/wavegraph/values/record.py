@@ -10,7 +10,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from wavegraph.exceptions import DamagedRecord
 from wavegraph.model.codec import Codec, UnknownField
-from wavegraph.model.rows import ROOT, JournalEntry, NodeState, Question, Run, Scope, Snapshot, Wave, Work, work_key
+from wavegraph.model.rows import ROOT, JournalEntry, NodeState, Run, Scope, Snapshot, Wait, Wave, Work, work_key
 from wavegraph.model.state import Ref, State, is_stored, public
 from wavegraph.model.upgrades import upgrade
 from wavegraph.values.encoding import decode_all, dumps
@@ -35,7 +35,7 @@ class Changes:
 
 
 class Table(Generic[R]):
-    """Rows of one kind. A mutable row is changed in place: having been read, it is compared at the next flush."""
+    """The rows of one kind. A mutable row is changed in place, and the next flush compares each that was read."""
 
     def __init__(self, kind: str, texts: Mapping[str, str], fetch: Callable[[list[str]], None]) -> None:
         """`texts` are the record's rows by name. `fetch` adds the named rows to them, if they exist."""
@@ -109,7 +109,7 @@ _CODECS: dict[str, Codec[Any]] = {
         "scope": Scope,
         "node": NodeState,
         "work": Work,
-        "question": Question,
+        "question": Wait,
         "wave": Wave,
         "patch": dict[str, Ref],
         "step": JournalEntry,
@@ -140,7 +140,7 @@ class Record:
         self.scopes: Table[Scope] = self._tables["scope"]
         self.node_states: Table[NodeState] = self._tables["node"]
         self.work: Table[Work] = self._tables["work"]
-        self.questions: Table[Question] = self._tables["question"]
+        self.waits: Table[Wait] = self._tables["question"]
         self.waves: Table[Wave] = self._tables["wave"]
         self.patches: Table[dict[str, Ref]] = self._tables["patch"]
         self.journal: Table[JournalEntry] = self._tables["step"]
@@ -172,12 +172,12 @@ class Record:
     def journal_of(self, identity: str, length: int) -> list[JournalEntry]:
         return self.journal.many(f"{identity}/{index}" for index in range(length))
 
-    def lined_up(self, work: Work, places: Iterable[int]) -> list[int]:
-        """The indexes of the items at these places in a map's line."""
-        return [int(index) for index in self.items.many(f"{work.key}/line/{place}" for place in places)]
+    def queued_items(self, work: Work, positions: Iterable[int]) -> list[int]:
+        """The indexes of the items at these positions in a map's retry queue."""
+        return [int(index) for index in self.items.many(f"{work.key}/line/{position}" for position in positions)]
 
     def refs(self, snapshot: Snapshot) -> Mapping[str, Ref]:
-        """The state's keys. A checkpoint file keeps only the patches that snapshots end on, each written whole."""
+        """The state at a snapshot, as refs. Earlier patches may be missing: a checkpoint folds them into the last."""
         known, refs = self._folded or (None, {})
         if known and known.scope == snapshot.scope and known.base == snapshot.base and known.top < snapshot.top:
             first, refs = known.top + 1, {**refs}
@@ -232,7 +232,7 @@ class Record:
         """Raise `DamagedRecord` now, rather than in mid-run, for what cannot be read or is missing."""
         for table in self._tables.values():
             self.every(table)
-        self.questions.many(self.run.questions)
+        self.waits.many(self.run.questions)
         for scope in (self.root, *self.every(self.scopes)):
             waves = self.waves_of(scope)
             ran = [name for wave in waves for name in wave.nodes]
@@ -246,11 +246,11 @@ class Record:
             self.texts(self.refs(work.snapshot))
             self.texts(work.output or {})
             self.texts({entry.name: entry.value for entry in self.journal_of(work.identity, work.steps)})
-            self.questions.many(work.questions)
-        self._folded = None  # a checkpoint's reader has yet to put the public state into its patch
+            self.waits.many(work.waits)
+        self._folded = None  # A checkpoint's reader has yet to put the public state into its patch.
 
     def flush(self) -> Changes:
-        """What has changed since the last flush. A checkpoint is the fold of these."""
+        """Return what has changed since the last flush, for the driver to store."""
         changed: dict[str, str | None] = {}
         for table in self._tables.values():
             for name, text in table.flush():

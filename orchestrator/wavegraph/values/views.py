@@ -21,7 +21,7 @@ def with_values(event: GraphStreamEvent, record: Record) -> GraphStreamEvent:
 
 
 def interrupt_of(record: Record, question_id: str) -> Interrupt:
-    question = record.questions[question_id]
+    question = record.waits[question_id]
     return Interrupt(
         id=question_id,
         run_id=record.run.id,

@@ -61,12 +61,12 @@ def status_of(cluster: ClusterStore, run_id: str, question_id: str) -> QuestionS
     uid = cluster.uid(run_id)
     stored = cluster.runs.glance(uid)
     record, has_ended = stored.record, stored.status in rows.ENDED
-    if (row := record.questions.peek(question_id)) is None:  # the run was deleted, and another has its id
+    if (row := record.waits.peek(question_id)) is None:  # the run was deleted, and another has its id
         return QuestionStatus(question_id, "withdrawn", is_final=True)
     # The work is read before the follow-ups, so that work that is seen to be over has no follow-up left unseen.
     work = record.work.peek(row.work)
-    is_over = has_ended or work is None or work.phase in ("done", "failed") or question_id not in work.questions
-    while follow_up := record.questions.peek(follow_up_id(row.ask.id)):
+    is_over = has_ended or work is None or work.phase in ("done", "failed") or question_id not in work.waits
+    while follow_up := record.waits.peek(follow_up_id(row.ask.id)):
         row = follow_up
     latest = row.ask.id
     if row.closed is not None or has_ended:
@@ -80,14 +80,14 @@ def check_unchanged(cluster: ClusterStore, run_id: str, question_id: str, finger
     """Refuse an answer to an earlier wording of the question. An unknown id is left for `Run.answer` to refuse."""
     record = cluster.runs.glance(cluster.uid(run_id)).record
     if (
-        record.questions.peek(question_id)
+        record.waits.peek(question_id)
         and QuestionView.of(interrupt_of(record, question_id)).fingerprint != fingerprint
     ):
         raise InterruptAlreadyResolved(f"question {question_id!r} has changed since it was read. Read it again.")
 
 
-def _why_closed(row: rows.Question) -> Literal["answered", "expired", "withdrawn"]:
-    is_late = row.closed is not None and row.ask.timeout is not None and row.closed >= row.asked + row.ask.timeout
-    if is_late and row.by is None and row.answer in (None, row.ask.default):
+def _why_closed(row: rows.Wait) -> Literal["answered", "expired", "withdrawn"]:
+    is_late = row.closed is not None and row.ask.timeout is not None and row.closed >= row.opened + row.ask.timeout
+    if is_late and row.by is None and row.result in (None, row.ask.default):
         return "expired"
-    return "withdrawn" if row.answer is None else "answered"
+    return "withdrawn" if row.result is None else "answered"

@@ -100,7 +100,7 @@ class Survey:
         failed = list(islice(rows, _ROWS_IN_A_LEVEL))
         self.unexamined += sum(len(progress.failed) for _, progress in maps) - len(failed)
         self.record.items.load(key for _, key in failed)
-        indexes = [(view, index) for view, progress in maps for index in progress.flying]
+        indexes = [(view, index) for view, progress in maps for index in progress.in_flight]
         known = [(view, int(index)) for view, key in failed if (index := self.record.items.peek(key))]
         indexes += sorted(known, key=lambda each: each[1])
         items = [(view.frame, work_key(view.work.scope, view.work.node, index)) for view, index in indexes]

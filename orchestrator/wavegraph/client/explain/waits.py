@@ -118,10 +118,10 @@ class _Waits:
         survey = self._survey
         still_open = self._cluster.questions.unanswered(self._run.uid, self._run.questions)
         names = {view.work.key: view.name for view in survey.views if view.work.phase == "asking"}
-        for question in survey.record.questions.many(still_open[:MOST_OF_A_KIND]):
+        for question in survey.record.waits.many(still_open[:MOST_OF_A_KIND]):
             name = names.get(question.work) or full_name(question.path, question.node)
             quote = storable(question.ask.question, _LONGEST_QUOTE)
-            text = f"{name!r} asked {quote!r}, and has had no answer for {survey.ago(question.asked)}."
+            text = f"{name!r} asked {quote!r}, and has had no answer for {survey.ago(question.opened)}."
             if question.due is not None:
                 fate = "fails" if question.ask.default is None else "takes its default"
                 text += f" It {fate} {survey.until(question.due)}."
@@ -133,7 +133,7 @@ class _Waits:
     def maps(self) -> Iterator[Finding]:
         for view in self._survey.views:
             if view.work.phase == "nested" and (items := view.work.items):
-                flying, failed = len(items.flying), len(items.failed)
+                flying, failed = len(items.in_flight), len(items.failed)
                 rest = items.size - items.done - flying - failed
                 counts = {"failed": failed, "in flight": flying, "to come": rest}
                 tally = "".join(f", {count:,} {word}" for word, count in counts.items() if count)

@@ -1,7 +1,7 @@
-"""One piece of work, from its order to its outcome.
+"""One piece of work, from its first task to its outcome.
 
 idle ─▶ queued ─▶ running ─▶ done | failed
-  ▲        ▲         ├─▶ lost ─▶ running      the same ticket; costs one of three starts
+  ▲        ▲         ├─▶ lost ─▶ running      the same task; costs one of three starts
   │        └─────────┤                        handed back; costs nothing
   ├──── backoff ◀────┤                        costs an attempt
   └──── asking ◀─────┘                        costs nothing
@@ -26,6 +26,7 @@ LONGEST_BACKOFF = 300
 
 
 def dispatch(step: Step, work: Work, spec: NodeSpec) -> None:
+    """Give the work a new task, and send it."""
     limit = spec.limit
     if work.stage == "run" and limit and limit.per is not None and limit.per not in step.record.refs(work.snapshot):
         fail(step, work, Failure.of("KeyError", limit.missing_key), retryable=False)
@@ -37,14 +38,15 @@ def dispatch(step: Step, work: Work, spec: NodeSpec) -> None:
 
 
 def revoke(step: Step, work: Work) -> None:
-    """Whoever holds the work's ticket is to stop, and will not be heard."""
+    """Stop the work's task, if it has one. Its later reports are ignored."""
     if work.task_id is not None:
         step.commands.append(Stop(work.task_id))
         work.revoked, work.task_id = work.task_id, None
 
 
 def started(step: Step, work: Work, worker: str | None) -> None:
-    work.losses += work.phase == "lost"  # counted only now, since until a new start the old holder may yet finish
+    # A loss is counted only now, because until another worker starts the task, the first one may still finish it.
+    work.losses += work.phase == "lost"
     work.worker = worker
     step.move(work, "running", wake_in=step.spec(work).timeout)
     if work.stage == "run":
@@ -52,7 +54,7 @@ def started(step: Step, work: Work, worker: str | None) -> None:
 
 
 def announce_start(step: Step, work: Work) -> None:
-    if work.item is None or work.stream_from is not None:  # a map tells of its items in bulk
+    if work.item is None or work.stream_from is not None:  # A map's items have progress events instead.
         step.emit_for(NodeStartEvent, work, worker=work.worker, void_from=work.stream_from)
     work.stream_from = None
 
@@ -74,12 +76,13 @@ def journalled(step: Step, work: Work, fact: Journalled) -> None:
         _count(step, work, fact.usage)
     if fact.streamed is not None:
         for data in fact.streamed:
-            if work.task_id is not None:  # the limit on events may have failed it
+            if work.task_id is not None:  # The limit on events may have failed the work.
                 emitted(step, work, data)
         work.stream_from = None
 
 
 def lost(step: Step, work: Work, handed_back: bool) -> None:
+    """The task's lease has ended. Send the task again, unless it has lost its worker too often."""
     if not handed_back and work.losses + 1 >= MAX_STARTS:
         revoke(step, work)
         problem = f"its process died or froze in each of {MAX_STARTS} starts, last on {work.worker}"
@@ -87,12 +90,15 @@ def lost(step: Step, work: Work, handed_back: bool) -> None:
         return
     if handed_back:
         step.move(work, "queued")
-    elif work.phase != "lost":  # its timeout stays in force, because the holder may be alive after all
+    elif (
+        work.phase != "lost"
+    ):  # This is not a `move`, so the timeout stays in force: the worker may be alive after all.
         work.phase = "lost"
     _send(step, work, step.spec(work), again=True)
 
 
 def fail(step: Step, work: Work, failure: Failure, *, retryable: bool = True) -> None:
+    """End the attempt. The work backs off if it has a retry left, and fails otherwise."""
     spec = step.spec(work)
     delay = None
     if retryable and work.attempt <= spec.retries:
@@ -112,12 +118,13 @@ def fail(step: Step, work: Work, failure: Failure, *, retryable: bool = True) ->
 
 
 def deliver(step: Step, work: Work, output: dict[str, Ref]) -> None:
-    """A subgraph or a map has its output. If user code must validate or route it, that is one more task."""
+    """Take the output of a subgraph or a map. If user code must validate or route it, that is one more task."""
     is_typed = step.graph_of(work).schema is not None
     succeed(step, work, Succeeded(output=output), finished=step.spec(work).routes is None and not is_typed)
 
 
 def succeed(step: Step, work: Work, fact: Succeeded, *, finished: bool = True) -> None:
+    """Take the work's output. Unless it is `finished`, a task has yet to validate it and call the router."""
     if work.item is None and (problem := _misfit(step, work, fact.output)):
         fail(step, work, Failure.of("TypeError", problem), retryable=False)
         return
@@ -139,6 +146,7 @@ def succeed(step: Step, work: Work, fact: Succeeded, *, finished: bool = True) -
 
 
 def _count(step: Step, work: Work, usage: Usage) -> None:
+    """Add an agent's usage to the run, the work, and all the work that encloses it."""
     name = full_name(step.scope_of(work).path, work.node)
     step.run.usage[name] = step.run.usage.get(name, Usage()) + usage
     key: str | None = work.key
@@ -158,6 +166,7 @@ def _choose_route(step: Step, work: Work, label: str) -> None:
 
 
 def _misfit(step: Step, work: Work, output: dict[str, Ref]) -> str | None:
+    """Why the output cannot be reduced into the state, if it cannot."""
     for key, reducer in step.graph_of(work).reducers.items():
         if key in output:
             before = step.record.value(step.record.refs(work.snapshot).get(key, "null"))
@@ -180,9 +189,7 @@ def _send(step: Step, work: Work, spec: NodeSpec, *, again: bool) -> None:
     task.item, task.visit, task.attempt, task.steps = work.item, work.visit, work.attempt, work.steps
     task.private += run.private
     task.awaited = bool(spec.map and spec.map.concurrency)
-    if work.questions:
-        questions = step.record.questions.many(work.questions)
-        task.answers = {question.ask.id: question.answer for question in questions if question.answer is not None}
+    task.answers = {wait.ask.id: wait.result for wait in step.record.waits.many(work.waits) if wait.result is not None}
     if work.stage == "finish":
         task.output = work.output
     if work.stage == "run" and spec.limit:

@@ -1,4 +1,4 @@
-"""The run as a whole: it starts, pauses, goes on, and ends exactly once for each start."""
+"""The run as a whole: it starts, pauses, goes on and ends. Each start event has exactly one end event."""
 
 from __future__ import annotations
 
@@ -39,6 +39,7 @@ def retry(step: Step, fact: Retried) -> None:
 
 
 def abort(step: Step, status: Status, error: str | None = None) -> None:
+    """End the run now, because it was cancelled or has passed its deadline."""
     root = step.record.root
     resume.halt(step, tree.current_work(step.record, root))
     root.status = status
@@ -47,7 +48,7 @@ def abort(step: Step, status: Status, error: str | None = None) -> None:
 
 
 def settle(step: Step) -> None:
-    """After each fact, bring the run's status into line with its work."""
+    """Set the run's status from the state of its work. It is called after each fact."""
     run, root = step.run, step.record.root
     status = root.status if root.status in ENDED else "running" if run.busy else "paused"
     if status == run.status:

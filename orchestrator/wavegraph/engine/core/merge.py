@@ -11,7 +11,7 @@ from wavegraph.values.reducers import combine
 
 
 def merge(step: Step, scope: Scope, works: list[Work]) -> bool:
-    """Returns False, with the scope's error set and its state untouched, if the outputs collide."""
+    """Apply the outputs to the state. If they collide, set the scope's error, change nothing else, and return False."""
     reducers = step.graph(scope).reducers
     writers: dict[str, dict[str, Ref]] = {}
     for work in works:

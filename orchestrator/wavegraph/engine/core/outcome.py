@@ -17,6 +17,7 @@ from wavegraph.values.views import interrupt_of
 
 
 def end(step: Step, scope: Scope) -> None:
+    """Give its status to a scope that has no next wave. A node that waits only for a handled failure is no stall."""
     graph = step.graph(scope)
     scope.waiting, scope.stalls = waiting(step, scope), []
     unexcused: list[str] = []

@@ -1,9 +1,9 @@
-"""The ready rule: who is in the next wave."""
+"""The ready rule: which nodes are in the next wave."""
 
 from __future__ import annotations
 
 from wavegraph.engine.core import spans
-from wavegraph.engine.core.settled import Holds
+from wavegraph.engine.core.settled import Blockers
 from wavegraph.engine.core.step import Step
 from wavegraph.engine.core.wiring import wiring_of
 from wavegraph.model.rows import NodeState, Scope
@@ -15,7 +15,7 @@ def fire(step: Step, scope: Scope, sources: list[str]) -> None:
     targets = wiring_of(step.graph(scope)).targets
     arrivals: dict[str, list[str]] = {}
     for source in sources:
-        triggered = targets.get(source, [])  # a mended graph may have dropped a node that has finished
+        triggered = targets.get(source, [])  # A changed graph may have dropped a node that has finished.
         spans.transitions(step, scope, source, triggered, "edge")
         for target in triggered:
             arrivals.setdefault(target, []).append(source)
@@ -50,7 +50,7 @@ def next_wave(step: Step, scope: Scope) -> list[str]:
 
 
 def missing(step: Step, scope: Scope) -> dict[str, list[str]]:
-    """What each fed node that may not run is missing."""
+    """For each triggered node that may not run yet, the inputs that it waits for."""
     graph = step.graph(scope)
     _, short, held = _survey(step, scope)
     absent = {name: sorted(wiring_of(graph).inputs[name].difference(node.fired)) for name, node in short.items()}
@@ -58,7 +58,7 @@ def missing(step: Step, scope: Scope) -> dict[str, list[str]]:
 
 
 def _survey(step: Step, scope: Scope) -> tuple[set[str], dict[str, NodeState], dict[str, list[str]]]:
-    """The nodes that may run now, the `all` joins that are short of an input, and who holds the settled ones."""
+    """The nodes that may run now, the `all` joins that lack an input, and what each settled join waits for."""
     graph = step.graph(scope)
     step.record.load_node_states(scope, scope.triggered, scope.jumps, scope.retry_pending)
     due = set(scope.retry_pending)
@@ -68,8 +68,8 @@ def _survey(step: Step, scope: Scope) -> tuple[set[str], dict[str, NodeState], d
         (settling if graph.specs[name].join == "settled" else due).add(name)
     for name in scope.triggered:
         join, inputs, node = graph.specs[name].join, wiring_of(graph).inputs[name], step.record.node_state(scope, name)
-        if join == "all" and (len(node.fired) < len(inputs) or not inputs.issubset(node.fired)):  # counting is quick
-            short[name] = node  # even if it is due by a jump, which `max_steps` may hold back
+        if join == "all" and (len(node.fired) < len(inputs) or not inputs.issubset(node.fired)):
+            short[name] = node  # It is listed even if a jump makes it due, since `max_steps` may keep it out.
         else:
             (settling if join == "settled" else due).add(name)
     settling -= due
@@ -78,12 +78,13 @@ def _survey(step: Step, scope: Scope) -> tuple[set[str], dict[str, NodeState], d
 
     waiting = {*short, *settling} - due
     stopped = {*scope.failed, *scope.limited} - waiting
-    holds = Holds(wiring_of(graph), firm=due | stopped, waiting=waiting)
-    held = {name: held_by for name in settling if (held_by := holds.last_nodes_before(name))}
+    blockers = Blockers(wiring_of(graph), firm=due | stopped, waiting=waiting)
+    held = {name: held_by for name in settling if (held_by := blockers.last_nodes_before(name))}
     return due | settling.difference(held), short, held
 
 
 def _leave_out(step: Step, scope: Scope, name: str) -> None:
+    """Keep a node that has had all its visits out of the wave, and remember what triggered it for a retry."""
     node = step.record.node_state(scope, name)
     node.held_edges, node.unconsumed = list(dict.fromkeys(node.held_edges + node.unconsumed)), []
     node.held_jump |= name in scope.jumps

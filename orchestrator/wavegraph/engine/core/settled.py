@@ -1,4 +1,7 @@
-"""The settled join: a fed node runs once nothing more is on its way to it."""
+"""The settled join: a triggered node runs once nothing more is on its way to it.
+
+Another node *blocks* a join if it may still lead there. `docs/graphs.md` gives the exact rule.
+"""
 
 from __future__ import annotations
 
@@ -10,11 +13,14 @@ from wavegraph.engine.core.wiring import Wiring
 
 
 class _Approach(NamedTuple):
-    """The nodes from which a join can still be fed."""
+    """The nodes from which a join can still be triggered."""
 
     any_lap: set[str]
+    """Those with a path to the join that does not pass through the join or a node that follows it."""
     this_lap: set[str]
+    """Those of them whose path does not start a loop around the join again."""
     dominators: set[str]
+    """Those that every path from START to the join passes through."""
 
 
 @lru_cache(maxsize=256)
@@ -29,8 +35,8 @@ def _approach(wiring: Wiring, join: str) -> _Approach:
     )
 
 
-class Holds:
-    """Who holds whom before one wave. `firm` nodes are due or stopped; `waiting` ones are fed but not due."""
+class Blockers:
+    """Which nodes block which joins before one wave. `firm` nodes are due or stopped, `waiting` ones only triggered."""
 
     def __init__(self, wiring: Wiring, firm: set[str], waiting: set[str]) -> None:
         self._wiring = wiring
@@ -38,34 +44,34 @@ class Holds:
         self._waiting = waiting
 
     def last_nodes_before(self, join: str) -> list[str]:
-        """The last node before `join` on each path that holds it. With none, it may run."""
-        if not self._firm and len(self._waiting) == 1:  # it is alone, so there is no need to search the graph
+        """The last node before `join` on each path from a node that blocks it. If there is none, the join may run."""
+        if not self._firm and len(self._waiting) == 1:  # The join is the only node left, so nothing blocks it.
             return []
         approach = _approach(self._wiring, join)
-        holders = [node for node in self._waiting if node in self._region(node, join)]
-        held_in_turn = self._held_by(join) if holders else set()
-        holders = [node for node in holders if node not in held_in_turn]  # waiting nodes do not deadlock
+        blockers = [node for node in self._waiting if node in self._region(node, join)]
+        blocked_in_turn = self._blocked_by(join) if blockers else set()
+        blockers = [node for node in blockers if node not in blocked_in_turn]  # Or the two would deadlock.
 
         on_a_path = self._downstream(self._firm & approach.any_lap, approach.any_lap)
-        for holder in holders:
-            on_a_path |= self._downstream({holder}, self._region(holder, join))
+        for blocker in blockers:
+            on_a_path |= self._downstream({blocker}, self._region(blocker, join))
         return sorted(on_a_path.intersection(self._wiring.paths_into[join]))
 
     def _region(self, waiter: str, join: str) -> set[str]:
-        """A waiting node cannot hold a join by way of the next lap, unless every lap has to pass it."""
+        """Where `waiter` must be to block the join. A path through the next lap counts only if every lap passes it."""
         approach = _approach(self._wiring, join)
         return approach.any_lap if waiter in approach.dominators else approach.this_lap
 
-    def _held_by(self, join: str) -> set[str]:
-        """The waiting nodes that `join` holds, directly or through others."""
-        held: set[str] = set()
+    def _blocked_by(self, join: str) -> set[str]:
+        """The waiting nodes that `join` blocks, directly or through others."""
+        blocked: set[str] = set()
         frontier = [join]
         while frontier:
-            holder = frontier.pop()
-            found = {node for node in self._waiting - held if holder in self._region(holder, node)}
-            held |= found
+            blocker = frontier.pop()
+            found = {node for node in self._waiting - blocked if blocker in self._region(blocker, node)}
+            blocked |= found
             frontier += found
-        return held
+        return blocked
 
-    def _downstream(self, holders: set[str], region: set[str]) -> set[str]:
-        return holders | reach(self._wiring.paths, holders, through=region.__contains__)
+    def _downstream(self, blockers: set[str], region: set[str]) -> set[str]:
+        return blockers | reach(self._wiring.paths, blockers, through=region.__contains__)

@@ -20,7 +20,7 @@ _NOTED: dict[Phase, str] = {"running": "attempt", "nested": "attempt", "asking":
 
 
 def status_changed(step: Step) -> None:
-    """A pause leaves the root open. A retry finds it exported, so it goes on in a new root beneath the old."""
+    """Update the root span. A pause leaves it open. After an end it has been exported, so a retry opens a new one."""
     run = step.run
     if not (run.trace and run.trace.sampled):
         return
@@ -37,7 +37,7 @@ def status_changed(step: Step) -> None:
 
 
 def moved(step: Step, work: Work) -> None:
-    """A visit's span lasts from when it is first ready to its outcome, through all its attempts and pauses."""
+    """Update the span of work that changed phase. The span lasts through all attempts and waits, to the outcome."""
     if not (step.run.trace and step.run.trace.sampled):
         return
     span = work.span = work.span or _open(step, work)
@@ -55,7 +55,7 @@ def moved(step: Step, work: Work) -> None:
 
 
 def transitions(step: Step, scope: Scope, source: str, targets: list[str], kind: str, label: str | None = None) -> None:
-    """`kind` is edge, route or on_error."""
+    """Export a span for each step from `source` to a target. `kind` is edge, route or on_error."""
     if not (step.run.trace and step.run.trace.sampled):
         return
     for target in targets or ([END] if kind == "route" else []):
@@ -89,7 +89,7 @@ def _child(step: Step, parent: Span, name: str, attributes: Attributes) -> Span:
 
 
 def _abandon(step: Step, works: list[Work]) -> None:
-    """Close the spans of work that was halted, so that what it exported earlier has its parents."""
+    """Export the open spans of halted work, so that the spans below them have their parents."""
     for work in tree.walk(step.record, works):
         if work.span:
             work.span.attributes["wavegraph.halted"] = True

@@ -13,7 +13,7 @@ _SLACK = 16
 
 
 def patch(step: Step, scope: Scope, changes: Mapping[str, Ref]) -> None:
-    """Once the patches outweigh the state it is written whole, so reading it never costs more than about its size."""
+    """Apply changes. Once the patches are larger than the state, it is written whole, which keeps reads short."""
     if not changes:
         return
     scope.slack -= len(changes)

@@ -10,11 +10,9 @@ from wavegraph.engine.core import spans
 from wavegraph.engine.core.wiring import wiring_of
 from wavegraph.model.commands import Command, Wake, work_timer
 from wavegraph.model.events import GraphStreamEvent
-from wavegraph.model.rows import ROOT, Phase, Scope, Work
+from wavegraph.model.rows import BUSY, Phase, Scope, Work
 from wavegraph.model.topology import START, NodeSpec, Topology
 from wavegraph.values.record import Record
-
-_BUSY: frozenset[Phase] = frozenset({"queued", "running", "lost", "backoff"})
 
 
 class Step:
@@ -24,23 +22,23 @@ class Step:
         self.run = record.run
         self.now = now
         self.at = now
-        """When the fact at hand happened."""
+        """When the fact that is being applied happened."""
         self.silent = silent
         self.commands: list[Command] = []
         self.events: list[GraphStreamEvent] = []
         self.agenda: deque[Work | Scope] = deque()
-        """Work to begin or to hand to its owner, and scopes to move on. It keeps the rules from calling in circles."""
+        """Work that is to begin or has ended, and scopes with nothing pending. With it, no rule has to recurse."""
         self.progressed: dict[str, Work] = {}
         """Maps whose progress has not been announced."""
 
     def graph(self, scope: Scope) -> Topology:
-        return self.topology.at(scope.path) if scope.path else self.topology
+        return self.topology.at(scope.path)
 
     def scope_of(self, work: Work) -> Scope:
-        return self.record.scopes[str(work.scope)]
+        return self.record.scope(work.scope)
 
     def graph_of(self, work: Work) -> Topology:
-        return self.topology if work.scope == ROOT else self.graph(self.scope_of(work))
+        return self.graph(self.scope_of(work))
 
     def spec(self, work: Work) -> NodeSpec:
         graph = self.graph_of(work)
@@ -57,11 +55,10 @@ class Step:
         return self.scope_of(work).item_path + ([] if work.item is None else [work.item])
 
     def move(self, work: Work, phase: Phase, *, wake_in: float | None = None) -> None:
-        """The one way in which work changes phase. A phase has at most one timer, which ends with it."""
-        self.run.busy += (phase in _BUSY) - (work.phase in _BUSY)
+        """Change the work's phase. A phase has at most one timer, which is cleared when the phase ends."""
+        self.run.busy += (phase in BUSY) - (work.phase in BUSY)
         work.phase, work.since = phase, self.at
-        if self.run.trace:
-            spans.moved(self, work)
+        spans.moved(self, work)
         due = None if wake_in is None else self.at + wake_in
         if due != work.due:
             work.due = due
@@ -73,12 +70,13 @@ class Step:
         self.run.features = sorted({*self.run.features, *self.topology.features})
 
     def begin(self, work: Work) -> None:
+        """Store the work, and have it started later in this step."""
         self.record.work[work.key] = work
         self.move(work, "idle")
         self.agenda.append(work)
 
     def emit(self, kind: type[GraphStreamEvent], scope: Scope, since: float | None = None, /, **fields: Any) -> None:
-        """An event that ends something gets its `ms` from `since`."""
+        """Add an event. One that ends something gets its `ms` from `since`."""
         self.run.seq += 1
         if not self.silent:
             if since is not None:
@@ -90,15 +88,10 @@ class Step:
     def emit_for(self, kind: type[GraphStreamEvent], work: Work, since: float | None = None, /, **fields: Any) -> None:
         if work.node == START:
             return
-        if self.silent:
-            self.run.seq += 1
-        else:
-            fields.update(item=self.item_of(work), item_path=self.item_path_of(work))
-            self.emit(
-                kind, self.scope_of(work), since, node=work.node, visit=work.visit, attempt=work.attempt, **fields
-            )
+        fields.update(item=self.item_of(work), item_path=self.item_path_of(work))
+        self.emit(kind, self.scope_of(work), since, node=work.node, visit=work.visit, attempt=work.attempt, **fields)
 
 
 def milliseconds(seconds: float) -> float:
-    """To the microsecond. A clock that was set back gives zero."""
+    """A duration in milliseconds, to the microsecond. It is zero if the clock was set back."""
     return round(seconds * 1e6) / 1000 if seconds > 0 else 0.0

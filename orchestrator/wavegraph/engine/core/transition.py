@@ -1,4 +1,4 @@
-"""The engine's one entry: facts in, commands and events out."""
+"""The engine's entry point. It takes facts, and returns commands and events."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from wavegraph.engine.core import attempts, lifecycle, waves
 from wavegraph.engine.core.step import Step
 from wavegraph.engine.nested import maps, subgraphs
 from wavegraph.engine.recovery import migration, resume
-from wavegraph.engine.waits import questions
+from wavegraph.engine.waits import waiting
 from wavegraph.model import facts
 from wavegraph.model.commands import Command
 from wavegraph.model.events import GraphStreamEvent
@@ -28,8 +28,7 @@ def step(
     The same arguments always give the same answer. With `silent`, events are only counted, as nobody would read them.
     """
     this = Step(topology, record, now, silent=silent)
-    if len(inbox) > 1:
-        record.work.load(fact.work for fact in inbox if isinstance(fact, facts.Report))
+    record.work.load(fact.work for fact in inbox if isinstance(fact, facts.Report))
     for fact in inbox:
         if this.run.status in ENDED and not isinstance(fact, facts.Retried | facts.Journalled):
             continue
@@ -38,8 +37,7 @@ def step(
         while this.agenda:
             _follow_up(this, this.agenda.popleft())
         lifecycle.settle(this)
-    if this.progressed:
-        maps.announce_progress(this)
+    maps.announce_progress(this)
     return this.commands, this.events
 
 
@@ -52,11 +50,11 @@ def _apply(step: Step, fact: Fact) -> None:
     match fact:
         case facts.Report():
             if work := step.record.work.get(fact.work):
-                _hear(step, work, fact)
+                _apply_report(step, work, fact)
         case facts.Submitted():
             lifecycle.submit(step, fact)
         case facts.Answered():
-            questions.answer(step, fact)
+            waiting.resolve(step, fact.question, fact.value, fact.by)
         case facts.Cancelled():
             lifecycle.abort(step, "cancelled")
         case facts.Retried():
@@ -69,9 +67,10 @@ def _apply(step: Step, fact: Fact) -> None:
             _wake(step, *fact.timer.split("/", 1))
 
 
-def _hear(step: Step, work: Work, report: facts.Report) -> None:
+def _apply_report(step: Step, work: Work, report: facts.Report) -> None:
     if report.task_id != work.task_id:
-        # A revoked holder's step still counts, unless an order is out that numbers the entries without it.
+        # A step that a revoked task journalled has had its effect, so it is kept. That is not possible once a new task
+        # has been sent, because the new task was given the journal without it.
         if isinstance(report, facts.Journalled) and report.task_id == work.revoked and work.task_id is None:
             attempts.journalled(step, work, report)
         return
@@ -86,7 +85,7 @@ def _hear(step: Step, work: Work, report: facts.Report) -> None:
             attempts.fail(step, work, report.failure, retryable=report.retryable)
         case facts.Asked():
             work.task_id = None
-            questions.ask(step, work, report.asks)
+            waiting.suspend(step, work, report.asks)
         case facts.Emitted():
             attempts.emitted(step, work, report.data)
         case facts.Journalled():
@@ -96,13 +95,13 @@ def _hear(step: Step, work: Work, report: facts.Report) -> None:
 
 
 def _wake(step: Step, kind: str, key: str) -> None:
-    def is_due(due: float | None) -> bool:  # a timer may have been set anew since it went off
+    def is_due(due: float | None) -> bool:  # The timer may have been set to a later time since it went off.
         return due is not None and due <= step.at + _CLOCK_RESOLUTION
 
     if kind == "run" and is_due(step.run.due):
         lifecycle.abort(step, "failed", f"deadline={step.run.deadline:g} reached")
-    elif kind == "question" and is_due(step.record.questions[key].due):
-        questions.expire(step, key)
+    elif kind in waiting.KINDS and is_due((wait := step.record.waits[key]).due):
+        waiting.time_out(step, wait)
     elif kind == "work" and (work := step.record.work.get(key)) and is_due(work.due):
         if work.phase == "backoff":
             step.begin(work)
@@ -114,6 +113,7 @@ def _wake(step: Step, kind: str, key: str) -> None:
 
 
 def _follow_up(step: Step, subject: Work | Scope) -> None:
+    """Handle one entry of the agenda: a scope with nothing pending, or work that is to begin or has ended."""
     if isinstance(subject, Scope):
         if subject.status == "running":
             waves.advance(step, subject)

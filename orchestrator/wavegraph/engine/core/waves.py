@@ -16,6 +16,7 @@ from wavegraph.model.topology import START
 
 
 def open_scope(step: Step, identity: str, refs: Mapping[str, Ref], parent: Work | None = None) -> Scope:
+    """Start the run's graph, or the subgraph that `parent` is, on that state."""
     number = step.run.scopes
     step.run.scopes += 1
     scope = step.record.scopes[str(number)] = Scope(number, identity, Snapshot(number, 0, -1, step.now))
@@ -24,7 +25,7 @@ def open_scope(step: Step, identity: str, refs: Mapping[str, Ref], parent: Work 
         scope.parent, scope.path = parent.key, [*outer.path, parent.node]
         scope.item, scope.outer_items = step.item_of(parent), step.item_path_of(parent)[:-1]
     state.write_whole(step, scope, refs)
-    if step.graph(scope).schema:  # only user code can run the model's validators and default factories
+    if step.graph(scope).schema:  # Only a worker can run the model's validators and default factories.
         _open_prelude(step, scope, [Work(number, START, identity, scope.state, stage="admit")])
     else:
         ready.fire(step, scope, [START])
@@ -40,7 +41,7 @@ def work_ended(step: Step, work: Work) -> None:
 
 
 def advance(step: Step, scope: Scope) -> None:
-    """Nothing is pending: close what was open, and open what comes next."""
+    """Close the open wave or prelude, all of whose work has ended. Then open the next wave, or end the scope."""
     if scope.prelude:
         _close_prelude(step, scope)
     elif scope.in_wave:
@@ -48,7 +49,7 @@ def advance(step: Step, scope: Scope) -> None:
     if GRAPH in scope.errors:
         outcome.end(step, scope)
         return
-    if scope.retry_pending and (routers := _take_up_turns(step, scope)):
+    if scope.retry_pending and (routers := _begin_retries(step, scope)):
         _open_prelude(step, scope, routers)
         return
     names = ready.next_wave(step, scope)
@@ -62,7 +63,7 @@ def advance(step: Step, scope: Scope) -> None:
 
 
 def next_turn(step: Step, work: Work) -> None:
-    """The same visit again, with its idempotency key and journal, and all its attempts."""
+    """Begin the same visit again. It keeps its idempotency key and journal, and gets all its attempts anew."""
     work.turn, work.attempt, work.losses = work.turn + 1, 1, 0
     work.failure, work.label, work.targets = None, None, []
     if work.stage == "run":
@@ -109,7 +110,7 @@ def _close_wave(step: Step, scope: Scope) -> None:
     wave = step.record.waves[key]
     for work in works:
         _route(step, scope, work)
-        _note(wave, work)
+        _record_outcome(wave, work)
     wave.ended, wave.state = step.at, state.snapshot(step, scope)
     wave.jumps, wave.failed, wave.handled = scope.jumps[:], scope.failed[:], scope.handled[:]
     wave.own_errors = dict(scope.own_errors) if scope.errors else None
@@ -118,7 +119,7 @@ def _close_wave(step: Step, scope: Scope) -> None:
     step.emit(SuperstepEndEvent, scope, wave.started, wave=scope.waves, nodes=wave.nodes)
 
 
-def _note(wave: Wave, work: Work) -> None:
+def _record_outcome(wave: Wave, work: Work) -> None:
     if work.output is None:
         wave.raised.append(work.node)
         return
@@ -129,6 +130,7 @@ def _note(wave: Wave, work: Work) -> None:
 
 
 def _route(step: Step, scope: Scope, work: Work) -> None:
+    """Follow the label of work that succeeded, or record its failure and follow `on_error`."""
     if work.failure is None:
         if work.label is not None:
             _jump(step, scope, work, work.targets)
@@ -149,8 +151,8 @@ def _jump(step: Step, scope: Scope, work: Work, targets: list[str]) -> None:
     step.emit_for(RouteEvent, work, label=work.label, targets=targets)
 
 
-def _take_up_turns(step: Step, scope: Scope) -> list[Work]:
-    """Clear the errors of the nodes that are owed a turn. Returns those of which only the router is to run again."""
+def _begin_retries(step: Step, scope: Scope) -> list[Work]:
+    """Clear the errors of the nodes that a retry gave another turn. Returns those whose router alone runs again."""
     routers = []
     for work in step.record.work.many(work_key(scope.id, name) for name in scope.retry_pending):
         scope.errors.pop(work.node, None)
@@ -176,7 +178,7 @@ def _close_prelude(step: Step, scope: Scope) -> None:
             _route(step, scope, work)
         elif work.failure:
             scope.errors[GRAPH] = work.failure.message
-            return  # the prelude stays open, for a retry to run again
+            return  # The prelude stays open, so that a retry checks the input again.
         else:
             state.patch(step, scope, work.output or {})
             ready.fire(step, scope, [START])

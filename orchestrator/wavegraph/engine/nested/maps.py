@@ -18,8 +18,8 @@ def begin(step: Step, work: Work) -> None:
     attempts.announce_start(step, work)
     refs, over = record.refs(work.snapshot), spec.map.over
     if work.items and work.items.source == refs.get(over):
-        for index in list(work.items.flying):  # they were halted
-            _line_up(step, work, index)
+        for index in list(work.items.in_flight):  # These were halted.
+            _queue_for_retry(step, work, index)
     else:
         tree.forget_inside(record, work)
         if over not in refs:
@@ -32,7 +32,7 @@ def begin(step: Step, work: Work) -> None:
             attempts.fail(step, work, Failure.of("TypeError", problem), retryable=False)
             return
         work.items = Items(refs[over], len(values))
-        for index, value in enumerate(values if spec.graph else ()):  # a function finds its item in the snapshot
+        for index, value in enumerate(values if spec.graph else ()):  # A function reads its item from the snapshot.
             record.items[f"{work.key}/in/{index}"] = record.put(value)
     grant_turns(step, work)
 
@@ -41,20 +41,20 @@ def grant_turns(step: Step, work: Work) -> None:
     """Give the failed items another turn, and start as many as there is room for."""
     assert work.items
     work.items.granted = work.items.tail
-    _go_on(step, work)
+    _fill_window(step, work)
 
 
 def item_ended(step: Step, item: Work) -> None:
     work = step.record.work[work_key(item.scope, item.node)]
     assert work.items and item.item is not None
     if item.output is None:
-        _line_up(step, work, item.item)
+        _queue_for_retry(step, work, item.item)
     else:
-        work.items.flying.remove(item.item)
+        work.items.in_flight.remove(item.item)
         work.items.done += 1
         step.record.items[f"{work.key}/out/{item.item}"] = item.output[""]
         tree.forget(step.record, item)
-    _go_on(step, work)
+    _fill_window(step, work)
 
 
 def announce_progress(step: Step) -> None:
@@ -64,20 +64,21 @@ def announce_progress(step: Step) -> None:
     step.progressed.clear()
 
 
-def _line_up(step: Step, work: Work, index: int) -> None:
+def _queue_for_retry(step: Step, work: Work, index: int) -> None:
     assert work.items
-    work.items.flying.remove(index)
+    work.items.in_flight.remove(index)
     step.record.items[f"{work.key}/line/{work.items.tail}"] = str(index)
     work.items.tail += 1
 
 
-def _go_on(step: Step, work: Work) -> None:
+def _fill_window(step: Step, work: Work) -> None:
+    """Begin as many items as there is room for. If none is left in flight, the map ends."""
     mapping, items = step.spec(work).map, work.items
     assert mapping and items
     step.progressed[work.key] = work
-    while len(items.flying) < (mapping.concurrency or step.run.window) and (items.again or items.begun < items.size):
+    while len(items.in_flight) < (mapping.concurrency or step.run.window) and (items.again or items.begun < items.size):
         if items.again:
-            [index] = step.record.lined_up(work, [items.head])
+            [index] = step.record.queued_items(work, [items.head])
             del step.record.items[f"{work.key}/line/{items.head}"]
             items.head += 1
             item = step.record.work[work_key(work.scope, work.node, index)]
@@ -86,13 +87,14 @@ def _go_on(step: Step, work: Work) -> None:
         else:
             index, items.begun = items.begun, items.begun + 1
             step.begin(Work(work.scope, work.node, digest(work.identity, index), work.snapshot, index, work.visit))
-        items.flying.append(index)
-    if not items.flying:
+        items.in_flight.append(index)
+    if not items.in_flight:
         announce_progress(step)
         _gather(step, work)
 
 
 def _gather(step: Step, work: Work) -> None:
+    """Make the items' results the map's output, or fail the map if too many items have failed."""
     spec, items, record = step.spec(work), work.items, step.record
     assert spec.map and spec.key and items
     failures = {item.item: item.failure for item in tree.inside(record, work) if item.failure}

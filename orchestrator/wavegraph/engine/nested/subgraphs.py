@@ -23,6 +23,7 @@ def begin(step: Step, work: Work) -> None:
 
 
 def end(step: Step, child: Scope) -> None:
+    """Make what an ended subgraph wrote the output of its node, or fail that node."""
     assert child.parent is not None
     work = step.record.work[child.parent]
     if child.status != "done":
@@ -32,7 +33,10 @@ def end(step: Step, child: Scope) -> None:
     mapping = step.spec(work).map
     written = dict.fromkeys(key for wave in step.record.waves_of(child) for keys in wave.wrote.values() for key in keys)
     if mapping and mapping.result_key:
-        inherited = step.record.refs(work.snapshot).keys() - {*written, mapping.item_key}  # no result of this item's
+        inherited = step.record.refs(work.snapshot).keys() - {
+            *written,
+            mapping.item_key,
+        }  # This item did not set these.
         if mapping.result_key in refs and mapping.result_key not in inherited:
             attempts.deliver(step, work, {"": refs[mapping.result_key]})
         else:

@@ -1,4 +1,4 @@
-"""Finding and dropping the rows that belong to a piece of work, through any depth of subgraphs and maps."""
+"""Finds and deletes the rows that belong to a piece of work, through any depth of subgraphs and maps."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ def kept_work(record: Record, scope: Scope) -> list[Work]:
 def inside(record: Record, work: Work) -> list[Work]:
     """The unfinished items of a map, or the kept work of a subgraph."""
     if work.items:
-        indexes = work.items.flying + sorted(record.lined_up(work, [*work.items.again, *work.items.failed]))
+        indexes = work.items.in_flight + sorted(record.queued_items(work, [*work.items.again, *work.items.failed]))
         return record.work.many(work_key(work.scope, work.node, index) for index in indexes)
     return [] if work.child is None else kept_work(record, record.scope(work.child))
 
@@ -36,10 +36,9 @@ def walk(record: Record, works: Iterable[Work]) -> Iterator[Work]:
 
 
 def forget(record: Record, work: Work) -> None:
-    if work.items or work.child is not None:
-        forget_inside(record, work)
-    if work.steps:
-        forget_journal(record, work)
+    """Delete the work's rows, and those of all that is inside it."""
+    forget_inside(record, work)
+    forget_journal(record, work)
     del record.work[work.key]
 
 
@@ -55,8 +54,8 @@ def forget_inside(record: Record, work: Work) -> None:
     if work.items:
         for index in range(work.items.size):
             del record.items[f"{work.key}/in/{index}"], record.items[f"{work.key}/out/{index}"]
-        for place in (*work.items.again, *work.items.failed):
-            del record.items[f"{work.key}/line/{place}"]
+        for position in (*work.items.again, *work.items.failed):
+            del record.items[f"{work.key}/line/{position}"]
     if work.child is not None:
         _forget_scope(record, record.scope(work.child))
     work.items = work.child = None

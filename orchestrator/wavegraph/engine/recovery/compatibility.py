@@ -42,7 +42,7 @@ def _obstacles(graph: Topology, record: Record, scope: Scope, also: set[str]) ->
             continue
         if change := _change_of_map(spec, record, work):
             yield f"{work.node!r} has begun as a map{change}"
-        if work.questions and work.phase not in ("done", "failed") and (spec.graph or spec.map):
+        if work.waits and work.phase not in ("done", "failed") and (spec.graph or spec.map):
             yield f"{work.node!r} has asked a question, and a subgraph or a map would not get the answer"
         for inner in [work, *(tree.inside(record, work) if work.items else ())]:
             if inner.child is None:
@@ -68,7 +68,7 @@ def _change_of_map(spec: NodeSpec, record: Record, work: Work) -> str | None:
 def warnings(topology: Topology, record: Record, private: Iterable[str], *, is_fork: bool = False) -> list[str]:
     """What the owner should know before the run goes on with these private keys.
 
-    A fork may go back to before its source changed version, so its version does not tell whether an edge is new.
+    A fork may go back to before its source changed version, so an edge may be new even if the versions are equal.
     """
     found = []
     if missing := [name for name in record.run.private if name not in private]:

@@ -1,6 +1,6 @@
-"""A fork is the record as it would be had the run been cancelled right after one of its waves. A retry starts it.
+"""Builds a fork: the record that a run would have if it had been cancelled after one wave. A retry then starts it.
 
-It takes with it all the waves so far and their values, so it needs nothing of its source afterwards. It reads only
+The fork copies all the waves so far and their values, so it needs nothing of its source afterwards. It reads only
 rows that never change or only grow, so the source may be running.
 """
 
@@ -38,7 +38,7 @@ def fork(
         failed=list(last.failed),
         handled=list(last.handled),
     )
-    # A node that `max_visits` left out is fed again, so the ready rule will decide on it anew.
+    # A node that `max_visits` left out is triggered again, so the ready rule will decide on it anew.
     errors = into.value(last.state.errors)
     errors |= upgrades.own_errors(errors) if last.own_errors is None else last.own_errors
     root.errors = {node: error for node, error in errors.items() if error}
@@ -66,9 +66,10 @@ def _copy_past(source: Record, waves: Sequence[Wave], into: Record) -> None:
 
 
 def _rebuild_node_states(step: Step, root: Scope, source: Record, waves: Sequence[Wave]) -> None:
-    """The edges are those that the source has fired, since it may have been mended on its way.
+    """Replay the waves to find each node's visits and fired edges.
 
-    Its later waves name the nodes that were fed by then, and that its present version has dropped.
+    The source may have changed version on its way. So the edges are those that it has really fired, and the nodes
+    include all that it has run, even those that its present version lacks.
     """
     ran = (name for wave in source.waves_of(source.root) for name in wave.nodes)
     names = list(dict.fromkeys([*step.topology.specs, *ran]))
@@ -107,13 +108,13 @@ def _rebuild_node_states(step: Step, root: Scope, source: Record, waves: Sequenc
 def _failed_visit(
     step: Step, root: Scope, name: str, waves: Sequence[Wave], refs: Mapping[str, Ref], patched: Collection[str]
 ) -> Work:
-    """Enough of it for another turn. A router sees what it saw before, but for the patch, and so no sibling's keys."""
-    place = max(place for place, wave in enumerate(waves) if name in wave.nodes)
+    """Rebuild a failed visit for another turn. A failed router sees what it saw before, plus the patch."""
+    position = max(position for position, wave in enumerate(waves) if name in wave.nodes)
     visit = step.record.node_states[f"{ROOT}/{name}"].visits
     work = Work(ROOT, name, digest(root.identity, name, visit), root.state, visit=visit, phase="failed")
     work.failure = Failure.untyped(root.errors.get(name, ""))
-    if seen := waves[place].unrouted.get(name):
-        later = {key for wave in waves[place:] for keys in wave.wrote.values() for key in keys if key not in patched}
+    if seen := waves[position].unrouted.get(name):
+        later = {key for wave in waves[position:] for keys in wave.wrote.values() for key in keys if key not in patched}
         kept = {key: ref for key, ref in refs.items() if key not in later}
         state.write_whole(step, root, {**step.record.refs(seen.snapshot), **kept})
         work.snapshot, work.phase = replace(root.state, errors=seen.snapshot.errors), "done"

@@ -1,4 +1,4 @@
-"""Moving a running or paused run to another version of its graph. It costs no attempt and gives nobody a turn."""
+"""Moving a running or paused run to another version of its graph. It costs no attempt, and retries no failure."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from wavegraph.model.rows import Scope, Work
 
 
 def migrate(step: Step, fact: Migrated) -> None:
-    """Does nothing if the run has moved on, since it was judged, to where the new version cannot carry it."""
+    """Move the run, unless it has changed since it was checked, so that the new version can no longer carry it."""
     run, record = step.run, step.record
     if run.version != fact.source or compatibility.obstacles(step.topology, record):
         return
@@ -36,8 +36,8 @@ def _carry_scope(step: Step, scope: Scope) -> None:
 
 def _carry(step: Step, work: Work) -> None:
     if work.task_id is not None:
-        # Its holder may journal a step until this is committed. A timer goes off only after that, so the new order
-        # counts every entry.
+        # The old task may journal a step until this is committed. So the new task is not sent now, but by a timer,
+        # which goes off after the commit. Then it gets every entry of the journal.
         attempts.revoke(step, work)
         step.move(work, "backoff", wake_in=0)
     elif work.phase == "nested" and work.child is not None:

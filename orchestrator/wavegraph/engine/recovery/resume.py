@@ -1,4 +1,4 @@
-"""Stopping work where it stands, and setting it going again."""
+"""Halts work, and starts it again."""
 
 from __future__ import annotations
 
@@ -7,24 +7,24 @@ from collections.abc import Iterable
 from wavegraph.engine.core import attempts, waves
 from wavegraph.engine.core.step import Step
 from wavegraph.engine.nested import maps, tree
-from wavegraph.engine.waits import questions
+from wavegraph.engine.waits import waiting
 from wavegraph.model.codec import digest
-from wavegraph.model.commands import DEADLINE_TIMER, Wake, question_timer, work_timer
+from wavegraph.model.commands import DEADLINE_TIMER, Wake, wait_timer, work_timer
 from wavegraph.model.rows import GRAPH, Scope, Work
 from wavegraph.model.topology import START
 
 
 def halt(step: Step, works: Iterable[Work]) -> None:
-    """Leave unfinished work idle, at every depth. Finished work stands."""
+    """Stop all unfinished work, at every depth, and leave it idle. Finished work keeps its outcome."""
     for work in tree.walk(step.record, works):
         if work.phase not in ("done", "failed"):
             attempts.revoke(step, work)
-            questions.withdraw(step, work)
+            waiting.withdraw(step, work)
             step.move(work, "idle")
 
 
 def recover(step: Step) -> None:
-    """Issue again every order and timer that is outstanding. It gives nobody another turn."""
+    """Send every outstanding task again, and set every timer again. No failed node gets another turn."""
     if step.run.due is not None:
         step.commands.append(Wake(DEADLINE_TIMER, step.run.due))
     for work in tree.walk(step.record, tree.current_work(step.record, step.record.root)):
@@ -33,13 +33,13 @@ def recover(step: Step) -> None:
             step.begin(work)
         elif work.due is not None:
             step.commands.append(Wake(work_timer(work.key), work.due))
-        for question in questions.open_questions(step, work):
-            if question.due is not None:
-                step.commands.append(Wake(question_timer(question.ask.id), question.due))
+        for wait in waiting.open_waits(step, work):
+            if wait.due is not None:
+                step.commands.append(Wake(wait_timer(wait.ask), wait.due))
 
 
 def grant_turns(step: Step, scope: Scope, also: Iterable[str] = ()) -> None:
-    """Clear the limits, and give each unhandled failure, and each handled one in `also`, another turn."""
+    """Give another turn to each unhandled failure, and to each handled one in `also`. `max_steps` counts anew."""
     graph = step.graph(scope)
     scope.status, scope.steps = "running", 0
     scope.errors.pop(GRAPH, None)
@@ -68,7 +68,7 @@ def renew(step: Step, root: Scope, word: str) -> None:
     """Give all work that may run again a new idempotency key, an empty journal and no answers."""
     for work in tree.walk(step.record, tree.kept_work(step.record, root)):
         tree.forget_journal(step.record, work)
-        work.identity, work.questions = digest(work.identity, word), []
+        work.identity, work.waits = digest(work.identity, word), []
         if work.child is not None:
             step.record.scope(work.child).identity = work.identity
 
@@ -84,7 +84,11 @@ def _grant_inside(step: Step, work: Work) -> None:
 
 
 def _lift_visit_limits(step: Step, scope: Scope, retry_pending: list[str]) -> None:
-    """A node that would only be left out again stays stopped. Were it fed meanwhile, it would hold fewer joins."""
+    """Give back the edges and jumps that `max_visits` dropped, to each node that may now run.
+
+    A node that would be left out again stays in `limited`. A settled join after it waits for a limited node on every
+    path, but for a triggered node only on some, so triggering it could let that join run too early.
+    """
     limited, scope.limited = scope.limited, []
     step.record.load_node_states(scope, limited)
     for name in limited:
@@ -104,7 +108,7 @@ def _lift_visit_limits(step: Step, scope: Scope, retry_pending: list[str]) -> No
 
 
 def fit_to_graph(step: Step, scope: Scope) -> None:
-    """Forget the edges and the handled failures that a mended graph no longer has."""
+    """Forget the edges and the handled failures that a changed graph no longer has."""
     graph = step.graph(scope)
     edges = {(edge.source, edge.target) for edge in graph.edges}
     step.record.load_node_states(scope, scope.triggered)

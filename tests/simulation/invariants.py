@@ -1,0 +1,89 @@
+"""The invariants that `model/rows.py` states beside its fields, as checks on a record that holds all its rows."""
+
+from wavegraph.engine.nested import tree
+from wavegraph.model.rows import BUSY, ENDED, GRAPH, ROOT, work_key
+
+
+def check(record):
+    """Returns the invariants that do not hold, each with the row that breaks it. It changes nothing."""
+    if not record.run.scopes:
+        return []
+    rows = {
+        table.kind: _rows(record, table) for table in (record.scopes, record.work, record.waits, record.node_states)
+    }
+    found = [("run", _run(record.run, rows))]
+    found += [(f"scope {key}", _scope(record, scope, rows)) for key, scope in rows["scope"].items()]
+    found += [(f"work {key}", _work(record, work, rows)) for key, work in rows["work"].items()]
+    found += [(f"wait {key}", _wait(wait)) for key, wait in rows["question"].items()]
+    return [f"{row}: {name}" for row, invariants in found for name, holds in invariants.items() if not holds]
+
+
+def _rows(record, table):
+    """Those of the last flush, and those that a step has added since."""
+    flushed = (name.partition("/")[2] for name in record.rows if name.startswith(f"{table.kind}/"))
+    return {key: row for key in {*flushed, *table._rows} if (row := table.peek(key)) is not None}
+
+
+def _run(run, rows):
+    root, works = rows["scope"][str(ROOT)], rows["work"].values()
+    task_ids = [work.task_id for work in works if work.task_id is not None]
+    open_waits = [key for key, wait in rows["question"].items() if wait.closed is None]
+    return {
+        "status": run.status == (root.status if root.status in ENDED else "running" if run.busy else "paused"),
+        "ended": (run.ended is None) == (run.status == "running"),
+        "due": run.due is None or run.status not in ENDED,
+        "questions": sorted(run.questions) == sorted(open_waits) and (run.questions or run.status != "paused"),
+        "busy": run.busy == sum(work.phase in BUSY for work in works) and not (run.busy and run.status in ENDED),
+        "scopes": all(scope.id < run.scopes for scope in rows["scope"].values()),
+        "last_task_id": len({*task_ids}) == len(task_ids) and max(task_ids, default=0) <= run.last_task_id,
+    }
+
+
+def _scope(record, scope, rows):
+    def has_work(names):
+        return all(work_key(scope.id, name) in rows["work"] for name in names)
+
+    prefix = f"{scope.id}/"
+    nodes = {key.removeprefix(prefix): node for key, node in rows["node"].items() if key.startswith(prefix)}
+    waves = [record.waves.peek(f"{prefix}{number}") for number in range(1, scope.waves + 1)]
+    parent = rows["work"].get(scope.parent)
+    return {
+        "parent": parent.child == scope.id if parent else scope.id == ROOT,
+        "slack": scope.slack >= 0,
+        "waves": all(wave and (wave.ended is None) == (wave.state is None) for wave in waves),
+        "steps": scope.steps <= scope.waves,
+        "in_wave": scope.in_wave == any(wave.ended is None for wave in waves if wave),
+        "prelude": not (scope.prelude and scope.in_wave),
+        "pending": scope.pending == sum(w.phase not in ("done", "failed") for w in tree.current_work(record, scope)),
+        "triggered": {*scope.triggered} == {name for name, node in nodes.items() if node.unconsumed},
+        "retry_pending": has_work(scope.retry_pending),
+        "failed": has_work(scope.failed) and {*scope.failed} <= {*scope.errors},
+        "handled": has_work(scope.handled) and {*scope.handled} <= {*scope.errors} - {*scope.failed},
+        "limited": {*scope.limited} <= {*scope.errors},
+        "collided": not scope.collided or (scope.in_wave and GRAPH in scope.errors),
+        "own_errors": {*scope.own_errors} == {*scope.limited},
+        "added": not scope.added or scope.id != ROOT,
+        "fired": all(len({*node.fired}) == len(node.fired) for node in nodes.values()),
+        "unconsumed": all({*node.unconsumed} <= {*node.fired} for node in nodes.values()),
+        "held": all(name in scope.limited for name, node in nodes.items() if node.held_edges or node.held_jump),
+    }
+
+
+def _work(record, work, rows):
+    items = work.items
+    return {
+        "task_id": (work.task_id is not None) == (work.phase in ("queued", "running", "lost")),
+        "due": work.due is None or work.phase in ("backoff", "running", "lost", "nested"),
+        "steps": all(record.journal.peek(f"{work.identity}/{index}") for index in range(work.steps)),
+        "waits": any(rows["question"][key].closed is None for key in work.waits) == (work.phase == "asking"),
+        "output": work.phase not in ("done", "failed") or (work.output is None) == (work.phase == "failed"),
+        "failure": work.phase != "failed" or work.failure,
+        "child": not (items and work.child is not None) and (work.phase != "nested" or items or work.child is not None),
+        "begun": not items or items.size >= items.begun == items.done + len(items.in_flight) + items.tail - items.head,
+        "in_flight": not items or all(work_key(work.scope, work.node, i) in rows["work"] for i in items.in_flight),
+        "tail": not items or items.head <= items.granted <= items.tail,
+    }
+
+
+def _wait(wait):
+    return {"due": wait.closed is None or wait.due is None, "result": wait.closed is not None or wait.result is None}
