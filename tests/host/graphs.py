@@ -116,6 +116,7 @@ async def grouped(state, ctx):
 add_both(raises)
 add("grouped", grouped, retries=2)
 add("grouped_by_class", grouped, retries=2, retry_on=OSError)
+add("grouped_by_group_function", grouped, retries=2, retry_on=lambda group: group.split(OSError)[1] is None)
 add("grouped_by_function", grouped, retries=2, retry_on=lambda error: not isinstance(error, ValueError))
 
 

@@ -50,6 +50,8 @@ def test_a_node_starts_from_the_same_context_whatever_ran_before(host, prefix):
         ("grouped_by_class", ["OSError", "ValueError"], "OSError: attempt 1; ValueError: attempt 1"),
         ("grouped_by_function", ["OSError"], "OSError: attempt 3"),
         ("grouped_by_function", ["ValueError"], "ValueError: attempt 1"),
+        ("grouped_by_group_function", ["OSError"], "OSError: attempt 3"),
+        ("grouped_by_group_function", ["ValueError"], "ValueError: attempt 1"),
     ],
 )
 def test_a_group_is_judged_by_the_exceptions_in_it(host, graph, raised, error):

@@ -9,11 +9,15 @@ from typing import Any
 
 from celery import Task
 from kombu import Consumer, Producer, Queue
+from kombu.exceptions import KombuError
+from redis import RedisError
 
 from wavegraph.broker.app import App
 from wavegraph.broker.transport import log_dropped
 from wavegraph.model.formats import BASE_FORMAT, check_format
 from wavegraph.model.routing import COORDINATORS, Send
+
+CONNECTION_ERRORS = (RedisError, KombuError)
 
 NODE_TASK = "wavegraph.node"
 CALLBACK = "wavegraph.advance"

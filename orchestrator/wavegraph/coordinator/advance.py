@@ -1,6 +1,6 @@
-"""The one thing that is ever done to a run: read its facts, step, commit, and only then dispatch.
+"""Advancing a run: read its new facts, step the engine, commit, and only then send the messages.
 
-It may be called at any time, by anyone, any number of times. Recovery is this and nothing else.
+Any coordinator may do this at any time, and any number of times. Recovery from a crash is an ordinary advance.
 """
 
 from __future__ import annotations
@@ -37,33 +37,33 @@ class Advancer:
         self._catalog = Catalog(database)
         self._dispatch = dispatch
         self._tracer = tracer()
-        self._kept: LRUCache[str, Reading] = LRUCache(_RECORDS_KEPT)  # used only while its revision is current
+        self._kept: LRUCache[str, Reading] = LRUCache(_RECORDS_KEPT)  # Each is used only while its revision is current.
         self._is_topping_up: LRUCache[str, bool] = LRUCache(_RECORDS_KEPT)
-        self._left: LRUCache[str, bool] = LRUCache(_RECORDS_KEPT)
+        self._left_to_newer: LRUCache[str, bool] = LRUCache(_RECORDS_KEPT)
 
     def hear(self, uid: str) -> None:
-        """A message names the run. One that is topping up a wide map is left to the sweep.
+        """Advance the run that a message names, unless it is refilling the window of a wide map.
 
-        Each advance tops the map up with one chord, whose callback would be another advance. So the chords would only
-        ever get smaller and more.
+        Such a run is left to the sweep. Each advance refills the window with one chord, whose callback would cause the
+        next advance, so the chords would keep getting smaller and more numerous.
         """
         if not self._is_topping_up.get(uid):
             self.advance(uid)
 
     def advance(self, uid: str) -> None:
-        """A fault of the run stays with the run. One of Redis is raised, and the run stays due."""
+        """An error of the run's own is recorded against it. An error of Redis is raised, and the run stays due."""
         try:
             sends = self._step_and_commit(uid)
         except RedisUnavailable:
             raise
         except NewerFormat as error:
-            if uid not in self._left:  # it stays due, so it comes up every second
+            if uid not in self._left_to_newer:  # The run stays due, so it comes up every second. Once is enough to log.
                 log_error(self._database, uid, f"is left to a newer coordinator: {error}")
-            self._left[uid] = True
+            self._left_to_newer[uid] = True
         except Exception as error:
-            gave_up = self._steps.record_error(uid, f"{type(error).__name__}: {error}")
-            what = f"cannot be advanced{', so it has failed' if gave_up else ''}: {error}"
-            log_error(self._database, uid, what, traceback=gave_up and not isinstance(error, WavegraphError))
+            is_quarantined = self._steps.record_error(uid, f"{type(error).__name__}: {error}")
+            what = f"cannot be advanced{', so it has failed' if is_quarantined else ''}: {error}"
+            log_error(self._database, uid, what, traceback=is_quarantined and not isinstance(error, WavegraphError))
         else:
             if sends:
                 self._dispatch(sends)
@@ -81,11 +81,11 @@ class Advancer:
         return overdue.pause
 
     def _step_and_commit(self, uid: str) -> list[Send]:
-        for _ in range(_RACES):  # the winner may have read less than we did
+        for _ in range(_RACES):  # A coordinator that commits first may have read fewer facts, so we try again.
             reading = self._steps.read(uid, self._kept.get(uid))
             if reading is None:
                 break
-            self._kept.pop(uid, None)  # the step changes the record in place, and may not be committed
+            self._kept.pop(uid, None)  # The step changes the record in place, and its commit may fail.
             try:
                 sends = self._commit(reading)
             except Outdated:
@@ -99,7 +99,8 @@ class Advancer:
         return []
 
     def _commit(self, reading: Reading) -> list[Send] | None:
-        # What may change the run's version begins a step. A migration also ends it, as the engine may turn it down.
+        # A step has one topology, so a fact that may change the run's version must be the step's first. A migration
+        # must also be its last, because the engine may refuse it, and the run then stays on its old version.
         facts, first = reading.facts, reading.facts[0]
         moves = [index for index, fact in enumerate(facts) if isinstance(fact, Retried | Migrated) and index]
         del facts[1 if isinstance(first, Migrated) else min(moves, default=len(facts)) :]
@@ -116,6 +117,6 @@ def _tops_up_a_wide_map(run: Run, sends: Sequence[Send]) -> bool:
 
 
 def log_error(database: Database, uid: str, what: str, *, traceback: bool = False) -> None:
-    """Under the id that people know the run by."""
+    """Log an error under the id that people know the run by."""
     run_id = Runs(database).id_of(uid)
     logger.error("run %r %s", run_id or uid, what, exc_info=traceback, extra={"run_id": run_id})

@@ -1,4 +1,4 @@
-"""A coordinator's process: advance runs as messages arrive, sweep in between, and outlast Redis's absences."""
+"""A coordinator's process: it advances runs as messages arrive, sweeps in between, and reconnects to Redis."""
 
 from __future__ import annotations
 
@@ -8,11 +8,8 @@ import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
 
-from kombu.exceptions import KombuError
-from redis import RedisError
-
 from wavegraph.broker.app import App
-from wavegraph.broker.chords import Chords
+from wavegraph.broker.chords import CONNECTION_ERRORS, Chords
 from wavegraph.coordinator.advance import Advancer
 from wavegraph.coordinator.jobs.migration import Migrator
 from wavegraph.coordinator.jobs.outbox import start_handlers
@@ -43,7 +40,7 @@ class Coordinator:
         self._stopping = False
 
     def run(self) -> None:
-        """Until SIGTERM or SIGINT. Raises `RedisUnavailable` only if Redis is not there at the start."""
+        """Serve until SIGTERM or SIGINT. Raises `RedisUnavailable` only if Redis is not there at the start."""
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._stop)
         self._database.now()
@@ -57,7 +54,7 @@ class Coordinator:
             try:
                 with closing(Chords(self._app)) as chords:
                     self._serve(chords)
-            except (RedisUnavailable, RedisError, KombuError, OSError) as error:
+            except (RedisUnavailable, *CONNECTION_ERRORS, OSError) as error:
                 self._note(error)
                 time.sleep(RECONNECT_SECONDS)
             except Exception:
@@ -70,7 +67,7 @@ class Coordinator:
         def dispatch(sends: Sequence[Send]) -> None:
             try:
                 chords.send(sends)
-            except (RedisError, KombuError) as error:  # the sweep sends them again, and other runs must not wait
+            except CONNECTION_ERRORS as error:  # The sweep sends them again, so other runs need not wait.
                 self._note(error)
 
         advancer = Advancer(self._database, dispatch)
@@ -83,7 +80,7 @@ class Coordinator:
                 next_beat = time.monotonic() + self._lease / 4
             if time.monotonic() >= next_sweep:
                 pause = advancer.sweep(self._lease)
-                quiet = time.monotonic() - last_message  # the pace slackens only as a lull goes on
+                quiet = time.monotonic() - last_message  # The longer no message comes, the rarer the sweeps.
                 next_sweep = time.monotonic() + min(pause, BUSY_PAUSE + quiet)
                 self._app.outage.note_success()
             if time.monotonic() >= next_collection:

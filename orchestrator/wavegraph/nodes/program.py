@@ -61,7 +61,19 @@ class NodeCode:
             return False
         if isinstance(self.retry_on, type | tuple):
             return isinstance(error, self.retry_on) or all(isinstance(cause, self.retry_on) for cause in causes)
-        return all(map(self.retry_on, causes))
+        if causes == [error]:
+            return bool(self.retry_on(error))
+        if _accepts(self.retry_on, error) and not _accepts(self.retry_on, Exception()):
+            return True  # The function accepts this group but not just any exception, so it has looked inside.
+        return all(_accepts(self.retry_on, cause) for cause in causes)
+
+
+def _accepts(retry_on: Callable[[BaseException], bool], error: BaseException) -> bool:
+    """False also if the function raises, as one that expects another kind of exception may."""
+    try:
+        return bool(retry_on(error))
+    except Exception:
+        return False
 
 
 @dataclass(frozen=True)

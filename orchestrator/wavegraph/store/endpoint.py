@@ -63,7 +63,7 @@ class Endpoint:
         return Keys(self.prefix)
 
     def pool(self) -> redis.ConnectionPool:
-        """Its connections never repeat a command: callers that may, do so themselves."""
+        """A new connection pool. Its connections never retry a command, since only the caller knows if that is safe."""
         if not self.sentinels:
             return redis.ConnectionPool(**self.options)
         options = {name: value for name, value in self.options.items() if name not in ("host", "connection_class")}
@@ -76,7 +76,7 @@ class Endpoint:
         return SentinelConnectionPool(self.master, manager, **options, **tls)  # type: ignore[no-untyped-call]
 
     def unavailable(self, error: Exception) -> RedisUnavailable:
-        """What a library's error means to people."""
+        """Turn an error of redis-py or kombu into one that tells people what is wrong."""
         if isinstance(error, RedisUnavailable):
             return error
         if isinstance(error.__cause__, redis.RedisError):  # kombu wraps some
@@ -102,7 +102,7 @@ def flaw_of_server(error: Exception) -> str | None:
 
 
 class Outage:
-    """Logs a spell of trouble with Redis once, however many tries it takes and however many threads notice."""
+    """Logs an outage of Redis once, however many tries it takes and however many threads notice."""
 
     def __init__(self) -> None:
         self._latest = self._logged = -math.inf
@@ -114,7 +114,7 @@ class Outage:
             logger.warning("%s. Trying again.", str(error).rstrip("."))
 
     def note_success(self) -> None:
-        """One success is not the end of it: a full Redis, for one, takes some commands and not others."""
+        """Log the end of the outage once errors have stopped for a while. A full Redis accepts only some commands."""
         if self._logged > -math.inf and time.monotonic() - self._latest > _QUIET_SECONDS:
             self._logged = -math.inf
             logger.info("Redis is working again")

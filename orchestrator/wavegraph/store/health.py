@@ -1,4 +1,4 @@
-"""Whether this Redis is set up to keep what it acknowledges. `doctor` shows all of it, and a coordinator the worst."""
+"""Checks that this Redis keeps what it acknowledges. `doctor` shows all results, and a coordinator logs bad ones."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def _if_allowed(database: Database, ask: Callable[[], Any]) -> dict[str, Any]:
     def attempt() -> dict[str, Any]:
         try:
             return dict(ask())
-        except ResponseError:  # renamed away, or denied to this user
+        except ResponseError:  # The command was renamed, or is denied to this user.
             return {}
 
     return database.call(attempt)

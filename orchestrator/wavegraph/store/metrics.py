@@ -68,7 +68,7 @@ class Tally:
 
 
 class Metrics:
-    """No read here grows with the number of runs."""
+    """Reads the metrics. No read here grows with the number of runs."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -83,7 +83,7 @@ class Metrics:
                 yield Tally(graph, version, database.command("HGETALL", database.keys.metrics(version)))
 
     def runs(self) -> dict[tuple[str, str], int]:
-        """By graph and status."""
+        """The number of runs, by graph and status."""
         database, kinds = self._database, list(product(self._catalog.names(), get_args(Status)))
         reads = (("ZCARD", database.keys.index(status, graph)) for graph, status in kinds)
         return dict(zip(kinds, database.pipeline(reads, atomic=True), strict=True))

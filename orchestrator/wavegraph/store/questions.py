@@ -20,11 +20,11 @@ class Questions:
 
     def unanswered(self, uid: str, questions: Sequence[str]) -> list[str]:
         members = [member(uid, question) for question in questions]
-        places = self._database.command("ZMSCORE", self._database.keys.questions(), *members) if members else []
-        return [question for question, place in zip(questions, places, strict=True) if place is not None]
+        positions = self._database.command("ZMSCORE", self._database.keys.questions(), *members) if members else []
+        return [question for question, position in zip(questions, positions, strict=True) if position is not None]
 
     def page(self, limit: int, after: int | None) -> tuple[list[Interrupt], int | None]:
-        """Those of all runs, oldest first, and where the next page starts."""
+        """One page of the open questions of all runs, oldest first, and where the next page starts."""
         database = self._database
         found = database.call(
             lambda: database.redis.zrangebyscore(
@@ -42,7 +42,7 @@ class Questions:
             found, features, status, is_cancelling, run, row = reply or [None] * 6
             if status in (None, *ENDED) or is_cancelling:
                 continue
-            with suppress(DamagedRecord):  # which is that run's affair, and must not hide the others' questions
+            with suppress(DamagedRecord):  # One damaged run must not hide the questions of the others.
                 check_run_format(found, features)
                 record = Record(
                     {"run/": run, f"question/{question}": row}, source=StoredRows(self._database, uid, None)

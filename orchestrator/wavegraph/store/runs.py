@@ -44,7 +44,7 @@ class RunSummary:
     changed: datetime
     """When it got this status."""
     seq: int
-    """That of its latest event."""
+    """The `seq` of its latest event."""
     blocked: str | None = None
     """Why it cannot go on, if a deploy has stranded it."""
 
@@ -54,16 +54,17 @@ class StoredRun:
     record: Record
     revision: str
     status: Status
-    """What clients see: `running` as soon as a request is accepted, before the record has heard of it."""
+    """What clients see: `running` as soon as a request is accepted, before the engine has seen it."""
     fault: str | None
-    """Why coordinators gave up on it, if they did."""
+    """Why it was quarantined, if it was."""
 
 
 @dataclass(frozen=True)
-class Inbox:
-    """What a run has been told, and no coordinator has yet acted on."""
+class Unread:
+    """The facts that no coordinator has read yet."""
 
     since: float | None
+    """When the oldest was added."""
     is_cancelling: bool
 
 
@@ -139,7 +140,7 @@ class Runs:
         raise UnknownRun(f"there is no run {run_id!r}.{did_you_mean(run_id, (run.id for run in recent))}")
 
     def uids(self, run_ids: list[str]) -> list[str]:
-        """Of those that still exist."""
+        """The uids of those runs that still exist."""
         found = self._database.command("HMGET", self._keys.ids(), *run_ids) if run_ids else []
         return [uid for uid in found if uid]
 
@@ -156,7 +157,7 @@ class Runs:
     def page(
         self, graph: str | None, status: Status | None, limit: int, before: int | None
     ) -> tuple[list[RunSummary], int | None]:
-        """Newest first, and where the next page starts."""
+        """One page of runs, newest first, and where the next page starts."""
         index = self._keys.index(status or "", graph or "")
         newest = "+inf" if before is None else f"({before}"
         found = self._database.call(
@@ -165,7 +166,7 @@ class Runs:
         return self._summaries([uid for uid, _ in found[:limit]]), int(found[limit - 1][1]) if found[limit:] else None
 
     def read(self, uid: str, reader: Callable[[StoredRun], T], *, at_rest_only: bool = False) -> T:
-        """`reader` sees one revision: if the run moves on under it, it is called again."""
+        """Call `reader` on one revision of the run. If a commit comes while it reads, it is called again."""
         while True:
             try:
                 return reader(self._load(uid, at_rest_only=at_rest_only, one_revision=True))
@@ -173,17 +174,17 @@ class Runs:
                 continue
 
     def glance(self, uid: str) -> StoredRun:
-        """No busy run can starve this. In return, the rows of a large record may be of several revisions."""
+        """Read the run without retrying, however busy it is. A large record's rows may be of several revisions."""
         return self._load(uid, at_rest_only=False, one_revision=False)
 
-    def inbox(self, uid: str) -> Inbox:
+    def inbox(self, uid: str) -> Unread:
         oldest, is_cancelling = self._database.pipeline(
             [("LINDEX", self._keys.inbox(uid), 0), ("HEXISTS", self._keys.run(uid), "cancelling")]
         )
-        return Inbox(fact_of(oldest).at if oldest else None, is_cancelling)
+        return Unread(fact_of(oldest).at if oldest else None, is_cancelling)
 
     def whole(self, uid: str) -> tuple[Record, list[Fact]]:
-        """All of the record at one moment, and the facts that it has yet to see, unless they broke it."""
+        """The whole record at one revision, and its unread facts. A quarantined run's facts are left out."""
         reads = [
             ("HGETALL", self._keys.run(uid)),
             ("HGETALL", self._keys.values(uid)),
