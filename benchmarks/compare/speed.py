@@ -39,7 +39,7 @@ def in_process(options: Options, on_postgres: bool) -> None:
     how = {"nodes": options.nodes, "on_postgres": on_postgres}
     every = {"wavegraph": partial(setups.in_process, **how), "langgraph": partial(setups.langgraph, **how)}
     workloads = [CHAIN, WIDE, MANY]
-    targets = {each.name: {"langgraph": 1.0 if on_postgres else 0.5} for each in workloads}
+    targets = {each.name: {"langgraph": 1.0} for each in workloads}
     _compare(every, workloads, targets, options, chains_a_round=3 if on_postgres else 30)
 
 

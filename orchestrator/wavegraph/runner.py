@@ -16,12 +16,10 @@ from wavegraph.graph.builder import Graph, graphs_named, program_of
 from wavegraph.local.background_run import BackgroundRun
 from wavegraph.local.checkpoint import RunCheckpoint
 from wavegraph.local.opened_run import OpenedRun, only_question, open_run, reopen
-from wavegraph.local.relay import Relay, can_relay
 from wavegraph.model.events import GraphStreamEvent, Plugin
 from wavegraph.model.rows import Run
 from wavegraph.model.state import State
 from wavegraph.nodes.program import Program
-from wavegraph.observe.plugins import check_plugins
 from wavegraph.values.submission import check_id, check_private
 
 
@@ -37,10 +35,7 @@ class Runner:
         plugins: Iterable[Plugin] = (),
     ) -> State:
         """Run until the graph ends or pauses, and return the result. If the thread exists, go on from it."""
-        program, plugins = _program(graph), check_plugins(plugins)
-        if can_relay(checkpointer, plugins):
-            return await Relay(program, lambda: open_run(program, initial_state, None, run_id=thread_id)).arun()
-        return await _started(program, initial_state, checkpointer, thread_id, plugins).result()
+        return await _new_run(_program(graph), initial_state, checkpointer, thread_id, plugins).result()
 
     @staticmethod
     def arun_graph_streamed(
@@ -51,7 +46,7 @@ class Runner:
         plugins: Iterable[Plugin] = (),
     ) -> AsyncGenerator[GraphStreamEvent, None]:
         """`arun_graph`, as events. Leaving the stream early stops the run where it can be resumed."""
-        return _started(_program(graph), initial_state, checkpointer, thread_id, plugins).stream()
+        return _new_run(_program(graph), initial_state, checkpointer, thread_id, plugins).stream()
 
     @staticmethod
     async def arun_graph_from_checkpoint(
@@ -85,7 +80,7 @@ class Runner:
         return BackgroundRun(thread_id, opener, plugins).stream(after)
 
 
-def _started(
+def _new_run(
     program: Program,
     state: object,
     checkpointer: Checkpointer | str | None,
@@ -100,7 +95,7 @@ def _started(
 def _start(
     program: Program, state: object, checkpointer: Checkpointer | str | None, thread_id: str
 ) -> Iterator[tuple[Program, OpenedRun, RunCheckpoint | None]]:
-    with nullcontext() if checkpointer is None else _thread(checkpointer, thread_id) as checkpoint:
+    with nullcontext() if checkpointer is None else _checkpoint_of(checkpointer, thread_id) as checkpoint:
         yield program, open_run(program, state, checkpoint, run_id=thread_id), checkpoint
 
 
@@ -115,7 +110,7 @@ def _resume(
 ) -> Iterator[tuple[Program, OpenedRun, RunCheckpoint | None]]:
     if input is not ... and answers is not None:
         raise InvalidInput("give input or answers, not both")
-    with _thread(checkpointer, thread_id) as checkpoint:
+    with _checkpoint_of(checkpointer, thread_id) as checkpoint:
         record = checkpoint.load()
         if record is None:
             raise UnknownRun(f"the checkpointer has no thread {thread_id!r}. Start it with Runner.arun_graph.")
@@ -126,7 +121,7 @@ def _resume(
 
 
 @contextmanager
-def _thread(checkpointer: Checkpointer | str, thread_id: str) -> Iterator[RunCheckpoint]:
+def _checkpoint_of(checkpointer: Checkpointer | str, thread_id: str) -> Iterator[RunCheckpoint]:
     check_id(thread_id, "thread_id")
     if isinstance(checkpointer, type) or not isinstance(checkpointer, Checkpointer | str):
         raise InvalidInput(
@@ -144,9 +139,9 @@ def _program(graph: object) -> Program:
 
 
 def _graph_of(run: Run) -> Graph:
-    """Of several with the run's name, the one that has its shape. Running the wrong code is worse than asking."""
+    """Find the run's graph by name, and by version if several have that name. Raise if that leaves a doubt."""
     if len(graphs_named(run.graph)) > 1:
-        gc.collect()  # one that was defined again may linger in a cycle
+        gc.collect()  # a graph that was redefined may linger in a reference cycle
     named = graphs_named(run.graph)
     if not named:
         raise UnknownGraph(

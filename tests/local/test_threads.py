@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.waiting import PATIENCE, wait_for
 from wavegraph.nodes import threads
-from wavegraph.nodes.threads import in_thread, soon, start
+from wavegraph.nodes.threads import in_thread
 
 
 def test_no_job_waits_for_another():
@@ -53,19 +53,13 @@ def test_no_job_is_left_behind_while_threads_come_and_go(pool, monkeypatch):
         sys.setswitchinterval(usual)
 
 
-def test_a_job_that_follows_from_a_last_act_has_the_same_thread(pool):
-    seen, done = [], threading.Event()
+def test_jobs_in_a_row_have_the_same_thread(pool, monkeypatch):
+    monkeypatch.setattr(threads, "_IDLE_SECONDS", PATIENCE)
 
-    def job():
-        seen.append(threading.current_thread())
-        return done.set if len(seen) == 100 else lambda: start(job)
-
-    start(job)
-
-    assert done.wait(PATIENCE) and len(set(seen)) == 1
+    assert len({in_thread(threading.current_thread).result(PATIENCE) for _ in range(100)}) == 1
 
 
-def test_without_a_thread_a_job_is_refused_and_an_act_is_done_at_once(pool, monkeypatch):
+def test_without_a_thread_a_job_is_refused(pool, monkeypatch):
     def refuse(thread):
         raise RuntimeError("can't start new thread")
 
@@ -76,8 +70,6 @@ def test_without_a_thread_a_job_is_refused_and_an_act_is_done_at_once(pool, monk
 
     with pytest.raises(RuntimeError, match="can't start"):
         in_thread(lambda: ran.put("job"))
-    soon(lambda: ran.put("act"))
-    assert ran.get_nowait() == "act"
     gate.wait()
 
     assert busy.result(PATIENCE) and ran.empty()

@@ -20,7 +20,6 @@ from wavegraph.graph.node import Body, Node, NodeOptions
 from wavegraph.local.checkpoint import RunCheckpoint
 from wavegraph.local.driver import Driver
 from wavegraph.local.opened_run import open_run
-from wavegraph.local.relay import Relay, can_relay
 from wavegraph.model.events import Plugin
 from wavegraph.model.state import State, is_private
 from wavegraph.model.text import listing
@@ -162,10 +161,7 @@ class Graph:
         program = program_of(self)
         saved = None if checkpoint is None else RunCheckpoint(SingleFile(checkpoint), "", os.fspath(checkpoint))
         opened = open_run(program, state, saved, run_id=run_id, answers=answers, deadline=deadline)
-        plugins = _with_trace(check_plugins(plugins), trace)
-        if can_relay(saved, plugins):
-            return Relay(program, lambda: opened).run()
-        return Driver(program, opened, saved, plugins).run()
+        return Driver(program, opened, saved, _with_trace(check_plugins(plugins), trace)).run()
 
     def __repr__(self) -> str:
         return f"<Graph {self.name!r} of {len(self._declared.nodes)} nodes>"

@@ -1,4 +1,4 @@
-"""A driver on a thread of its own, as seen from the caller's event loop, where the async nodes run."""
+"""Runs a driver on its own thread for an async caller. Async nodes run on the caller's event loop."""
 
 from __future__ import annotations
 
@@ -35,11 +35,11 @@ Opener: TypeAlias = AbstractContextManager[tuple[Program, OpenedRun, RunCheckpoi
 """Entered on the driver's thread, since loading a checkpoint blocks."""
 
 _LIVE: set[BackgroundRun] = set()
-_PATIENCE_AT_EXIT = 10
+_EXIT_TIMEOUT = 10
 
 
 class BackgroundRun:
-    """Use `result` or `stream`, once."""
+    """One run. Call either `result` or `stream`, once."""
 
     def __init__(self, thread_id: str, opener: Opener, plugins: Iterable[Plugin]) -> None:
         self._thread_id = thread_id
@@ -49,9 +49,10 @@ class BackgroundRun:
         self._buffer: EventBuffer | None = None
         self._after: int | None = None
         self._uid: str | None = None
+        self._driver: Driver | None = None
         self._outcome: Future[State] = Future()
         self._tasks: set[asyncio.Task[Any]] = set()
-        self._news = asyncio.Event()
+        self._changed = asyncio.Event()
 
     async def result(self) -> State:
         self._start()
@@ -72,24 +73,30 @@ class BackgroundRun:
         self._start()
         try:
             while True:
-                self._news.clear()
+                self._changed.clear()
                 has_ended = self._outcome.done()
                 while event := buffer.next():
                     yield event
                 if has_ended:
                     break
-                await self._news.wait()
+                await self._changed.wait()
             self._outcome.result()
         finally:
             await self._close()
 
     def _start(self) -> None:
         self._loop = asyncio.get_running_loop()
-        leaving = [other for other in list(_LIVE) if other._thread_id == self._thread_id and other._mailbox.is_stopping]
+        stopping = [
+            other for other in list(_LIVE) if other._thread_id == self._thread_id and other._mailbox.is_stopping
+        ]
         run = contextvars.copy_context().run
-        self._thread = threading.Thread(target=run, args=[self._work, leaving], name="wavegraph-driver", daemon=True)
+        self._thread = threading.Thread(target=run, args=[self._work, stopping], name="wavegraph-driver", daemon=True)
         _LIVE.add(self)
-        self._thread.start()
+        try:
+            self._thread.start()
+        except RuntimeError:  # the system has no more threads
+            _LIVE.discard(self)
+            raise
 
     async def _close(self) -> None:
         self._mailbox.stop()
@@ -97,25 +104,27 @@ class BackgroundRun:
         self._thread.join()
         if self._tasks:
             await asyncio.wait(self._tasks, timeout=GRACE)
+        if self._driver:
+            self._driver.warn_if_unresumable(stacklevel=5)
 
     async def _until(self, condition: Callable[[], bool]) -> None:
         while not condition():
-            await self._news.wait()
-            self._news.clear()
+            await self._changed.wait()
+            self._changed.clear()
 
     def _wake(self) -> None:
         with suppress(RuntimeError):  # the loop has been closed
-            self._loop.call_soon_threadsafe(self._news.set)
+            self._loop.call_soon_threadsafe(self._changed.set)
 
-    def _work(self, leaving: list[BackgroundRun]) -> None:
+    def _work(self, stopping: list[BackgroundRun]) -> None:
         TASKS.set(self._tasks)
         try:
-            while leaving:  # their last saves come first
-                leaving.pop()._thread.join()
+            while stopping:  # earlier drivers of this thread id must make their last saves before this one loads
+                stopping.pop()._thread.join()
             with self._opener as (program, opened, checkpoint):
                 if self._buffer and checkpoint:
-                    self._pick_up(self._buffer, opened, checkpoint)
-                driver = Driver(
+                    self._replay_unread(self._buffer, opened, checkpoint)
+                self._driver = driver = Driver(
                     program,
                     opened,
                     checkpoint,
@@ -127,11 +136,11 @@ class BackgroundRun:
                 driver.drive()
                 try:
                     self._outcome.set_result({} if self._mailbox.is_stopping else driver.result())
-                except Exception as error:  # a collision, whose events are worth noting as read all the same
+                except Exception as error:  # a `StateCollision`; the reader's position is still saved
                     self._outcome.set_exception(error)
                 self._wake()
                 if self._buffer and checkpoint:
-                    self._see_off(self._buffer, opened.record, checkpoint)
+                    self._save_read_position(self._buffer, opened.record, checkpoint)
         except BaseException as error:
             if self._mailbox.is_stopping:
                 logger.warning("the last save of the thread %r failed: %s", self._thread_id, error)
@@ -141,8 +150,8 @@ class BackgroundRun:
             _LIVE.discard(self)
             self._wake()
 
-    def _pick_up(self, buffer: EventBuffer, opened: OpenedRun, checkpoint: RunCheckpoint) -> None:
-        """Start with the events that the last reader has not had. That reader may still be here, in its loop's body."""
+    def _replay_unread(self, buffer: EventBuffer, opened: OpenedRun, checkpoint: RunCheckpoint) -> None:
+        """Put the events that the previous reader did not get into the buffer."""
         run = opened.record.run
         kept_after = checkpoint.unread[0].seq - 1 if checkpoint.unread else run.seq
         if self._after is not None and not (type(self._after) is int and kept_after <= self._after <= run.seq):
@@ -150,29 +159,30 @@ class BackgroundRun:
                 f"after must be from {kept_after} to {run.seq}, not {self._after!r}: "
                 "earlier events have been read and are not kept, and later ones have not happened"
             )
-        here = [other._buffer.shown for other in list(_LIVE) if other._buffer and other._uid == run.uid]
+        # That reader may still be in this process, and further on than the checkpoint says.
+        shown = [other._buffer.shown for other in list(_LIVE) if other._buffer and other._uid == run.uid]
         self._uid = run.uid
-        buffer.read = buffer.shown = min(max([kept_after, *here]), run.seq) if self._after is None else self._after
+        buffer.read = buffer.shown = min(max([kept_after, *shown]), run.seq) if self._after is None else self._after
         unread = buffer.unread(checkpoint.unread)
-        if unread and run.status in ENDED:  # nobody has seen it fail yet, so nobody is asking for another turn
+        if unread and run.status in ENDED:  # the caller has not seen the run fail, so this resume is no retry
             opened.facts.clear()
         buffer.add([with_values(event, opened.record) for event in unread])
 
-    def _see_off(self, buffer: EventBuffer, record: Record, checkpoint: RunCheckpoint) -> None:
-        """Once the reader has left, note how far it got."""
+    def _save_read_position(self, buffer: EventBuffer, record: Record, checkpoint: RunCheckpoint) -> None:
+        """Wait until the reader closes the stream, and save how far it read."""
         while not self._mailbox.is_stopping:
             self._mailbox.take()
         buffer.read = buffer.shown
-        with suppress(CheckpointConflictError):  # somebody has carried the run on already
+        with suppress(CheckpointConflictError):  # another driver has resumed the run already
             checkpoint.save(record, buffer.unread(checkpoint.unread))
 
 
 @atexit.register
-def _leave_all() -> None:
+def _stop_all() -> None:
     for background in list(_LIVE):
         background._mailbox.stop()
     for background in list(_LIVE):
-        background._thread.join(_PATIENCE_AT_EXIT)
+        background._thread.join(_EXIT_TIMEOUT)
 
 
 os.register_at_fork(after_in_child=_LIVE.clear)

@@ -1,4 +1,4 @@
-"""One run's place in a checkpointer: loading it, saving it, and telling a rival writer from a stream's reader."""
+"""Loads and saves one run's checkpoint, and handles conflicts with other writers."""
 
 from __future__ import annotations
 
@@ -19,51 +19,52 @@ class RunCheckpoint:
     checkpointer: Checkpointer
     thread_id: str
     name: str
-    """What to call it in a message."""
+    """What error messages call this checkpoint."""
     unread: list[GraphStreamEvent] = field(default_factory=list)
-    """As the checkpoint has them."""
+    """The stream's unread events, as last loaded or saved."""
     answering: list[str] = field(default_factory=list)
     """The questions that the next save closes."""
     _revision: str | None = None
-    _save: str | None = None
+    _save_id: str | None = None
+    """Changes with the record. A save that only moves the read position keeps it."""
     _writer: document.Writer | None = None
 
     def load(self) -> Record | None:
         stored = self.checkpointer.load(self.thread_id)
         if stored is None:
             return None
-        record, self.unread, self._save, sections = self._parse(stored.text)
+        record, self.unread, self._save_id, sections = self._parse(stored.text)
         self._revision, self._writer = stored.revision, document.Writer(record, sections)
         return record
 
     def save(self, record: Record, unread: Sequence[GraphStreamEvent] = ()) -> None:
-        """`record` is the one that was loaded, if any was."""
+        """Save the record if it or the read position has changed. After `load`, pass the record that it returned."""
         self._writer = self._writer or document.Writer(record)
         changed = record.flush().rows
         self._writer.note(changed)
         if not changed and len(unread) == len(self.unread):
             return
-        save = uuid4().hex if changed else self._save
+        save = uuid4().hex if changed else self._save_id
         text = self._writer.write(unread, save)
         while True:
             try:
                 self._revision = self.checkpointer.save(self.thread_id, text, self._revision)
                 break
             except CheckpointConflictError:
-                if not self._catch_up():
+                if not self._can_retry_save():
                     raise
-        self._save, self.unread, self.answering = save, list(unread), []
+        self._save_id, self.unread, self.answering = save, list(unread), []
 
     def refusal(self, reason: str) -> CheckpointError:
         return CheckpointError(f"cannot resume from {self.name}: {reason}")
 
-    def _catch_up(self) -> bool:
-        """After a conflict: True if the other writer only noted how far a stream was read, which takes no run over."""
+    def _can_retry_save(self) -> bool:
+        """After a conflict, adopt the stored revision if the other writer only saved a stream's read position."""
         stored = self.checkpointer.load(self.thread_id)
         if stored is None or stored.revision == self._revision:
             return False
         theirs = self._parse(stored.text)
-        if theirs.save == self._save:
+        if theirs.save == self._save_id:
             self._revision = stored.revision
             return True
         for question in self.answering:

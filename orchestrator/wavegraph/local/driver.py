@@ -1,9 +1,8 @@
-"""The loop that drives a run in one process: step, save, tell the plugins, carry out the commands, wait for facts."""
+"""The loop that drives a run in one process: step, save, publish the events, carry out the commands, and wait."""
 
 from __future__ import annotations
 
 import asyncio
-import math
 import time
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -33,11 +32,11 @@ from wavegraph.values.views import with_values
 
 GRACE = 1
 """Seconds that a stopping driver gives plain nodes to finish, and then any node to unwind."""
-_IDLE = 0.25
+_SAVE_READ_POSITION_SECONDS = 0.25
 
 
 class Driver:
-    """For one thread at a time: the one that calls `drive`, or whichever has its turn in a `Relay`."""
+    """Takes every step of one run, on the thread that calls `run` or `drive`."""
 
     def __init__(
         self,
@@ -59,7 +58,6 @@ class Driver:
         self._loop = loop or spare_loop()
         self._mailbox = mailbox or Mailbox()
         self._buffer = buffer
-        self._is_silent = not (plugins or buffer)
         self._tracer = tracer()
         self._pruner = Pruner(self._record, self._private)
         self._limiter = TaskLimiter()
@@ -67,76 +65,70 @@ class Driver:
         self._timers: dict[str, float] = {}
 
     def run(self) -> State:
+        """Drive the run, and return its result."""
         self.drive()
+        self.warn_if_unresumable(stacklevel=4)
         return self.result()
 
+    def drive(self) -> None:
+        """Step until the run ends, pauses or is asked to stop. If this raises, the last checkpoint stands."""
+        try:
+            if self._tracer:
+                self._tracer.begin(self._record.run, time.time())
+            if self._opened.facts:
+                self._apply(self._opened.facts)
+            while not self._mailbox.is_stopping and (self._record.run.status == "running" or self._overdue()):
+                self._handle(self._receive())
+            if self._mailbox.is_stopping:
+                self._save_last_results()
+        finally:
+            self._close()
+        if self._mailbox.is_stopping:
+            self._wait_for_threads()
+
     def result(self) -> State:
-        if self._record.run.status == "paused" and not self._checkpoint:
-            problem = "has paused for a question, and cannot be resumed: it has no checkpoint. Run it with one."
-            warnings.warn(f"{self._record.run.graph!r} {problem}", WavegraphWarning, stacklevel=4)
         given = {name: name for name in self._record.run.private}
         private = private_values({**given, **self._record.refs(self._record.root.state)}, self._private)
         return engine.result(self._record) | private
 
-    def drive(self) -> None:
-        """Until the run ends or pauses, or the inbox says to stop. If this raises, the last checkpoint stands."""
-        try:
-            self.begin()
-            while self.is_going:
-                self.take(self._wait())
-            if self._mailbox.is_stopping:
-                self.wind_down()
-        finally:
-            self.close()
+    def warn_if_unresumable(self, stacklevel: int) -> None:
+        if self._record.run.status == "paused" and not self._checkpoint:
+            problem = "has paused for a question, and cannot be resumed: it has no checkpoint. Run it with one."
+            warnings.warn(f"{self._record.run.graph!r} {problem}", WavegraphWarning, stacklevel)
 
-    @property
-    def is_going(self) -> bool:
-        return not self._mailbox.is_stopping and (self._record.run.status == "running" or bool(self._overdue()))
+    def _save_last_results(self) -> None:
+        """Cancel the async nodes. Plain ones cannot be cancelled, so save the results of those that finish soon."""
+        for visit in self._visits.values():
+            if not visit.has_thread:
+                visit.stop()
+        for messages in self._during_grace(self._visits):
+            self._handle(messages)
 
-    @property
-    def due(self) -> float:
-        """When it needs a step even if nothing arrives, which may be never."""
-        due = min(self._timers.values()) if self._timers else math.inf
-        return due if (patience := self._limiter.patience) is None else min(due, time.time() + patience)
-
-    def begin(self) -> None:
-        if self._tracer:
-            self._tracer.begin(self._record.run, time.time())
-        if self._opened.facts:
-            self._apply(self._opened.facts)
-
-    def wind_down(self) -> None:
-        """Async nodes are cancelled. Plain ones cannot be, so those that finish soon have their results saved."""
-        try:
-            for visit in self._visits.values():
-                if not visit.has_thread:
-                    visit.stop()
-            for messages in self._during_grace(self._visits):
-                self.take(messages)
-        finally:
-            self.close()
-        running = {task_id for task_id, visit in self._visits.items() if visit.has_thread}
-        for messages in self._during_grace(running):
-            running.difference_update(each.fact.task_id for each in messages if isinstance(each.fact, Outcome))
-
-    def close(self) -> None:
-        """Tell the nodes that are still running that they are not wanted."""
+    def _close(self) -> None:
+        """Tell the nodes that are still running to stop."""
         self._mailbox.close()
         self._limiter.close()
         for visit in self._visits.values():
             visit.stop()
 
-    def _during_grace(self, awaited: Collection[int]) -> Iterator[list[Message]]:
-        """What arrives, for as long as any ticket is left in `awaited`."""
-        give_up = time.monotonic() + GRACE
-        while awaited and (left := give_up - time.monotonic()) > 0:
+    def _wait_for_threads(self) -> None:
+        """Give the plain nodes that were told to stop some time to unwind."""
+        running = {task_id for task_id, visit in self._visits.items() if visit.has_thread}
+        for messages in self._during_grace(running):
+            running.difference_update(each.fact.task_id for each in messages if isinstance(each.fact, Outcome))
+
+    def _during_grace(self, task_ids: Collection[int]) -> Iterator[list[Message]]:
+        """Yield the messages that arrive, until the caller has emptied `task_ids` or the grace period ends."""
+        deadline = time.monotonic() + GRACE
+        while task_ids and (left := deadline - time.monotonic()) > 0:
             yield self._mailbox.take(left)
 
-    def _wait(self) -> list[Message]:
-        patience = self.due - time.time()
+    def _receive(self) -> list[Message]:
+        """Wait for messages, or until a step is due without any. Wait longer if a stream's reader is far behind."""
+        timeout = min([self._limiter.next_poll, *self._timers.values()]) - time.time()
         if self._buffer and self._checkpoint and self._checkpoint.unread:
-            patience = min(patience, _IDLE)  # an idle step saves how far the reader has got
-        messages = self._mailbox.take(patience)
+            timeout = min(timeout, _SAVE_READ_POSITION_SECONDS)
+        messages = self._mailbox.take(timeout)
         if self._buffer and self._buffer.is_full:
             latest = messages
             # The reader cannot catch up while a node blocks its loop.
@@ -149,16 +141,16 @@ class Driver:
         now = time.time()
         return [timer for timer, due in self._timers.items() if due <= now]
 
-    def take(self, messages: list[Message]) -> None:
-        """One step, on these and on the timers that are due."""
-        self._mailbox.make_room()
+    def _handle(self, messages: list[Message]) -> None:
+        """Take one step on these messages and on the timers that are due, and then acknowledge the messages."""
+        self._mailbox.reset_backpressure()
         facts: list[Fact] = []
         for message in messages:
             self._record.values.update(message.values)
-            self._private.update(message.private or ())
+            self._private.update(message.private)
             if not (self._mailbox.is_stopping and isinstance(message.fact, Failed)):  # being stopped is no failure
                 facts.append(message.fact)
-        for timer in self._overdue() if self._timers else ():
+        for timer in self._overdue():
             del self._timers[timer]
             facts.append(Woke(timer=timer))
         self._apply(facts)
@@ -170,16 +162,16 @@ class Driver:
 
     def _apply(self, facts: Sequence[Fact]) -> None:
         commands, events = self._step(facts)
-        tasks, others = self._sort(commands)
-        # When stopping they stay queued, for whoever resumes.
+        tasks, others = self._split(commands)
+        # A stopping driver starts nothing. The tasks stay queued in the record, for a resume.
         tasks = [] if self._mailbox.is_stopping else self._limiter.admit(tasks)
         try:
-            if tasks:  # their starts share this save
+            if tasks:  # record their starts now, so that one save covers both steps
                 timers, starts = self._step([Started(work=task.work, task_id=task.id) for task in tasks])
                 others += timers
                 events += starts
-            if self._checkpoint or events:
-                self._save_and_tell(events)
+            self._save(events)
+            self._publish(events)
             for command in others:
                 self._carry_out(command)
             for task in tasks:
@@ -192,10 +184,10 @@ class Driver:
         self._pruner.after_step(self._checkpoint.unread if self._checkpoint else ())
 
     def _step(self, facts: Sequence[Fact]) -> tuple[list[Command], list[GraphStreamEvent]]:
-        return engine.step(self._program.topology, self._record, facts, time.time(), silent=self._is_silent)
+        return engine.step(self._program.topology, self._record, facts, time.time())
 
-    def _sort(self, commands: list[Command]) -> tuple[Iterable[Task], list[Command]]:
-        """The orders that stand, and the other commands. An order that is stopped before it starts is withdrawn."""
+    def _split(self, commands: list[Command]) -> tuple[Iterable[Task], list[Command]]:
+        """Return the tasks to start, and the other commands. A task that is stopped before it starts is dropped."""
         tasks: dict[int, Task] = {}
         others: list[Command] = []
         for command in commands:
@@ -205,16 +197,19 @@ class Driver:
             others.append(command)
             if isinstance(command, Stop):
                 tasks.pop(command.task_id, None)
-                self._limiter.withdraw([command.task_id])
+                self._limiter.withdraw(command.task_id)
         return tasks.values(), others
 
-    def _save_and_tell(self, events: list[GraphStreamEvent]) -> None:
+    def _save(self, events: list[GraphStreamEvent]) -> None:
         if self._checkpoint:
-            self._checkpoint.save(
-                self._record, self._buffer.unread([*self._checkpoint.unread, *events]) if self._buffer else ()
-            )
-        for event in events if self._plugins else ():
-            notify(self._plugins, with_values(event, self._record))
+            unread = self._buffer.unread([*self._checkpoint.unread, *events]) if self._buffer else []
+            self._checkpoint.save(self._record, unread)
+
+    def _publish(self, events: list[GraphStreamEvent]) -> None:
+        """Give the events to the plugins and the stream. Their values are decoded only if someone reads them."""
+        if self._plugins:
+            for event in events:
+                notify(self._plugins, with_values(event, self._record))
         if self._buffer and events:
             self._buffer.add([with_values(event, self._record) for event in events])
 
@@ -232,8 +227,12 @@ class Driver:
     def _launch(self, task: Task) -> None:
         inputs = Inputs.read(task, self._record.refs(task.snapshot), self._record, self._private)
         visit = Visit(self._program, task, inputs, self._mailbox.report, self._loop)
-        visit.start(partial(self._deliver, task))
-        self._visits[task.id] = visit
+        try:
+            visit.start(partial(self._deliver, task))
+            self._visits[task.id] = visit
+        except BaseException:  # Ctrl-C can arrive when the node is already running
+            visit.stop()
+            raise
 
     def _deliver(self, task: Task, delivery: Delivery) -> None:
         self._limiter.release(task)

@@ -21,7 +21,7 @@ class EventBuffer:
         self.shown = 0
         """The `seq` of the last event that the reader got."""
         self.read = 0
-        """Of the last that it has finished with."""
+        """The `seq` of the last event that the reader has finished with, which it shows by asking for the next."""
         self._ready: deque[GraphStreamEvent] = deque()
         self._wake_reader = wake_reader
         self._wake_driver = wake_driver

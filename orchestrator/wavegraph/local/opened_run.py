@@ -1,4 +1,4 @@
-"""How an in-process run begins: afresh, or from what a checkpointer holds."""
+"""Prepares a run for the driver: a new one, or one that a checkpoint holds."""
 
 from __future__ import annotations
 
@@ -26,6 +26,7 @@ _WINDOW = 256  # each plain item in flight has a thread
 class OpenedRun:
     record: Record
     facts: list[Fact]
+    """For the first step."""
     private: State
 
 
@@ -38,6 +39,7 @@ def open_run(
     answers: Mapping[str, object] | None = None,
     deadline: float | None = None,
 ) -> OpenedRun:
+    """Resume the run that `checkpoint` holds, or else make a new one."""
     given = Input.of(state, program.topology)
     check_deadline(deadline)
     if checkpoint and (record := checkpoint.load()):
@@ -56,14 +58,14 @@ def open_run(
         raise InvalidInput("there are answers, but no checkpoint of a run that has asked anything")
     record, submitted = new_run(program.topology, given, run_id, window=_WINDOW, deadline=deadline)
     if program.model:
-        program.defaults(given.public)  # so that what the first step would refuse is refused before anything is stored
+        program.defaults(given.public)  # refuses an invalid input before anything is stored
     return OpenedRun(record, [submitted], given.private)
 
 
 def reopen(
     program: Program, record: Record, checkpoint: RunCheckpoint, private: State, answers: Mapping[str, object] | None
 ) -> OpenedRun:
-    """Resuming asks for another turn for what failed. Answering does not."""
+    """Prepare a loaded run to go on. Its failed nodes are retried, unless the caller only came to answer."""
     if problems := compatibility.obstacles(program.topology, record):
         raise checkpoint.refusal("; ".join(problems))
     if not isinstance(answers, Mapping | None):
@@ -83,7 +85,7 @@ def reopen(
 
 
 def only_question(record: Record) -> str:
-    """The question that an answer without an id is meant for."""
+    """Return the id of the run's one open question, for an answer that names none."""
     still_open = [question for question in record.run.questions if not _has_expired(record, question)]
     if len(still_open) > 1:
         raise InvalidInput(

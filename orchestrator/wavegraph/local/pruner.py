@@ -16,7 +16,7 @@ _PRIVATE_BYTES = 2**16  # a guess, since a private value may be any object
 
 
 class Pruner:
-    """It prunes once as much has been added as was kept the last time, so its cost is in proportion to the run's."""
+    """Prunes when the record has doubled since the last time, so the total cost is linear in the size of the run."""
 
     def __init__(self, record: Record, private: dict[str, Any]) -> None:
         self._record = record
@@ -26,8 +26,6 @@ class Pruner:
 
     def after_step(self, unread: Iterable[GraphStreamEvent]) -> None:
         values, (old_values, old_private) = self._record.values, self._counted
-        if (len(values), len(self._private)) == self._counted:
-            return
         self._allowance -= sum(map(len, islice(reversed(values.values()), len(values) - old_values)))
         self._allowance -= (len(self._private) - old_private) * _PRIVATE_BYTES
         if self._allowance < 0:

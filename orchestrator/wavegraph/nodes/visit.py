@@ -1,4 +1,4 @@
-"""Carries out one order: calls the node, checks what it returned, calls its router, and says how it went."""
+"""Runs one task: calls the node, checks what it returned, calls its router, and returns the outcome."""
 
 from __future__ import annotations
 
@@ -20,8 +20,7 @@ from wavegraph.model.limits import Limiter
 from wavegraph.model.rows import Failure
 from wavegraph.model.state import ENGINE_KEYS, Ref, is_private
 from wavegraph.model.text import storable
-from wavegraph.nodes import threads
-from wavegraph.nodes.calls import Call, Completion, call_on_loop, on_loop, run_inline
+from wavegraph.nodes.calls import Call, call_on_loop, on_loop, run_inline
 from wavegraph.nodes.context import Context, Execution, Position, ReportSink, Stopped
 from wavegraph.nodes.django_db import with_connections
 from wavegraph.nodes.failure_log import log_failure
@@ -31,6 +30,7 @@ from wavegraph.nodes.inputs import Inputs, own_copy, own_model, private_values, 
 from wavegraph.nodes.isolation import isolated
 from wavegraph.nodes.outputs import encode_item, encode_output
 from wavegraph.nodes.program import Program, UserFunction, label_text
+from wavegraph.nodes.threads import in_thread
 from wavegraph.nodes.tracing import inside_span
 from wavegraph.values.encoding import check_keys, encode
 from wavegraph.values.reducers import combine, misfit
@@ -58,9 +58,9 @@ class Visit:
         limiter: Limiter | None = None,
     ) -> None:
         """`portable` says that private values leave this process, and so must be JSON."""
-        self._program = program.at(task.path) if task.path else program
+        self._program = program.at(task.path)
         self._root = program
-        self._lists_mapped = program.lists_mapped(task.path) if task.path else ()
+        self._lists_mapped = program.lists_mapped(task.path)
         self._task = task
         self._inputs = inputs
         self._execution = Execution(task, inputs, sink, limiter, self._program.model)
@@ -73,46 +73,45 @@ class Visit:
         self._private: dict[str, Any] = {}
 
     def run(self) -> Delivery:
-        """On this thread."""
+        """Run the task on this thread."""
         return with_connections(lambda: run_inline(self._perform(self._call_blocking)))
 
     def start(self, deliver: Callable[[Delivery], None]) -> None:
-        """In the background: an async node on the loop, a plain one on a thread. `deliver` must not block."""
+        """Start an async node on the loop, or a plain one on a thread. `deliver` must not block."""
         body = self._program.code[self._task.node].body if self._task.stage == "run" else None
         if isinstance(body, UserFunction) and body.is_async:
             self._awaiting = on_loop(self._perform(call_on_loop), self._loop)
-            self._awaiting.add_done_callback(partial(self._hand_over, deliver))
+            self._awaiting.add_done_callback(lambda done: self._finish(deliver, lambda: done.result().result()))
         else:
             self.has_thread = True
-            threads.start(lambda: partial(deliver, self._whatever_happens(self._run_if_wanted)))
+            in_thread(self._run_unless_stopped).add_done_callback(lambda done: self._finish(deliver, done.result))
 
     def stop(self) -> None:
-        """Async code is cancelled. Plain code can only be told."""
+        """Cancel async code. Plain code sees `ctx.cancelled`, and is unwound at its next `ctx.step` or `ctx.emit`."""
         self._execution.is_stopped = True
         if awaiting := self._awaiting:
             awaiting.cancel()
 
-    def _run_if_wanted(self) -> Delivery:
+    def _run_unless_stopped(self) -> Delivery:
         if self._execution.is_stopped:  # while it waited for its thread
             raise Stopped
         return self.run()
 
-    def _hand_over(self, deliver: Callable[[Delivery], None], future: Future[Completion[Delivery]]) -> None:
-        self._awaiting = None  # which refers to us, and would keep the state until a collection
-        deliver(self._whatever_happens(lambda: future.result().result()))
-
-    def _whatever_happens(self, delivery: Callable[[], Delivery]) -> Delivery:
+    def _finish(self, deliver: Callable[[Delivery], None], result: Callable[[], Delivery]) -> None:
+        """Deliver the result, or a failure if there is none, as when the node's loop was shut down."""
+        self._awaiting = None  # the future refers to this visit, and the cycle would keep the state in memory
         try:
-            return delivery()
-        except BaseException as error:  # the loop that ran it was shut down, say
-            return Delivery(Failed(work=self._task.work, task_id=self._task.id, failure=failure_of(error, ())))
+            delivery = result()
+        except BaseException as error:
+            delivery = Delivery(Failed(work=self._task.work, task_id=self._task.id, failure=failure_of(error, ())))
+        deliver(delivery)
 
     async def _call_blocking(self, function: Callable[[], Any]) -> Any:
         try:
             value = call_ending_forks(function)
         except StopIteration as error:  # which a coroutine cannot pass on
             raise RuntimeError(f"raised {error!r}") from error
-        if type(value) is dict or not inspect.isawaitable(value):
+        if not inspect.isawaitable(value):
             return value
         self._awaiting = on_loop(value, self._loop)
         if self._execution.is_stopped:
@@ -126,15 +125,15 @@ class Visit:
                 outcome = self._admit() if self._task.stage == "admit" else await self._run_and_route(call)
             except BaseException as error:
                 outcome = self._failed(error)
-            if self._log_failure:  # only now, since Sentry may send the stack's variables, and `error` was one
+            if self._log_failure:  # outside `except`, because Sentry may send local variables such as `error`
                 self._log_failure()
-        if self._execution.asks:  # however the node ended: it may have wrapped or swallowed the interruption
+        if self._execution.asks:  # even if the node wrapped or swallowed the `InterruptException`
             outcome, self._values, self._private = Asked(asks=list(self._execution.asks.values())), {}, {}
         outcome.work, outcome.task_id = self._task.work, self._task.id
         return Delivery(outcome, self._values, self._private)
 
     def _admit(self) -> Succeeded:
-        """The defaults of the keys that the input left out."""
+        """Validate the input, and output the defaults of the keys that it left out."""
         return Succeeded(output=self._refs(self._program.defaults(self._inputs.state)))
 
     async def _run_and_route(self, call: Call) -> Succeeded:
@@ -160,7 +159,7 @@ class Visit:
         return succeeded
 
     def _checked_label(self, label: object) -> str:
-        """An unknown label ends up in an error message."""
+        """Return the label's text. An unknown label is redacted and cut short, because an error will quote it."""
         text = label_text(label)
         is_known = text in (self._program.topology.specs[self._task.node].routes or ())
         return text if is_known else storable(redacted(text, self._secrets()), 200)
@@ -171,7 +170,7 @@ class Visit:
         for key, reducer in self._program.topology.reducers.items():
             if key in output:
                 parts = [json.loads(text) for text in (self._inputs.state.get(key, "null"), output[key])]
-                if not any(misfit(key, reducer, part) for part in parts if part is not None):  # or the engine objects
+                if not any(misfit(key, reducer, part) for part in parts if part is not None):  # the engine reports it
                     merged[key] = encode(combine(reducer, parts), key)
         return merged
 
@@ -214,8 +213,7 @@ class Visit:
         return {key: refer(text, self._values) for key, text in texts.items()}
 
     def _all_private(self) -> Mapping[str, Any]:
-        given = self._inputs.private
-        return ChainMap(self._private, given) if self._private else given  # type: ignore[arg-type]
+        return ChainMap(self._private, self._inputs.private)  # type: ignore[arg-type]
 
     def _failed(self, error: BaseException) -> Failed:
         if self._task.stage == "admit":
@@ -228,7 +226,7 @@ class Visit:
         return Failed(failure=self._record_failure(error, is_last=is_last), retryable=retryable)
 
     def _record_failure(self, error: BaseException, *, is_last: bool, in_router: bool = False) -> Failure:
-        """It will be logged too, unless the node was only unwinding because it was stopped or has asked."""
+        """Return the failure to store, and prepare its log record. A node that was stopped or has asked logs none."""
         failure, shown = failure_of(error, self._secrets()), presentable(error, self._secrets())
 
         def log() -> None:

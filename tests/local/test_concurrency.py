@@ -1,4 +1,4 @@
-"""A run with no checkpoint and no plugin has no thread of its own, and behaves like one that has."""
+"""Threads, loops, contexts and stopping in one process, under `Graph.run` and under `Runner`."""
 
 import asyncio
 import contextvars
@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 import weakref
+from concurrent.futures import Future
 from contextlib import suppress
 
 import pytest
@@ -15,10 +16,10 @@ from pydantic import BaseModel, model_validator
 from tests.behaviour.sketches import CASES, Sketch
 from tests.support.processes import Process
 from tests.support.waiting import PATIENCE, wait_for
-from wavegraph import START, Graph, Limit, Runner, StateCollision, engine
-from wavegraph.local import alarm, relay
+from wavegraph import START, Graph, Limit, Runner, StateCollision, WavegraphWarning, engine
 from wavegraph.local.driver import Driver
-from wavegraph.nodes import threads
+from wavegraph.nodes import threads, visit
+from wavegraph.nodes.context import Stopped
 from wavegraph.nodes.threads import in_thread
 
 
@@ -39,14 +40,14 @@ def chain(*bodies, **options):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_a_case_ends_as_it_does_with_a_plugin(run, name):
+def test_a_case_ends_the_same_when_it_is_awaited(name):
     def ending(call):
         try:
             return call(Sketch.of(CASES[name]).graph(name)) | {"_run_id": "", "_ms": 0}
         except StateCollision as error:
             return str(error)
 
-    assert ending(run) == ending(lambda graph: graph.run(plugins=[lambda event: None]))
+    assert ending(awaited) == ending(Graph.run)
 
 
 def test_a_plugin_stays_on_the_callers_thread():
@@ -57,7 +58,7 @@ def test_a_plugin_stays_on_the_callers_thread():
     assert seen == {threading.current_thread()}
 
 
-def test_neither_the_inputs_validators_nor_a_step_runs_on_the_callers_thread(monkeypatch):
+def test_neither_the_inputs_validators_nor_a_step_runs_on_the_callers_loop(monkeypatch):
     seen, step = [], engine.step
 
     class Model(BaseModel):
@@ -72,7 +73,7 @@ def test_neither_the_inputs_validators_nor_a_step_runs_on_the_callers_thread(mon
     monkeypatch.setattr(engine, "step", lambda *a, **k: seen.append(threading.current_thread()) or step(*a, **k))
     awaited(Graph("typed", state=Model).node("a").edge(START, "a"))
     awaited(chain(on_loop, on_loop))
-    chain(None).run()
+    awaited(chain(None))
 
     assert len(seen) > 10 and threading.current_thread() not in seen
 
@@ -117,8 +118,7 @@ loop.run_until_complete(asyncio.to_thread(running.wait))
         process.kill()
 
 
-def test_an_interrupt_ends_the_wait_once_the_nodes_are_told(monkeypatch):
-    monkeypatch.setattr(relay, "GRACE", PATIENCE)
+def test_an_interrupt_ends_the_wait_once_the_nodes_are_told():
     contexts, interrupted = [], threading.Event()
 
     def looks(state, ctx):
@@ -142,14 +142,13 @@ def test_an_interrupt_ends_the_wait_once_the_nodes_are_told(monkeypatch):
 
 
 def test_a_node_that_is_stopped_before_it_has_a_thread_never_starts(monkeypatch):
-    held, started, start = [], [], threads.start
-    opens = iter([start])  # the run's opening gets a thread, and its node does not
-    monkeypatch.setattr(threads, "start", lambda job: next(opens, held.append)(job))
-    monkeypatch.setattr(alarm, "in_thread", lambda keep: threading.Thread(target=keep).start())
+    held, started = [], []
+    monkeypatch.setattr(visit, "in_thread", lambda job: held.append(job) or Future())
 
-    assert chain(started.append).run(deadline=0.01)["_status"] == "failed"
+    assert chain(started.append).run(deadline=0.2)["_status"] == "failed"
     [job] = held
-    job()()
+    with pytest.raises(Stopped):
+        job()
 
     assert started == []
 
@@ -168,8 +167,8 @@ def test_a_step_is_journalled_though_no_other_thread_can_start(monkeypatch):
 
 
 def test_a_second_cancel_does_not_cut_the_grace_short(monkeypatch):
-    running, winding_down, wind_down = threading.Event(), threading.Event(), Driver.wind_down
-    monkeypatch.setattr(Driver, "wind_down", lambda self: winding_down.set() or wind_down(self))
+    running, winding_down, wind_down = threading.Event(), threading.Event(), Driver._save_last_results
+    monkeypatch.setattr(Driver, "_save_last_results", lambda self: winding_down.set() or wind_down(self))
 
     async def main():
         task = asyncio.create_task(Runner.arun_graph(chain(lambda state: running.set() or winding_down.wait(PATIENCE))))
@@ -239,17 +238,30 @@ def test_timers_go_off_in_turn_though_a_later_one_was_set_first(run):
     assert "TimeoutError" in run(graph.edge("first", "then"))["errors"]["then"]
 
 
+def test_the_warning_of_a_pause_without_a_checkpoint_names_the_callers_line():
+    graph = Graph("g").ask("ask", "?", key="ok").edge(START, "ask")
+
+    async def main():
+        await Runner.arun_graph(graph)
+
+    with pytest.warns(WavegraphWarning, match="cannot be resumed") as caught:
+        graph.run()
+        asyncio.run(main())
+
+    assert [warning.filename for warning in caught if warning.category is WavegraphWarning] == [__file__] * 2
+
+
 def test_a_deadline_ends_it():
     result = chain(lambda state, ctx: wait_for(lambda: ctx.cancelled) and None).run(deadline=0.05)
 
     assert result["errors"] == {"_graph": "deadline=0.05 reached"}
 
 
-def test_runs_that_wait_for_each_others_place_all_get_through():
+def test_runs_that_wait_for_each_others_permit_all_get_through():
     async def body(state):
         return None
 
-    graph = chain(body, body, limit=Limit("relayed", concurrent=1))
+    graph = chain(body, body, limit=Limit("one-at-a-time", concurrent=1))
 
     async def main():
         return await asyncio.gather(*(Runner.arun_graph(graph) for _ in range(10)))
@@ -257,7 +269,7 @@ def test_runs_that_wait_for_each_others_place_all_get_through():
     assert [result["_path"] for result in asyncio.run(main())] == [["n0", "n1"]] * 10
 
 
-def test_no_news_is_lost_however_the_threads_interleave(run):
+def test_no_message_is_lost_however_the_threads_interleave(run):
     def plain(item, ctx):
         ctx.emit(item)
         return ctx.step("step", int, item)
