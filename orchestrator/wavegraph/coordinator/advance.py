@@ -12,10 +12,12 @@ from cachetools import LRUCache
 
 from wavegraph import engine
 from wavegraph.exceptions import RedisUnavailable, WavegraphError
+from wavegraph.model.commands import LogFailure
 from wavegraph.model.facts import Migrated, Retried
 from wavegraph.model.formats import NewerFormat
 from wavegraph.model.routing import Send, task_priority
 from wavegraph.model.rows import Run
+from wavegraph.nodes.failure_log import log_failure
 from wavegraph.observe.tracing import tracer
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.database import Database
@@ -109,7 +111,11 @@ class Advancer:
         if self._tracer:
             self._tracer.begin(run, first.at)
         commands, events = engine.step(topology, reading.record, reading.facts, reading.now)
-        return self._steps.commit(reading, commands, events)
+        sends = self._steps.commit(reading, commands, events)
+        for command in () if sends is None else commands:
+            if isinstance(command, LogFailure):
+                log_failure(command, command.failure, None, is_last=command.is_last)
+        return sends
 
 
 def _tops_up_a_wide_map(run: Run, sends: Sequence[Send]) -> bool:

@@ -16,13 +16,14 @@ from wavegraph.local.limiter import TaskLimiter
 from wavegraph.local.mailbox import Mailbox, Message
 from wavegraph.local.opened_run import OpenedRun
 from wavegraph.local.pruner import Pruner
-from wavegraph.model.commands import Command, Start, Stop, Task, Wake
+from wavegraph.model.commands import Command, LogFailure, Start, Stop, Task, Wake
 from wavegraph.model.events import GraphStreamEvent, Plugin
 from wavegraph.model.facts import Fact, Failed, Outcome, Started, Woke
 from wavegraph.model.outbox import SPANS, ToOutbox
 from wavegraph.model.spans import Span
 from wavegraph.model.state import State
 from wavegraph.nodes.calls import spare_loop
+from wavegraph.nodes.failure_log import log_failure
 from wavegraph.nodes.inputs import Inputs, private_values
 from wavegraph.nodes.program import Program
 from wavegraph.nodes.visit import Delivery, Visit
@@ -219,6 +220,8 @@ class Driver:
                 self._visits.pop(task_id).stop()
             case ToOutbox(topic, Span() as span) if topic is SPANS and self._tracer:
                 self._tracer.hand_over([span])
+            case LogFailure():
+                log_failure(command, command.failure, None, is_last=command.is_last)
             case Wake(timer, None):
                 self._timers.pop(timer, None)
             case Wake(timer, float(due)):

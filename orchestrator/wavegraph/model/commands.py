@@ -8,7 +8,7 @@ from typing import Annotated, TypeAlias
 from wavegraph.model.codec import Codec, stored_as
 from wavegraph.model.limits import Quota
 from wavegraph.model.outbox import ToOutbox
-from wavegraph.model.rows import Ask, Snapshot, Stage
+from wavegraph.model.rows import Ask, Failure, Snapshot, Stage
 from wavegraph.model.state import Ref
 
 
@@ -86,6 +86,20 @@ class ListQuestion:
     open: bool
 
 
-Command: TypeAlias = Start | Stop | Wake | ListQuestion | ToOutbox
+@dataclass(frozen=True, slots=True)
+class LogFailure:
+    """Log a failed attempt that raised nothing in its node, such as a timeout. The node's own process logs the rest."""
+
+    run_id: str
+    path: list[str]
+    node: str
+    item: int | None
+    visit: int
+    attempt: int
+    failure: Failure
+    is_last: bool
+
+
+Command: TypeAlias = Start | Stop | Wake | ListQuestion | LogFailure | ToOutbox
 
 TASK: Codec[Task] = Codec(Task, "a task")

@@ -6,7 +6,7 @@ import logging
 import sys
 from contextlib import suppress
 
-from wavegraph.model.commands import Task
+from wavegraph.model.commands import LogFailure, Task
 from wavegraph.model.rows import Failure
 from wavegraph.model.text import full_name
 from wavegraph.nodes.failures import users_traceback
@@ -15,9 +15,11 @@ logger = logging.getLogger("wavegraph.nodes")
 logger.addHandler(logging.NullHandler())  # a program that has not set up logging finds its errors in the result
 
 
-def log_failure(task: Task, failure: Failure, error: BaseException, *, is_last: bool, in_router: bool = False) -> None:
+def log_failure(
+    task: Task | LogFailure, failure: Failure, error: BaseException | None, *, is_last: bool, in_router: bool = False
+) -> None:
     """At ERROR if no attempt will follow, and otherwise at WARNING. `error` must be `presentable`."""
-    exc_info = (type(error), error, users_traceback(error))
+    exc_info = None if error is None else (type(error), error, users_traceback(error))
     node = full_name(task.path, task.node)
     fields = {"run_id": task.run_id, "node": node, "visit": task.visit, "attempt": task.attempt, "item": task.item}
     with suppress(Exception):  # a handler that raises must not cost the run its record of the failure
@@ -34,5 +36,10 @@ def log_failure(task: Task, failure: Failure, error: BaseException, *, is_last: 
             extra=fields,
         )
         # From version 3, Sentry makes no event of a record by default. Where it has made one, it drops this repeat.
-        if is_last and (sentry := sys.modules.get("sentry_sdk")) and sentry.get_client().get_integration("dedupe"):
+        if (
+            is_last
+            and exc_info
+            and (sentry := sys.modules.get("sentry_sdk"))
+            and sentry.get_client().get_integration("dedupe")
+        ):
             sentry.capture_exception(exc_info, extras=fields)

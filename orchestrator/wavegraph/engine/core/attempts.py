@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from wavegraph.engine.core.step import Step
 from wavegraph.model.codec import digest
-from wavegraph.model.commands import Start, Stop, Task
+from wavegraph.model.commands import LogFailure, Start, Stop, Task
 from wavegraph.model.events import NodeEndEvent, NodeErrorEvent, NodeStartEvent, NodeStreamEvent
 from wavegraph.model.facts import Journalled, Succeeded
 from wavegraph.model.limits import Limit, Quota
@@ -97,8 +97,11 @@ def lost(step: Step, work: Work, handed_back: bool) -> None:
     _send(step, work, step.spec(work), again=True)
 
 
-def fail(step: Step, work: Work, failure: Failure, *, retryable: bool = True) -> None:
-    """End the attempt. The work backs off if it has a retry left, and fails otherwise."""
+def fail(step: Step, work: Work, failure: Failure, *, retryable: bool = True, is_logged: bool = False) -> None:
+    """End the attempt. The work backs off if it has a retry left, and fails otherwise.
+
+    `is_logged` says that the cause is in the log already, from the node that raised it.
+    """
     spec = step.spec(work)
     delay = None
     if retryable and work.attempt <= spec.retries:
@@ -107,6 +110,9 @@ def fail(step: Step, work: Work, failure: Failure, *, retryable: bool = True) ->
     step.emit_for(
         NodeErrorEvent, work, error=failure.message, traceback=failure.traceback, retry_in=delay, usage=work.usage
     )
+    if not is_logged:
+        where = (step.run.id, step.scope_of(work).path, work.node, work.item, work.visit, work.attempt)
+        step.commands.append(LogFailure(*where, failure, is_last=delay is None))
     work.failure = failure
     if delay is None:
         work.output = None

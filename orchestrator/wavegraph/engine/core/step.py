@@ -16,14 +16,13 @@ from wavegraph.values.record import Record
 
 
 class Step:
-    def __init__(self, topology: Topology, record: Record, now: float, *, silent: bool = False) -> None:
+    def __init__(self, topology: Topology, record: Record, now: float) -> None:
         self.topology = topology
         self.record = record
         self.run = record.run
         self.now = now
         self.at = now
         """When the fact that is being applied happened."""
-        self.silent = silent
         self.commands: list[Command] = []
         self.events: list[GraphStreamEvent] = []
         self.agenda: deque[Work | Scope] = deque()
@@ -78,12 +77,11 @@ class Step:
     def emit(self, kind: type[GraphStreamEvent], scope: Scope, since: float | None = None, /, **fields: Any) -> None:
         """Add an event. One that ends something gets its `ms` from `since`."""
         self.run.seq += 1
-        if not self.silent:
-            if since is not None:
-                fields["ms"] = milliseconds(self.at - since)
-            fields.setdefault("item_path", scope.item_path)
-            time = datetime.fromtimestamp(self.at, UTC)
-            self.events.append(kind(run_id=self.run.id, seq=self.run.seq, time=time, scope=scope.path, **fields))
+        if since is not None:
+            fields["ms"] = milliseconds(self.at - since)
+        fields.setdefault("item_path", scope.item_path)
+        time = datetime.fromtimestamp(self.at, UTC)
+        self.events.append(kind(run_id=self.run.id, seq=self.run.seq, time=time, scope=scope.path, **fields))
 
     def emit_for(self, kind: type[GraphStreamEvent], work: Work, since: float | None = None, /, **fields: Any) -> None:
         if work.node == START:

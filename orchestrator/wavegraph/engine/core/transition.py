@@ -21,13 +21,13 @@ _CLOCK_RESOLUTION = 0.001
 
 
 def step(
-    topology: Topology, record: Record, inbox: Sequence[Fact], now: float, *, silent: bool = False
+    topology: Topology, record: Record, inbox: Sequence[Fact], now: float
 ) -> tuple[list[Command], list[GraphStreamEvent]]:
     """Apply the facts to `record`, whose `flush()` then gives the changes. Store those before acting on the rest.
 
-    The same arguments always give the same answer. With `silent`, events are only counted, as nobody would read them.
+    The same arguments always give the same answer.
     """
-    this = Step(topology, record, now, silent=silent)
+    this = Step(topology, record, now)
     record.work.load(fact.work for fact in inbox if isinstance(fact, facts.Report))
     for fact in inbox:
         if this.run.status in ENDED and not isinstance(fact, facts.Retried | facts.Journalled):
@@ -82,7 +82,7 @@ def _apply_report(step: Step, work: Work, report: facts.Report) -> None:
             attempts.succeed(step, work, report)
         case facts.Failed():
             work.task_id = None
-            attempts.fail(step, work, report.failure, retryable=report.retryable)
+            attempts.fail(step, work, report.failure, retryable=report.retryable, is_logged=True)
         case facts.Asked():
             work.task_id = None
             waiting.suspend(step, work, report.asks)

@@ -101,7 +101,8 @@ def _gather(step: Step, work: Work) -> None:
     if len(failures) > spec.map.tolerate:
         index, first = next(iter(failures.items()))
         problem = f"{len(failures)} of {items.size} items failed; item {index}: {first.message}"
-        attempts.fail(step, work, Failure.untyped(problem, first.traceback), retryable=False)  # Its items have retried.
+        failure = Failure.untyped(problem, first.traceback)
+        attempts.fail(step, work, failure, retryable=False, is_logged=True)  # Its items have had the retries.
         return
     keys = {index: f"{work.key}/out/{index}" for index in range(items.size) if index not in failures}
     texts = record.texts(dict(zip(keys.values(), record.items.many(keys.values()), strict=True)))

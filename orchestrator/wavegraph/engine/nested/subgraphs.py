@@ -27,7 +27,7 @@ def end(step: Step, child: Scope) -> None:
     assert child.parent is not None
     work = step.record.work[child.parent]
     if child.status != "done":
-        attempts.fail(step, work, _failure(step, child))
+        attempts.fail(step, work, _failure(step, child), is_logged=bool(child.failed))
         return
     refs = step.record.refs(child.state)
     mapping = step.spec(work).map
