@@ -11,7 +11,7 @@ def logged(caplog):
 
 def test_a_coordinator_logs_each_timeout_once(rig, caplog):
     run, send = rig.start(parallel("slow", timeout=2, retries=1, backoff=0))
-    rig.lose_replies()
+    rig.database.around = lambda name, _, call: (name == "commit" and call(), call())[1]  # Each commit is replayed.
 
     send, *_ = rig.wait(5, renewing=[rig.claim(send)])
     rig.wait(5, renewing=[rig.claim(send)])
