@@ -108,3 +108,22 @@ def test_a_text_is_told_how_to_set_the_join_that_mends_it(plan):
     comment = plan("-", stdin=text)[2].split("`")[1].replace("NODE", "reply")
 
     assert plan("-", "--strict", stdin=text + comment)[::2] == (0, "")
+
+
+CHAT = """
+import operator
+from typing import Annotated
+from pydantic import create_model
+from wavegraph import START, Graph
+
+chat = Graph("chat", state=create_model("Chat", messages=Annotated[list, operator.add])).node("n").edge(START, "n")
+"""
+
+
+def test_a_reducer_in_an_annotation_draws_the_warning_that_check_gives(plan, tmp_path):
+    (tmp_path / "annotated_chat.py").write_text(CHAT)
+
+    code, out, err = plan("annotated_chat.py", "--json", "--strict")
+
+    assert (code, [warning["kind"] for warning in json.loads(out)["warnings"]]) == (1, ["reducer"])
+    assert "warning: Chat.messages is annotated with the function 'add'" in err

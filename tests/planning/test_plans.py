@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from tests.planning.graphs import random_graph
-from wavegraph import END, START, Graph, InvalidInput, Limit, WavegraphError
+from wavegraph import END, START, Graph, InvalidInput, Limit, WavegraphError, WavegraphWarning
 from wavegraph.graph.builder import program_of
 from wavegraph.plan import as_json, as_text, make_plan, plan_text, read_topology
 from wavegraph.plan.limits import OWN, UNTRUSTED
@@ -224,3 +224,12 @@ def test_untrusted_text_is_bounded_in_work():
     assert (len(plan.waves), plan.status, plan.warnings[0].kind) == (2000, "running", "limit")
     with pytest.raises(InvalidInput, match="takes too long"):
         make_plan(endless, limits=replace(UNTRUSTED, seconds=-1))
+
+
+def test_check_says_when_it_stopped_at_the_bound_and_still_returns_no_fault():
+    g = Graph("wide").ask("y", "Well?", key="ok").ask("z", "Well?", key="ok").edge("y", "z")
+    for name in map(str, range(30)):
+        g.node(name).edge(START, name).router(name, str, {"on": "y", "off": END})
+
+    with pytest.warns(WavegraphWarning, match="routers of 'wide'.*the bound is 4,000 visits"):
+        assert g.check() == []

@@ -18,6 +18,7 @@ from wavegraph.exceptions import GraphError, InvalidInput
 from wavegraph.model.text import did_you_mean
 
 if TYPE_CHECKING:
+    from wavegraph.graph import Graph
     from wavegraph.model.topology import Topology
 
 _TEXT_SUFFIXES = (".txt", ".md", ".mmd", ".mermaid")
@@ -37,27 +38,28 @@ def plan(
 ) -> None:
     """Print the waves that a graph will take, without running any node."""
     from wavegraph import plan as plans
+    from wavegraph.graph.builder import plan_of
+    from wavegraph.model.topology import Topology
 
     if mermaid and as_json:
         raise InvalidInput("--mermaid and --json cannot both have stdout. Choose one.")
     routes, seconds = _routes(route or []), _seconds(time or [])
-    graph, is_text = _load(source)
-    made = plans.make_plan(graph, routes, seconds)
+    graph = _load(source)
+    made = plans.make_plan(graph, routes, seconds) if isinstance(graph, Topology) else plan_of(graph, routes, seconds)
     if as_json:
         show_json(plans.as_json(made))
     else:
-        show(plans.to_mermaid(graph).rstrip() if mermaid else plans.as_text(made))
+        show(plans.to_mermaid(made.graph).rstrip() if mermaid else plans.as_text(made))
     for hazard in made.warnings:
         say(f"warning: {hazard.message}")
-    if is_text and any(hazard.kind in ("stall", "stale") for hazard in made.warnings):
+    if isinstance(graph, Topology) and any(hazard.kind in ("stall", "stale") for hazard in made.warnings):
         say('In a text, a comment sets a join: `# wavegraph NODE: {"join": "settled"}`, or with %% in Mermaid.')
     if strict and made.warnings:
         raise typer.Exit(Exit.NOT_DONE)
 
 
-def _load(source: str) -> tuple[Topology, bool]:
-    """The graph, and whether it was read from a text."""
-    from wavegraph.graph.builder import program_of
+def _load(source: str) -> Topology | Graph:
+    """The topology that a text describes, or the graph that a module defines."""
     from wavegraph.plan import read_topology
 
     path = Path(source)
@@ -70,11 +72,11 @@ def _load(source: str) -> tuple[Topology, bool]:
             neighbours = (str(path.with_name(each.name)) for each in path.parent.glob("*"))
             raise InvalidInput(f"there is no file {source}.{did_you_mean(source, neighbours)}")
         else:
-            return program_of(one_graph(source)).topology, False
+            return one_graph(source)
     except OSError as error:
         raise InvalidInput(f"cannot read {source}: {error.strerror}") from None
     try:
-        return read_topology(data.decode(json.detect_encoding(data)), note=say), True
+        return read_topology(data.decode(json.detect_encoding(data)), note=say)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InvalidInput(f"{source}: line {line} is not UTF-8. Save it as UTF-8.") from None

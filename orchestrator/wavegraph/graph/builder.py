@@ -5,14 +5,16 @@ from __future__ import annotations
 import os
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Self, Unpack
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self, Unpack
 from weakref import WeakSet
 
 from pydantic import BaseModel
 
 from wavegraph.checkpoints.files import SingleFile
-from wavegraph.exceptions import GraphError, InvalidInput
+from wavegraph.exceptions import GraphError, InvalidInput, WavegraphWarning
 from wavegraph.graph.compiler import compile_graph
 from wavegraph.graph.declaration import Declaration, DeclaredNode
 from wavegraph.graph.model_warnings import model_warnings
@@ -30,6 +32,9 @@ from wavegraph.nodes.templates import Template
 from wavegraph.observe.plugins import check_plugins
 from wavegraph.values.schemas import schema_of
 from wavegraph.values.submission import is_duration
+
+if TYPE_CHECKING:
+    from wavegraph.plan.planner import Plan, Routes
 
 _DEFINED: WeakSet[Graph] = WeakSet()
 _LOCK = threading.Lock()
@@ -131,11 +136,14 @@ class Graph:
 
     def check(self) -> list[str]:
         """Raise `GraphError` if the graph cannot run. Otherwise return warnings about its plan and its state model."""
-        from wavegraph.plan import make_plan
-
-        program = program_of(self)
-        hazards = [hazard.message for hazard in make_plan(program.topology).warnings]
-        return [*hazards, *dict.fromkeys(model_warnings(program))]
+        plan = plan_of(self)
+        if not plan.explored_all:  # not in the list, which a sound graph's test expects to be empty
+            message = (
+                f"check() did not explore every choice of the routers of {self.name!r}, so it may have missed a "
+                f"warning: the bound is {plan.bound:,} visits."
+            )
+            warnings.warn(message, WavegraphWarning, stacklevel=2)
+        return [hazard.message for hazard in plan.warnings]
 
     def to_mermaid(self) -> str:
         """The graph as a Mermaid flowchart, which `wavegraph plan` reads back."""
@@ -222,6 +230,17 @@ def program_of(graph: Graph) -> Program:
     if graph._compiled is None or graph._compiled[0] != Graph._edits:
         graph._compiled = Graph._edits, compile_graph(graph._declared)
     return graph._compiled[1]
+
+
+def plan_of(graph: Graph, routes: Routes | None = None, seconds: Mapping[str, float] | None = None) -> Plan:
+    """The plan of a graph's topology, with the warnings about its state model added."""
+    from wavegraph.plan.hazards import Hazard
+    from wavegraph.plan.planner import make_plan
+
+    program = program_of(graph)
+    plan = make_plan(program.topology, routes, seconds)
+    unused_reducers = [Hazard("reducer", [], message) for message in dict.fromkeys(model_warnings(program))]
+    return replace(plan, warnings=plan.warnings + unused_reducers)
 
 
 def _with_trace(plugins: list[Plugin], trace: bool | None) -> list[Plugin]:

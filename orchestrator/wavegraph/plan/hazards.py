@@ -16,7 +16,7 @@ from wavegraph.plan.exploration import Trail
 from wavegraph.plan.laps import early_joins
 from wavegraph.plan.rehearsal import Rehearsal
 
-Kind: TypeAlias = Literal["stall", "stale", "collision", "unreachable", "limit"]
+Kind: TypeAlias = Literal["stall", "stale", "collision", "unreachable", "limit", "reducer"]
 
 _ROUTERS_NAMED = 4
 _NEAR = 100  # nodes upstream of a fault among which to look for the routers that caused it
