@@ -1,5 +1,6 @@
 """Values that a model rebuilds come back equal or are refused by their path, wherever they enter a run."""
 
+import itertools
 import operator
 import threading
 import warnings
@@ -21,6 +22,7 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    HttpUrl,
     Json,
     PrivateAttr,
     SecretBytes,
@@ -188,6 +190,41 @@ def test_a_repeated_hour_a_lock_a_sorting_validator_and_an_untyped_field_are_no_
 
     assert (result["errors"], result["v"]) == ({}, {"at": "2030-10-27T02:30:00+02:00"})
     assert (result["ordered"], result["loose"]) == ([{"n": 2}, {"n": 1}], {"n": 1, "twice": 2})
+
+
+class Site(BaseModel):
+    case: str = ""
+    ports: set[int] = set()
+    links: list[HttpUrl] = []
+    pages: dict[int, frozenset[Tag]] = {}
+    token: SecretStr | None = None
+    loose: Any = None
+    equal: bool = False
+
+
+BARE = {"ports": {80, 443}, "links": [HttpUrl("https://example.com/a")], "pages": {1: frozenset([Tag(name="a")])}}
+NOT_REBUILT = {
+    "token is a secret": {"token": SecretStr("real")},
+    "loose is of type set": {"loose": {1}},
+    "loose[0] is of type count": {"loose": [itertools.count()]},
+}
+
+
+def compare_bare(site: Site):
+    return {"equal": {key: getattr(site, key) for key in BARE} == BARE}
+
+
+bare = Graph("bare", state=Site).node("make", lambda state: NOT_REBUILT.get(state["case"], BARE))
+wire(bare.node("compare", compare_bare), "START > make > compare")
+linking = Graph("linking", state=Site).map("m", lambda url, _: HttpUrl(url), over="loose", key="links")
+wire(linking, "START > m")
+
+
+def test_a_value_that_only_its_field_can_write_is_stored_if_it_comes_back_equal(driver):
+    assert driver.run(bare)["equal"]
+    assert driver.run(linking, {"loose": ["https://example.com"]})["links"] == ["https://example.com/"]
+    for case in NOT_REBUILT:
+        assert case in driver.run(bare, {"case": case})["errors"]["make"]
 
 
 def item_of(case):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum
@@ -79,10 +79,11 @@ def is_instance(value: object) -> bool:
     return isinstance(value, BaseModel) or (dataclasses.is_dataclass(value) and not isinstance(value, type))
 
 
-def holds_instance(value: object) -> bool:
+def holds(value: object, test: Callable[[object], bool]) -> bool:
+    """Whether the value passes the test, or anything in its dicts, lists and tuples does."""
     if isinstance(value, dict | list | tuple):
-        return any(map(holds_instance, value.values() if isinstance(value, dict) else value))
-    return is_instance(value)
+        return any(holds(part, test) for part in (value.values() if isinstance(value, dict) else value))
+    return test(value)
 
 
 def loss_in_instances(original: object, rebuilt: object) -> Loss | None:

@@ -6,11 +6,13 @@ Its round-trip form leaves out computed fields and writes `Json` fields as text.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+import json
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache, partial, reduce
+from operator import getitem
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, Field, TypeAdapter, ValidationError
@@ -19,7 +21,7 @@ from wavegraph.exceptions import InvalidInput
 from wavegraph.model.state import is_private
 from wavegraph.model.text import first_problem, key_path
 from wavegraph.values.encoding import dump_instance, dumps, encode, encode_field
-from wavegraph.values.round_trip import Loss, adapter_of, holds_instance, loss, loss_in_instances, rebuild
+from wavegraph.values.round_trip import Loss, adapter_of, holds, is_instance, loss, loss_in_instances, rebuild
 
 ADVICE = "Only what a model's JSON holds reaches the next node"
 
@@ -48,10 +50,27 @@ class FieldEncoder:
     """The way to the value from a list of the field's values: `(0, 0)` for an item of a list field."""
 
     def encode(self, value: object, name: str) -> str:
-        text = encode(value, name)  # which refuses a value that contains itself, before anything else walks it
-        if not holds_instance(value):
+        """The JSON text of a value for this place. A refusal calls it `name`."""
+        try:
+            text = encode(value, name)  # which refuses a value that contains itself, before anything else walks it
+        except InvalidInput:
+            with suppress(Exception):  # the first refusal names the path, so it is the one to raise
+                if dumped := self._dumped_by_field(value, name):
+                    return dumped
+            raise
+        if not holds(value, is_instance):
             return text
         return self.choose(value, name, text, lambda: encode(value, name, partial(dump_instance, round_trip=True)))
+
+    def _dumped_by_field(self, value: object, name: str) -> str | None:
+        """The JSON that the field's type writes for a value such as a set or a URL, if that comes back equal."""
+        if holds(value, lambda part: isinstance(part, Iterator)):  # pydantic would read it, and it may never end
+            return None
+        adapter, whole = _field_adapter(self.model, self.field), self._in_place(value)
+        dumped = adapter.dump_python(whole, mode="json", by_alias=False, round_trip=True, warnings=False)
+        if loss(whole, rebuild(adapter, dumps(dumped))):
+            return None
+        return encode(reduce(getitem, self.steps, dumped), name)
 
     def choose(self, value: object, name: str, display: str, round_trip: Callable[[], str]) -> str:
         """The form that comes back equal. If the field takes neither, validating the whole state will say why."""
@@ -66,15 +85,19 @@ class FieldEncoder:
         return display
 
     def _loss(self, value: object, text: str) -> Loss | None:
-        for step in reversed(self.steps):
-            value, text = ([value], f"[{text}]") if step == 0 else ({step: value}, f"{{{dumps(step)}:{text}}}")
-        adapter = _field_adapter(self.model, self.field)
-        rebuilt = rebuild(adapter, text)
+        adapter, value = _field_adapter(self.model, self.field), self._in_place(value)
+        rebuilt = rebuild(adapter, dumps(self._in_place(json.loads(text))))
         if found := loss_in_instances(value, rebuilt):
             # What the field's own validators do to the value, such as sorting a list, is no loss.
             with suppress(Exception):
                 return loss_in_instances(adapter.validate_python(deepcopy(value)), rebuilt) and found
         return found
+
+    def _in_place(self, value: object) -> object:
+        """The value inside the lists and dicts that `steps` leads through."""
+        for step in reversed(self.steps):
+            value = [value] if step == 0 else {step: value}
+        return value
 
 
 @lru_cache(maxsize=1024)
@@ -141,7 +164,7 @@ def _field_text(state: BaseModel, key: str) -> str | None:
     if (display := encode_field(state, key)) is None:
         return None
     value, round_trip = getattr(state, key), partial(encode_field, state, key, round_trip=True)
-    if not holds_instance(value) and round_trip() == display:
+    if not holds(value, is_instance) and round_trip() == display:
         return display
     return FieldEncoder(type(state), key).choose(value, key, display, lambda: round_trip() or display)
 
