@@ -70,7 +70,7 @@ def test_an_answer_must_fit_and_is_accepted_once(driver, ledger):
     asked = question(driver.run(approval, {"ledger": str(ledger)}))["id"]
 
     with pytest.raises(InvalidInput, match="does not fit"):
-        driver.answer(asked, "yes")
+        driver.answer(asked, "maybe")
     with pytest.raises(UnknownInterrupt, match="Did you mean"):
         driver.answer(asked[:-1], True)
     assert driver.answer(asked, False)["ok"] is False

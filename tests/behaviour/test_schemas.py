@@ -1,9 +1,10 @@
 """The early check against a JSON Schema refuses only what the type would, for inputs and answers alike."""
 
+import json
 import re
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from enum import Enum
+from enum import Enum, IntEnum
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 from uuid import UUID
@@ -22,6 +23,7 @@ from pydantic import (
     SkipValidation,
     StringConstraints,
     TypeAdapter,
+    ValidationError,
     WithJsonSchema,
     create_model,
     field_validator,
@@ -131,6 +133,47 @@ def test_inputs_and_answers_are_alike(driver):
 def test_what_the_type_is_certain_to_refuse_is_refused_early(kind, value):
     with pytest.raises(InvalidInput, match="does not fit its schema"):
         check(value, schema_of(kind), "it", of_type=True)
+
+
+Level = IntEnum("Level", ["LOW", "HIGH"])
+SCALARS = [3, 1, 0, 1.0, 2.5, 86400, True, None, [], {}, "3", " 3 ", "1", "2.5", "inf", "yes", "many", "", "2030-01-05"]
+
+
+@pytest.mark.parametrize("kind", [int, float, bool, str, Level, date, datetime, time, timedelta, int | None], ids=str)
+def test_the_check_of_a_scalar_answer_agrees_with_the_type(kind):
+    def accepts(judge, *arguments, **options):
+        try:
+            judge(*arguments, **options)
+        except (InvalidInput, ValidationError):
+            return False
+        return True
+
+    by_check = [each for each in SCALARS if accepts(check, each, schema_of(kind), "it", of_type=True, lax=True)]
+
+    assert by_check == [each for each in SCALARS if accepts(TypeAdapter(kind).validate_json, json.dumps(each))]
+
+
+class Refund(BaseModel, extra="forbid"):
+    in_cents: int = Field(alias="inCents")
+
+
+refunding = alone("refunding", lambda _: {"cents": request_human_input("How much?", schema=list[Refund])[0].in_cents})
+
+
+def test_an_answer_may_use_an_alias_and_give_a_number_as_text(driver):
+    [question] = driver.run(refunding)["_interrupts"]
+
+    for wrong, problem in [({}, "'in_cents' is a required"), ({"in_cents": "many"}, "not of type 'integer'")]:
+        with pytest.raises(InvalidInput, match=problem):
+            driver.answer(question["id"], [wrong])
+    assert driver.answer(question["id"], [{"inCents": "3"}])["cents"] == 3
+
+
+def test_an_unknown_key_does_not_stand_for_a_field_of_a_type_without_aliases(driver):
+    [question] = driver.run(asking)["_interrupts"]
+
+    with pytest.raises(InvalidInput, match="is a required property"):
+        driver.answer(question["id"], {"cnets": 1})
 
 
 class Ordinary(BaseModel):

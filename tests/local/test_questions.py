@@ -35,6 +35,7 @@ def test_an_answer_that_a_validator_refuses_is_asked_for_again(driver):
     second = question(driver.answer(first["id"], {"ok": False}))
 
     assert second["question"] == "Well? (The last answer was refused: Value error, say why not)"
+    assert (first["refusal"], second["refusal"]) == (None, "Value error, say why not")
     with pytest.raises(InterruptAlreadyResolved):
         driver.answer(first["id"], {"ok": True})
     done = driver.answer(second["id"], {"ok": False, "why": "dull"})

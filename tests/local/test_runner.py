@@ -94,7 +94,7 @@ def test_a_request_that_does_not_fit_changes_nothing(store, thread):
     for answer, options, problem in [
         ([True], {}, "Say which"),
         ([True], {"answers": {}}, "not both"),
-        ([], {"answers": {question: "yes"}}, "the answer"),
+        ([], {"answers": {question: "maybe"}}, "the answer"),
         ([], {"answers": [True]}, "must be a dict"),
         ([], {"graph": "name"}, "must be a Graph"),
         ([], {"private": {"public": 1}}, "private takes"),

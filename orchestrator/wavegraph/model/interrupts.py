@@ -9,8 +9,6 @@ from typing import Any
 from wavegraph.model.codec import digest
 from wavegraph.model.state import Schema
 
-_REFUSED = " (The last answer was refused: "
-
 
 @dataclass(frozen=True)
 class Interrupt:
@@ -23,6 +21,8 @@ class Interrupt:
     scope: tuple[str, ...] = ()
     item: int | None = None
     expires: datetime | None = None
+    refusal: str | None = None
+    """Why the validators of its type refused the last answer."""
 
 
 def follow_up_id(question_id: str) -> str:
@@ -32,10 +32,4 @@ def follow_up_id(question_id: str) -> str:
 
 def refusal_note(problem: str) -> str:
     """What a follow-up adds to the text of the question."""
-    return f"{_REFUSED}{problem})"
-
-
-def split_refusal(text: str) -> tuple[str, str | None]:
-    """The question as the node worded it, and the problem in its `refusal_note` if it has one."""
-    question, found, problem = text.partition(_REFUSED)
-    return (question, problem[:-1]) if found and problem.endswith(")") else (text, None)
+    return f" (The last answer was refused: {problem})"

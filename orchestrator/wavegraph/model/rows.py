@@ -338,6 +338,10 @@ class Ask:
     default: Ref | None = None
     typed: bool = False
     """The schema was made from a type, which judges the answer when the node starts again."""
+    aliased: bool = False
+    """That type has fields with aliases, which the schema does not show."""
+    refusal: str | None = None
+    """Why that type refused the last answer. `question` then ends with the `refusal_note`."""
 
 
 @dataclass(slots=True)

@@ -42,7 +42,7 @@ def request_human_input(
     execution, task = position.execution, position.execution.task
     if not isinstance(question, str):
         raise InvalidInput(f"a question must be a string, not {type(question).__name__}")
-    question_id, refusal = digest(task.identity, position.step, next(position.asked))[:16], ""
+    question_id, refusal = digest(task.identity, position.step, next(position.asked))[:16], None
     # An answer is accepted by a process that has only the JSON Schema, which leaves out a type's own validators.
     for _ in range(_MOST_REFUSALS):
         if (answer := execution.inputs.answers.get(question_id)) is None:
@@ -50,16 +50,17 @@ def request_human_input(
         try:
             return _as_type(answer, schema)
         except ValidationError as error:
-            problem = first_problem(error)
-            question_id, refusal = follow_up_id(question_id), refusal_note(problem)
+            question_id, refusal = follow_up_id(question_id), first_problem(error)
     else:
-        raise DoNotRetry(f"{_MOST_REFUSALS} answers to {question!r} did not fit its schema. The last: {problem}")
+        raise DoNotRetry(f"{_MOST_REFUSALS} answers to {question!r} did not fit its schema. The last: {refusal}")
 
-    ask = _ask(question_id, question + refusal, schema, timeout, default, metadata)
+    ask = _ask(question_id, question, schema, timeout, default, metadata)
+    if refusal is not None:
+        refusal = storable(refusal, _LONGEST_QUESTION)
+        ask = replace(ask, question=ask.question + refusal_note(refusal), refusal=refusal)
     execution.asks[ask.id] = ask
-    raise InterruptException(
-        Interrupt(ask.id, task.run_id, task.node, ask.question, ask.schema, metadata, tuple(task.path), task.item)
-    )
+    asked = Interrupt(ask.id, task.run_id, task.node, ask.question, ask.schema, metadata, tuple(task.path), task.item)
+    raise InterruptException(replace(asked, refusal=refusal))
 
 
 def _as_type(answer: str, schema: Any) -> Any:
@@ -71,6 +72,7 @@ def _as_type(answer: str, schema: Any) -> Any:
 def _ask(question_id: str, question: str, schema: Any, timeout: float | None, default: Any, metadata: Any) -> Ask:
     if timeout is not None and not is_duration(timeout):
         raise InvalidInput(f"timeout must be a positive number of seconds, not {timeout!r}")
+    typed = schema is not None and not isinstance(schema, dict)
     ask = Ask(
         id=question_id,
         question=storable(question, _LONGEST_QUESTION),
@@ -78,7 +80,8 @@ def _ask(question_id: str, question: str, schema: Any, timeout: float | None, de
         metadata=encode(metadata, "metadata"),
         timeout=timeout,
         default="null" if default is None else None,
-        typed=schema is not None and not isinstance(schema, dict),
+        typed=typed,
+        aliased=typed and schemas.has_aliases(schema),
     )
     # Unlike the state's values, these two stand in rows and events as they are, which must be UTF-8.
     if not is_unicode(json.dumps([json.loads(ask.metadata), ask.schema], ensure_ascii=False)):

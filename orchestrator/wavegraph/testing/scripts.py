@@ -96,7 +96,8 @@ def _check(answer: Any, interrupt: Interrupt) -> None:
     hint = " (a list is one answer; for several, use iter)" if isinstance(answer, list) else ""
     if interrupt.schema:
         value = json.loads(encode(answer, "answer"))
-        schemas.check(value, interrupt.schema, f"the answer for {_asker(interrupt)!r}{hint}", of_type=True)
+        what = f"the answer for {_asker(interrupt)!r}{hint}"
+        schemas.check(value, interrupt.schema, what, of_type=True, lax=True, aliased=True)
 
 
 def _asker(interrupt: Interrupt) -> str:

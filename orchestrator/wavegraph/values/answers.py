@@ -32,7 +32,7 @@ def encode_answer(ask: Ask, value: object, name: str) -> str:
     if not ask.schema:
         return encode(value, name)
     text = SchemaEncoder(ask.schema).encode(value, name) if ask.typed else encode(value, name)
-    schemas.check(json.loads(text), ask.schema, f"the {name}", of_type=ask.typed)
+    schemas.check(json.loads(text), ask.schema, f"the {name}", of_type=ask.typed, lax=True, aliased=ask.aliased)
     return text
 
 

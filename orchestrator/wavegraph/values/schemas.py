@@ -16,8 +16,9 @@ from pydantic import TypeAdapter
 from wavegraph.exceptions import InvalidInput
 from wavegraph.model.state import Schema
 from wavegraph.model.text import key_path, storable
-from wavegraph.values.early_check import FORMATS, relaxed
+from wavegraph.values.early_check import early_keywords, relaxed
 from wavegraph.values.encoding import encode
+from wavegraph.values.round_trip import dicts_in
 from wavegraph.values.schema_generator import MarkingGenerator
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ _META_SCHEMAS = ("https://json-schema.org/", "http://json-schema.org/")
 
 
 def schema_of(shape: Any) -> Schema:
-    """`shape` is a type that pydantic understands, or a JSON Schema already."""
+    """The JSON Schema of a type that pydantic understands. A dict is a JSON Schema already, and is only checked."""
     schema: Schema
     if isinstance(shape, dict):
         from jsonschema import Draft202012Validator, SchemaError
@@ -47,6 +48,11 @@ def schema_of(shape: Any) -> Schema:
             raise _dangling(error.args[0]) from None
     _check_refs(schema)
     return schema
+
+
+def has_aliases(shape: Any) -> bool:
+    """Whether a type has a field with an alias, at any depth."""
+    return any("validation_alias" in part for part in dicts_in(TypeAdapter(shape).core_schema))
 
 
 def _check_refs(schema: Schema) -> None:
@@ -71,16 +77,16 @@ def _dangling(ref: object) -> InvalidInput:
     return InvalidInput(f"the schema has the $ref {ref!r}, which leads to no part of it")
 
 
-def check(value: object, schema: Schema, what: str, *, of_type: bool) -> None:
+def check(value: object, schema: Schema, what: str, *, of_type: bool, lax: bool = False, aliased: bool = False) -> None:
     """Raise `InvalidInput` if `value` does not fit.
 
-    A schema that was written by hand is applied whole. With `of_type` it was made from a type, which judges the value
-    later, so only what the type is certain to refuse is refused here.
+    A schema that was written by hand is applied whole. With `of_type` the schema was made from a type, and the value
+    gets the early check. `early_keywords` explains `lax` and `aliased`.
     """
     from jsonschema.exceptions import best_match
     from referencing.exceptions import Unresolvable
 
-    validator = _validator(of_type)(relaxed(schema) if of_type else schema)
+    validator = _validator(of_type=of_type, lax=lax, aliased=aliased)(relaxed(schema) if of_type else schema)
     try:
         problem = best_match(validator.iter_errors(value))
     except Unresolvable as error:  # an earlier release stored such schemas
@@ -99,45 +105,25 @@ def check(value: object, schema: Schema, what: str, *, of_type: bool) -> None:
 
 
 def steps_of(error: InvalidInput) -> tuple[str | int, ...]:
-    """The way to the part that `check` found wrong or missing. Empty for any other refusal."""
+    """The path of the part that `check` found wrong or missing. Empty for any other refusal."""
     return getattr(error, "_steps", ())
 
 
 @cache
-def _validator(of_type: bool) -> Any:
+def _validator(*, of_type: bool, lax: bool, aliased: bool) -> Any:
     from jsonschema import Draft202012Validator, validators
     from referencing import Registry
 
-    keywords = {"maxLength": _max_length_if_stripped} if of_type else {"multipleOf": _multiple_in_decimal}
+    keywords = early_keywords(lax=lax, aliased=aliased) if of_type else {"multipleOf": _multiple_in_decimal}
     kind = validators.extend(Draft202012Validator, keywords)  # type: ignore[no-untyped-call]
     # The empty registry keeps a `$ref` from being fetched over the network.
-    return partial(kind, registry=Registry(), format_checker=_pydantic_formats() if of_type else _built_in_formats())
+    return partial(kind, registry=Registry(), format_checker=_built_in_formats())
 
 
 def _built_in_formats() -> FormatChecker:
     from jsonschema import FormatChecker
 
     return FormatChecker(_BUILT_IN_FORMATS)
-
-
-def _pydantic_formats() -> FormatChecker:
-    from jsonschema import FormatChecker
-
-    def parses(adapter: TypeAdapter[Any], value: object) -> bool:
-        return not isinstance(value, str) or adapter.validate_python(value) is not None
-
-    checker = FormatChecker(())
-    for name, kind in FORMATS.items():
-        checker.checks(name, raises=ValueError)(partial(parses, TypeAdapter(kind)))
-    return checker
-
-
-def _max_length_if_stripped(_: object, longest: int, value: object, __: object) -> Iterator[ValidationError]:
-    """The schema does not say whether the type strips a string before it measures it."""
-    from jsonschema import ValidationError
-
-    if isinstance(value, str) and len(value.strip()) > longest:
-        yield ValidationError(f"{value!r} is too long")
 
 
 def _multiple_in_decimal(_: object, step: float, value: object, __: object) -> Iterator[ValidationError]:

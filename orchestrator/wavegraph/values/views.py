@@ -32,4 +32,5 @@ def interrupt_of(record: Record, question_id: str) -> Interrupt:
         scope=tuple(question.path),
         item=question.item,
         expires=None if question.due is None else datetime.fromtimestamp(question.due, UTC),
+        refusal=question.ask.refusal,
     )

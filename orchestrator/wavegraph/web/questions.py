@@ -11,7 +11,7 @@ from wavegraph.client.cluster import ClusterStore
 from wavegraph.exceptions import InterruptAlreadyResolved
 from wavegraph.model import rows
 from wavegraph.model.codec import digest
-from wavegraph.model.interrupts import Interrupt, follow_up_id, split_refusal
+from wavegraph.model.interrupts import Interrupt, follow_up_id, refusal_note
 from wavegraph.values.views import interrupt_of
 from wavegraph.web.encoding import to_json
 from wavegraph.web.schemas import Listing
@@ -21,20 +21,17 @@ from wavegraph.web.schemas import Listing
 class QuestionView(Interrupt):
     prompt: str
     """The text of `question` without the note about a refusal."""
-    refusal: str | None
-    """Why the validators of its type refused the last answer."""
     fingerprint: str
     """Of the prompt, schema and metadata. A retry can ask something else under the same id."""
     follow_up_id: str
-    """The id under which the node asks again, if those validators refuse the answer to this one."""
+    """The id under which the node asks again, if its type refuses the answer to this one."""
 
     @classmethod
     def of(cls, interrupt: Interrupt) -> QuestionView:
-        prompt, refusal = split_refusal(interrupt.question)
+        prompt = interrupt.question.removesuffix("" if interrupt.refusal is None else refusal_note(interrupt.refusal))
         return cls(
             **vars(interrupt),
             prompt=prompt,
-            refusal=refusal,
             fingerprint=digest(to_json([prompt, interrupt.schema, interrupt.metadata]).decode()),
             follow_up_id=follow_up_id(interrupt.id),
         )
