@@ -12,7 +12,8 @@ import pytest
 from tests.support.cluster import Cluster
 from tests.support.ledger import Ledger
 from tests.support.waiting import PATIENCE
-from wavegraph import END, START, Graph
+from wavegraph import END, START, Graph, Runner, on_worker_start
+from wavegraph.nodes import hooks
 
 
 def fork(state, ctx):
@@ -37,6 +38,25 @@ async def fork_async(state, ctx):
 
 async def fork_in_step(state, ctx):
     return await ctx.astep("fork", fork, state, ctx)
+
+
+async def fork_in_task(state, ctx):
+    """Its sibling is next in the loop's queue, and must not run in the child."""
+    parent = os.getpid()
+
+    async def sibling():
+        if os.getpid() != parent:
+            os._exit(99)
+
+    return (await asyncio.gather(fork_async(state, ctx), sibling()))[0]
+
+
+async def fork_in_thread(state, ctx):
+    return await asyncio.to_thread(fork, state, ctx)
+
+
+async def fork_in_executor(state, ctx):
+    return await asyncio.get_running_loop().run_in_executor(None, fork, state, ctx)
 
 
 async def idle(state):
@@ -83,6 +103,7 @@ def alone(function):
 
 
 plain, awaited, stepped = map(alone, (fork, fork_async, fork_in_step))
+spawning, threaded, executed = map(alone, (fork_in_task, fork_in_thread, fork_in_executor))
 sharing, exiting, offloading = map(alone, (share_out, exit_codes, offload))
 routing = Graph("routing").node("only", idle).edge(START, "only").router("only", forking_router, {3: END})
 
@@ -98,12 +119,40 @@ def run(request, redis_server, tmp_path_factory):
         yield lambda graph, state: cluster.client.submit(graph, state).result(PATIENCE)
 
 
-@pytest.mark.parametrize("graph", [plain, awaited, stepped], ids=lambda graph: graph.name)
-@pytest.mark.parametrize(("end", "status"), [(None, 0), (3, 3), ("why", 1), ("return", 0), ("raise", 1), ("emit", 1)])
+ENDS = [(None, 0), (3, 3), ("why", 1), ("return", 0), ("raise", 1), ("emit", 1)]
+
+
+@pytest.mark.parametrize("graph", [plain, awaited, stepped, spawning, threaded, executed], ids=lambda graph: graph.name)
+@pytest.mark.parametrize(("end", "status"), ENDS)
 def test_a_forked_child_ends_where_the_nodes_code_does(run, graph, end, status):
     result = run(graph, {"end": end})
 
     assert (result["errors"], result.get("status")) == ({}, status)
+
+
+@pytest.mark.parametrize("graph", [awaited, spawning, threaded], ids=lambda graph: graph.name)
+@pytest.mark.parametrize(("end", "status"), ENDS)
+def test_so_does_one_on_the_callers_loop(graph, end, status):
+    result = asyncio.run(Runner.arun_graph(graph, {"end": end}))
+
+    assert (result["errors"], result.get("status")) == ({}, status)
+
+
+@pytest.mark.parametrize("hook", [fork, fork_async, fork_in_task, fork_in_executor])
+@pytest.mark.parametrize(("end", "status"), [(3, 3), ("return", 0), ("raise", 1)])
+def test_so_does_a_start_hooks(hook, end, status, monkeypatch):
+    parent, statuses, decode = os.getpid(), [], os.waitstatus_to_exitcode
+    monkeypatch.setattr(os, "waitstatus_to_exitcode", lambda code: statuses.append(decode(code)))
+    monkeypatch.setattr(hooks, "_pending", [])
+    on_worker_start(lambda: hook({"end": end}, None))
+
+    try:
+        hooks.StartHooks().start([])
+    finally:
+        if os.getpid() != parent:
+            os._exit(99)
+
+    assert statuses == [status]
 
 
 def test_so_does_a_routers(run):

@@ -1,4 +1,4 @@
-"""Calling user code, plain or async, from a thread or from an event loop.
+"""Calls user code, plain or async, from a thread or from an event loop.
 
 What happens around a node is written once, as a coroutine that awaits a `Call`. On a loop it is awaited. On a thread
 the `Call` blocks instead of suspending, so `run_inline` takes the coroutine to its end in one go.
@@ -19,7 +19,7 @@ from functools import cache, partial
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from wavegraph.nodes.django_db import with_connections
-from wavegraph.nodes.forks import EndingForks, call_ending_forks
+from wavegraph.nodes.forks import NODE_LOOP, EndingForks, call_ending_forks
 from wavegraph.nodes.program import is_async
 from wavegraph.nodes.threads import in_thread
 
@@ -28,15 +28,15 @@ T = TypeVar("T")
 Call: TypeAlias = Callable[[Callable[[], Any]], Awaitable[Any]]
 
 TASKS: contextvars.ContextVar[set[asyncio.Task[Any]]] = contextvars.ContextVar("wavegraph_tasks")
-"""Where the owner of a loop collects the tasks that nodes have on it."""
+"""The asyncio tasks of a run's nodes, which `Runner` awaits before it returns."""
 
 
 @dataclass(slots=True)
 class Completion(Generic[T]):
-    """How an awaitable ended on a loop.
+    """How an awaitable ended on a loop: its value or exception, and its context variables.
 
-    Its exception travels here, not as the future's own. An exit would stop the loop for everyone, a future takes an
-    exception that is false for none, and it would keep the exception's frames in memory.
+    The exception is kept here and not in the future, for three reasons. `SystemExit` would stop the loop for every
+    node, a future ignores an exception that is falsy, and a future would keep the exception's frames in memory.
     """
 
     value: T | None = None
@@ -60,6 +60,7 @@ class Completion(Generic[T]):
 
 
 def run_inline(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine that never suspends, without a loop."""
     try:
         coroutine.send(None)
     except StopIteration as end:
@@ -68,20 +69,23 @@ def run_inline(coroutine: Coroutine[Any, Any, T]) -> T:
 
 
 async def call_on_loop(function: Callable[[], Any]) -> Any:
-    """Plain code gets a thread, so that it cannot block the loop."""
+    """Call `function` from async code. A plain function runs on a thread, so that it cannot block the loop."""
     with EndingForks():
-        value = function() if is_async(function) else await _on_thread(function)
+        value = (
+            function() if is_async(function) else await asyncio.wrap_future(in_thread(partial(_call_plain, function)))
+        )
         return await value if inspect.isawaitable(value) else value
 
 
-def _on_thread(function: Callable[[], T]) -> Awaitable[T]:
-    return asyncio.wrap_future(in_thread(partial(with_connections, partial(call_ending_forks, function))))
+def _call_plain(function: Callable[[], T]) -> T:
+    return with_connections(partial(call_ending_forks, function))
 
 
 def on_loop(awaitable: Awaitable[T], loop: asyncio.AbstractEventLoop | None) -> Future[Completion[T]]:
-    """Without a loop of the caller's, all async code of a process shares one, so that its clients can be reused."""
+    """Schedule `awaitable` on `loop`. The default is one loop for the process, so that nodes can share clients."""
 
     async def run() -> Completion[T]:
+        NODE_LOOP.set(chosen)
         if (tasks := TASKS.get(None)) is not None and (task := asyncio.current_task()):
             tasks.add(task)
             task.add_done_callback(tasks.discard)
@@ -109,7 +113,7 @@ def on_loop(awaitable: Awaitable[T], loop: asyncio.AbstractEventLoop | None) -> 
 
 
 def spare_loop() -> asyncio.AbstractEventLoop | None:
-    """An async node that calls `Graph.run` blocks its shared loop, so the inner graph's nodes need the next one."""
+    """Return another shared loop if this thread runs one, as when an async node blocks it with `Graph.run`."""
     if not (level := getattr(_THREAD, "loops_blocked", 0)):
         return None
     with _LOCK:
@@ -130,14 +134,14 @@ def _shared_loop(pid: int, level: int) -> asyncio.AbstractEventLoop:
 
 
 def _keep_running(loop: asyncio.AbstractEventLoop) -> None:
-    """asyncio stops a loop when any task raises an exit. That task still ends with it, for whoever awaits the task."""
+    """Run the loop, and restart it when a task raises `SystemExit`. Whoever awaits that task gets the exception."""
     while True:
-        with suppress(SystemExit, KeyboardInterrupt):
+        with suppress(SystemExit, KeyboardInterrupt), EndingForks():
             loop.run_forever()
 
 
 class _Executor(ThreadPoolExecutor):
-    """For `asyncio.to_thread`. Its threads outlive nodes, and so would a broken Django connection on one of them."""
+    """The shared loop's default executor. It treats each call as a plain node, for Django's connections and forks."""
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
-        return super().submit(with_connections, partial(fn, *args, **kwargs))
+        return super().submit(_call_plain, partial(fn, *args, **kwargs))

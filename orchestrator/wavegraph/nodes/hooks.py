@@ -13,6 +13,7 @@ from typing import TypeVar, overload
 from wavegraph.exceptions import InvalidInput
 from wavegraph.nodes.calls import on_loop
 from wavegraph.nodes.django_db import orm_thread, with_connections
+from wavegraph.nodes.forks import call_ending_forks
 
 Hook = TypeVar("Hook", bound=Callable[[], object])
 
@@ -37,7 +38,7 @@ def on_worker_start(
     """Have `hook` called once in each worker process that runs nodes, before the first.
 
     With `queues`, only a worker that serves one of them calls it. An async hook runs on the loop that async nodes use.
-    If a hook raises, the node at hand fails with that error, and the hook is tried again before the next.
+    If a hook raises, the node that was about to run fails with that error, and the hook is tried again before the next.
     """
     names = [queues] if isinstance(queues, str) else list(queues or ())
     if queues is not None and not (names and all(isinstance(name, str) for name in names)):
@@ -53,7 +54,7 @@ def on_worker_start(
 
 
 def queues_named() -> set[str]:
-    """By the hooks that have yet to run."""
+    """Return the queues named by the hooks that have not run yet."""
     return {queue for hook in _pending for queue in hook.queues}
 
 
@@ -80,13 +81,13 @@ class StartHooks:
                     _pending.remove(due[0])
 
     def new_context(self) -> contextvars.Context:
-        """A copy of what the imports and the hooks left."""
+        """Return a copy of the context variables that the imports and the hooks have set."""
         return self._context.copy()
 
 
 def _call(hook: Callable[[], object]) -> None:
     with orm_thread():
-        if inspect.isawaitable(value := hook()):
+        if inspect.isawaitable(value := call_ending_forks(hook)):
             try:
                 on_loop(value, None).result().resume()
             except (SystemExit, KeyboardInterrupt) as error:
