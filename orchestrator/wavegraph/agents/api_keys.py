@@ -10,7 +10,7 @@ from pydantic_ai.models import Model
 
 _ENDINGS = ("API_KEY", "_TOKEN", "_SECRET", "SECRET_ACCESS_KEY")
 _SHORTEST = 12
-"""Local servers take stand-ins such as "none", which ordinary text holds too."""
+"""Shorter keys are not masked: local servers take stand-ins such as "none", which ordinary text holds too."""
 
 
 def keys_in_environment() -> list[str]:
@@ -18,7 +18,7 @@ def keys_in_environment() -> list[str]:
 
 
 def keys_of(model: Model) -> Iterator[str]:
-    """Those that its provider was handed in code."""
+    """The API keys that were passed in code to the model's provider."""
     key = getattr(getattr(model, "client", None), "api_key", None)
     if isinstance(key, str) and len(key) >= _SHORTEST:
         yield key

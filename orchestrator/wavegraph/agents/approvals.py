@@ -21,7 +21,7 @@ _ANSWER = {
 
 
 def decide(conversation: Conversation, requests: DeferredToolRequests) -> DeferredToolResults | None:
-    """By now every other call of the turn has ended, or has asked a question of its own."""
+    """Ask about each call that needs approval. The turn's other calls have already ended or asked their questions."""
     results = DeferredToolResults()
     for call in requests.approvals:
         try:

@@ -78,8 +78,8 @@ class _Journalling(AbstractCapability[Any]):
             result = await self._with_siblings_finished(handler)
         except Exception as error:
             conversation.raise_pause()
-            if isinstance(error, UnexpectedModelBehavior) and error not in self._journal.blamed:
-                self._journal.blamed.append(error)
+            if isinstance(error, UnexpectedModelBehavior) and error not in self._journal.handled_errors:
+                self._journal.handled_errors.append(error)
                 await reject_latest(conversation)
             raise
         finally:
@@ -88,7 +88,7 @@ class _Journalling(AbstractCapability[Any]):
         return result
 
     async def _with_siblings_finished(self, handler: WrapRunHandler) -> AgentRunResult[Any]:
-        """A call that raises or asks leaves its siblings running. Unless they are journalled, they are made twice."""
+        """Run the agent, then wait for its running tool calls. A call that is not journalled would be made again."""
         tools = self._conversation.tools
         inner_ends = [] if self._conversation.is_inner else self._journal.inner_ends
         try:

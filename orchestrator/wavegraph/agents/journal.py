@@ -27,7 +27,7 @@ from wavegraph.nodes.context import POSITION, Context, StepResult
 
 
 class Journal:
-    """One start of an agent's node. The agents that its tools call share it."""
+    """The journal as one start of an agent's node uses it. The agents that its tools call share it."""
 
     def __init__(self, *, stream: bool, limit: Limit | None) -> None:
         self.limit = limit
@@ -35,20 +35,20 @@ class Journal:
         self.execution = POSITION.get().execution
         self.execution.secrets.update(keys_in_environment())
         self.ctx = Context(self.execution)
-        self.blamed: list[BaseException] = []
-        """Errors that an inner agent has given up with, which are no fault of the agents around it."""
+        self.handled_errors: list[BaseException] = []
+        """Errors for which an inner agent's response was rejected. The outer agents must not reject theirs too."""
         self.inner_ends: list[Future[None]] = []
-        """One for each run of an inner agent, which may be on another thread."""
+        """A future for the end of each inner agent's run, which may be on another thread."""
         self._named: Counter[str] = Counter()
 
     def converse(self, run: RunContext[Any]) -> Conversation:
-        """Inner agents may start in any order, so they go by what they are asked."""
+        """Begin a conversation. An inner agent's is named by its prompt, since inner agents may start in any order."""
         if not self._named:
             return Conversation(self, run, self.name("agent"), is_inner=False)
         return Conversation(self, run, self.name("agent", POSITION.get().step, run.model.model_id, run.prompt), True)
 
     def name(self, kind: str, *parts: object) -> str:
-        """The same parts give the same series of names in every start."""
+        """A new entry's name. The same parts give the same series of names each time that the node starts."""
         stem = f"_{kind}/{digest(*parts)}"
         self._named[stem] += 1
         return f"{stem}/{self._named[stem]}"
@@ -68,7 +68,7 @@ class Journal:
         return StepResult({"format": BASE_FORMAT, "value": self.public(value)}, usage, self.public(streamed))
 
     def public(self, value: object) -> Any:
-        """As JSON, without API keys."""
+        """The value's JSON form, with API keys masked."""
         text = to_json(value, bytes_mode="base64", inf_nan_mode="null").decode()
         return json.loads(without(self.execution.secrets, text))
 

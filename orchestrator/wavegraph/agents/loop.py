@@ -90,7 +90,7 @@ def _function_of_state(call: Callable[..., Any], name: str) -> Callable[..., Any
 
 
 async def _call(call: Callable[..., Any], state: State, ctx: Context) -> Any:
-    """The signature is read only now, since one node may serve graphs with different models."""
+    """Call a prompt or deps function. Its signature is read now, as one node may serve graphs with different models."""
     execution = POSITION.get().execution
     function = UserFunction.of(call, execution.model)
     given = own_model(execution.inputs.state, execution.inputs.private, function.model) if function.model else state

@@ -1,4 +1,4 @@
-"""How a tool call ended, as the journal stores it. The model must be told the same from it as from the call itself."""
+"""How a tool call ended, as the journal stores it. A replay must send the model what the call itself did."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ SIGNALS = (ModelRetry, ValidationError, ToolFailed, ApprovalRequired, CallDeferr
 
 
 class ToolOutcome(BaseModel):
-    """Fields with a default are absent from older journals."""
+    """A tool's result or signal. Fields with a default are absent from older journals."""
 
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64", defer_build=True)
 

@@ -56,7 +56,7 @@ class JournalledModel(WrapperModel):
         model_request_parameters: ModelRequestParameters,
         run_context: RunContext[Any] | None = None,
     ) -> AsyncIterator[StreamedResponse]:
-        """An agent that reads a stream itself gets it whole, since it must not act on what is not journalled."""
+        """Replay the whole response as a stream, so that the agent never acts on a part that is not journalled."""
         response = await self.request(messages, model_settings, model_request_parameters)
         _, parameters = self.prepare_request(model_settings, model_request_parameters)
         yield CompletedStreamedResponse(response, model_request_parameters=parameters, replay_events=True)
@@ -85,7 +85,7 @@ class JournalledModel(WrapperModel):
         settings: ModelSettings | None,
         parameters: ModelRequestParameters,
     ) -> ModelResponse | None:
-        """`None` if a `FallbackModel`'s stream broke off. It falls back from that only when it is asked for a whole."""
+        """Stream a response. Return `None` if a `FallbackModel`'s stream broke, as only `request` then falls back."""
         stream = None
         try:
             async with self.wrapped.request_stream(messages, settings, parameters, self._conversation.run) as stream:
@@ -98,7 +98,7 @@ class JournalledModel(WrapperModel):
 
 
 async def reject_latest(conversation: Conversation) -> None:
-    """The agent has given up on this response, and would again. The next start asks for another in its place."""
+    """Mark the response that made the agent fail, so that the next start asks the model for another."""
 
     async def reject() -> StepResult:
         return conversation.journal.step_result(None)
@@ -118,7 +118,7 @@ def _rejection_of(name: str) -> str:
 
 
 def _count_against_limits(run: RunContext[Any], rejected: ModelResponse) -> None:
-    """The agent never sees it again, but it was paid for."""
+    """Count a rejected response against the usage limits, because it was paid for."""
     run.usage.incr(RunUsage(requests=1) + rejected.usage)
     if run.usage_limits:
         run.usage_limits.check_before_request(run.usage)

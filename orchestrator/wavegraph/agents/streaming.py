@@ -20,7 +20,7 @@ BATCH_SECONDS = 0.1
 
 
 class Forwarder:
-    """For one model call."""
+    """Emits the stream events of one model call."""
 
     def __init__(self, conversation: Conversation) -> None:
         self._conversation = conversation
@@ -46,11 +46,11 @@ class Forwarder:
             raise ModelConnectionError(model_name=stream.model_name, message=problem, phase="read")
 
     def take(self, response: ModelResponse) -> None:
-        """For a response that came whole."""
+        """Queue the text of a response that was not streamed."""
         self._unsent += [part.content for part in response.parts if isinstance(part, TextPart)]
 
     def last_events(self, response: ModelResponse) -> list[object]:
-        """They are stored in one write with the response, so they are sent exactly once."""
+        """The unsent text and the tool calls. They are stored in one write with the response, so are sent only once."""
         event = partial(self._conversation.event, "tool_call", response=self._id)
         calls = [
             event(id=call.tool_call_id, tool=call.tool_name, args=call.args_as_dict()) for call in response.tool_calls
@@ -90,7 +90,7 @@ def has_fallback(model: Model) -> bool:
 
 
 def _streams_as_it_requests(model: Model) -> bool:
-    """False if it overrides `request` alone, to cache or redact, say. A stream would bypass that method."""
+    """False if the model overrides only `request`, to cache or redact, say. A stream would bypass that method."""
     nearest = next(
         names for names in map(vars, (model, *type(model).mro())) if {"request", "request_stream"} & {*names}
     )

@@ -48,7 +48,7 @@ class JournalledToolset(WrapperToolset[Any]):
 
     async def _call(self, args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]) -> StepResult:
         name, before = tool.tool_def.name, copy(ctx.usage)
-        own = replace(ctx, usage=copy(before))  # or its share could not be told from its siblings'
+        own = replace(ctx, usage=copy(before))  # a copy, so that parallel calls' usage is not mixed in
         try:
             outcome = ToolOutcome.returned(await self.wrapped.call_tool(name, args, own, tool))
         except SIGNALS as error:
@@ -67,7 +67,7 @@ class JournalledToolset(WrapperToolset[Any]):
 
 
 def _question_in(error: BaseException) -> InterruptException | None:
-    """A task group inside the tool wraps it."""
+    """Find the question that a tool raised, also inside the exception group of a task group."""
     if isinstance(error, BaseExceptionGroup):
         return next(filter(None, map(_question_in, error.exceptions)), None)
     return error if isinstance(error, InterruptException) else None

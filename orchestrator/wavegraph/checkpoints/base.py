@@ -21,7 +21,7 @@ class BaseCheckpointer(ABC):
         name = stored_name(thread_id)
         if revision := self._swap(name, text, expected):
             return revision
-        # A write that was sent again, because its reply was lost, is refused on account of itself.
+        # If a reply was lost and the write was sent again, the second try conflicts with the first. That is a success.
         if (stored := self._read(name)) and stored.text == text:
             return stored.revision
         raise CheckpointConflictError(f"another writer has saved the thread {thread_id!r} since this one read it")
@@ -48,7 +48,7 @@ class BaseCheckpointer(ABC):
 
 
 def stored_name(thread_id: str) -> str:
-    """Safe as a file name, even where case is ignored, and as any store's key. Only a hashed name has a dot."""
+    """A thread's name in storage, safe as any key or case-blind file name. Only a hashed name has a dot."""
     if re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,99}", thread_id):
         return thread_id
     readable = "-".join(re.findall(r"[a-z0-9]+", thread_id.lower()))[:60]

@@ -49,7 +49,7 @@ class Writer:
         self.note(record.rows)
 
     def note(self, rows: Mapping[str, str | None]) -> None:
-        """Tell it what each flush of the record has changed."""
+        """Take in the rows that a flush of the record changed. `None` is a deleted row."""
         for name, text in rows.items():
             self._refs.pop(name, None)
             if text is None:
@@ -85,7 +85,7 @@ class Writer:
 
 
 def write(record: Record) -> str:
-    """`record` must be flushed, and hold all its rows."""
+    """The checkpoint of a record, which must be flushed and hold all its rows."""
     return Writer(record).write()
 
 
@@ -99,7 +99,8 @@ def parse(text: str) -> Document:
         check_format(document.get("format"), "it")
         record = Record(_texts(document["rows"]), _texts(document["values"]))
         record.check()
-        patch = record.patches[_patch_name(record.root.state).removeprefix("patch/")]
+        top = _patch_name(record.root.state).removeprefix("patch/")
+        patch = record.patches[top]
         state = {key: record.put(value) for key, value in document["state"].items()}
         unread = list(known_events(_texts(document["unread"]).values()))
         kept = {name: value for name, value in document.items() if name not in _SECTIONS}
@@ -108,7 +109,7 @@ def parse(text: str) -> Document:
         raise DamagedRecord(f"it is not JSON: {error}") from None
     except (AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
         raise DamagedRecord(f"it is damaged, or no checkpoint at all ({type(error).__name__}: {error})") from None
-    record.patches[_patch_name(record.root.state).removeprefix("patch/")] = state | patch
+    record.patches[top] = state | patch
     record.flush()
     for refs in record.every(record.patches):  # a missing value is better found now than in mid-run
         record.texts(refs)
@@ -118,7 +119,7 @@ def parse(text: str) -> Document:
 
 
 def refs_in(rows: Mapping[str, str], events: Iterable[str] = ()) -> set[Ref]:
-    """The values and private handles that these still need. A past wave's are history, which is not kept."""
+    """The refs that these rows and events use. Refs in past waves are left out, as a checkpoint keeps no history."""
     texts = [*(text for name, text in rows.items() if not name.startswith("wave/")), *events]
     return {ref for text in texts for ref in _REF.findall(text)}
 

@@ -16,7 +16,7 @@ from wavegraph.model.codec import digest
 
 
 class SingleFile:
-    """One run in one file, whatever the run's id."""
+    """A checkpointer that keeps one run in one file, whatever the thread's id."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         if not isinstance(path, str | os.PathLike) or (isinstance(path, str) and re.match(r"file:|[\w+]+://", path)):
@@ -78,7 +78,7 @@ class FileCheckpointer(BaseCheckpointer):
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[int]:
-    """The lock is on the folder, because the file itself is replaced and a lock file would be litter."""
+    """Lock the folder and yield its descriptor. The file cannot hold the lock, because each save replaces it."""
     folder.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(folder, os.O_RDONLY)
     try:

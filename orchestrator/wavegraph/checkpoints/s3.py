@@ -75,7 +75,7 @@ class S3Checkpointer(BaseCheckpointer):
 
     @contextmanager
     def _explained(self, unless: tuple[str, ...] = ()) -> Iterator[None]:
-        """An error whose code is in `unless` only ends the block."""
+        """Turn boto3's errors into `CheckpointError`, and suppress those whose code is in `unless`."""
         from botocore.exceptions import BotoCoreError, ClientError
 
         try:

@@ -14,17 +14,13 @@ from wavegraph.exceptions import ConfigurationError
 
 
 def checkpointer_at(url: str) -> BaseCheckpointer:
-    """Nothing connects until it is used. Close it, or use it in a `with`. No refusal quotes the URL."""
+    """Make the checkpointer for a URL, which no error quotes. It connects on first use; close it, or use `with`."""
     scheme, _, rest = url.strip().partition(":")
     match scheme:
         case "file" if found := re.fullmatch(r"(?://(?:localhost)?(?=/)|(?!//))(.+)", rest):
             return FileCheckpointer(unquote(found[1]))
         case "file":
             raise ConfigurationError("a folder's URL is file:relative/path or file:///absolute/path")
-        case (
-            "redis" | "rediss" | "unix" | "redis+socket" | "socket" | "redis+sentinel" | "rediss+sentinel" | "sentinel"
-        ):
-            return RedisCheckpointer(url)
         case "postgresql" | "postgres" if rest.startswith("//"):
             return PostgresCheckpointer(url.strip())
         case "s3" if found := re.fullmatch(r"//([\w.-]+)(/[^?@]*)?", rest):
@@ -33,6 +29,10 @@ def checkpointer_at(url: str) -> BaseCheckpointer:
             raise ConfigurationError(
                 "an S3 URL is s3://bucket/prefix. The endpoint and the credentials come from the AWS_* variables."
             )
+    from wavegraph.store.url import SCHEMES  # which imports redis
+
+    if scheme in SCHEMES:
+        return RedisCheckpointer(url)
     raise ConfigurationError(
         "a checkpointer's URL must start with file: (for a folder, as in file:runs), redis://, postgresql:// or s3://"
     )

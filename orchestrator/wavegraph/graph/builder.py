@@ -44,7 +44,7 @@ class Graph:
     """Nodes over one shared state. Every call returns the graph, and the calls may come in any order."""
 
     _edits = 0
-    """Counts the changes to all graphs, since a change to a subgraph outdates what its parents compiled too."""
+    """Counts the changes to all graphs. It is global because changing a subgraph outdates its parents' programs."""
 
     def __init__(
         self,
@@ -210,7 +210,7 @@ class Graph:
 
 
 def graphs_named(name: str) -> list[Graph]:
-    """Those that are defined in this process and still in use."""
+    """The graphs with this name that are defined in this process and not yet garbage-collected."""
     with _LOCK:
         return [graph for graph in _DEFINED if graph.name == name]
 
@@ -226,7 +226,7 @@ def graph_from(declaration: Declaration) -> Graph:
 
 
 def program_of(graph: Graph) -> Program:
-    """Raises `GraphError` if the graph cannot run."""
+    """Compile the graph, or reuse its last program. Raises `GraphError` if it cannot run."""
     if graph._compiled is None or graph._compiled[0] != Graph._edits:
         graph._compiled = Graph._edits, compile_graph(graph._declared)
     return graph._compiled[1]

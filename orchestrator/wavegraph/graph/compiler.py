@@ -23,7 +23,7 @@ def compile_graph(graph: Declaration) -> Program:
 
 
 def _compile(graph: Declaration, inherited: Mapping[str, Reducer]) -> Program:
-    """A subgraph inherits its parent's reducers, so that a key means the same inside and out."""
+    """Compile a checked graph. A subgraph inherits its parent's reducers, so a key means the same in both."""
     reducers = dict(sorted({**inherited, **graph.reducers}.items()))
     routers = {name: (call, routes) for name, call, routes in graph.routers}
     specs, code = [], {}
@@ -62,7 +62,7 @@ def _targets(route: object) -> tuple[str, ...]:
 
 
 def _edges(graph: Declaration) -> tuple[Edge, ...]:
-    """Each once, and sorted, since the order in which edges are declared means nothing."""
+    """The edges without repeats, sorted so that the order of declaration does not change the version."""
     back = {(source, target): None for source, target, _ in graph.edges if target != END}
     said = {(source, target): bool(flag) for source, target, flag in graph.edges if flag is not None}
     return tuple(Edge(*pair, said.get(pair)) for pair in sorted(back))

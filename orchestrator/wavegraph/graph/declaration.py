@@ -1,4 +1,4 @@
-"""What a builder has been told, unchecked, since calls may come in any order."""
+"""The nodes, edges and routers that a `Graph` was given. They are checked later, as calls may come in any order."""
 
 from __future__ import annotations
 
@@ -30,4 +30,4 @@ class Declaration:
     edges: list[tuple[str, str, bool | None]] = field(default_factory=list)
     routers: list[tuple[str, Any, Any]] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
-    """Those that a single call already showed."""
+    """The problems that the builder's methods found in their own arguments."""

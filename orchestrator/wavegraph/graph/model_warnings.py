@@ -26,7 +26,7 @@ def model_warnings(program: Program) -> Iterator[str]:
 
 
 def _is_reducer(metadata: object) -> bool:
-    """LangGraph takes a callable in `Annotated` as a reducer. pydantic ignores it, unless it has pydantic's hook."""
+    """Whether LangGraph would take this part of an `Annotated` as a reducer, while pydantic ignores it."""
     return (
         callable(metadata) and not isinstance(metadata, type) and not hasattr(metadata, "__get_pydantic_core_schema__")
     )

@@ -31,7 +31,7 @@ class Node:
     """`Node(fn, retries=2)` is a node that lacks only a name. `Node(retries=2)` is options to share among nodes."""
 
     key: str | None = None
-    """The one key that it sets, if that is known."""
+    """The key of the state that the node sets, if it is known to set just one."""
 
     def __init__(self, fn: Body | None = None, **options: Unpack[NodeOptions]) -> None:
         self.fn = fn

@@ -59,7 +59,7 @@ class ConsoleTrace:
             self._draw_bars()
 
     def _is_left_to_the_bar(self, event: GraphStreamEvent) -> bool:
-        """Of what happens inside a map, only its questions and its first few errors get lines."""
+        """Whether the event gets no line. Inside a map, only questions and the first few errors get one."""
         if not isinstance(event, events.NodeEvent) or event.item is None:
             return False
         if isinstance(event, events.NodeErrorEvent):
@@ -99,7 +99,7 @@ class ConsoleTrace:
             self._line(frame, f"  {warning}", "yellow")
 
     def _progress(self, event: events.MapProgressEvent) -> None:
-        """A terminal has a bar that moves. Anything else gets a line for each quarter."""
+        """Show a map's progress: as a moving bar on a terminal, and elsewhere as a line for each quarter."""
         before = self._maps.pop(_name(event), None)
         is_over = event.done + event.failed == event.total
         if not is_over:
@@ -114,7 +114,7 @@ class ConsoleTrace:
         self._live_rows = 0
 
     def _draw_bars(self) -> None:
-        """Below the lines, each cut to one row so that it can be erased again."""
+        """Draw the maps' bars under the last line, each cut to one row so that it can be erased again."""
         if self._console.is_interactive:
             for event in list(self._maps.values())[: self._console.height - 1]:
                 line = self._framed("║ ", "  " * len(event.scope) + _bar(event), "cyan")

@@ -24,7 +24,7 @@ logger = logging.getLogger("wavegraph")
 
 
 def named_exporters() -> list[SpanExporter]:
-    """One that is missing or misconfigured draws a warning, and is left out."""
+    """Build the exporters that the variables name. One that is missing or misconfigured draws a warning instead."""
     names = [name.strip() for name in (os.environ.get("OTEL_TRACES_EXPORTER") or "otlp").split(",")]
     exporters = []
     for name in dict.fromkeys(name for name in names if name.lower() not in ("", "none")):

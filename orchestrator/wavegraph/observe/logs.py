@@ -20,7 +20,7 @@ _TASK: ContextVar[Task] = ContextVar("wavegraph_logged_task")
 
 @contextmanager
 def logged_as(task: Task) -> Iterator[None]:
-    """Whatever is logged inside, by anyone, names this run and node. Tasks and our threads inherit that."""
+    """Add the task's run and node to each JSON log record inside, also from asyncio tasks and our threads."""
     token = _TASK.set(task)
     try:
         yield
@@ -30,7 +30,7 @@ def logged_as(task: Task) -> Iterator[None]:
 
 class _Text(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        """Only a record's first line starts in the first column, so that users' text cannot forge another record."""
+        """Indent each line after the first, so that users' text cannot forge another record."""
         return "\n    ".join(map(printable, super().format(record).split("\n")))
 
 
@@ -48,7 +48,7 @@ class _Json(JsonFormatter):
 
 
 def log_to_stderr() -> None:
-    """Handlers that the user's modules have set up stay. If JSON is asked for, those on the console write it."""
+    """Log to stderr, unless the user's modules set up handlers. If JSON is asked for, console handlers write it."""
     handler = logging.StreamHandler()
     handler.setFormatter(_Text("%(asctime)s %(levelname)s %(name)s: %(message)s"))
     logging.basicConfig(handlers=[handler], level=logging.WARNING)

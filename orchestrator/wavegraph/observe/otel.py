@@ -45,12 +45,12 @@ class Tracer:
         run.trace = Trace(root, sampling.decision is Decision.RECORD_AND_SAMPLE)
 
     def hand_over(self, spans: Iterable[Span]) -> None:
-        """To the provider's processors, which export in the background. The SDK has no public way to choose an id."""
+        """Pass spans to the provider's processors, through a private attribute: the SDK lets no caller choose an id."""
         for span in spans:
             self._provider._active_span_processor.on_end(self._readable(span))
 
     def export(self, spans: Iterable[Span]) -> bool:
-        """Straight to the exporters. False if the spans should be sent again."""
+        """Send spans straight to the exporters. Return False if they should be sent again."""
         if not self._exporters:  # the application's provider has its own
             self.hand_over(spans)
             return True
@@ -58,7 +58,7 @@ class Tracer:
         return {exporter.export(batch) for exporter in self._exporters} == {SpanExportResult.SUCCESS}
 
     def instrument_worker(self) -> None:
-        """In each process that runs nodes, so that their spans and Celery's are exported."""
+        """Install the provider and Celery's instrumentation. Call it in each process that runs nodes."""
         if trace.get_tracer_provider() is not self._provider:
             trace.set_tracer_provider(self._provider)
         try:  # the import fails if OTEL_PROPAGATORS names one that is not installed
@@ -92,14 +92,14 @@ class Tracer:
 
 
 def find_provider() -> TracerProvider | None:
-    """The application's if it has one. Ours does not become the global one, which is the application's to set."""
+    """The application's provider, or else ours. Ours is not made the global one, which the application may set."""
     provider = trace.get_tracer_provider()
     return provider if isinstance(provider, TracerProvider) else _own_provider()
 
 
 @cache
 def _own_provider() -> TracerProvider | None:
-    """None if there is no exporter to send spans to."""
+    """Build our own provider, or return `None` if there is no exporter to send spans to."""
     if not (exporters := named_exporters()):
         return None
     resource = Resource.create()

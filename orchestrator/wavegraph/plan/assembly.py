@@ -34,7 +34,7 @@ def assemble(sketch: Sketch) -> Topology:
 
 
 class _Assembly:
-    """A graph goes by the id of its box, and the outermost by `None`."""
+    """Builds the topologies of a sketch. A subgraph is keyed by the id of its box, and the outer graph by `None`."""
 
     def __init__(self, sketch: Sketch) -> None:
         self._sketch = sketch
@@ -175,7 +175,7 @@ def _router_at_start(arrow: Arrow) -> Exception:
 
 
 def _without_input(specs: list[NodeSpec], pairs: set[tuple[str, str]]) -> list[str]:
-    """The nodes that no edge enters, less those that another of them leads to. In a loop, the first named starts."""
+    """The start nodes: those with no edge in, unless another such node routes to them. In a loop, the first named."""
     paths = {spec.name: list(spec.jumps) for spec in specs}
     for source, target in pairs:
         paths[source].append(target)

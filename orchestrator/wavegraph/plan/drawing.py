@@ -30,7 +30,7 @@ def to_mermaid(topology: Topology) -> str:
 
 
 def notebook_picture(topology: Topology) -> dict[str, str]:
-    """By media type. JupyterLab draws the first; viewers that know Mermaid only inside Markdown draw the second."""
+    """The drawing by media type: one for JupyterLab, and one for viewers that draw Mermaid only inside Markdown."""
     drawing = to_mermaid(topology)
     return {"text/vnd.mermaid": drawing, "text/markdown": f"```mermaid\n{drawing}```"}
 
@@ -69,7 +69,7 @@ class _Drawing:
             yield _comment(f" {node}", options)
 
     def _id(self, name: str) -> str:
-        """The name itself where Mermaid allows. No such id holds `__`, so a made-up one is free."""
+        """A node's id: its name if Mermaid allows that, or else `n__1` and so on, which no allowed name can equal."""
         if name in self._taken or not _PLAIN_ID.fullmatch(name) or _KEYWORD.fullmatch(name):
             return f"n__{next(self._serial)}"
         self._taken.add(name)
@@ -97,6 +97,6 @@ def _graph_options(graph: Topology, described: dict[str, Any]) -> dict[str, Any]
 
 
 def _comment(subject: str, options: dict[str, Any]) -> str:
-    """Mermaid looks for directives and tags even in comments, and Markdown for fences."""
+    """A comment that holds options. It escapes what Mermaid or Markdown would act on even inside a comment."""
     text = re.sub(r"[%<`\x7f]", lambda match: f"\\u{ord(match[0]):04x}", json.dumps(options))
     return f"%% wavegraph{subject}: {text}"

@@ -22,7 +22,7 @@ _ROWS_A_VISIT = 50  # copying that many rows, or comparing a fifth as many, cost
 
 @dataclass(frozen=True)
 class _Branch:
-    """A wave that has begun, and the labels of it that leave the shortest way."""
+    """A rehearsal at the start of a wave. `detours` are the labels in that wave that leave the shortest way."""
 
     rehearsal: Rehearsal
     trail: Trail
@@ -41,7 +41,7 @@ class Exploration:
         self.complete = True
 
     def endings(self) -> Iterator[tuple[Rehearsal, Trail]]:
-        """Runs as far as they went. Of runs that come to the same point, only the first goes on to its end."""
+        """Yield each explored run and its labels. A run stops early at a point that an earlier run has reached."""
         if not self._routers:
             return
         self._queue.append(iter([_Branch(Rehearsal.begin(self._stage), (), frozenset())]))
@@ -73,7 +73,7 @@ class Exploration:
         yield rehearsal, trail
 
     def _further(self, branch: _Branch) -> Iterator[_Branch]:
-        """With one more detour, by a router later in the wave, so that each combination comes up once."""
+        """Yield the branches with one more detour. Only later routers are tried, so no combination comes twice."""
         names = [task.node for task in branch.rehearsal.wave]
         for name in names[names.index(branch.detours[-1][0]) + 1 :] if branch.detours else names:
             if name in self._routers:
@@ -98,18 +98,18 @@ class Exploration:
         touched -= {name for name in touched if self._earliest[name] < earliest}
         touched |= pending
         self._left -= 5 * len(touched) / _ROWS_A_VISIT
-        marks = frozenset(self._standing(name, record.node_state(scope, name)) for name in touched)
-        point = (wave, marks, frozenset(scope.triggered), frozenset(scope.jumps), frozenset(scope.limited))
+        states = frozenset(self._summary(name, record.node_state(scope, name)) for name in touched)
+        point = (wave, states, frozenset(scope.triggered), frozenset(scope.jumps), frozenset(scope.limited))
         is_new = point not in self._seen
         self._seen.add(point)
         return is_new
 
-    def _standing(self, name: str, marks: NodeState) -> tuple[str, int, frozenset[str]]:
-        return name, marks.visits, frozenset(marks.fired if self._graph.specs[name].join == "all" else ())
+    def _summary(self, name: str, state: NodeState) -> tuple[str, int, frozenset[str]]:
+        return name, state.visits, frozenset(state.fired if self._graph.specs[name].join == "all" else ())
 
     @cached_property
     def _routers(self) -> set[str]:
-        """Those that lead to a join that might wait, or to a node whose key another sets too. No other matters."""
+        """The routers worth exploring: those upstream of an `all` join, or of a node whose key another node sets."""
         if not self._shortest:
             return set()
         edges_into = Counter(edge.target for edge in self._graph.edges)
@@ -120,7 +120,7 @@ class Exploration:
 
     @cached_property
     def _earliest(self) -> dict[str, int]:
-        """For each node, the first place in a breadth-first order that it leads to. No path ever lowers it."""
+        """For each node, the lowest breadth-first index that it can reach. This never falls along a path."""
         wiring = wiring_of(self._graph)
         earliest: dict[str, int] = {}
         for place, node in enumerate(breadth_first(wiring.paths, [START])):

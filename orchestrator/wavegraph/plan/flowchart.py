@@ -44,7 +44,7 @@ def read(lines: Lines, sketch: Sketch) -> None:
 
 
 def _completed(text: str, number: int, lines: Lines) -> str:
-    """Quoted text and `@{…}` may go on over several lines."""
+    """Join following lines to this one until its quotes and `@{…}` are closed."""
     for _ in range(_LONGEST_STATEMENT):
         bare = re.sub(r'"[^"]*+"', "", text).partition("%%")[0]
         if LOOKS.fullmatch(text) or ('"' not in bare and bare.rfind("@{") <= bare.rfind("}")):

@@ -32,7 +32,7 @@ class Hazard:
 
 
 class Hazards:
-    """Each fault of one graph once, with the first labels that were found to lead to it."""
+    """Collects the hazards of one graph. Each is kept once, with the first labels that led to it."""
 
     def __init__(self, graph: Topology, shortest: Mapping[str, str], prefix: str) -> None:
         """`prefix` is the path of a subgraph, which goes before its nodes' names."""
@@ -69,14 +69,14 @@ class Hazards:
         waves = [wave.nodes for wave in rehearsal.record.waves_of(scope)]
         for join in early_joins(self._graph, waves[:-1] if rehearsal.wave else waves, trail):
             text = (
-                f"{join.node!r} runs right after {listing(join.fresh)}, on the previous lap's output of "
+                f"{join.node!r} runs right after {listing(join.arrived)}, on the previous lap's output of "
                 f"{listing(join.late)}, and again when this lap's arrives. "
                 'To wait for every branch on each lap, declare it with join="settled".'
             )
             self._add("stale", [join.node], text, _Taken(self._graph, self._shortest, trail))
 
     def look_at_limits(self, shortest: Rehearsal) -> None:
-        """Any loop can be routed into its limit, so only the shortest way's are a fault."""
+        """Warn of limits that the shortest way hits. Other ways are ignored: any loop can be routed to its limit."""
         scope = shortest.record.root
         for name in scope.limited:
             self._add("limit", [name], f"even on the shortest way, {name!r} is cut off: {scope.errors[name]}")
@@ -109,7 +109,7 @@ class _Taken:
         self._detours = {name for name, label in trail if label != shortest[name]}
 
     def before(self, nodes: list[str]) -> dict[str, list[str]]:
-        """Those of the routers nearest before these nodes, and of every router that left the shortest way."""
+        """The labels of the routers nearest upstream of these nodes, and of each router that left the shortest way."""
         named = set(self._detours)
         for node in islice(breadth_first(wiring_of(self._graph).paths_into, nodes), _NEAR):
             if node in self._labels and len(named) < _ROUTERS_NAMED:

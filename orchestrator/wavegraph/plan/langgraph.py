@@ -113,7 +113,7 @@ class _Nodes:
 
 
 def _settle_joins(sketch: Sketch) -> None:
-    """LangGraph draws `add_edge([a, b], c)` and two edges into `c` alike. The settled join runs once after either."""
+    """Assume settled joins. LangGraph draws `add_edge([a, b], c)` and two edges alike, and `settled` suits both."""
     joins = [node for node in _joins(assemble(sketch), "") if node in sketch.shapes]
     joins = [node for node in joins if "join" not in sketch.options.get(node, Options()).values]
     for node in joins:

@@ -21,7 +21,7 @@ from wavegraph.plan.exploration import Trail
 @dataclass(frozen=True)
 class EarlyJoin:
     node: str
-    fresh: list[str]
+    arrived: list[str]
     """The inputs that started it."""
     late: list[str]
     """The inputs that were still on their way."""
@@ -31,7 +31,7 @@ class EarlyJoin:
 class _Visit:
     node: str
     wave: int
-    fed_by: list[_Visit] = field(repr=False)
+    triggered_by: list[_Visit] = field(repr=False)
     routed_by: list[_Visit] = field(repr=False)
 
 
@@ -44,10 +44,10 @@ def early_joins(graph: Topology, waves: list[list[str]], trail: Trail) -> Iterat
         inputs = wiring_of(graph).inputs[name]
         earlier_laps: set[_Visit] = set()
         for previous, visit in pairwise(own):
-            fresh = inputs.intersection(source.node for source in visit.fed_by)
-            if visit.routed_by or not fresh:
+            arrived = inputs.intersection(source.node for source in visit.triggered_by)
+            if visit.routed_by or not arrived:
                 continue
-            coming = [each for source in inputs - fresh for each in _next_visit(visits.get(source, []), visit.wave)]
+            coming = [each for source in inputs - arrived for each in _next_visit(visits.get(source, []), visit.wave)]
             if not coming:
                 continue
             earlier_laps |= _causes(previous, earlier_laps)
@@ -55,7 +55,7 @@ def early_joins(graph: Topology, waves: list[list[str]], trail: Trail) -> Iterat
             causes = {each.node: _causes(each, earlier_laps) for each in coming}
             # A late input has a cause in common with the join's visit, and does not itself follow from that visit.
             if late := [node for node, found in causes.items() if visit not in found and found & this_lap]:
-                yield EarlyJoin(name, graph.in_order(fresh), graph.in_order(late))
+                yield EarlyJoin(name, graph.in_order(arrived), graph.in_order(late))
                 break
 
 
@@ -65,13 +65,13 @@ def _visits(graph: Topology, waves: list[list[str]], trail: Trail) -> dict[str, 
     for name, label in trail:
         labels[name].append(label)
     visits: dict[str, list[_Visit]] = {}
-    fed: dict[str, list[_Visit]] = defaultdict(list)
+    triggered: dict[str, list[_Visit]] = defaultdict(list)
     routed: dict[str, list[_Visit]] = defaultdict(list)
     for number, wave in enumerate(waves):
-        for visit in [_Visit(name, number, fed.pop(name, []), routed.pop(name, [])) for name in wave]:
+        for visit in [_Visit(name, number, triggered.pop(name, []), routed.pop(name, [])) for name in wave]:
             own = visits.setdefault(visit.node, [])
             for target in wiring_of(graph).targets[visit.node]:
-                fed[target].append(visit)
+                triggered[target].append(visit)
             if routes := graph.specs[visit.node].routes:
                 for target in routes[labels[visit.node][len(own)]]:
                     routed[target].append(visit)
@@ -91,7 +91,7 @@ def _causes(visit: _Visit, known: set[_Visit]) -> set[_Visit]:
     frontier = [visit]
     while frontier:
         effect = frontier.pop()
-        for cause in (*effect.fed_by, *effect.routed_by):
+        for cause in (*effect.triggered_by, *effect.routed_by):
             if cause not in found and cause not in known:
                 found.add(cause)
                 frontier.append(cause)

@@ -12,9 +12,9 @@ class PlanLimits:
     """`None` is as many as a graph may have."""
     arrows: int = 200_000
     depth: int = 30
-    """Of boxes within boxes."""
+    """How deeply subgraphs and other boxes may be nested."""
     visits: int = 100_000
-    """Where the plan of a graph that goes on and on is cut short."""
+    """After this many visits, the plan of a run that has not ended is cut short."""
     explored: int = 4_000
     """The visits that exploring the routers' choices may take, for each graph and subgraph."""
     seconds: float | None = None

@@ -22,7 +22,7 @@ _UNSAFE = re.compile(r"[^\w ,.?!'=+/-]|^ | $|(?<=direction) ")  # Mermaid takes 
 
 
 def escape(text: str) -> str:
-    """For use between double quotes, where Mermaid wants at least one character."""
+    """Escape text for Mermaid's double quotes, which must hold at least one character."""
     return _UNSAFE.sub(lambda match: f"#{ord(match[0])};", text) or " "
 
 

@@ -50,7 +50,7 @@ def read_topology(text: str, limits: PlanLimits = OWN, note: Callable[[str], obj
 
 
 def _fenced(lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
-    """The one Mermaid block of a Markdown text, else its one block of any kind. A text without a fence is whole."""
+    """The lines of a Markdown text's Mermaid block, or else of its only block. Without a fence, all lines."""
     blocks: list[tuple[int, str, list[tuple[int, str]]]] = []
     opened = ""
     for number, text in lines:
@@ -69,7 +69,7 @@ def _fenced(lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
 
 
 def _first_statement(lines: Lines, sketch: Sketch) -> tuple[int, str]:
-    """Mermaid allows front matter, directives and comments before it."""
+    """The first statement and its line number, after any front matter, directives and comments."""
     for number, text in lines:
         text = text.strip()
         if text == "---":

@@ -32,7 +32,7 @@ class Choice:
     node: str
     label: str
     given: bool
-    """Otherwise it is the shortest way."""
+    """Whether the caller chose the label. If not, it is the shortest way's."""
 
 
 @dataclass(frozen=True)
@@ -47,16 +47,16 @@ class Plan:
     unused: dict[str, list[str]]
     """Labels that were given for visits that never came."""
     seconds: dict[str, float]
-    """For the nodes whose duration is known."""
+    """The duration of each node for which one is known."""
     subgraphs: dict[str, Plan]
     warnings: list[Hazard]
-    """The subgraphs' too."""
+    """The warnings of this graph and of its subgraphs."""
     explored_all: bool
     bound: int
 
     @cached_property
     def slowest(self) -> list[str | None]:
-        """Of each wave."""
+        """The slowest node of each wave, or `None` where no duration is known."""
         timed = ([name for name in wave if name in self.seconds] for wave in self.waves)
         return [max(names, key=self.seconds.__getitem__, default=None) for names in timed]
 
@@ -76,7 +76,7 @@ def make_plan(
     seconds: Mapping[str, float] | None = None,
     limits: PlanLimits = OWN,
 ) -> Plan:
-    """`routes` gives routers' labels, visit by visit, and `seconds` durations. A subgraph's node is `outer/inner`."""
+    """Plan a graph. `routes` gives routers' labels by visit, and `seconds` durations, by paths like `outer/inner`."""
     routes, seconds = routes or {}, seconds or {}
     _check(dict(_specs(graph, "")), routes, seconds)
     deadline = None if limits.seconds is None else time.monotonic() + limits.seconds

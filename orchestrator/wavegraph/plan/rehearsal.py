@@ -1,4 +1,4 @@
-"""The pretend executor: the real engine runs one graph, and each node ends at once with the label that it is given."""
+"""A dry run: the real engine runs one graph, and each node ends at once with the label that it is given."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from wavegraph.values.submission import Input, new_run
 
 @dataclass
 class Stage:
-    """A graph made ready for rehearsals. Its subgraphs and maps are plain nodes, as they are to the waves around.
+    """A graph prepared for rehearsals, with each subgraph and map replaced by a plain node.
 
     It has no state model and no shared limits, since both would look for keys that a rehearsal's state lacks.
     """
@@ -47,7 +47,7 @@ class Rehearsal:
     stage: Stage
     record: Record
     wave: list[Task] = field(default_factory=list)
-    """The nodes that have been told to start. With none, the run is over."""
+    """The tasks of the current wave. It is empty when the run is over."""
 
     @classmethod
     def begin(cls, stage: Stage) -> Rehearsal:

@@ -20,7 +20,7 @@ def as_json(plan: Plan) -> dict[str, Any]:
 
 
 def as_text(plan: Plan) -> str:
-    """Without the warnings, which belong on another stream."""
+    """The plan as text. The caller prints the warnings, on stderr."""
     lines = [*_waves(plan), "", *_ending(plan)]
     lines += _remarks(plan, "")
     if _took_shortest(plan):

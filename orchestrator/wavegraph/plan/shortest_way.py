@@ -9,9 +9,10 @@ from wavegraph.model.topology import Topology
 
 
 def shortest_labels(graph: Topology) -> dict[str, str]:
-    """Works back from the end. A node ends once all its edges' targets have, and all the targets of any one label.
+    """Choose each router's label by working back from the end of the graph.
 
-    Of labels that are as short, the first declared is taken. So it is where no way ends.
+    A node is finished when the targets of its edges are, and the targets of any one label. If labels tie, or none leads
+    to the end, the first declared is chosen.
     """
     routers = {spec.name: spec.routes for spec in graph.nodes if spec.routes}
     if not routers:

@@ -42,10 +42,10 @@ class Shape:
     box: str | None = None
     is_box: bool = False
     is_graph: bool = False
-    """A box is only a frame around some nodes, unless it is a node itself."""
+    """Whether the box is a subgraph. If not, it is only a frame drawn around some nodes."""
     join: str | None = None
     name: str | None = None
-    """Given if it differs from the id."""
+    """The node's name, if that differs from its id."""
 
 
 @dataclass(frozen=True)
@@ -58,13 +58,13 @@ class Arrow:
 
 
 class Sketch:
-    """Nodes go by their id, which is their name unless an option gives another."""
+    """The parsed diagram. A node is keyed by its id, which is also its name unless an option gives another."""
 
     def __init__(self, limits: PlanLimits) -> None:
         self.shapes: dict[str, Shape] = {}
         self.arrows: list[Arrow] = []
         self.options: dict[str | None, Options] = {}
-        """By id, and under `None` the graph's own."""
+        """Each node's options by its id, and the graph's under `None`."""
         self.join = "all"
         self.open_boxes: list[str] = []
         self.notes: list[str] = []
@@ -73,7 +73,7 @@ class Sketch:
         self._most_nodes = limits.nodes or bounds().max_nodes
 
     def mention(self, node: str, line: int) -> None:
-        """As in Mermaid, a node belongs to the innermost of the first boxes to mention it."""
+        """Add a node if it is new. As in Mermaid, it belongs to the innermost of the first boxes to mention it."""
         if node in (START, END):
             return
         shape = self.shapes.setdefault(node, Shape(line))
@@ -106,7 +106,7 @@ class Sketch:
         self.open_boxes.pop()
 
     def boxes_around(self, node: str) -> Iterator[str]:
-        """Innermost first."""
+        """Yield the boxes that hold a node, innermost first."""
         shape = self.shapes[node]
         for _ in range(self.limits.depth):
             if shape.box is None:

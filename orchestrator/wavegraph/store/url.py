@@ -19,7 +19,7 @@ from redis.connection import parse_url
 
 from wavegraph.exceptions import ConfigurationError
 
-_SCHEMES = {  # each scheme that we take, and redis-py's scheme for a connection to the server
+SCHEMES = {  # each scheme that we take, and redis-py's scheme for a connection to the server
     "redis": "redis",
     "rediss": "rediss",
     "unix": "unix",
@@ -58,7 +58,7 @@ class RedisURL:
 
 
 def read_url(url: str) -> RedisURL:
-    """Raises `ConfigurationError` for a URL that can never work. Nothing connects."""
+    """Parse a URL without connecting. Raises `ConfigurationError` if it can never work."""
     try:
         return _read([urlsplit(each) for each in re.split(r";\s*(?=[\w+]+://)", url.strip())])
     except ValueError:  # whose text may quote the password
@@ -73,16 +73,16 @@ def malformed() -> ConfigurationError:
 
 
 def _read(urls: list[SplitResult]) -> RedisURL:
-    """`urls` are the parts of Celery's list, in which semicolons separate the sentinels."""
+    """Parse the parts of a URL. There are several if it is Celery's list of sentinels, separated by semicolons."""
     first = urls[0]
-    if first.scheme not in _SCHEMES:
-        schemes = ", ".join(f"{scheme}://" for scheme in _SCHEMES)
+    if first.scheme not in SCHEMES:
+        schemes = ", ".join(f"{scheme}://" for scheme in SCHEMES)
         raise ConfigurationError(f"the Redis URL is malformed. It must start with one of {schemes}")
     if len(urls) > 1 and any(url.scheme != "sentinel" for url in urls):
         raise ConfigurationError(
             "the Redis URL lists several servers, but a cluster's runs are all in one. Name one, or use Sentinel."
         )
-    scheme = _SCHEMES[first.scheme]
+    scheme = SCHEMES[first.scheme]
     if scheme != "unix" and any("@" in url.path + url.fragment + url.query.partition("=")[0] for url in urls):
         raise ValueError  # an unescaped password spilled over
     credentials, at, _ = first.netloc.rpartition("@")

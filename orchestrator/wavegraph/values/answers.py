@@ -16,7 +16,7 @@ from wavegraph.values.submission import check_id
 
 
 def answer_to(record: Record, question_id: str, value: object, by: str | None = None) -> Answered:
-    """The fact to report. A large value is added to `record`."""
+    """Check an answer and return the fact that reports it. A large value is added to `record`."""
     question = record.waits.peek(check_id(question_id, "a question's id"))
     if question is None:
         hint = did_you_mean(question_id, record.run.questions)

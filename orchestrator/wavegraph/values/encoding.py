@@ -44,7 +44,7 @@ def encode(value: object, name: str, dump: Dump | None = None) -> str:
     try:
         text = dumps(_plain(value, limits.max_depth, dump or dump_instance))
     except NotJson as refusal:
-        raise InvalidInput(f"{key_path(name, refusal.steps[:-12:-1])} {refusal}") from None
+        raise InvalidInput(f"{key_path(name, refusal.path)} {refusal}") from None
     if len(text) > limits.max_value_bytes:
         raise InvalidInput(f"{name} takes {len(text):,} bytes as JSON, and {limits.passed('max_value_bytes')}")
     return text
@@ -55,7 +55,7 @@ def encode_field(model: BaseModel, key: str, *, round_trip: bool = False) -> str
     try:
         shown = _dump_model(model, round_trip=round_trip, include={key})
     except NotJson as refusal:
-        raise InvalidInput(f"{key_path('', refusal.steps[:-12:-1] or [key])} {refusal}") from None
+        raise InvalidInput(f"{key_path('', refusal.path or [key])} {refusal}") from None
     return encode(shown[key], key) if key in shown else None
 
 
@@ -94,11 +94,16 @@ def check_keys(state: object, what: str) -> State:
 
 
 class NotJson(Exception):
-    """A refusal on its way out of a value, gathering its path. `encode` turns it into `InvalidInput`."""
+    """Raised inside a value. Each enclosing container adds a step, and `encode` turns it into `InvalidInput`."""
 
     def __init__(self, problem: str, steps: Sequence[str | int] = ()) -> None:
         super().__init__(problem)
         self.steps = list(reversed(steps))  # innermost first
+
+    @property
+    def path(self) -> list[str | int]:
+        """The outermost 11 steps, which is enough for a message about a value that contains itself."""
+        return self.steps[::-1][:11]
 
 
 def _plain(value: object, depth: int, dump: Dump) -> object:
@@ -155,7 +160,7 @@ def dump_instance(instance: Any, *, round_trip: bool = False) -> object:
 
 
 def plain(value: object, dump: Dump) -> object:
-    """`value` in JSON's own types, for a `Dump` that must look at a part of what is encoded. Raises `NotJson`."""
+    """Convert `value` to JSON's own types. Raises `NotJson`."""
     return _plain(value, bounds().max_depth, dump)
 
 

@@ -11,7 +11,7 @@ _TAKES: dict[Reducer, tuple[type, ...]] = {"append": (list,), "merge": (dict,), 
 
 
 def misfit(key: str, reducer: Reducer, value: object) -> str | None:
-    """Why `value` cannot stand at a key with this reducer."""
+    """Say why a key with this reducer cannot take `value`, or return `None` if it can."""
     if type(value) in _TAKES[reducer]:
         return None
     wanted = " or ".join(kind.__name__ for kind in _TAKES[reducer])
@@ -19,7 +19,7 @@ def misfit(key: str, reducer: Reducer, value: object) -> str | None:
 
 
 def combine(reducer: Reducer, values: Iterable[Any]) -> object:
-    """In order. A null, which only an input can hold, counts as nothing."""
+    """Reduce the values in order. A null, which only an input can hold, is skipped."""
     values = [value for value in values if value is not None]
     if reducer == "append":
         return [item for value in values for item in value]

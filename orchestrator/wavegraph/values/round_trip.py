@@ -59,7 +59,7 @@ def dicts_in(schema: object) -> Iterator[Mapping[str, Any]]:
 
 
 def _was_coerced(error: ErrorDetails, value: Any) -> bool:
-    """An error in a member of a union does not count, since another member may have taken the value."""
+    """Whether lax mode coerced the scalar that strict mode refused. In a union, another member may have taken it."""
     if not (error["type"] in _SCALAR_ERRORS or (error["type"] in _TIME_ERRORS and not isinstance(error["input"], str))):
         return False
     for step in error["loc"]:  # the step that names a union's member leads nowhere
@@ -71,7 +71,7 @@ def _was_coerced(error: ErrorDetails, value: Any) -> bool:
 class Loss:
     steps: tuple[Any, ...]
     problem: str
-    """The rest of a sentence about that place. It quotes no value, which may be a secret."""
+    """What is wrong at that path, as the end of a sentence. It quotes no value, because that may be a secret."""
 
 
 def is_instance(value: object) -> bool:
@@ -127,7 +127,7 @@ def _equal(original: object, rebuilt: object) -> bool:
 
 
 def _is_opaque(value: object) -> bool:
-    """Such as a lock or a client, which equals nothing but itself. A model that makes its own has lost nothing."""
+    """Whether it is an object such as a lock or a client, which a model may make anew without losing anything."""
     return not isinstance(value, Enum | type)
 
 

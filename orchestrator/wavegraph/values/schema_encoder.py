@@ -19,7 +19,7 @@ from wavegraph.values.state_models import ADVICE
 
 
 class SchemaEncoder:
-    """The type that `schema` describes, or with `part` one of its fields."""
+    """Encodes values for the type that `schema` describes, or with `part` for one of its fields."""
 
     def __init__(self, schema: Schema, part: Schema | None = None) -> None:
         self._schema = schema
@@ -57,7 +57,7 @@ class SchemaEncoder:
 
     @cached_property
     def _shadowed(self) -> dict[str, str]:
-        """Each class that follows one with the same fields in a union, and that one, which pydantic will choose."""
+        """Maps a class to an earlier member of its union with the same fields, which pydantic would choose instead."""
         shadowed = {}
         for union in (each.get("anyOf") for each in dicts_in(self._reachable)):
             first: dict[str, str] = {}

@@ -12,7 +12,7 @@ from wavegraph.values.early_check import UNCHECKED, relaxed
 
 
 class MarkingGenerator(GenerateJsonSchema):
-    """A type without such parts gets pydantic's schema as it is, which a graph's version depends on."""
+    """Adds the `UNCHECKED` marks. A type that needs none gets exactly pydantic's schema."""
 
     def generate_inner(self, schema: Any) -> JsonSchemaValue:
         published = super().generate_inner(schema)
@@ -61,6 +61,6 @@ def _is_annotated(schema: Mapping[str, Any], name: str) -> bool:
 
 
 def _is_users(function: object) -> bool:
-    """pydantic builds some of its own types, such as URLs, from validators, and their schemas are true."""
+    """Whether the user wrote this validator. pydantic's own, as for URLs, accept only what their schemas say."""
     module = getattr(getattr(function, "func", function), "__module__", None) or ""
     return function is not None and module.partition(".")[0] != "pydantic"

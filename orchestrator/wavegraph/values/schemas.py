@@ -127,7 +127,7 @@ def _built_in_formats() -> FormatChecker:
 
 
 def _multiple_in_decimal(_: object, step: float, value: object, __: object) -> Iterator[ValidationError]:
-    """Divides the numbers as they are written, because in binary 19.99 is no multiple of 0.01."""
+    """Check `multipleOf` on the numbers as they are written, because in binary 19.99 is no multiple of 0.01."""
     from jsonschema import ValidationError
 
     if type(value) in (int, float) and Fraction(repr(value)) % Fraction(repr(step)):

@@ -42,12 +42,12 @@ def _rebuild_state(model: type[BaseModel], texts: Mapping[str, str]) -> BaseMode
 
 @dataclass(frozen=True)
 class FieldEncoder:
-    """The place in a state model at which a value is rebuilt."""
+    """Encodes values for one field of a state model, or for a part of that field."""
 
     model: type[BaseModel]
     field: str
     steps: tuple[str | int, ...] = (0,)
-    """The way to the value from a list of the field's values: `(0, 0)` for an item of a list field."""
+    """The path to the value from a list of the field's values: `(0, 0)` for an item of a list field."""
 
     def encode(self, value: object, name: str) -> str:
         """The JSON text of a value for this place. A refusal calls it `name`."""
@@ -73,7 +73,7 @@ class FieldEncoder:
         return encode(reduce(getitem, self.steps, dumped), name)
 
     def choose(self, value: object, name: str, display: str, round_trip: Callable[[], str]) -> str:
-        """The form that comes back equal. If the field takes neither, validating the whole state will say why."""
+        """Pick the JSON form that comes back equal. If the field takes neither, validating the state will say why."""
         found = None
         for is_second_try in (False, True):
             text = round_trip() if is_second_try else display
@@ -102,7 +102,7 @@ class FieldEncoder:
 
 @lru_cache(maxsize=1024)
 def _field_adapter(model: type[BaseModel], name: str) -> TypeAdapter[Any]:
-    """For a list of the field's values, without the rules on a whole value: a reducer or a map gives only a part."""
+    """An adapter for a list of the field's values. It skips whole-value rules, as a reducer or map gives a part."""
     field = model.model_fields[name]
     rules = [
         rule
@@ -160,7 +160,7 @@ def state_of(instance: BaseModel) -> dict[str, str]:
 
 
 def _field_text(state: BaseModel, key: str) -> str | None:
-    """`None` for a field that the model's JSON leaves out."""
+    """The JSON of one field of the state, or `None` if the model leaves the field out of its JSON."""
     if (display := encode_field(state, key)) is None:
         return None
     value, round_trip = getattr(state, key), partial(encode_field, state, key, round_trip=True)

@@ -33,7 +33,7 @@ class Input:
 
     @classmethod
     def of(cls, state: object, graph: Topology | None = None) -> Input:
-        """A model in the input that the state model of `graph` will rebuild must come back equal."""
+        """Encode an input. A model in it that the state model of `graph` will rebuild must come back equal."""
         if isinstance(state, BaseModel):
             is_rebuilt = graph and graph.schema and SchemaEncoder(graph.schema).class_of(state)
             fields = decode_all(state_models.state_of(state)) if is_rebuilt else fields_of(state)
@@ -54,7 +54,7 @@ class Input:
 
     @property
     def digest(self) -> str:
-        """Equal for equal public inputs, whatever the order of their keys."""
+        """A digest of the public input, which does not depend on the order of its keys."""
         return digest(json.dumps(self.values, sort_keys=True))
 
 
@@ -79,7 +79,7 @@ def new_run(
     deadline: float | None = None,
     priority: Priority = "normal",
 ) -> tuple[Record, Submitted]:
-    """A record that holds the run's first row and its input's values, and the fact that sets it going."""
+    """Make a new run's record, with its first row and its input's values, and the fact that starts the run."""
     if topology.schema:
         schemas.check(given.values, topology.schema, f"the input of {topology.name!r}", of_type=True)
     check_deadline(deadline)
