@@ -1,1 +1,1 @@
-"""One start of one node: the only layer that calls user code. Both drivers run it as it is."""
+"""Runs one task of one node. This is the only layer that calls user code, and both drivers use it."""

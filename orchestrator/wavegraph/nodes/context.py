@@ -1,4 +1,4 @@
-"""A node's `ctx`, and the one channel through which it reaches its driver."""
+"""A node's `ctx`, and the state of a running node that `ctx` and its helpers share."""
 
 from __future__ import annotations
 
@@ -28,14 +28,14 @@ from wavegraph.values.submission import check_id
 
 class ReportSink(Protocol):
     def __call__(self, report: Report, values: dict[Ref, str], /) -> bool:
-        """Pass on a report and the values it refers to; False if this start is no longer wanted.
+        """Send the driver a report and the values that it refers to. Return False if the task should stop.
 
         A `Journalled` is durable by the time this returns.
         """
 
 
 class Stopped(BaseException):
-    """Unwinds a node whose result nobody will take, before it has any more effects."""
+    """Raised in a node that was cancelled or has timed out, so that it has no more effects."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class StepResult:
 
 @dataclass(slots=True)
 class Execution:
-    """One start of a node, as its helpers see it."""
+    """The state of one running task, shared by `ctx`, questions, limits and agents."""
 
     task: Task
     inputs: Inputs
@@ -57,7 +57,7 @@ class Execution:
     limiter: Limiter | None
     """`None` counts shared limits within this process."""
     model: type[BaseModel] | None
-    """Of the graph's state."""
+    """The graph's state model."""
     is_stopped: bool = False
     asks: dict[str, Ask] = field(default_factory=dict)
     secrets: set[str] = field(default_factory=set, repr=False)
@@ -73,7 +73,10 @@ class Execution:
 
 
 class Position:
-    """Where in a node the code is. Questions are numbered within their step, so a replayed step shifts no other's."""
+    """The execution and the `ctx.step` that the current code is in.
+
+    Questions are numbered within their step, so that skipping a journalled step does not renumber the others.
+    """
 
     def __init__(self, execution: Execution, step: str = "") -> None:
         self.execution = execution
@@ -85,10 +88,10 @@ class Position:
 
     def __exit__(self, *_: object) -> None:
         POSITION.reset(self._token)
-        del self._token  # it refers to the context, which refers to us
+        del self._token  # the token refers to the context, which refers to this object
 
 
-POSITION: ContextVar[Position] = ContextVar("wavegraph_place")
+POSITION: ContextVar[Position] = ContextVar("wavegraph_position")
 
 
 class Context:
@@ -107,7 +110,7 @@ class Context:
 
     @property
     def cancelled(self) -> bool:
-        """True once the result is no longer wanted. Code that runs long on a thread should look, and return."""
+        """True once the result is no longer wanted. Code that runs long on a thread should check this."""
         return self._execution.is_stopped
 
     def emit(self, data: object) -> None:
@@ -117,20 +120,20 @@ class Context:
 
     def step(self, name: str, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Call `fn` once for this visit and journal its value. From then on `name` gives that value, in JSON form."""
-        if not self._replays(name):
+        if not self._is_journalled(name):
             with Position(self._execution, name):
                 self._journal(name, fn(*args, **kwargs))
         return json.loads(self._execution.inputs.journal[name])
 
     async def astep(self, name: str, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """`step` for async nodes. `fn` may be async; if it is not, it gets a thread."""
-        if not self._replays(name):
+        if not self._is_journalled(name):
             with Position(self._execution, name):
                 value = await call_on_loop(partial(fn, *args, **kwargs))
             await call_on_loop(partial(self._journal, name, value))
         return json.loads(self._execution.inputs.journal[name])
 
-    def _replays(self, name: str) -> bool:
+    def _is_journalled(self, name: str) -> bool:
         if self.cancelled:
             raise Stopped
         return check_id(name, "a step's name") in self._execution.inputs.journal

@@ -1,4 +1,4 @@
-"""Django's care of its connections, done around a node as Django does it around a request.
+"""Closes Django's old connections around a node, as Django does around a request.
 
 Nothing here imports Django unless the user's code has loaded and configured it.
 """
@@ -81,7 +81,7 @@ class _OrmThreads:
                     self._clean_up(thread)
 
     def _clean_up(self, thread: Any) -> None:
-        """Nobody need wait for it, because the thread takes its calls in order."""
+        """Queue a check of the thread's connections. No wait is needed, because the thread takes its calls in order."""
         from asgiref.sync import SyncToAsync
 
         if executor := SyncToAsync.context_to_thread_executor.get(thread):

@@ -1,4 +1,4 @@
-"""An exception as a run remembers it."""
+"""Turns an exception into a stored `Failure` or a copy that is safe to log, with private values redacted."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _RAISE = compile("raise KeyError", "", "exec")
 
 
 def failure_of(error: BaseException, private: Collection[object]) -> Failure:
-    """Without our own frames, and without the private values, which messages like to quote."""
+    """Describe an exception for the run's record, without our own frames and without private values."""
     if not _is_readable(error):
         error = _copy(error, str, {})
     report = traceback.TracebackException.from_exception(error)
@@ -81,11 +81,11 @@ def _related(error: BaseException) -> Iterable[BaseException]:
 
 
 def _is_readable(error: BaseException) -> bool:
-    """Whether `traceback` and log handlers can look at it without an exception of its making."""
+    """Whether `traceback` and log handlers can inspect it without making it raise."""
     try:
         for each in _related(error):
             str(each), repr(each), bool(each), list(getattr(each, "__notes__", None) or ())
-            each.__suppress_context__ = each.__suppress_context__  # Sentry marks what it has seen, unless it is frozen
+            each.__suppress_context__ = each.__suppress_context__  # Sentry sets attributes, which a frozen one refuses
     except BaseException:
         return False
     return True
@@ -127,8 +127,8 @@ def _without_variables(trace: TracebackType | None) -> TracebackType | None:
     """The same files, functions and lines, in new frames. Python can make a frame only by running code."""
     copy = None
     for frame, line in reversed(list(traceback.walk_tb(trace))):
-        place, line = frame.f_code, line or 0
-        code = _RAISE.replace(co_filename=place.co_filename, co_name=place.co_name, co_firstlineno=line)
+        original, line = frame.f_code, line or 0
+        code = _RAISE.replace(co_filename=original.co_filename, co_name=original.co_name, co_firstlineno=line)
         try:
             exec(code, {"__name__": frame.f_globals.get("__name__")}, {})
         except KeyError as raised:

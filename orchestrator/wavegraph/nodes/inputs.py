@@ -1,4 +1,4 @@
-"""What one start of a node reads: its snapshot, its journal and its answers."""
+"""What a task reads: its snapshot, its journal and its answers."""
 
 from __future__ import annotations
 
@@ -31,31 +31,26 @@ class Inputs:
     journal: dict[str, str]
     answers: dict[str, str]
     private: Mapping[str, Any] = field(repr=False)
-    """By handle, and by name for those that a caller gave."""
+    """Private values by handle. Those that the caller gave are stored by name."""
 
     @classmethod
     def read(cls, task: Task, refs: Mapping[str, Ref], record: Record, private: Mapping[str, Any]) -> Inputs:
-        """`refs` is the order's snapshot."""
+        """Load a task's inputs from the record. `refs` is the state of its snapshot."""
         state = record.texts({**refs, "errors": task.snapshot.errors})
-        if task.private:
-            state = {name: name for name in task.private if name in private} | state
-        output = record.texts(task.output) if task.output else {}
+        state = {name: name for name in task.private if name in private} | state
+        output = record.texts(task.output or {})
         answers = record.texts(task.answers) if task.answers else {}
-        journal = {}
-        if task.steps:
-            journal = record.texts({each.name: each.value for each in record.journal_of(task.identity, task.steps)})
+        journal = record.texts({each.name: each.value for each in record.journal_of(task.identity, task.steps)})
         return cls(state, output, journal, answers, private)
 
 
 def own_copy(texts: Mapping[str, str], private: Mapping[str, Any], shared: Collection[str] = ()) -> State:
-    """A state that its reader may change freely, but for the `shared` keys."""
-    own = public(texts)
-    apart = private_values(texts, private) if len(own) < len(texts) else {}
-    if shared or sum(map(len, own.values())) > _WORTH_SHARING:
-        for key, text in own.items():
-            if key in shared or (len(text) > _WORTH_SHARING and text[0] == '"'):  # a string cannot be changed anyway
-                own[key], apart[key] = "null", _frozen_value(text)
-    return decode_all(own) | apart
+    """Decode a state that its reader may change. Long strings, and the read-only `shared` keys, come from a cache."""
+    own, ready = public(texts), private_values(texts, private)
+    for key, text in own.items():
+        if key in shared or (len(text) > _WORTH_SHARING and text[0] == '"'):
+            own[key], ready[key] = "null", _frozen_value(text)  # the placeholder keeps the order of the keys
+    return decode_all(own) | ready
 
 
 def own_model(texts: Mapping[str, str], private: Mapping[str, Any], model: type[BaseModel]) -> BaseModel:
@@ -64,7 +59,7 @@ def own_model(texts: Mapping[str, str], private: Mapping[str, Any], model: type[
 
 
 def shared_copy(texts: Mapping[str, str], private: Mapping[str, Any]) -> State:
-    """A state for the items of a map, which refuses change and so is decoded only once."""
+    """Return a read-only state for the items of a map. It is decoded once for all of them."""
     return _FrozenDict(_frozen_state(tuple(public(texts).items())) | private_values(texts, private))
 
 
@@ -74,7 +69,7 @@ def shared_model(texts: Mapping[str, str], private: Mapping[str, Any], model: ty
 
 
 def private_values(texts: Mapping[str, str], private: Mapping[str, Any]) -> State:
-    """A handle's value does not outlive its driver, so after a resume the value given by name stands in."""
+    """Return the state's private values. A resume loses the handles, so a value given by name replaces them."""
     found = ((key, handle if handle in private else key) for key, handle in texts.items() if is_private(key))
     return {key: private[name] for key, name in found if name in private}
 

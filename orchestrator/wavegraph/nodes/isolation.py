@@ -1,4 +1,4 @@
-"""What each start of a node has to itself, beyond its copy of the context variables."""
+"""Gives each task its own decimal context, Sentry scope, ORM thread and parent span."""
 
 from __future__ import annotations
 
@@ -11,8 +11,21 @@ from wavegraph.nodes.django_db import orm_thread
 
 
 @contextmanager
-def isolated() -> Iterator[None]:
-    """A copied context still shares its objects, and code changes the decimal context and Sentry's scope in place."""
+def isolated(traceparent: str | None) -> Iterator[None]:
+    """A copied context is not enough, because code changes the decimal context and Sentry's scope in place."""
     sentry_scope = getattr(sys.modules.get("sentry_sdk"), "isolation_scope", nullcontext)
-    with decimal.localcontext(), sentry_scope(), orm_thread():
+    with decimal.localcontext(), sentry_scope(), orm_thread(), _in_span(traceparent) if traceparent else nullcontext():
         yield
+
+
+@contextmanager
+def _in_span(traceparent: str) -> Iterator[None]:
+    """Make the spans that a node creates children of its visit's span."""
+    from opentelemetry import context
+    from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+    token = context.attach(TraceContextTextMapPropagator().extract({"traceparent": traceparent}))
+    try:
+        yield
+    finally:
+        context.detach(token)

@@ -1,4 +1,4 @@
-"""Counting one call of a running node against a shared limit, and the places of a run in one process."""
+"""The limiter for runs in one process, and `Limited`, which holds a permit for a block inside a node."""
 
 from __future__ import annotations
 
@@ -18,8 +18,10 @@ ASK_AGAIN_SECONDS = 0.025
 
 
 @dataclass
-class _Count:
-    inside: set[str] = field(default_factory=set)
+class _Permits:
+    """Who holds and who awaits the permits of one quota."""
+
+    acquired: set[str] = field(default_factory=set)
     waiting: OrderedDict[str, None] = field(default_factory=OrderedDict)
     window: deque[float] = field(default_factory=deque)
     """When each recent start stops counting."""
@@ -27,55 +29,55 @@ class _Count:
     def is_idle(self, now: float) -> bool:
         while self.window and self.window[0] <= now:
             self.window.popleft()
-        return not (self.inside or self.waiting or self.window)
+        return not (self.acquired or self.waiting or self.window)
 
-    def room(self, quota: Quota) -> int:
-        bounds = ((quota.concurrent, self.inside), (quota.starts, self.window))
+    def available(self, quota: Quota) -> int:
+        bounds = ((quota.concurrent, self.acquired), (quota.starts, self.window))
         return max(min(most - len(used) for most, used in bounds if most), 0)
 
 
 class LocalLimiter:
-    """What `store/lua/limits.lua` is to a cluster."""
+    """Grants permits within this process, first come first served. On a cluster, Redis does this."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._counts: OrderedDict[str, _Count] = OrderedDict()
+        self._permits: OrderedDict[str, _Permits] = OrderedDict()
 
     def acquire(self, quota: Quota, call: str) -> bool:
         with self._lock:
             now = time.monotonic()
-            self._forget_one(now)
-            if quota.key not in self._counts or self._counts[quota.key].is_idle(now):
-                self._counts[quota.key] = _Count()
-            count = self._counts[quota.key]
-            count.waiting[call] = None
-            if call not in islice(count.waiting, count.room(quota)):
+            self._drop_one_if_idle(now)
+            if quota.key not in self._permits or self._permits[quota.key].is_idle(now):
+                self._permits[quota.key] = _Permits()
+            permits = self._permits[quota.key]
+            permits.waiting[call] = None
+            if call not in islice(permits.waiting, permits.available(quota)):
                 return False
-            del count.waiting[call]
-            count.inside.add(call)
+            del permits.waiting[call]
+            permits.acquired.add(call)
             if quota.starts:
-                count.window.append(now + quota.period)
+                permits.window.append(now + quota.period)
             return True
 
     def release(self, quota: Quota, call: str) -> None:
         with self._lock:
-            if count := self._counts.get(quota.key):
-                count.inside.discard(call)
-                count.waiting.pop(call, None)
+            if permits := self._permits.get(quota.key):
+                permits.acquired.discard(call)
+                permits.waiting.pop(call, None)
 
-    def _forget_one(self, now: float) -> None:
-        """Looks at one count in turn, so that values of `per` do not pile up."""
-        if self._counts:
-            key, count = self._counts.popitem(last=False)
-            if not count.is_idle(now):
-                self._counts[key] = count
+    def _drop_one_if_idle(self, now: float) -> None:
+        """Check the next quota in rotation and drop it if unused, so that values of `per` do not pile up."""
+        if self._permits:
+            key, permits = self._permits.popitem(last=False)
+            if not permits.is_idle(now):
+                self._permits[key] = permits
 
 
 LOCAL_LIMITER = LocalLimiter()
 
 
 class Limited:
-    """Inside a node, `with Limited(limit):` or `async with` waits for a place, and holds it for the block.
+    """Inside a node, `with Limited(limit):` or `async with` waits for a permit, and holds it for the block.
 
     The node keeps its worker slot meanwhile, and its `timeout` runs on.
     """
@@ -83,7 +85,7 @@ class Limited:
     def __init__(self, limit: Limit) -> None:
         position = POSITION.get(None)
         if position is None:
-            raise WavegraphError(f"the limit {limit.name!r} can be charged only inside a node")
+            raise WavegraphError(f"the limit {limit.name!r} can be acquired only inside a node")
         execution = position.execution
         if limit.per is not None and limit.per not in execution.inputs.state:
             raise InvalidInput(limit.missing_key)
@@ -91,7 +93,7 @@ class Limited:
         own = execution.task.quota
         if own and own.key == self._quota.key and self._quota.concurrent:
             raise InvalidInput(
-                f"the node holds a place of {own.label} already, and could wait for itself. Use it once."
+                f"the node holds a permit of {own.label} already, and could wait for itself. Use it once."
             )
         self._execution = execution
         self._limiter: Limiter = execution.limiter or LOCAL_LIMITER
@@ -99,7 +101,7 @@ class Limited:
 
     def __enter__(self) -> None:
         try:
-            while not self._take():
+            while not self._try_acquire():
                 time.sleep(ASK_AGAIN_SECONDS)
         except BaseException:
             self.__exit__()
@@ -110,20 +112,20 @@ class Limited:
 
     async def __aenter__(self) -> None:
         while True:
-            taking = asyncio.get_running_loop().run_in_executor(None, self._take)
+            attempt = asyncio.get_running_loop().run_in_executor(None, self._try_acquire)
             try:
-                if await asyncio.shield(taking):
+                if await asyncio.shield(attempt):
                     return
                 await asyncio.sleep(ASK_AGAIN_SECONDS)
             except BaseException:
-                await asyncio.wait([taking])  # or it might take the place after we have left
+                await asyncio.wait([attempt])  # or it might acquire the permit after the release
                 await self.__aexit__()
                 raise
 
     async def __aexit__(self, *_: object) -> None:
         await asyncio.shield(asyncio.to_thread(self.__exit__))
 
-    def _take(self) -> bool:
+    def _try_acquire(self) -> bool:
         if self._execution.is_stopped:
             raise Stopped
         return self._limiter.acquire(self._quota, self._call)

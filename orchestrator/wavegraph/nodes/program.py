@@ -30,14 +30,14 @@ class UserFunction:
     takes_ctx: bool
     takes_state: bool
     model: type[BaseModel] | None
-    """The graph's, if the state is annotated with it."""
+    """The graph's state model, if the state parameter is annotated with it."""
 
     @classmethod
     def of(cls, call: Callable[..., Any], model: type[BaseModel] | None, *, per_item: bool = False) -> UserFunction:
         """Raises TypeError if it cannot be called as a node, a router or, with `per_item`, the body of a map."""
         try:
             signature = inspect.signature(call)
-        except ValueError:  # a builtin that does not tell
+        except ValueError:  # a builtin with no signature
             return cls(call, is_async=False, takes_ctx=False, takes_state=not per_item, model=None)
         takes_ctx = "ctx" in list(signature.parameters)[1:]
         others = [each for name, each in signature.parameters.items() if not (takes_ctx and name == "ctx")]

@@ -1,4 +1,4 @@
-"""Text with places for the state's values: `{title}`, `{angles[0]}`, `{order.total:.2f}`."""
+"""Text with placeholders for the state's values: `{title}`, `{angles[0]}`, `{order.total:.2f}`."""
 
 from __future__ import annotations
 
@@ -64,8 +64,8 @@ def _look_up(state: Mapping[str, Any], steps: list[str]) -> Any:
             value = value[int(step)]
             taken.append(int(step))
         else:
-            place = key_path("", taken) or "the state"
+            where = key_path("", taken) or "the state"
             hint = did_you_mean(step, value) if isinstance(value, Mapping) else ""
             hint += f" Its length is {len(value)}." if isinstance(value, list) else ""
-            raise DoNotRetry(f"the template needs {step!r}, which {place} does not have.{hint}")
+            raise DoNotRetry(f"the template needs {step!r}, which {where} does not have.{hint}")
     return value

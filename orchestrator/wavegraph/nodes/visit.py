@@ -31,7 +31,6 @@ from wavegraph.nodes.isolation import isolated
 from wavegraph.nodes.outputs import encode_item, encode_output
 from wavegraph.nodes.program import Program, UserFunction, label_text
 from wavegraph.nodes.threads import in_thread
-from wavegraph.nodes.tracing import inside_span
 from wavegraph.values.encoding import check_keys, encode
 from wavegraph.values.reducers import combine, misfit
 from wavegraph.values.refs import new_handle, refer
@@ -120,7 +119,7 @@ class Visit:
 
     async def _perform(self, call: Call) -> Delivery:
         outcome: Outcome
-        with Position(self._execution), isolated(), inside_span(self._task.traceparent):
+        with Position(self._execution), isolated(self._task.traceparent):
             try:
                 outcome = self._admit() if self._task.stage == "admit" else await self._run_and_route(call)
             except BaseException as error:
