@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -13,6 +12,7 @@ from kombu.exceptions import KombuError
 from redis import RedisError
 
 from wavegraph.broker.app import App
+from wavegraph.broker.messages import wake_message
 from wavegraph.broker.transport import log_dropped
 from wavegraph.model.formats import BASE_FORMAT, check_format
 from wavegraph.model.routing import COORDINATORS, Send
@@ -31,14 +31,7 @@ class Callback(Task):  # type: ignore[type-arg]
     def apply_async(self, args: Any = None, *_: Any, **__: Any) -> Any:
         """Push a minimal message. This override is for speed: Celery's way costs a chain an eighth more CPU time."""
         app: Any = self.app
-        message = {
-            "body": json.dumps([args, {}, {}]),
-            "content-type": "application/json",
-            "content-encoding": "utf-8",
-            "headers": {"task": CALLBACK},
-            "properties": {"delivery_tag": args[-1], "delivery_info": {}},
-        }
-        app.backend.client.lpush(app.endpoint.keys.queue(COORDINATORS), json.dumps(message))
+        app.backend.client.lpush(app.endpoint.keys.queue(COORDINATORS), wake_message(uid=args[-1]))
 
 
 class Chords:

@@ -11,7 +11,7 @@ STAMP_PATH = ("headers", "stamp")
 
 
 def wake_message(uid: str) -> str:
-    """A message that asks a coordinator to advance the run. kombu delivers it as it does a chord's callback."""
+    """A message that asks a coordinator to advance the run. Scripts send it, and so does a chord's callback."""
     message = {
         "body": json.dumps([[BASE_FORMAT, uid], {}, {}]),
         "content-type": "application/json",

@@ -30,6 +30,7 @@ logger = logging.getLogger("wavegraph")
 _RECORDS_KEPT = 1_000
 _RACES = 3
 _WIDE = 500
+_SENDS_IN_A_PORTION = 50
 
 
 class Advancer:
@@ -67,20 +68,24 @@ class Advancer:
             what = f"cannot be advanced{', so it has failed' if is_quarantined else ''}: {error}"
             log_error(self._database, uid, what, traceback=is_quarantined and not isinstance(error, WavegraphError))
         else:
-            if sends:
-                self._dispatch(sends)
+            self._send(sends)
 
     def sweep(self, lease: float, lost_after: float = 1) -> float:
         """Do whatever is overdue. Returns the seconds until the next sweep."""
         overdue = self._steps.sweep(lease, lost_after)
         if overdue.lost:
             logger.warning("sending %d lost task(s) again", len(overdue.lost))
-            self._dispatch(overdue.lost)
-        if overdue.permitted:
-            self._dispatch(overdue.permitted)
+        self._send([*overdue.permitted, *overdue.lost])
         for uid in overdue.runs:
             self.advance(uid)
         return overdue.pause
+
+    def _send(self, batch: Sequence[Send]) -> None:
+        """Send one script's messages, and confirm each portion, so that no sweep takes a long batch for lost."""
+        for start in range(0, len(batch), _SENDS_IN_A_PORTION):
+            end = start + _SENDS_IN_A_PORTION
+            self._dispatch(batch[start:end])
+            self._steps.confirm(batch[start:end], first_stamp=batch[0].stamp, has_more=end < len(batch))
 
     def _step_and_commit(self, uid: str) -> list[Send]:
         for _ in range(_RACES):  # A coordinator that commits first may have read fewer facts, so we try again.

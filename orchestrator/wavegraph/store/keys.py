@@ -62,6 +62,7 @@ class Keys:
     unclaimed = Key("sent:{queue}")
     busy_queues = Key("lines")
     watermarks = Key("horizons")
+    sending = Key("sending")
     sweep = Key("sweep")
     run_counter = Key("submitted")
     question_counter = Key("asked")

@@ -15,7 +15,7 @@ from wavegraph.model.outbox import ToOutbox
 from wavegraph.model.routing import Send
 from wavegraph.model.rows import Run
 from wavegraph.model.text import storable
-from wavegraph.store.database import Database
+from wavegraph.store.database import Database, member
 from wavegraph.store.metrics import increments
 from wavegraph.store.outbox import entries_for
 from wavegraph.store.records import FEW_ROWS, StoredRows, check_run_format, fact_of, format_fields, record_of
@@ -109,6 +109,11 @@ class Steps:
             return None
         source.revision = revision
         return [Send(*send) for send in sends]
+
+    def confirm(self, sends: Sequence[Send], *, first_stamp: str, has_more: bool) -> None:
+        """Record that these messages, which are part of the batch that starts at `first_stamp`, have been sent."""
+        tasks = [(routing.priority_queue(send.queue, send.priority), member(send.uid, send.task_id)) for send in sends]
+        self._database.script("confirm", tasks=tasks, first_stamp=first_stamp, has_more=has_more)
 
     def sweep(self, lease: float, lost_after: float = 1) -> Overdue:
         """`lost_after` is for how many seconds a message may be neither in its queue nor claimed."""

@@ -57,7 +57,8 @@ local function grant_permits()
   return sends
 end
 
--- Every message with a stamp below the watermark has left the queue. It is 0 if the oldest message is damaged.
+-- Every message that was confirmed before the watermark has left the queue, as confirm.lua explains. The watermark is 0
+-- if the oldest message is damaged.
 local function watermark_of(queue)
   local oldest = redis.call('LINDEX', keys.queue(queue), -1)
   if not oldest then return now end
@@ -66,14 +67,23 @@ local function watermark_of(queue)
   return tonumber(value) or 0
 end
 
+-- The first stamp of the oldest batch that a coordinator is still sending.
+local function sending_since()
+  redis.call('ZREMRANGEBYSCORE', keys.sending(), '-inf', now)
+  local since = now
+  for _, stamp in ipairs(redis.call('ZRANGE', keys.sending(), 0, -1)) do since = math.min(since, tonumber(stamp) or now) end
+  return since
+end
+
 -- A task is lost if its message had left the queue at the previous check, and no worker has claimed it since.
 local function find_lost_tasks()
   local sends = {}
   if now - tonumber(redis.call('HGET', keys.sweep(), 'checked') or 0) < lost_after then return sends end
   redis.call('HSET', keys.sweep(), 'checked', seconds(now))
+  local sent_before = sending_since()
   for _, queue in ipairs(redis.call('SMEMBERS', keys.busy_queues())) do
     local unclaimed = keys.unclaimed(queue)
-    local watermark = redis.call('HGET', keys.watermarks(), queue) or 0
+    local watermark = seconds(math.min(redis.call('HGET', keys.watermarks(), queue) or 0, sent_before))
     local lost = redis.call('ZRANGE', unclaimed, '-inf', '(' .. watermark, 'BYSCORE', 'LIMIT', 0, 10 * most)
     drain(unclaimed, lost, function(uid, task_id) send_if(sends, SENT, uid, task_id, RECOVERY_PRIORITY) end)
     if redis.call('EXISTS', unclaimed) == 1 then
