@@ -21,6 +21,7 @@ from wavegraph.model.rows import Run
 from wavegraph.model.state import State
 from wavegraph.nodes.program import Program
 from wavegraph.values.submission import check_id, check_private
+from wavegraph.values.versions import legacy_version_of
 
 
 class Runner:
@@ -148,14 +149,15 @@ def _graph_of(run: Run) -> Graph:
             f"the thread {run.id!r} is a run of {run.graph!r}, and this process has no graph of that name. "
             "Import the module that defines it, or pass graph=."
         )
-    fitting = named if len(named) == 1 else [graph for graph in named if _version(graph) == run.version]
+    fitting = named if len(named) == 1 else [graph for graph in named if run.version in _versions(graph)]
     if len(fitting) != 1:
         raise UnknownGraph(f"this process has {len(named)} graphs named {run.graph!r}. Say which with graph=.")
     return fitting[0]
 
 
-def _version(graph: Graph) -> str | None:
+def _versions(graph: Graph) -> list[str]:
     try:
-        return program_of(graph).topology.version
+        topology = program_of(graph).topology
     except GraphError:
-        return None
+        return []
+    return [topology.version, legacy_version_of(topology)]

@@ -6,6 +6,7 @@ from tests.planning.graphs import random_graph
 from wavegraph import END, START, Graph, Limit
 from wavegraph.graph.builder import program_of
 from wavegraph.plan import read_topology
+from wavegraph.values.versions import version_of
 
 AWKWARD = [
     "end",
@@ -31,7 +32,7 @@ def assert_reads_back(g):
     graph, drawing = program_of(g).topology, g.to_mermaid()
 
     for text in (drawing, f"```mermaid\n{drawing}```"):
-        assert (read_topology(text), read_topology(text).version) == (graph, graph.version)
+        assert (read_topology(text), version_of(read_topology(text))) == (graph, version_of(graph))
     assert all(line.isprintable() for line in drawing.split("\n"))
 
 

@@ -14,6 +14,7 @@ from wavegraph.model.rows import Failure, Scope, Snapshot
 from wavegraph.model.upgrades import upgrade
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.members import Member, Members
+from wavegraph.values.versions import version_of
 
 LATER = {"list": [], "big": 2**70}
 
@@ -111,6 +112,7 @@ def test_an_unknown_fact_leaves_the_run_to_a_newer_coordinator(rig, caplog):
 def submit_needing(rig, feature):
     program = program_of(parallel("a"))
     topology = replace(program.topology, features=(feature,))
+    topology = replace(topology, version=version_of(topology))
     rig.programs[topology.version] = replace(program, topology=topology)
     Catalog(rig.database).publish(topology)
     return rig.client.submit("g"), topology.version

@@ -1,16 +1,20 @@
-"""The graphs that both releases serve in the live tests: one shape, as a plain, a typed and a pinned graph."""
+"""The graphs that both releases serve in the live tests: one shape, as a plain, a typed and a pinned graph.
 
-from datetime import date
+`unstable` is pinned too, and the release gives it another version in every process.
+"""
+
+import random
+from datetime import date, datetime
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
 from tests.support.ledger import Ledger
 from tests.support.release import IS_RELEASE
-from wavegraph import START, Graph, Limit, request_human_input
+from wavegraph import END, START, Graph, Limit, request_human_input
 
 CODE = "old" if IS_RELEASE else "new"
-GRAPHS = ("plain", "typed", "pinned")
+GRAPHS = ("plain", "typed", "pinned", "unstable")
 
 
 class Order(BaseModel):
@@ -24,6 +28,10 @@ class Order(BaseModel):
     ok: bool = False
     each: float = 0
     ran_on: list[str] = []
+
+
+class DatedOrder(Order):
+    placed: datetime = datetime.now()
 
 
 def approve(state, ctx):
@@ -50,6 +58,8 @@ def _shop(name, **options):
 plain = _shop("plain")
 typed = _shop("typed", state=Order)
 pinned = _shop("pinned", pinned=True)
+unstable = _shop("unstable", state=DatedOrder, pinned=True)
+unstable.router("share", lambda state: "air", dict.fromkeys(random.sample(["air", "sea", "rail", "road"], 4), END))
 
 
 def order(ledger):

@@ -1,4 +1,8 @@
-"""After a rollback, the release carries on what today's code wrote: the stored cases, less those with short timers."""
+"""After a rollback, the release carries on what today's code wrote: the stored cases, less those with short timers.
+
+The release gives a graph with a state model another version than today's code does, and its workers serve no equivalent
+versions. So the typed runs have to move, and the grace period is short here. The pinned ones have no state model.
+"""
 
 import json
 import sys
@@ -16,7 +20,8 @@ def without_timers(cases):
 
 @pytest.fixture(scope="module")
 def results(release, redis_server, tmp_path_factory):
-    with Cluster(redis_server.url, tmp_path_factory.mktemp("cluster"), WAVEGRAPH_LEASE_SECONDS=3) as cluster:
+    settings = {"WAVEGRAPH_LEASE_SECONDS": 3, "WAVEGRAPH_MIGRATE_AFTER_SECONDS": 1}
+    with Cluster(redis_server.url, tmp_path_factory.mktemp("cluster"), **settings) as cluster:
         writer.fill_cluster(cluster, with_timers=False)
         cluster.coordinator(release=release, wait=False)
         cluster.worker(graphs.__name__, release=release)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from celery.worker import state as worker_state
 
 from wavegraph.exceptions import RedisUnavailable
+from wavegraph.model.routing import parts_of, queue_name
 from wavegraph.model.topology import Topology
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.database import Database
@@ -51,6 +52,8 @@ class Heartbeat:
         self._outage = outage
         self._slots = slots
         self._member = member
+        self._own_queues = member.queues
+        self._is_draining = False
         self._topologies = topologies
         self._seconds = lease_seconds
         self._period = min(lease_seconds / 4, _LONGEST_PERIOD)
@@ -60,7 +63,14 @@ class Heartbeat:
         self._ended = threading.Event()
         self._thread = threading.Thread(target=self._keep_beating, name="wavegraph-heartbeat", daemon=True)
 
+    def queues(self) -> list[str]:
+        """The broker's queues that the worker should consume: its own, and the same ones of equivalent versions."""
+        return self._member.queues
+
     def publish(self) -> None:
+        """Publish the worker's graphs, and serve the versions that are equivalent to them."""
+        self._is_published = False
+        self._serve(self._catalog.equivalents(self._topologies))
         for topology in self._topologies:
             self._catalog.publish(topology)
         self._is_published = True
@@ -74,17 +84,27 @@ class Heartbeat:
     def retire(self) -> None:
         """Keep the leases alive, but serve nothing any more."""
         with self._beating:
-            serving, self._member = self._member, replace(self._member, graphs={}, queues=[])
-            self._members.leave(serving)
+            self._is_draining = True
+            self._members.leave(self._member)
 
     def end(self) -> None:
         """Stop whatever still runs, and hand it back at no cost to it."""
         self._ended.set()
         with self._beating:
-            leases = self._members.beat(self._member, 0).leases
+            leases = self._members.beat(self._description(), 0).leases
             self._leases.renew(dict.fromkeys(leases, "handed_back"))
             for token, pid in leases.items():
                 self._slots.stop(token, pid)
+
+    def _serve(self, equivalents: dict[str, list[str]]) -> None:
+        graphs = {version: graph for graph, version in self._member.graphs.items()}
+        queues = list(self._own_queues)
+        for version, name in map(parts_of, self._own_queues):
+            queues += [queue_name(graphs[version], each, name) for each in equivalents.get(graphs[version], ())]
+        self._member = replace(self._member, equivalents=equivalents, queues=queues)
+
+    def _description(self) -> Member:
+        return replace(self._member, graphs={}, equivalents={}, queues=[]) if self._is_draining else self._member
 
     def _keep_beating(self) -> None:
         while not self._ended.wait(self._period):
@@ -108,12 +128,13 @@ class Heartbeat:
         if self._ended.is_set():  # while this thread waited for the lock
             return
         self._rest, tasks = None, _tasks_behind_us()
-        is_new, leases = self._members.beat(self._member, self._seconds)
+        is_new, leases = self._members.beat(self._description(), self._seconds)
         self._is_published &= not is_new  # Redis may have come back empty
         verdicts = {token: verdict for token, pid in leases.items() if (verdict := self._slots.verdict(token, pid))}
         for token in self._leases.renew(verdicts) if verdicts else ():
             self._slots.stop(token, leases[token])
-        if not self._is_published:
+        # A worker of an earlier release may publish an equivalent version at any time, and one may be retired.
+        if not self._is_published or self._catalog.equivalents(self._topologies) != self._member.equivalents:
             self.publish()
         if tasks is not None and not leases:
             self._rest = _Rest(time.monotonic() + min(self._seconds / 4, _LONGEST_REST) - self._period / 2, tasks)

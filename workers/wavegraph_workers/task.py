@@ -17,6 +17,7 @@ from wavegraph.nodes.hooks import StartHooks
 from wavegraph.nodes.program import Program
 from wavegraph.nodes.visit import Delivery, Visit
 from wavegraph.observe.logs import logged_as
+from wavegraph.store.catalog import Catalog
 from wavegraph.store.database import Database
 from wavegraph.store.endpoint import RECONNECT_SECONDS, Outage
 from wavegraph.store.leases import Claim, Lease, Leases
@@ -33,6 +34,7 @@ class NodeTask:
     ) -> None:
         """`programs` are by version."""
         self.hooks = StartHooks()
+        self._catalog = Catalog(database)
         self._leases = leases
         self._programs = programs
         self._slots = slots
@@ -66,7 +68,7 @@ class NodeTask:
             task = claim.task
             job.title, report.awaited = f"{task.node!r} of run {task.run_id!r}", task.awaited
             self._slots.announce(job)
-            program = self._programs[claim.version]
+            program = self._program(claim.version)
             spec = program.topology.at(task.path).specs.get(task.node)  # the check of a run's input has none
             self.hooks.run_pending([spec.queue] if spec else [])
             inputs = self._retry_forever(partial(self._reader.inputs, job.lease.uid, task))
@@ -79,6 +81,12 @@ class NodeTask:
                 log_failure(task, failure, presentable(error, ()), is_last=is_last)
             return Delivery(Failed(work=claim.work, task_id=job.lease.task_id, failure=failure))
         return self.hooks.new_context().run(_run, job.visit, task)
+
+    def _program(self, version: str) -> Program:
+        """The program of that version, or of the one that it is equivalent to."""
+        if version not in self._programs:
+            version = self._retry_forever(partial(self._catalog.canonical, version))
+        return self._programs[version]
 
     def _retry_forever(self, operation: Callable[[], T]) -> T:
         """Work that is done is not thrown away because Redis is away or full."""

@@ -115,12 +115,13 @@ class Worker:
             pool_cls=ProcessPool if self._member.pool == "prefork" else "threads",
             concurrency=self._member.slots,
             autoscale=self._autoscale,
-            queues=self._member.queues,
+            queues=self._heartbeat.queues(),
             ready_callback=self._ready,
             without_gossip=True,
             without_mingle=True,
             without_heartbeat=True,
         )
+        controller.consumer.wanted_queues = self._heartbeat.queues
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._on_signal)
         threading.Thread(target=self._drain, name="wavegraph-drain", daemon=True).start()

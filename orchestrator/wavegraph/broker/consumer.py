@@ -7,7 +7,7 @@ import os
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Any
 
@@ -33,6 +33,8 @@ _TaskPool: Any = prefork.TaskPool
 
 class Consumer(_Consumer):  # type: ignore[misc]
     connection: Any
+    wanted_queues: Callable[[], Collection[str]] | None = None
+    """Set this to change the queues that are consumed while the worker runs."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         self._wake_reader, self._wake_writer = socket.socketpair()
@@ -44,6 +46,16 @@ class Consumer(_Consumer):  # type: ignore[misc]
         super().register_with_event_loop(hub)
         hub.add_reader(self._wake_reader, self._wake_reader.recv, 4096)
         hub.call_repeatedly(2, self.connection.default_channel.check_reply)  # Celery reconnects when it raises
+        hub.call_repeatedly(2, self._update_queues)
+
+    def _update_queues(self) -> None:
+        """Start and stop consuming queues to match `wanted_queues`. Only the event loop's thread may do so."""
+        if self.wanted_queues:
+            wanted, consumed = set(self.wanted_queues()), set(self.app.amqp.queues.consume_from)
+            for queue in wanted - consumed:
+                self.add_task_queue(queue)
+            for queue in consumed - wanted:
+                self.cancel_task_queue(queue)
 
     def call_soon(self, *args: Any, **kwargs: Any) -> Any:
         """Wake the event loop when a pool thread acknowledges its task. In 5.6 the free slot would idle for seconds.

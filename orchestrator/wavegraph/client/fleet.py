@@ -80,8 +80,11 @@ def fleet_of(cluster: ClusterStore) -> Fleet:
         )
         for member, busy in zip(members, cluster.queues.loads([member.id for member in members]), strict=True)
     ]
+    # The empty queues of a version that is served only as an equivalent are left out.
+    own_versions = {version for member in members for version in member.graphs.values()}
+    served = {queue for member in members for queue in member.queues if parts_of(queue)[0] in own_versions}
     queues = []
-    for queue in sorted({*backlogs, *(queue for member in members for queue in member.queues)}):
+    for queue in sorted({*backlogs, *served}):
         (version, name), backlog = parts_of(queue), backlogs.get(queue, Backlog())
         wait = None if backlog.since is None else round(max(now - backlog.since, 0), 3)
         servers = sum(queue in member.queues for member in members)

@@ -19,10 +19,7 @@ _POLL_SECONDS = 0.05
 
 def orphan_verdicts(cluster: ClusterStore, uids: Sequence[str], *, unpin: bool = False) -> dict[str, Verdict]:
     """Judge whether each orphaned run can move. A run is orphaned if only other versions of its graph have workers."""
-    served: dict[str, set[str]] = {}
-    for member in cluster.members.alive() if uids else ():
-        for graph, version in member.graphs.items():
-            served.setdefault(graph, set()).add(version)
+    served = _served(cluster) if uids else {}
     found = {}
     for uid, (graph, version, *_) in cluster.migrations.standings(uids).items():
         if graph in served and version not in served[graph]:
@@ -51,7 +48,9 @@ def dry_run(
 
     `is_whole` says that the new workers will serve nothing else, so a graph that is missing has been dropped.
     """
-    verdicts = [verdict for each in topologies for _, verdict in _judge_all(cluster, each, unpin)]
+    verdicts = [
+        verdict for each in topologies for _, verdict in _judge_all(cluster, each, unpin, _staying(cluster, each))
+    ]
     for graph in _dropped(cluster, {each.name for each in topologies}) if is_whole else ():
         for version, uid in _live(cluster, graph):
             with suppress(UnknownRun):
@@ -69,7 +68,8 @@ def migrate(
     """
     judged = dict(_judge_named(cluster, run_ids, unpin))
     for name in () if run_ids else [graph] if graph else cluster.catalog.names():
-        judged.update(_judge_all(cluster, cluster.catalog.current(name), unpin))
+        current = cluster.catalog.current(name)
+        judged.update(_judge_all(cluster, current, unpin, _up_to_date(cluster, current)))
     sent = {uid: cluster.migrations.request(uid, each) for uid, each in judged.items() if not each.obstacles}
     _wait_until_handled(cluster, {uid: number for uid, number in sent.items() if number}, timeout)
     standings = cluster.migrations.standings(sent)
@@ -84,14 +84,36 @@ def migrate(
     return list(judged.values())
 
 
-def _live(cluster: ClusterStore, graph: str, except_version: str = "") -> Iterator[tuple[str, str]]:
+def _served(cluster: ClusterStore) -> dict[str, set[str]]:
+    """The versions that live workers serve, by graph."""
+    served: dict[str, set[str]] = {}
+    for member in cluster.members.alive():
+        for graph in member.graphs:
+            served.setdefault(graph, set()).update(member.versions(graph))
+    return served
+
+
+def _staying(cluster: ClusterStore, deployed: Topology) -> set[str]:
+    """The versions that a worker of this release would serve if it had that graph."""
+    return {deployed.version, *cluster.catalog.equivalents([deployed]).get(deployed.name, ())}
+
+
+def _up_to_date(cluster: ClusterStore, current: Topology) -> set[str]:
+    """The current version, and those that its workers serve as well. The first release's workers serve no others."""
+    workers = [each for each in cluster.members.alive() if each.graphs.get(current.name) == current.version]
+    return {current.version}.union(*(worker.versions(current.name) for worker in workers))
+
+
+def _live(cluster: ClusterStore, graph: str, skipped: Collection[str] = ()) -> Iterator[tuple[str, str]]:
     for version in cluster.catalog.versions(graph):
-        if version != except_version:
+        if version not in skipped:
             yield from ((version, uid) for uid in cluster.retention.unfinished(version))
 
 
-def _judge_all(cluster: ClusterStore, target: Topology, unpin: bool) -> Iterator[tuple[str, Verdict]]:
-    for version, uid in _live(cluster, target.name, except_version=target.version):
+def _judge_all(
+    cluster: ClusterStore, target: Topology, unpin: bool, skipped: set[str]
+) -> Iterator[tuple[str, Verdict]]:
+    for version, uid in _live(cluster, target.name, skipped):
         with suppress(UnknownRun):
             try:
                 yield uid, cluster.migrations.judge(uid, target, unpin=unpin)[0]
@@ -104,8 +126,9 @@ def _judge_named(cluster: ClusterStore, run_ids: Collection[str], unpin: bool) -
         run = cluster.runs.summary(uid)
         if run.status in ENDED:
             raise RunConflict(f"run {run.id!r} has ended, as {run.status}. A retry takes it to the current version.")
-        verdict, _ = cluster.migrations.judge(uid, cluster.catalog.current(run.graph), unpin=unpin)
-        if verdict.from_version != verdict.to_version:
+        current = cluster.catalog.current(run.graph)
+        verdict, _ = cluster.migrations.judge(uid, current, unpin=unpin)
+        if verdict.from_version not in _up_to_date(cluster, current):
             yield uid, verdict
 
 

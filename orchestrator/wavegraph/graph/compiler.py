@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from pydantic import PydanticUserError
 
@@ -13,13 +14,15 @@ from wavegraph.model.state import Schema
 from wavegraph.model.topology import END, Edge, NodeSpec, Reducer, Topology
 from wavegraph.nodes.program import NodeCode, Program, UserFunction, label_text
 from wavegraph.values.schemas import schema_of
+from wavegraph.values.versions import version_of
 
 
 def compile_graph(graph: Declaration) -> Program:
     if problems := checks.problems(graph):
         lines = f" {problems[0]}" if len(problems) == 1 else "".join(f"\n  - {problem}" for problem in problems)
         raise GraphError(f"the graph {graph.name!r} cannot run:{lines}")
-    return _compile(graph, {})
+    program = _compile(graph, {})
+    return replace(program, topology=replace(program.topology, version=version_of(program.topology)))
 
 
 def _compile(graph: Declaration, inherited: Mapping[str, Reducer]) -> Program:

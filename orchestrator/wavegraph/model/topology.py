@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
-from wavegraph.model.codec import Codec, digest
+from pydantic import Field
+
+from wavegraph.model.codec import Codec
 from wavegraph.model.formats import Feature
 from wavegraph.model.limits import Limit
 from wavegraph.model.state import Schema
@@ -75,10 +77,8 @@ class Topology:
     """Its runs change version only on request. True as well if any subgraph is pinned."""
     features: tuple[Feature, ...] = ()
     """What a process must support to handle runs of this graph, its subgraphs included."""
-
-    @cached_property
-    def version(self) -> str:
-        return digest(TOPOLOGY.dump(self))[:12]
+    version: Annotated[str, Field(exclude=True)] = field(default="", compare=False)
+    """Filled in by the compiler or the catalog, and empty in a subgraph. It is not stored with the topology."""
 
     @cached_property
     def specs(self) -> dict[str, NodeSpec]:

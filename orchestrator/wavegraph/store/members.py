@@ -31,6 +31,12 @@ class Member:
     slots: int = 0
     features: list[str] = field(default_factory=list)
     """Those that its release supports. `Members.beat` fills this in."""
+    equivalents: dict[str, list[str]] = field(default_factory=dict)
+    """By graph, the versions that it serves as well, under which another release published the same topology."""
+
+    def versions(self, graph: str) -> list[str]:
+        """All the versions of that graph that it serves."""
+        return [self.graphs[graph], *self.equivalents.get(graph, ())] if graph in self.graphs else []
 
 
 class Beat(NamedTuple):
@@ -56,6 +62,7 @@ class Members:
             description=f"{formats.BASE_FORMAT} {description}",
             alive_for=seconds,
             versions=member.graphs.values(),
+            equivalents=[version for versions in member.equivalents.values() for version in versions],
         )
         return Beat(bool(is_new), {token: int(lease.split()[-1]) for token, lease in pairs(leases).items()})
 

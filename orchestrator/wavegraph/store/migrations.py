@@ -99,6 +99,7 @@ class Migrations:
     def _verdict(self, record: Record, target: Topology, unpin: bool) -> Verdict:
         run = record.run
         is_pinned = not unpin and (target.pinned or self._catalog.topology(run.version).pinned)
+        is_pinned = is_pinned and self._catalog.canonical(run.version) != self._catalog.canonical(target.version)
         obstacles = compatibility.obstacles(target, record) + [PINNED] * is_pinned
         warnings = [] if obstacles else compatibility.warnings(target, record, run.private)
         return Verdict(run.id, run.graph, run.version, target.version, obstacles, warnings)

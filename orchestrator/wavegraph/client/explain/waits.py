@@ -85,7 +85,7 @@ class _Waits:
 
     def workers(self) -> Iterator[Finding]:
         graph, version = self._run.graph, self._run.version
-        served = {worker.graphs[graph] for worker in self._workers.values() if graph in worker.graphs}
+        served = {each for worker in self._workers.values() for each in worker.versions(graph)}
         if version in served:
             for queue, views in self._by_queue.items():
                 if not self._serving(queue):

@@ -5,6 +5,7 @@
 ---@param description string
 ---@param alive_for   number  Seconds. Zero says that the process is leaving.
 ---@param versions    list    The versions that it serves.
+---@param equivalents list    The versions that it serves as well, because they are equivalent to those.
 
 -- A dead worker's leases are kept for this long, because a worker that was only frozen has to learn what to stop.
 local DEAD_LEASES_SECONDS = 3600
@@ -17,9 +18,18 @@ end
 redis.call('PERSIST', keys.worker_leases(id))
 redis.call('ZADD', keys.alive(), now + alive_for, id)
 local is_new = redis.call('HSET', keys.members(), id, description)
-for _, version in ipairs(versions) do
+
+local function serve(version, is_in_use)
   redis.call('ZADD', keys.serving(version), now + alive_for, id)
   redis.call('ZREMRANGEBYSCORE', keys.serving(version), '-inf', now)
-  redis.call('ZADD', keys.served(), 'XX', 'GT', now + alive_for, version)
+  if is_in_use then redis.call('ZADD', keys.served(), 'XX', 'GT', now + alive_for, version) end
+end
+
+for _, version in ipairs(versions) do serve(version, true) end
+-- An equivalent version is in use only while it has unfinished runs. Otherwise it would never be retired.
+for _, version in ipairs(equivalents) do
+  if redis.call('ZSCORE', keys.served(), version) then
+    serve(version, redis.call('EXISTS', keys.unfinished(version)) == 1)
+  end
 end
 return {is_new, redis.call('HGETALL', keys.worker_leases(id))}
