@@ -51,7 +51,7 @@ class Rollout(Rig):
         for _ in range(seconds // 2):
             self.database.time += 2
             self._beat()
-            while self.migrator.tend():
+            while self.migrator.move_orphans():
                 pass
             self.coordinator.sweep(LEASE, lost_after=1e10)
             sends += self._take_sends()

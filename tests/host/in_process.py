@@ -4,7 +4,7 @@ import json
 import sys
 
 from wavegraph.observe.logs import log_to_stderr
-from wavegraph_workers.loading import load_graphs
+from wavegraph_workers.loader import load_graphs
 
 if __name__ == "__main__":
     graphs = load_graphs(sys.argv[1:])

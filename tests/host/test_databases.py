@@ -111,9 +111,9 @@ graph = Graph("g").node("n", node).edge(START, "n")
 
 def test_neither_django_nor_sentry_is_imported_unless_it_is_in_use():
     """kombu itself imports `django.utils.functional` wherever it is installed."""
-    script = """import sys, wavegraph_workers.worker, wavegraph_workers.loading
+    script = """import sys, wavegraph_workers.worker, wavegraph_workers.loader
 from wavegraph import START, Graph
-wavegraph_workers.loading.load_graphs(["tests.faults.graphs"])
+wavegraph_workers.loader.load_graphs(["tests.faults.graphs"])
 assert Graph("g").node("n", lambda state: 1 / 0).edge(START, "n").run()["errors"]
 print(sorted({"django.conf", "django.db", "asgiref", "sentry_sdk"} & set(sys.modules)))
 """

@@ -51,7 +51,7 @@ class DeployingFleet(Fleet):
 
     def _sweep(self, advancer):
         super()._sweep(advancer)
-        self._migrator.tend()
+        self._migrator.move_orphans()
 
     def _around(self, name, arguments, run):
         reply = super()._around(name, arguments, run)

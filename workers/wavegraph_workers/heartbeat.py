@@ -24,11 +24,11 @@ from wavegraph_workers.pools import Slots
 logger = logging.getLogger("wavegraph")
 
 _LONGEST_PERIOD = 0.5  # it is also how long a cancelled node may go on
-_LONGEST_REST = 2  # it is also how long a Redis that came back empty may lack our graphs
+_LONGEST_PAUSE = 2  # it is also how long a Redis that came back empty may lack our graphs
 
 
-class _Rest(NamedTuple):
-    """After a beat that found no work, no other is needed until then, unless the number of tasks changes."""
+class _Pause(NamedTuple):
+    """An idle worker skips its beats until `until`, unless its count of tasks changes from `tasks`."""
 
     until: float
     tasks: int
@@ -58,8 +58,8 @@ class Heartbeat:
         self._seconds = lease_seconds
         self._period = min(lease_seconds / 4, _LONGEST_PERIOD)
         self._is_published = False
-        self._rest: _Rest | None = None
-        self._beating = threading.Lock()
+        self._pause: _Pause | None = None
+        self._lock = threading.Lock()
         self._ended = threading.Event()
         self._thread = threading.Thread(target=self._keep_beating, name="wavegraph-heartbeat", daemon=True)
 
@@ -76,21 +76,21 @@ class Heartbeat:
         self._is_published = True
 
     def start(self) -> None:
-        """Once, however often the broker reconnects. The first beat is over when this returns."""
+        """Beat once and start the thread. Later calls do nothing, because Celery calls this on every reconnect."""
         if self._thread.ident is None:
             self._try_to_beat()
             self._thread.start()
 
-    def retire(self) -> None:
-        """Keep the leases alive, but serve nothing any more."""
-        with self._beating:
+    def stop_serving(self) -> None:
+        """Tell Redis that this worker takes no more tasks. Its leases are still renewed."""
+        with self._lock:
             self._is_draining = True
             self._members.leave(self._member)
 
     def end(self) -> None:
-        """Stop whatever still runs, and hand it back at no cost to it."""
+        """Stop the running nodes and hand their tasks back, which costs them no attempt."""
         self._ended.set()
-        with self._beating:
+        with self._lock:
             leases = self._members.beat(self._description(), 0).leases
             self._leases.renew(dict.fromkeys(leases, "handed_back"))
             for token, pid in leases.items():
@@ -108,15 +108,19 @@ class Heartbeat:
 
     def _keep_beating(self) -> None:
         while not self._ended.wait(self._period):
-            if not self._may_rest():
+            if not self._may_skip_beat():
                 self._try_to_beat()
 
-    def _may_rest(self) -> bool:
-        return self._rest is not None and self._rest.tasks == _tasks_behind_us() and time.monotonic() < self._rest.until
+    def _may_skip_beat(self) -> bool:
+        return (
+            self._pause is not None
+            and self._pause.tasks == _task_count_if_idle()
+            and time.monotonic() < self._pause.until
+        )
 
     def _try_to_beat(self) -> None:
         try:
-            with self._beating:
+            with self._lock:
                 self._beat()
             self._outage.note_success()
         except RedisUnavailable as error:
@@ -127,7 +131,7 @@ class Heartbeat:
     def _beat(self) -> None:
         if self._ended.is_set():  # while this thread waited for the lock
             return
-        self._rest, tasks = None, _tasks_behind_us()
+        self._pause, tasks = None, _task_count_if_idle()
         is_new, leases = self._members.beat(self._description(), self._seconds)
         self._is_published &= not is_new  # Redis may have come back empty
         verdicts = {token: verdict for token, pid in leases.items() if (verdict := self._slots.verdict(token, pid))}
@@ -137,9 +141,9 @@ class Heartbeat:
         if not self._is_published or self._catalog.equivalents(self._topologies) != self._member.equivalents:
             self.publish()
         if tasks is not None and not leases:
-            self._rest = _Rest(time.monotonic() + min(self._seconds / 4, _LONGEST_REST) - self._period / 2, tasks)
+            self._pause = _Pause(time.monotonic() + min(self._seconds / 4, _LONGEST_PAUSE) - self._period / 2, tasks)
 
 
-def _tasks_behind_us() -> int | None:
-    """How many this worker has had, or `None` while it has one."""
+def _task_count_if_idle() -> int | None:
+    """How many tasks this worker has received, or `None` while it has one in progress."""
     return None if worker_state.reserved_requests else worker_state.all_total_count[0]

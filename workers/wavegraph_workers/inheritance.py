@@ -1,6 +1,6 @@
 """What a prefork child inherits from the user's imports: random state that it would share, and no threads.
 
-We repair what has one right repair, and name the rest in a warning.
+This module restarts log listeners and executors, and reseeds global generators. It warns about the rest.
 """
 
 from __future__ import annotations

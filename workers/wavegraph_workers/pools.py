@@ -16,7 +16,7 @@ import psutil
 from billiard.process import current_process
 
 from wavegraph.nodes.visit import Visit
-from wavegraph.store.leases import Lease, Verdict
+from wavegraph.store.leases import Lease, LeaseStatus
 
 logger = logging.getLogger("wavegraph")
 
@@ -25,7 +25,7 @@ _SLOT = struct.Struct("q64p256p")  # a process id, its token, and what it is doi
 
 @dataclass
 class Job:
-    """A ticket that this process is working on."""
+    """A task that this process is working on."""
 
     lease: Lease
     title: str = "a node"
@@ -34,26 +34,26 @@ class Job:
 
 
 class Slots(Protocol):
-    """A task calls the first three, and the heartbeat the others."""
+    """Tracks which task each slot runs. The node task calls the first three methods, and the heartbeat the others."""
 
-    def holding(self, job: Job) -> AbstractContextManager[None]: ...
+    def occupied_by(self, job: Job) -> AbstractContextManager[None]: ...
 
     def announce(self, job: Job) -> None:
-        """The job has learnt its title."""
+        """Record the job's title, for the log."""
 
     def abandon(self, job: Job) -> None:
-        """Its outcome was refused."""
+        """Stop a job whose outcome was refused, because its lease has been revoked."""
 
-    def verdict(self, token: str, pid: int) -> Verdict | None:
-        """`None` for a holder that is frozen: its lease is left to run out, unless it thaws in time."""
+    def verdict(self, token: str, pid: int) -> LeaseStatus | None:
+        """Whether the task still runs. `None` if its process is suspended, so that the lease may expire."""
 
     def stop(self, token: str, pid: int) -> None: ...
 
 
 class Processes:
-    """Prefork. The parent runs no user code, so a node that holds the GIL keeps its lease.
+    """The slots of the prefork pool. The parent runs no user code, so a node that holds the GIL keeps its lease.
 
-    Each child shows its token in shared memory. Redis's word is not enough: after a failover it may have forgotten an
+    Each child writes its token to shared memory. Redis's record is not enough: after a failover it may have lost an
     outcome, and the lease of a child that has moved on would be renewed for ever.
     """
 
@@ -61,25 +61,25 @@ class Processes:
         self._slots = mmap.mmap(-1, _SLOT.size * most)
 
     @contextmanager
-    def holding(self, job: Job) -> Iterator[None]:
+    def occupied_by(self, job: Job) -> Iterator[None]:
         # A SIGTERM to the whole group is for the parent, which drains. Celery's handler would fail the node.
         handler = signal.signal(signal.SIGTERM, lambda *_: None)
         self.announce(job)
         try:
             yield
         finally:
-            self._show("", "")
+            self._write_slot("", "")
             signal.signal(signal.SIGTERM, handler)
 
     def announce(self, job: Job) -> None:
-        self._show(job.lease.token, job.title)
+        self._write_slot(job.lease.token, job.title)
 
     def abandon(self, job: Job) -> None:
-        """The parent is about to kill this process for that ticket, so it must not take up another."""
+        """Exit now. The parent is about to kill this process for that task, so it must not start another."""
         _log_stop(job.title)
         os._exit(0)
 
-    def verdict(self, token: str, pid: int) -> Verdict | None:
+    def verdict(self, token: str, pid: int) -> LeaseStatus | None:
         if self._slot_of(pid)[1] == token:
             with suppress(psutil.NoSuchProcess):
                 if (status := psutil.Process(pid).status()) != psutil.STATUS_ZOMBIE:
@@ -87,9 +87,9 @@ class Processes:
         return "dead"
 
     def stop(self, token: str, pid: int) -> None:
-        """With whatever processes the node has started."""
-        offset, shown, title = self._slot_of(pid)
-        if shown == token:
+        """Kill the child that runs the task, and any processes that its node has started."""
+        offset, slot_token, title = self._slot_of(pid)
+        if slot_token == token:
             _log_stop(title)
             _SLOT.pack_into(self._slots, offset, 0, b"", b"")
             with suppress(psutil.NoSuchProcess):
@@ -97,32 +97,32 @@ class Processes:
                 kill_all([child, *child.children(recursive=True)])
 
     def on_child_exit(self, pid: int, cause: str) -> None:
-        """A child has died. Its seat is cleared, since its process id may be used again."""
+        """Clear the slot of a child that has died, because its process id may be used again."""
         offset, token, title = self._slot_of(pid)
         if token:
             logger.warning("process %d died (%s) while it ran %s", pid, cause, title)
             _SLOT.pack_into(self._slots, offset, 0, b"", b"")
 
-    def _show(self, token: str, title: str) -> None:
+    def _write_slot(self, token: str, title: str) -> None:
         offset = current_process().index * _SLOT.size  # type: ignore[attr-defined]
         # Not `pack_into`, which first blanks the token that the parent may be reading.
         self._slots[offset : offset + _SLOT.size] = _SLOT.pack(os.getpid(), token.encode(), title.encode())
 
     def _slot_of(self, pid: int) -> tuple[int, str, str]:
-        for index, (sitter, token, title) in enumerate(_SLOT.iter_unpack(self._slots[:])):
-            if sitter == pid:
+        for index, (owner, token, title) in enumerate(_SLOT.iter_unpack(self._slots[:])):
+            if owner == pid:
                 return index * _SLOT.size, token.decode(), title.decode(errors="replace")
         return 0, "", ""
 
 
 class Threads:
-    """A thread cannot be killed, so a node is told through `ctx.cancelled`."""
+    """The slots of the threads pool. A thread cannot be killed, so a node is told through `ctx.cancelled`."""
 
     def __init__(self) -> None:
         self._jobs: dict[str, Job] = {}
 
     @contextmanager
-    def holding(self, job: Job) -> Iterator[None]:
+    def occupied_by(self, job: Job) -> Iterator[None]:
         self._jobs[job.lease.token] = job
         try:
             yield
@@ -137,7 +137,7 @@ class Threads:
             _log_stop(job.title)
         job.is_stopped = True
 
-    def verdict(self, token: str, pid: int) -> Verdict | None:
+    def verdict(self, token: str, pid: int) -> LeaseStatus | None:
         return "alive" if token in self._jobs else "dead"
 
     def stop(self, token: str, pid: int) -> None:

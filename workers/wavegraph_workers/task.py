@@ -1,4 +1,4 @@
-"""The node task: claim the ticket, run the visit, and store its outcome before Celery counts it for the chord."""
+"""The node task: claim the lease, run the visit, and store its outcome before Celery counts it for the chord."""
 
 from __future__ import annotations
 
@@ -21,8 +21,8 @@ from wavegraph.store.catalog import Catalog
 from wavegraph.store.database import Database
 from wavegraph.store.endpoint import RECONNECT_SECONDS, Outage
 from wavegraph.store.leases import Claim, Lease, Leases
+from wavegraph_workers.inputs import InputReader
 from wavegraph_workers.pools import Job, Slots
-from wavegraph_workers.reading import Reader
 from wavegraph_workers.reports import Reporter
 
 T = TypeVar("T")
@@ -39,19 +39,19 @@ class NodeTask:
         self._programs = programs
         self._slots = slots
         self._outage = outage
-        self._reader = Reader(database, leases)
+        self._reader = InputReader(database, leases)
         self._is_closed = mmap.mmap(-1, 1)  # shared with pool children
 
     def close(self) -> None:
-        """Claim nothing more. What a worker hands back may reach it again, in the moment before it exits."""
+        """Stop claiming tasks. A task that this worker hands back could otherwise reach it again before it exits."""
         self._is_closed[0] = True
 
     def __call__(self, uid: str, task_id: int) -> bool:
-        """Whether it got the ticket and its outcome was accepted."""
+        """Claim and run a task. Returns whether the claim succeeded and the outcome was accepted."""
         if self._is_closed[0]:
             return False
         job = Job(Lease(uid, task_id))
-        with self._slots.holding(job):
+        with self._slots.occupied_by(job):
             claim = self._retry_forever(partial(self._leases.claim, job.lease))
             if claim is None:
                 return False
@@ -89,7 +89,7 @@ class NodeTask:
         return self._programs[version]
 
     def _retry_forever(self, operation: Callable[[], T]) -> T:
-        """Work that is done is not thrown away because Redis is away or full."""
+        """Repeat an operation until Redis takes it, so that an outage or a full Redis loses no finished work."""
         while True:
             try:
                 return operation()

@@ -85,10 +85,10 @@ class Worker:
         self._heartbeat = Heartbeat(endpoint, self._slots, self._member, topologies, settings.lease_seconds, outage)
         self._children = NodeChildren()
         self._asked_to_stop = threading.Event()
-        self._out_of_patience = threading.Event()
+        self._grace_ended = threading.Event()
 
     def run(self) -> int:
-        """Until SIGTERM or SIGINT; returns the exit code. Raises `RedisUnavailable` if Redis is not there at first."""
+        """Serve until SIGTERM or SIGINT, and return the exit code. Raises `RedisUnavailable` if it cannot start."""
         refuse_monkey_patching()
         tracer()  # warns of unusable OTEL_* variables here, rather than in every child
         if isinstance(sys.stdout, io.TextIOWrapper):  # what nodes print to a pipe or file must not die with a child
@@ -143,12 +143,12 @@ class Worker:
             finally:
                 stack.push(ours)
             if not is_accepted:
-                raise Ignore  # the chord waits for the start that counts
+                raise Ignore  # so that the chord counts only the delivery whose outcome was accepted
 
         return node
 
     def _prepare_process(self, **_: object) -> None:
-        """Nodes find Celery as the user's modules left it, on any thread, so their `delay()` reaches their broker."""
+        """Prepare a process to run nodes. The user's Celery app is the default, so `delay()` reaches their broker."""
         self._children.allow()
         _state.set_default_app(self._users_app)
         _state._set_task_join_will_block(False)  # type: ignore[attr-defined]
@@ -168,21 +168,22 @@ class Worker:
         )
 
     def _on_signal(self, *_: object) -> None:
-        """The first asks Celery for a warm shutdown. A second ends the grace period."""
-        (self._out_of_patience if self._asked_to_stop.is_set() else self._asked_to_stop).set()
+        """Start a warm shutdown on the first signal, and end the grace period on the second."""
+        (self._grace_ended if self._asked_to_stop.is_set() else self._asked_to_stop).set()
         worker_state.should_stop = 0  # type: ignore[assignment]
 
     def _drain(self) -> None:
+        """After a signal, give running nodes the grace period. Then hand back those that are left, and exit."""
         self._asked_to_stop.wait()
         logger.info("stopping: running nodes have %g s to finish", self._settings.grace_seconds)
         with suppress(RedisUnavailable):
-            self._heartbeat.retire()
-        self._out_of_patience.wait(self._settings.grace_seconds)
+            self._heartbeat.stop_serving()
+        self._grace_ended.wait(self._settings.grace_seconds)
         self._task.close()
         descendants = psutil.Process().children(recursive=True)
         with suppress(RedisUnavailable):
             self._heartbeat.end()
-        kill_all(descendants)  # or nodes' programs would run beside their successors
+        kill_all(descendants)  # or a node's subprocess would go on while another worker runs the node again
         shutil.rmtree(get_temp_dir(), ignore_errors=True)  # the pool's, which a normal exit would remove
         os._exit(0)
 

@@ -12,14 +12,14 @@ if TYPE_CHECKING:
 
 
 def one_graph(target: str) -> Graph:
-    from wavegraph_workers.loading import load_graph
+    from wavegraph_workers.loader import load_graph
 
     with redirect_stdout(sys.stderr):
         return load_graph(target)
 
 
 def all_graphs(targets: Iterable[str]) -> dict[str, Graph]:
-    from wavegraph_workers.loading import load_graphs
+    from wavegraph_workers.loader import load_graphs
 
     with redirect_stdout(sys.stderr):
         return load_graphs(targets)

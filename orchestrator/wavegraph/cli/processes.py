@@ -56,7 +56,7 @@ def worker(
     """Serve every Graph at the top level of these modules."""
     from wavegraph.observe.logs import log_to_stderr
     from wavegraph.settings import Settings
-    from wavegraph_workers.loading import load_graphs
+    from wavegraph_workers.loader import load_graphs
     from wavegraph_workers.worker import Worker
 
     settings = Settings.read(url=url, prefix=prefix, lease_seconds=lease_seconds, grace_seconds=grace_seconds)

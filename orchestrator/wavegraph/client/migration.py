@@ -21,7 +21,7 @@ def orphan_verdicts(cluster: ClusterStore, uids: Sequence[str], *, unpin: bool =
     """Judge whether each orphaned run can move. A run is orphaned if only other versions of its graph have workers."""
     served = _served(cluster) if uids else {}
     found = {}
-    for uid, (graph, version, *_) in cluster.migrations.standings(uids).items():
+    for uid, (graph, version, *_) in cluster.migrations.positions(uids).items():
         if graph in served and version not in served[graph]:
             with suppress(UnknownRun, DamagedRecord):  # `explain` reports these separately.
                 found[uid] = cluster.migrations.judge(uid, cluster.catalog.current(graph), unpin=unpin)[0]
@@ -72,9 +72,9 @@ def migrate(
         judged.update(_judge_all(cluster, current, unpin, _up_to_date(cluster, current)))
     sent = {uid: cluster.migrations.request(uid, each) for uid, each in judged.items() if not each.obstacles}
     _wait_until_handled(cluster, {uid: number for uid, number in sent.items() if number}, timeout)
-    standings = cluster.migrations.standings(sent)
+    positions = cluster.migrations.positions(sent)
     for uid in sent:
-        now = standings.get(uid)
+        now = positions.get(uid)
         if now and now.version == judged[uid].to_version:
             continue
         if now and now.is_live:
@@ -144,8 +144,8 @@ def _wait_until_handled(cluster: ClusterStore, numbers: dict[str, int], timeout:
     """Wait for coordinators to handle the requests. This polls, because a rejected one publishes no notification."""
     deadline = time.monotonic() + timeout
     while numbers:
-        standings = cluster.migrations.standings(numbers).items()
-        numbers = {uid: numbers[uid] for uid, now in standings if now.is_live and now.heard < numbers[uid]}
+        positions = cluster.migrations.positions(numbers).items()
+        numbers = {uid: numbers[uid] for uid, now in positions if now.is_live and now.consumed < numbers[uid]}
         if numbers and time.monotonic() >= deadline:
             raise ResultTimeout(
                 f"after {timeout:g} s no coordinator has taken in {len(numbers):,} of the requests. They are recorded, "

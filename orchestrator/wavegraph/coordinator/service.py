@@ -84,7 +84,7 @@ class Coordinator:
                 next_sweep = time.monotonic() + min(pause, BUSY_PAUSE + quiet)
                 self._app.outage.note_success()
             if time.monotonic() >= next_collection:
-                has_more = self._retention.collect(self._retention_seconds) | self._migrator.tend()
+                has_more = self._retention.collect(self._retention_seconds) | self._migrator.move_orphans()
                 next_collection = time.monotonic() + (0 if has_more else self._lease / 4)
             if chords.wait(min(next_sweep, next_collection) - time.monotonic()):
                 last_message = time.monotonic()

@@ -23,7 +23,7 @@ from wavegraph.values.encoding import dumps
 
 logger = logging.getLogger("wavegraph")
 
-Verdict: TypeAlias = Literal["alive", "dead", "handed_back"]
+LeaseStatus: TypeAlias = Literal["alive", "dead", "handed_back"]
 """What a worker says of one of its tasks: it is still running, its process died, or the worker is shutting down."""
 
 
@@ -95,7 +95,7 @@ class Leases:
         )
         return bool(reply)
 
-    def renew(self, verdicts: Mapping[str, Verdict]) -> list[str]:
+    def renew(self, verdicts: Mapping[str, LeaseStatus]) -> list[str]:
         """Renew or end the lease of each token. Returns the tokens whose tasks are no longer wanted."""
         return list(self._database.script("renew", worker=self._worker, lease_seconds=self._seconds, verdicts=verdicts))
 

@@ -1,4 +1,4 @@
-"""Judging whether a run can move to another version, and telling it to."""
+"""Checks whether a run can move to another version, and records the request to move it."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _RUNS_AT_A_TIME = 50
 
 @dataclass(frozen=True)
 class Verdict:
-    """Whether one version can carry one run on."""
+    """Whether a run can move from one version to another."""
 
     run_id: str
     graph: str
@@ -42,12 +42,12 @@ class Orphan(NamedTuple):
     target_version: str
 
 
-class Standing(NamedTuple):
+class RunPosition(NamedTuple):
     graph: str
     version: str
     is_live: bool
-    heard: int
-    """How many of its facts a coordinator has taken in."""
+    consumed: int
+    """How many of its facts coordinators have processed."""
 
 
 class Migrations:
@@ -57,39 +57,39 @@ class Migrations:
         self._runs = Runs(database)
 
     def judge(self, uid: str, target: Topology, *, unpin: bool = False) -> tuple[Verdict, str]:
-        """With the revision, which the rows that were read are no older than."""
+        """Check a run against the target version. Also returns the run's revision from before its rows were read."""
         stored = self._runs.glance(uid)
         try:
             return self._verdict(stored.record, target, unpin), stored.revision
-        except DamagedRecord:  # a large record may only have moved on under the glance
+        except DamagedRecord:  # a large record is read in parts, and may only have changed between them
             return self._verdict(self._runs.whole(uid)[0], target, unpin), stored.revision
 
-    def standings(self, uids: Collection[str]) -> dict[str, Standing]:
-        """Of those that still exist."""
+    def positions(self, uids: Collection[str]) -> dict[str, RunPosition]:
+        """The version and progress of each of these runs that still exists."""
         fields = ("graph", "version", "status", "consumed")
         heads = self._database.pipeline(("HMGET", self._database.keys.run(uid), *fields) for uid in uids)
         return {
-            uid: Standing(graph, version, status not in ENDED, int(heard or 0))
-            for uid, (graph, version, status, heard) in zip(uids, heads, strict=True)
+            uid: RunPosition(graph, version, status not in ENDED, int(consumed or 0))
+            for uid, (graph, version, status, consumed) in zip(uids, heads, strict=True)
             if status
         }
 
     def orphans(self, grace: float, longest_gap: float) -> list[Orphan]:
-        """A portion of those that have not been judged as they are now. Call it more often than `longest_gap`."""
+        """A batch of orphaned runs that are unchecked. A pause over `longest_gap` restarts the grace period."""
         runs = self._database.script(
             "orphaned", grace_seconds=grace, longest_gap=longest_gap, most_runs=_RUNS_AT_A_TIME
         )
         return [Orphan(*each) for each in runs]
 
     def decide(self, run: Orphan, *, moves: bool, revision: str = "") -> None:
-        """It comes up no more until it changes. If it has changed since `revision`, this does nothing."""
+        """Mark the run as checked, and move it if `moves`. Does nothing if it has changed since `revision`."""
         fact = FACT.dump(Migrated(source=run.version, version=run.target_version)) if moves else ""
         self._database.script(
             "migrate", uid=run.uid, source=run.version, target=run.target_version, checked_revision=revision, fact=fact
         )
 
     def request(self, uid: str, verdict: Verdict) -> int | None:
-        """The request's number among the run's facts, unless the run has ended or moved meanwhile."""
+        """Ask for a move. Returns the fact's number, or `None` if the run has ended or moved meanwhile."""
         fact = Migrated(source=verdict.from_version, version=verdict.to_version, requested=True)
         number: int | None = self._database.script(
             "migrate", uid=uid, source=fact.source, target=None, checked_revision=None, fact=FACT.dump(fact)

@@ -1,4 +1,4 @@
-"""Deleting runs, on request or because they ended long ago, and the versions that nothing needs any more."""
+"""Deletes runs, on request or after the retention time, and retires unused versions."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class Retention:
         self._database = database
 
     def delete(self, uid: str, *, force: bool = False) -> None:
-        """`force` also deletes a run that has not ended, and its nodes are stopped. One that is gone is no error."""
+        """Delete a run that has ended, if it exists. `force` also deletes a live one, which stops its nodes."""
         while (reply := self._database.script("delete", uid=uid, ended_for=None if force else 0)) == "more":
             pass
         if reply == "newer":
@@ -32,7 +32,7 @@ class Retention:
             raise RunConflict(f"the run is {reply}, and only one that has ended is deleted. Cancel it, or use force.")
 
     def collect(self, seconds: float) -> bool:
-        """Delete a portion of what has been out of use for that long. True if more may be due already."""
+        """Delete a batch of runs and versions that have been unused for that long. Returns whether more are due."""
         idle = max(seconds, _SHORTEST_IDLE_SECONDS)
         runs, versions = self._database.script(
             "expired", ended_for=seconds, idle_seconds=idle, most_runs=_RUNS_AT_A_TIME

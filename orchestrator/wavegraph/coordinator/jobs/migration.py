@@ -1,4 +1,4 @@
-"""Moves the runs of a version that has lost its workers to the current version, where that can carry them."""
+"""Moves the runs of an orphaned version, one with no worker, to the current version if they are compatible."""
 
 from __future__ import annotations
 
@@ -17,12 +17,12 @@ class Migrator:
         self._grace = grace
         self._lease = lease
 
-    def tend(self) -> bool:
-        """Judge a portion of the runs. True if more may be waiting. To be called a few times in each lease."""
+    def move_orphans(self) -> bool:
+        """Check and move a batch of runs, and return whether more may wait. Call it a few times in each lease."""
         runs = self._migrations.orphans(self._grace, longest_gap=self._lease)
         for run in runs:
             try:
-                self._judge(run)
+                self._move_if_compatible(run)
             except RedisUnavailable:
                 raise
             except Exception as error:  # one run must not hold up the rest
@@ -31,6 +31,6 @@ class Migrator:
                 self._migrations.decide(run, moves=False)
         return bool(runs)
 
-    def _judge(self, run: Orphan) -> None:
+    def _move_if_compatible(self, run: Orphan) -> None:
         verdict, revision = self._migrations.judge(run.uid, self._catalog.topology(run.target_version))
         self._migrations.decide(run, moves=not verdict.obstacles, revision=revision)

@@ -1,4 +1,4 @@
-"""Reads an order's inputs from Redis, and remembers what cannot change."""
+"""Reads a task's inputs from Redis, and caches the values and snapshots, which never change."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _VALUE_BYTES = 64 * 2**20
 _SNAPSHOT_KEYS = 100_000
 
 
-class Reader:
+class InputReader:
     def __init__(self, database: Database, leases: Leases) -> None:
         self._database = database
         self._leases = leases
@@ -57,7 +57,7 @@ class Reader:
 @dataclass
 class _Source:
     stored: StoredRows
-    reader: Reader
+    reader: InputReader
 
     def rows(self, names: Sequence[str]) -> Sequence[str | None]:
         return self.stored.rows(names)

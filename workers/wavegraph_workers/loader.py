@@ -1,4 +1,4 @@
-"""Finding the graphs in a user's modules."""
+"""Imports the graphs of a user's modules."""
 
 from __future__ import annotations
 
