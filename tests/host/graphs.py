@@ -166,3 +166,16 @@ def charge(state, ctx):
 add_both(charge, retries=1)
 add("misfit", lambda state: {"bad": object(), "_token": os.environ["TOKEN"]})
 add("routed", lambda state: {"_token": os.environ["TOKEN"]}).router("n", charge, {"again": "n"})
+
+
+def crumbs(state, ctx):
+    sentry_sdk.add_breadcrumb(message="query", data={"db.params": (state["_token"], state["_token"].encode())})
+    backwards = state["_token"][::-1]  # noqa: F841
+    try:
+        raise KeyError(state["_token"])
+    except KeyError:
+        sentry_sdk.capture_exception()
+    raise ValueError("no")
+
+
+add_both(crumbs)

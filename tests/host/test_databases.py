@@ -67,6 +67,8 @@ def test_a_health_check_replaces_a_dropped_connection(host, admin, way):
 
 @pytest.mark.parametrize("way", ["plain", "orm"])
 def test_a_persistent_connection_is_reused_and_its_loss_fails_one_node(host, admin, way):
+    if (host.kind, way) == ("local", "orm"):
+        pytest.skip("in one process these connections are closed when the run ends")
     if (host.kind, way) == ("local", "plain"):
         way = "to_thread"  # the threads of plain nodes come and go there
     first, second = (host.run(way, alias="kept")["backend"] for _ in range(2))
@@ -77,6 +79,35 @@ def test_a_persistent_connection_is_reused_and_its_loss_fails_one_node(host, adm
 
     assert 1 <= sum(map(bool, errors)) <= len({first, second})
     assert "failed in attempt 1: OperationalError" in host.log.read_text()
+
+
+@pytest.mark.parametrize("host", ["local"], indirect=True)
+@pytest.mark.parametrize("way", ["plain", "orm"])
+def test_in_one_process_a_persistent_connection_is_closed_after_the_run(host, admin, way):
+    backend = host.run(way, alias="kept")["backend"]
+
+    wait_for(lambda: backend not in backends(admin), "the connection to close")
+
+
+def test_an_abandoned_query_does_not_hold_up_the_next_node(host, admin):
+    with admin.transaction():
+        admin.execute("select pg_advisory_xact_lock(1)")
+        assert host.run("abandons")["errors"] == {}
+
+        assert host.run("bounded", alias="default")["errors"] == {}
+
+
+def test_a_validator_may_query_around_an_async_node(host):
+    result = host.run("validated", alias="checked")
+
+    assert (result["errors"], result["alias"]) == ({}, "default")
+
+
+def test_a_run_inside_a_transaction_draws_a_warning(host):
+    [[category, file, message]] = host.run("in_transaction", alias="default")["warnings"]
+
+    assert category == "WavegraphWarning" and file.endswith("flows.py")
+    assert "inside a transaction on the database 'default'" in message
 
 
 def test_a_wide_async_map_opens_few_connections(host):

@@ -107,3 +107,13 @@ def test_no_private_value_is_logged_or_sent_to_sentry(host, graph):
         frame = raised["stacktrace"]["frames"][-1]
         assert (frame["function"], frame["context_line"].strip()) == ("charge", "raise error from group")
         assert "KeyError: '[private]'" in lines[-1]["traceback"]
+
+
+@both
+def test_an_event_has_only_the_breadcrumbs_of_its_attempt_and_no_private_value(host, prefix):
+    _, [caught, raised] = reported(host, f"{prefix}crumbs", _token=TOKEN)
+
+    for event in caught, raised:
+        assert TOKEN[:12] not in json.dumps(event) and TOKEN[::-1][:12] not in json.dumps(event)
+    [crumb] = caught["breadcrumbs"]["values"]
+    assert crumb["data"] == {"db.params": ["[private]", "b'[private]'"]}

@@ -24,6 +24,7 @@ from wavegraph.model.events import GraphStreamEvent, Plugin
 from wavegraph.model.rows import ENDED
 from wavegraph.model.state import State
 from wavegraph.nodes.calls import TASKS
+from wavegraph.nodes.django_db import close_own
 from wavegraph.nodes.program import Program
 from wavegraph.observe.plugins import check_plugins
 from wavegraph.values.record import Record
@@ -147,6 +148,7 @@ class BackgroundRun:
             if not self._outcome.done():
                 self._outcome.set_exception(error)
         finally:
+            close_own()  # which a plugin or a validator may have opened
             _LIVE.discard(self)
             self._wake()
 

@@ -23,6 +23,7 @@ from wavegraph.model.outbox import SPANS, ToOutbox
 from wavegraph.model.spans import Span
 from wavegraph.model.state import State
 from wavegraph.nodes.calls import spare_loop
+from wavegraph.nodes.django_db import close_idle, warn_if_in_transaction
 from wavegraph.nodes.failure_log import log_failure
 from wavegraph.nodes.inputs import Inputs, private_values
 from wavegraph.nodes.program import Program
@@ -67,6 +68,7 @@ class Driver:
 
     def run(self) -> State:
         """Drive the run, and return its result."""
+        warn_if_in_transaction(stacklevel=4)
         self.drive()
         self.warn_if_unresumable(stacklevel=4)
         return self.result()
@@ -84,6 +86,7 @@ class Driver:
                 self._save_last_results()
         finally:
             self._close()
+            close_idle()
         if self._mailbox.is_stopping:
             self._wait_for_threads()
 
@@ -100,7 +103,7 @@ class Driver:
     def _save_last_results(self) -> None:
         """Cancel the async nodes. Plain ones cannot be cancelled, so save the results of those that finish soon."""
         for visit in self._visits.values():
-            if not visit.has_thread:
+            if not visit.is_plain:
                 visit.stop()
         for messages in self._during_grace(self._visits):
             self._handle(messages)
@@ -114,7 +117,7 @@ class Driver:
 
     def _wait_for_threads(self) -> None:
         """Give the plain nodes that were told to stop some time to unwind."""
-        running = {task_id for task_id, visit in self._visits.items() if visit.has_thread}
+        running = {task_id for task_id, visit in self._visits.items() if visit.is_plain}
         for messages in self._during_grace(running):
             running.difference_update(each.fact.task_id for each in messages if isinstance(each.fact, Outcome))
 

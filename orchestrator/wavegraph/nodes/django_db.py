@@ -9,10 +9,14 @@ import logging
 import os
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any, TypeVar
+
+from wavegraph.exceptions import WavegraphWarning
 
 T = TypeVar("T")
 
@@ -42,9 +46,61 @@ def close_all() -> None:
     _close_caches()
 
 
+def close_own() -> None:
+    """Close the connections of this thread, which is about to end. Django would leave them to the garbage collector."""
+    _for_each_connection(_close)
+
+
+def close_idle() -> None:
+    """Close the connections of the ORM threads that no node is using."""
+    _ORM_THREADS.close_idle()
+
+
+def warn_if_in_transaction(stacklevel: int) -> None:
+    for connection in _connections():
+        if connection.in_atomic_block:
+            message = (
+                f"run() was called inside a transaction on the database {connection.alias!r}, and nodes run outside "
+                "it: they do not see its writes, are not rolled back with it, and wait for ever for its locks. "
+                "Start the run with transaction.on_commit(), or test with TransactionTestCase."
+            )
+            warnings.warn(message, WavegraphWarning, stacklevel)
+
+
 def orm_thread() -> AbstractContextManager[None]:
     """Inside it, the async ORM and `sync_to_async` run on a thread whose connections are looked after."""
     return _ORM_THREADS.borrow() if is_configured() else nullcontext()
+
+
+class _OrmThread(ThreadPoolExecutor):
+    """One thread for asgiref, which it finds by `context`."""
+
+    def __init__(self) -> None:
+        from asgiref.sync import SyncToAsync, ThreadSensitiveContext
+
+        super().__init__(max_workers=1, thread_name_prefix="wavegraph-orm")
+        self.context = ThreadSensitiveContext()  # type: ignore[no-untyped-call, unused-ignore]
+        SyncToAsync.context_to_thread_executor[self.context] = self
+        self.borrowers = 0
+        self._calls: set[Future[Any]] = set()
+        self._has_started = False
+
+    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        self._has_started = True
+        call = super().submit(fn, *args, **kwargs)
+        self._calls.add(call)
+        call.add_done_callback(self._calls.discard)
+        return call
+
+    def load(self) -> tuple[bool, int]:
+        """Whether it is still in a call that a node has abandoned, as at a timeout, and how many nodes have it."""
+        return not (self.borrowers or all(call.done() for call in self._calls.copy())), self.borrowers
+
+    def clean_up(self, close: Callable[[Any], object] | None = None) -> None:
+        """Nobody need wait for it, because the thread takes its calls in order."""
+        if self._has_started:
+            with suppress(RuntimeError):  # the interpreter is shutting down
+                super().submit(_for_each_connection, close or (_close_if_broken if self.borrowers else _close_if_old))
 
 
 class _OrmThreads:
@@ -57,36 +113,33 @@ class _OrmThreads:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._borrowers: dict[Any, int] = {}
-        """By `ThreadSensitiveContext`. asgiref starts the thread of each when it is first needed."""
+        self._threads: list[_OrmThread] = []
 
     @contextmanager
     def borrow(self) -> Iterator[None]:
-        from asgiref.sync import SyncToAsync, ThreadSensitiveContext
+        from asgiref.sync import SyncToAsync
 
         with self._lock:
-            if all(self._borrowers.values()) and len(self._borrowers) < _MOST_ORM_THREADS:
-                self._borrowers[ThreadSensitiveContext()] = 0  # type: ignore[no-untyped-call, unused-ignore]
-            thread = min(self._borrowers, key=self._borrowers.__getitem__)
-            self._clean_up(thread)
-            self._borrowers[thread] += 1
-        token = SyncToAsync.thread_sensitive_context.set(thread)
+            if all(any(each.load()) for each in self._threads) and len(self._threads) < _MOST_ORM_THREADS:
+                self._threads.append(_OrmThread())
+            thread = min(self._threads, key=_OrmThread.load)
+            thread.clean_up()
+            thread.borrowers += 1
+        token = SyncToAsync.thread_sensitive_context.set(thread.context)
         try:
             yield
         finally:
             SyncToAsync.thread_sensitive_context.reset(token)
             with self._lock:
-                if thread in self._borrowers:  # it is not in a child that the node has forked
-                    self._borrowers[thread] -= 1
-                    self._clean_up(thread)
+                if thread in self._threads:  # it is not in a child that the node has forked
+                    thread.borrowers -= 1
+                    thread.clean_up()
 
-    def _clean_up(self, thread: Any) -> None:
-        """Queue a check of the thread's connections. No wait is needed, because the thread takes its calls in order."""
-        from asgiref.sync import SyncToAsync
-
-        if executor := SyncToAsync.context_to_thread_executor.get(thread):
-            with suppress(RuntimeError):  # the interpreter is shutting down
-                executor.submit(_for_each_connection, _close_if_broken if self._borrowers[thread] else _close_if_old)
+    def close_idle(self) -> None:
+        with self._lock:
+            for thread in self._threads:
+                if not thread.borrowers:
+                    thread.clean_up(_close)
 
 
 _ORM_THREADS = _OrmThreads()
@@ -108,18 +161,26 @@ def _close_if_old(connection: Any) -> None:
     connection.close_if_unusable_or_obsolete()
 
 
+def _close(connection: Any) -> None:
+    connection.close()
+
+
 def _close_with_pool(connection: Any) -> None:
     connection.close()
     if hasattr(connection, "close_pool"):
         connection.close_pool()
 
 
-def _for_each_connection(close: Callable[[Any], object]) -> None:
+def _connections() -> list[Any]:
+    """The connections that this thread has used."""
     connections = getattr(sys.modules.get("django.db"), "connections", None)
-    if connections is not None and is_configured():
-        for connection in connections.all(initialized_only=True):
-            with _logging_errors(f"connection {connection.alias!r}"):
-                close(connection)
+    return connections.all(initialized_only=True) if connections is not None and is_configured() else []
+
+
+def _for_each_connection(close: Callable[[Any], object]) -> None:
+    for connection in _connections():
+        with _logging_errors(f"connection {connection.alias!r}"):
+            close(connection)
 
 
 def _close_caches() -> None:

@@ -139,10 +139,19 @@ def _without_variables(trace: TracebackType | None) -> TracebackType | None:
 
 def redacted(text: str, private: Iterable[object]) -> str:
     """Blanks the strings, bytes and integers among the private values, unless too short to tell from other text."""
-    for spelling in sorted(_spellings(private), key=len, reverse=True):
-        if len(spelling) >= _SHORTEST_SECRET:
+    return redactor(private)(text)
+
+
+def redactor(private: Iterable[object]) -> Callable[[str], str]:
+    """`redacted`, for many texts."""
+    spellings = sorted({each for each in _spellings(private) if len(each) >= _SHORTEST_SECRET}, key=len, reverse=True)
+
+    def redact(text: str) -> str:
+        for spelling in spellings:
             text = text.replace(spelling, "[private]")
-    return text
+        return text
+
+    return redact
 
 
 def _spellings(values: Iterable[object], depth: int = 4) -> Iterator[str]:

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import decimal
-import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, nullcontext
 
 from wavegraph.nodes.django_db import orm_thread
+from wavegraph.nodes.sentry import sentry_scope
 
 
 @contextmanager
-def isolated(traceparent: str | None) -> Iterator[None]:
+def isolated(traceparent: str | None, private: Callable[[], Collection[object]]) -> Iterator[None]:
     """A copied context is not enough, because code changes the decimal context and Sentry's scope in place."""
-    sentry_scope = getattr(sys.modules.get("sentry_sdk"), "isolation_scope", nullcontext)
-    with decimal.localcontext(), sentry_scope(), orm_thread(), _in_span(traceparent) if traceparent else nullcontext():
+    span = _in_span(traceparent) if traceparent else nullcontext()
+    with decimal.localcontext(), sentry_scope(private), orm_thread(), span:
         yield
 
 

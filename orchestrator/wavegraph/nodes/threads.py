@@ -16,6 +16,8 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, TypeAlias, TypeVar
 
+from wavegraph.nodes.django_db import close_own
+
 T = TypeVar("T")
 
 _Job: TypeAlias = tuple[Callable[[], Any], Future[Any]]
@@ -49,12 +51,13 @@ class _Pool:
                 with self._lock:
                     if jobs in self._idle:  # otherwise a job is on its way
                         self._idle.remove(jobs)
-                        return
+                        break
                 continue
             with self._lock:  # before the future is done, so that the next node of a chain gets this thread
                 self._idle.append(jobs)
             finish()
             del finish  # or an idle thread would keep a run's values alive
+        close_own()
 
 
 def _call(function: Callable[[], T], future: Future[T]) -> Callable[[], None]:

@@ -22,7 +22,7 @@ from wavegraph.model.state import ENGINE_KEYS, Ref, is_private
 from wavegraph.model.text import storable
 from wavegraph.nodes.calls import Call, call_on_loop, on_loop, run_inline
 from wavegraph.nodes.context import Context, Execution, Position, ReportSink, Stopped
-from wavegraph.nodes.django_db import with_connections
+from wavegraph.nodes.django_db import is_configured, with_connections
 from wavegraph.nodes.failure_log import log_failure
 from wavegraph.nodes.failures import failure_of, presentable, redacted, release
 from wavegraph.nodes.forks import call_ending_forks
@@ -65,7 +65,7 @@ class Visit:
         self._execution = Execution(task, inputs, sink, limiter, self._program.model)
         self._portable = portable
         self._loop = loop
-        self.has_thread = False
+        self.is_plain = False
         self._awaiting: Future[Any] | None = None
         self._log_failure: Callable[[], None] | None = None
         self._values: dict[Ref, str] = {}
@@ -78,11 +78,13 @@ class Visit:
     def start(self, deliver: Callable[[Delivery], None]) -> None:
         """Start an async node on the loop, or a plain one on a thread. `deliver` must not block."""
         body = self._program.code[self._task.node].body if self._task.stage == "run" else None
-        if isinstance(body, UserFunction) and body.is_async:
+        is_async = isinstance(body, UserFunction) and body.is_async
+        self.is_plain = not is_async
+        # A state model's validators may use Django's ORM, which refuses to run on a loop. Then only the body does.
+        if is_async and not (is_configured() and (self._program.model or self._root.model)):
             self._awaiting = on_loop(self._perform(call_on_loop), self._loop)
             self._awaiting.add_done_callback(lambda done: self._finish(deliver, lambda: done.result().result()))
         else:
-            self.has_thread = True
             in_thread(self._run_unless_stopped).add_done_callback(lambda done: self._finish(deliver, done.result))
 
     def stop(self) -> None:
@@ -119,7 +121,7 @@ class Visit:
 
     async def _perform(self, call: Call) -> Delivery:
         outcome: Outcome
-        with Position(self._execution), isolated(self._task.traceparent):
+        with Position(self._execution), isolated(self._task.traceparent, self._secrets):
             try:
                 outcome = self._admit() if self._task.stage == "admit" else await self._run_and_route(call)
             except BaseException as error:
