@@ -8,6 +8,7 @@ import pytest
 from tests.protocol.rig import parallel
 from tests.protocol.steering import supporting
 from wavegraph import START, CheckpointError, DamagedRecord, Graph, request_human_input
+from wavegraph.coordinator.jobs.migration import Migrator
 from wavegraph.graph.builder import program_of
 from wavegraph.model.facts import Failed
 from wavegraph.model.rows import Failure, Scope, Snapshot
@@ -137,6 +138,24 @@ def test_a_process_that_lacks_a_feature_leaves_the_run_to_one_that_has_it(rig, c
             act()
     with supporting("teleport"):
         assert rig.finish(run, *rig.wait(3))["_status"] == "done"
+
+
+def test_a_coordinator_that_lacks_a_feature_leaves_the_runs_migration_to_one_that_has_it(rig):
+    members = Members(rig.database)
+    with supporting("teleport"):
+        run, old = submit_needing(rig, "teleport")
+        rig.advance(run)
+    members.beat(Member("worker", graphs={"g": old}), 1)
+    new = rig.publish(parallel("a", "b"))
+    members.beat(Member("worker", graphs={"g": new}), 100)
+    rig.database.time += 2
+
+    assert not Migrator(rig.database, 0, 10).tend(), "it would ask again without a pause"
+    with supporting("teleport"):
+        Migrator(rig.database, 0, 10).tend()
+        rig.advance(run)
+
+    assert rig.redis.hget(rig.key("run", run._uid), "version") == new
 
 
 @pytest.mark.parametrize("role", ["coordinator", "worker"])
