@@ -4,10 +4,14 @@ BIN := .venv/bin
 LOWEST := .venv/lowest
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test test-lowest lint bench chaos real-model
+.PHONY: demo quick test test-lowest lint bench chaos real-model
 
 demo: .venv/.product
 	wavegraph demo
+
+# The tests that need no server. tests/support/quick.py gives the rule.
+quick: .venv/.dev
+	pytest --quick --numprocesses 2 --quiet -rfE $(ARGS)
 
 test: .venv/.dev
 	pytest --numprocesses 2 --dist loadfile $(ARGS)

@@ -7,6 +7,7 @@ from unittest.mock import patch
 import pytest
 from hypothesis import settings
 
+from tests.support import quick
 from tests.support.cluster import Cluster
 from tests.support.drivers import ClusterDriver, LocalDriver
 from tests.support.ledger import Ledger
@@ -23,10 +24,19 @@ for name in [name for name in os.environ if name.startswith(("WAVEGRAPH_", "CELE
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="skip each test that needs a server or another process")
+
+
+def pytest_configure(config):
+    if config.getoption("quick"):
+        config.pluginmanager.register(quick)
+
+
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport():
+def pytest_runtest_makereport(item):
     report = yield
-    if report.skipped and os.environ.get("CI") == "true":
+    if report.skipped and os.environ.get("CI") == "true" and not item.config.getoption("quick"):
         report.outcome = "failed"
     return report
 
