@@ -25,12 +25,12 @@ def parallel(*names, graph="g", fn=lambda state: None, **options):
     return built
 
 
-def line_key(database, send):
+def queue_key(database, send):
     return database.key("queue", f"{send.queue}/{send.priority}" if send.priority else send.queue)
 
 
-class Holder:
-    """One worker's claim of one ticket."""
+class ClaimedTask:
+    """One worker's claim of one task."""
 
     def __init__(self, rig, send, worker):
         self.leases = Leases(rig.database, worker, LEASE)
@@ -100,8 +100,8 @@ class Rig:
         """Let time pass while a coordinator sweeps. Returns what it has sent."""
         end = self.database.time + seconds
         while True:
-            for holder in renewing:
-                holder.renew()
+            for claimed in renewing:
+                claimed.renew()
             self.coordinator.sweep(LEASE)
             if self.database.time >= end:
                 return self._take_sends()
@@ -114,7 +114,7 @@ class Rig:
             self.steps.sweep(LEASE)
 
     def claim(self, send, worker="worker"):
-        return Holder(self, send, worker)
+        return ClaimedTask(self, send, worker)
 
     def perform(self, send):
         """Really run the node."""
@@ -131,7 +131,7 @@ class Rig:
 
     def enqueue(self, *sends):
         for send in sends:
-            self.redis.lpush(line_key(self.database, send), json.dumps({"headers": {"stamp": send.stamp}}))
+            self.redis.lpush(queue_key(self.database, send), json.dumps({"headers": {"stamp": send.stamp}}))
 
     def lose_replies(self, meanwhile=lambda: None):
         """From now on each script runs twice, and its caller sees only the second reply."""

@@ -1,6 +1,7 @@
 """The real scripts on a real Redis, but with a clock that the test sets, and with any edits to their text."""
 
 from contextlib import contextmanager
+from functools import cache
 from unittest.mock import patch
 from uuid import uuid4
 
@@ -39,13 +40,14 @@ class SteeredDatabase(product.Database):
         return ":".join((self.endpoint.prefix, *parts))
 
     def script(self, name, /, **arguments):
-        source, sha = load_script(name).source, load_script(name).sha
-        if sha not in self._shas:
+        features = frozenset(formats.FEATURES)
+        if (key := (load_script(name).sha, features)) not in self._shas:
+            source = _source(name, features)
             for old, new in self.edits:
                 if old in source:
                     self.edits_made.add(old)
                 source = source.replace(old, new)
-            self._shas[sha] = self.redis.script_load(source)
+            self._shas[key] = self.redis.script_load(source)
         return self.around(name, arguments, lambda: product.Database.script(self, name, **arguments))
 
     def now(self):
@@ -59,9 +61,15 @@ class SteeredDatabase(product.Database):
         return contents(self.redis, self.endpoint.prefix)
 
     def _execute_edited(self, *words, **options):
-        if words[0] == "EVALSHA" and words[1] in self._shas:
-            words = ("EVALSHA", self._shas[words[1]], *words[2:], f"{self.time:.6f}")
+        if words[0] == "EVALSHA" and (sha := self._shas.get((words[1], frozenset(formats.FEATURES)))):
+            words = ("EVALSHA", sha, *words[2:], f"{self.time:.6f}")
         return self._execute(*words, **options)
+
+
+@cache
+def _source(name, features):
+    """Cached for each set of features, which the simulation changes from one call to the next."""
+    return load_script.__wrapped__(name).source
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Whatever is wrong with one run stays with that run, and is said."""
+"""Whatever is wrong with one run stays with that run, and is reported."""
 
 import json
 from contextlib import suppress
@@ -12,7 +12,7 @@ from wavegraph.model.spans import Span
 from wavegraph.store.outbox import Outbox
 
 
-def hold_with(**changes):
+def task_state_with(**changes):
     def damage(redis, key):
         for task_id, text in redis.hgetall(f"{key}:holds").items():
             redis.hset(f"{key}:holds", task_id, json.dumps(json.loads(text) | changes))
@@ -31,17 +31,17 @@ DAMAGE = {
     "a counter": lambda redis, key: redis.hset(key, "consumed", "junk"),
     "a fact": lambda redis, key: redis.rpush(f"{key}:inbox", '1 0 {"type":"woke"}'),
     "a fact's stamp": lambda redis, key: redis.rpush(f"{key}:inbox", "junk"),
-    "a hold's JSON": lambda redis, key: redis.hset(f"{key}:holds", mapping={"1": "{", "2": "7"}),
-    "a hold's line": hold_with(line=None),
-    "a hold's state": hold_with(state="junk"),
-    "a hold's quota": hold_with(quota={"key": 1}),
-    "missing holds": lambda redis, key: redis.delete(f"{key}:holds"),
+    "a task state's JSON": lambda redis, key: redis.hset(f"{key}:holds", mapping={"1": "{", "2": "7"}),
+    "a task state's queue": task_state_with(line=None),
+    "a task state's status": task_state_with(state="junk"),
+    "a task state's quota": task_state_with(quota={"key": 1}),
+    "missing task states": lambda redis, key: redis.delete(f"{key}:holds"),
     **{f"the type of the {part}": replaced(part) for part in ("inbox", "holds", "orders", "events", "timers")},
 }
 
 
 def two_runs(rig):
-    """Each with a ticket that is held, one whose message is lost, and a timer."""
+    """Each with a task that is running, one whose message is lost, and a timer."""
     runs = []
     for _ in range(2):
         run, held, _ = rig.start(parallel("a", "b", timeout=15), deadline=60)
@@ -85,20 +85,20 @@ def test_a_record_that_is_no_hash_holds_up_no_other_run(rig):
     assert not rig.redis.exists(rig.key("due"), rig.key("leases"))
 
 
-@pytest.mark.parametrize("damage", [hold_with(line=None), replaced("holds")])
-def test_a_damaged_hold_does_not_cost_a_worker_its_other_leases(rig, damage):
-    (bad, bad_holder), (_, holder) = two_runs(rig)
+@pytest.mark.parametrize("damage", [task_state_with(line=None), replaced("holds")])
+def test_a_damaged_task_state_does_not_cost_a_worker_its_other_leases(rig, damage):
+    (bad, bad_worker), (_, worker) = two_runs(rig)
     damage(rig.redis, rig.key("run", bad._uid))
 
-    unwanted = holder.leases.renew({bad_holder.lease.token: "alive", holder.lease.token: "alive"})
+    unwanted = worker.leases.renew({bad_worker.lease.token: "alive", worker.lease.token: "alive"})
 
-    assert unwanted == [bad_holder.lease.token]
+    assert unwanted == [bad_worker.lease.token]
 
 
-def test_a_retry_mends_a_damaged_hold(rig):
+def test_a_retry_repairs_a_damaged_task_state(rig):
     run, a, b = rig.start(parallel("a", "b"))
     rig.claim(a).succeed(kept=True)
-    hold_with(line=None)(rig.redis, rig.key("run", run._uid))
+    task_state_with(line=None)(rig.redis, rig.key("run", run._uid))
     assert not rig.claim(b)
     assert run.status() == "failed"
 
@@ -111,7 +111,7 @@ def test_a_retry_mends_a_damaged_hold(rig):
 def test_a_run_in_a_newer_format_is_left_for_a_release_that_reads_it(rig, caplog):
     (newer, _), (good, _) = two_runs(rig)
     key = rig.key("run", newer._uid)
-    holds = rig.redis.hgetall(f"{key}:holds")
+    states = rig.redis.hgetall(f"{key}:holds")
     rig.redis.hset(key, "format", 3)
     rig.redis.hset(f"{key}:holds", "1", '{"shape":"new"}')
 
@@ -126,7 +126,7 @@ def test_a_run_in_a_newer_format_is_left_for_a_release_that_reads_it(rig, caplog
     with pytest.raises(DamagedRecord, match="Upgrade"):
         rig.retention.delete(newer._uid, force=True)
     rig.redis.hset(key, "format", 1)
-    rig.redis.hset(f"{key}:holds", "1", holds["1"])
+    rig.redis.hset(f"{key}:holds", "1", states["1"])
     carry_on(rig, 4)
     assert list(newer.result(0)["errors"]) == ["a"]  # its timeout was not lost meanwhile
 
@@ -176,10 +176,10 @@ def test_advance_is_tried_again_after_any_number_of_redis_errors(rig):
 
 def test_another_error_fails_the_run_only_if_it_repeats(rig):
     run, send = rig.start(parallel("a"))
-    holder = rig.claim(send)
+    worker = rig.claim(send)
 
     def stumble(times):
-        holder.emit()
+        worker.emit()
         for _ in range(times):
             rig.before("commit", raising(ZeroDivisionError("a bug")))
             rig.advance(run)
@@ -192,7 +192,7 @@ def test_another_error_fails_the_run_only_if_it_repeats(rig):
 
     with pytest.raises(DamagedRecord, match="ZeroDivisionError: a bug"):
         run.result(0)
-    assert not holder.renew()
+    assert not worker.renew()
 
 
 def test_an_error_counts_once_when_replayed_and_not_at_all_once_another_has_advanced_the_run(rig):

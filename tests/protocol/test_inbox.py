@@ -24,9 +24,9 @@ def test_a_run_is_due_from_its_submit_even_if_no_message_arrives(rig):
 
 def test_a_fact_that_lands_between_read_and_commit_leaves_the_run_due(rig):
     run, a, b = rig.start(parallel("a", "b"))
-    holder = rig.claim(b)
+    worker = rig.claim(b)
     rig.perform(a)
-    rig.before("commit", lambda: holder.succeed(x=1))
+    rig.before("commit", lambda: worker.succeed(x=1))
 
     rig.advance(run)
     assert run.status() == "running"
@@ -90,7 +90,7 @@ def test_a_replayed_retry_gives_one_turn(rig):
     assert rig.finish(run)["_path"] == ["a", "a"]
 
 
-def test_of_an_answer_and_its_timeout_the_first_has_the_only_say(rig):
+def test_of_an_answer_and_its_timeout_the_first_wins(rig):
     late, question = paused(rig)
     rig.database.time += 61
     rig.steps.sweep(10)
@@ -147,7 +147,7 @@ def test_a_step_that_was_acknowledged_stays_journalled_although_its_node_was_abo
     run, send = rig.start(
         parallel("a", timeout=5 if stop == "timeout" else None), deadline=6 if stop == "deadline" else 99
     )
-    holder = rig.claim(send)
+    worker = rig.claim(send)
     rig.advance(run)
     if stop == "cancel":
         run.cancel()
@@ -155,7 +155,7 @@ def test_a_step_that_was_acknowledged_stays_journalled_although_its_node_was_abo
         rig.database.time += 7
         rig.steps.sweep(10)
 
-    assert holder.journal("paid")
+    assert worker.journal("paid")
     rig.finish(run)
     run.retry()
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.protocol.rig import LEASE, line_key, parallel
+from tests.protocol.rig import LEASE, parallel, queue_key
 from wavegraph import RedisUnavailable, request_human_input
 from wavegraph.coordinator.advance import Advancer
 from wavegraph.model.routing import RECOVERY_PRIORITY
@@ -34,7 +34,7 @@ def test_a_replaced_token_is_refused(rig):
     assert rig.finish(run)["by"] == "new"
 
 
-def test_a_token_holds_until_it_is_replaced(rig):
+def test_a_token_is_valid_until_it_is_replaced(rig):
     run, send = rig.start(parallel("a"))
     slow = rig.claim(send)
     again = restarted(rig, run)
@@ -45,7 +45,7 @@ def test_a_token_holds_until_it_is_replaced(rig):
     assert rig.finish(run)["by"] == "slow"
 
 
-def test_a_new_start_gets_all_that_the_old_holder_journalled(rig):
+def test_a_new_start_gets_all_that_the_old_worker_journalled(rig):
     run, send = rig.start(parallel("a"))
     slow = rig.claim(send)
     rig.outlast_lease()
@@ -121,9 +121,9 @@ def test_a_record_cached_before_a_rollback_is_not_taken_for_the_current_one(own_
 
 def test_only_the_lost_task_is_sent_again_as_the_same_member_of_its_chord(rig):
     _, a, b = rig.start(parallel("a", "b"))
-    holder = rig.claim(a)
+    worker = rig.claim(a)
 
-    [again] = rig.wait(2, renewing=[holder])
+    [again] = rig.wait(2, renewing=[worker])
 
     assert again == b._replace(priority=RECOVERY_PRIORITY, stamp=again.stamp)
     assert float(again.stamp) > float(b.stamp)
@@ -149,7 +149,7 @@ def test_a_backlog_is_not_sent_again(rig):
 def test_a_message_that_left_a_backlog_and_was_never_claimed_is_sent_again(rig):
     _, *sends = rig.start(parallel("a", "b", "c"))
     rig.enqueue(*sends)
-    rig.redis.rpop(line_key(rig.database, sends[0]))
+    rig.redis.rpop(queue_key(rig.database, sends[0]))
 
     assert [send.task_id for send in rig.wait(2)] == [sends[0].task_id]
 
@@ -158,7 +158,7 @@ def test_a_message_on_its_way_from_the_queue_to_a_slot_is_given_time(rig):
     _, send = rig.start(parallel("a"))
     rig.enqueue(send)
     rig.wait(30)
-    rig.redis.rpop(line_key(rig.database, send))
+    rig.redis.rpop(queue_key(rig.database, send))
 
     assert rig.wait(1) == []
 
@@ -200,16 +200,16 @@ def test_after_a_gap_in_the_sweep_leases_get_one_more_period(rig):
 def test_renewing_cancelling_and_deleting_work_when_redis_is_full(own_rig):
     rig = own_rig
     run, send = rig.start(parallel("a"))
-    holder = rig.claim(send)
+    worker = rig.claim(send)
     rig.redis.config_set("maxmemory", 1)
     with pytest.raises(RedisUnavailable, match="full"):
         rig.client.submit("g")
 
     Members(rig.database).beat(Member("worker"), LEASE)
-    assert rig.wait(3 * LEASE, renewing=[holder]) == []
+    assert rig.wait(3 * LEASE, renewing=[worker]) == []
     assert run.cancel()
     assert rig.finish(run)["_status"] == "cancelled"
-    assert not holder.renew()
+    assert not worker.renew()
     rig.retention.delete(run._uid)
     assert rig.client.runs() == []
 

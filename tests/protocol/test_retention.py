@@ -13,10 +13,10 @@ BUSY = (
     Graph("busy")
     .ask("ask", "Well?", key="ok", timeout=10 * WEEK)
     .node("big", lambda state: {"text": "x" * 1000})
-    .node("held", limit=LIMIT, timeout=100)
-    .node("parked", limit=LIMIT)
+    .node("running", limit=LIMIT, timeout=100)
+    .node("waiting", limit=LIMIT)
     .node("sent")
-    .edge(START, "ask", "big", "held", "parked", "sent")
+    .edge(START, "ask", "big", "running", "waiting", "sent")
 )
 SHARED = {"submitted", "asked", "turns", "sweep", "queue:coordinators"}
 
@@ -77,12 +77,12 @@ def test_a_backlog_of_expired_runs_goes_in_portions(rig):
 def test_a_run_that_has_not_ended_is_deleted_only_by_force_and_leaves_nothing(rig):
     rig.publish(BUSY)
     before = lasting(rig)
-    run, ask, big, held, parked, sent = rig.start(BUSY, {"_key": "secret"}, deadline=1000)
+    run, ask, big, running, waiting, sent = rig.start(BUSY, {"_key": "secret"}, deadline=1000)
     rig.perform(ask)
     rig.perform(big)
-    holder, _ = rig.claim(held), rig.claim(parked)
+    worker, _ = rig.claim(running), rig.claim(waiting)
     rig.advance(run)
-    holder.emit()
+    worker.emit()
     with pytest.raises(RunConflict, match="running"):
         rig.retention.delete(run._uid)
 
@@ -90,8 +90,8 @@ def test_a_run_that_has_not_ended_is_deleted_only_by_force_and_leaves_nothing(ri
         rig.retention.delete(run._uid, force=True)
 
     assert not rig.claim(sent)
-    assert not holder.succeed()
-    holder.renew("dead")
+    assert not worker.succeed()
+    worker.renew("dead")
     rig.wait(2)
     assert lasting(rig) == before
 

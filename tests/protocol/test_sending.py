@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.protocol.rig import line_key, parallel
+from tests.protocol.rig import parallel, queue_key
 from wavegraph import START, Graph
 from wavegraph.coordinator.advance import Advancer
 
@@ -37,7 +37,7 @@ def test_a_message_that_another_coordinator_overtook_is_not_sent_again(rig):
 
 def test_an_overtaken_message_that_is_then_lost_is_sent_again(rig):
     first, second = overtaken(rig)
-    rig.redis.delete(line_key(rig.database, first))
+    rig.redis.delete(queue_key(rig.database, first))
     holder = rig.claim(first)
 
     assert [send.uid for send in rig.wait(2, renewing=[holder])] == [second.uid]

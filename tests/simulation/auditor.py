@@ -1,9 +1,11 @@
 """Watches every script from outside, and checks the invariants after each."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
+from tests.simulation.releases import Release, has_later_field, lasting_rows
+from tests.simulation.timers import TimerAudit
 from wavegraph.model.rows import ENDED
 
 
@@ -16,10 +18,10 @@ class Start:
     identity: str
     journal: set[str]
     """The steps that Redis had acknowledged by then."""
-    heard: float
+    renewed: float
     reports: set[int] = field(default_factory=set)
-    stays: dict[str, str] = field(default_factory=dict)
-    """Call to the quota that it is inside."""
+    permits: dict[str, str] = field(default_factory=dict)
+    """The quota key of each permit that it has acquired, by call."""
 
 
 class Auditor:
@@ -28,8 +30,12 @@ class Auditor:
         """Noted and not raised, since the product would catch the exception."""
         self.starts = {}
         self.commits = 0
+        self.happened = Counter()
+        self.timers = TimerAudit(self.require)
+        self._rows_with_later_field = set()
+        self._state_script = database.redis.script_load(_STATE)
         self._database, self._lease = database, lease
-        self._holders = {}
+        self._tokens = {}
         self._finished = set()
         self._journals = defaultdict(set)
         self._windows = defaultdict(list)
@@ -39,8 +45,8 @@ class Auditor:
         if not condition:
             self.broken.append(invariant)
 
-    def watch(self, name, arguments, run):
-        """Returns the script's reply."""
+    def watch(self, name, arguments, run, release):
+        """Run a script for a process of that release, and return its reply."""
         uid = arguments.get("uid")
         before = self._states.get(uid)
         reply = run()
@@ -48,10 +54,10 @@ class Auditor:
             self._check(uid)
         elif name in ("sweep", "renew"):
             for each, state in list(self._states.items()):
-                if state["holds"] or state["timers"]:
+                if state["task_states"] or state["timers"]:
                     self._check(each)
         if follow := getattr(self, f"_after_{name}", None):
-            follow(reply, before, self._states.get(uid), **arguments)
+            follow(reply, before, self._states.get(uid), **arguments | {"release": release})
         return reply
 
     def effect(self, token, step):
@@ -59,47 +65,83 @@ class Auditor:
 
     def stopped(self, token):
         if token in self.starts:
-            self.starts[token].stays.clear()
+            self.starts[token].permits.clear()
 
-    def _after_commit(self, reply, before, after, read_revision, **_):
+    def _after_commit(self, reply, before, after, uid, read_revision, fields, events, opened_questions, release, **_):
         if before and after and before["revision"] != after["revision"]:
             self.commits += 1
             self.require(before["revision"] == read_revision, "a stale commit was stored")
+            self.timers.committed(events)
+            self._check_release(after, release, "advanced")
+            # A question that is asked again gets a new row under its old name.
+            self._rows_with_later_field -= {(uid, f"question/{question}") for question in opened_questions}
+            self._check_later_fields(uid, fields, release)
+            if release is not Release.PREVIOUS:
+                works = (json.loads(text) for name, text in fields.items() if name.startswith("work/"))
+                is_upgraded = all("type" in work["failure"] for work in works if "failure" in work)
+                self.require(is_upgraded, "a failure of format 1 was written back without its type")
+
+    def _after_read(self, reply, before, after, release, **_):
+        if reply and after and after["features"] and release is not Release.LATER:
+            self.happened["leave a run to a newer coordinator"] += 1
+
+    def _after_sweep(self, reply, before, after, **_):
+        self.timers.swept(self._database.time)
+
+    def _check_release(self, state, release, verb):
+        self.require(release is Release.LATER or not state["features"], f"a process {verb} a run without its feature")
+
+    def _check_later_fields(self, uid, fields, release):
+        """Only the previous release may erase a field that it does not know."""
+        for name, text in lasting_rows(fields).items():
+            had_it = (uid, name) in self._rows_with_later_field
+            if has_later_field(text):
+                self._rows_with_later_field.add((uid, name))
+                self.happened["keep an unknown field"] += had_it and release is Release.CURRENT
+            elif had_it:
+                self.require(release is Release.PREVIOUS, f"the row {name} lost an unknown field")
+                self._rows_with_later_field.remove((uid, name))
+                self.happened["erase an unknown field"] += 1
 
     def _after_record_error(self, reply, before, after, reason, **_):
         self.broken.append(f"a coordinator met an error: {reason}")
 
-    def _after_claim(self, reply, before, after, uid, task_id, token, **_):
+    def _after_claim(self, reply, before, after, uid, task_id, token, release, **_):
         if reply is None:
             return
-        order = json.loads(reply[4])
+        if len(reply) == 2:
+            self.happened["leave a task to a newer worker"] += 1
+            return
+        self._check_release(after, release, "claimed")
+        task = json.loads(reply[4])
         if token not in self.starts or after["facts"] > before["facts"]:
-            earlier = self.starts.get(self._holders.get((uid, task_id)))
-            self.require(not earlier or self._is_out(earlier), "a ticket was claimed under a live lease")
-            self.starts[token] = Start(uid, task_id, order["identity"], {*self._journals[order["identity"]]}, 0)
-            self._holders[uid, task_id] = token
-            self._enter(token, "-", order.get("quota"))
-        self.starts[token].heard = self._database.time
+            earlier = self.starts.get(self._tokens.get((uid, task_id)))
+            self.require(not earlier or self._has_expired(earlier), "a task was claimed under a live lease")
+            self.starts[token] = Start(uid, task_id, task["identity"], {*self._journals[task["identity"]]}, 0)
+            self._tokens[uid, task_id] = token
+            self.timers.claimed(task, self._database.time)
+            self._acquire(token, "-", task.get("quota"))
+        self.starts[token].renewed = self._database.time
 
     def _after_acquire(self, reply, before, after, token, call, quota, **_):
-        if reply and call not in self.starts[token].stays:
-            self._enter(token, call, quota)
+        if reply and call not in self.starts[token].permits:
+            self._acquire(token, call, quota)
 
     def _after_release(self, reply, before, after, call, **_):
         for start in self.starts.values():
-            start.stays.pop(call, None)
+            start.permits.pop(call, None)
 
     def _after_report(self, reply, before, after, uid, task_id, token, number, is_outcome, fact, **_):
         start = self.starts[token]
         if is_outcome:
-            start.stays.clear()
+            start.permits.clear()
         if not after or after["facts"] == before["facts"]:
             return
-        self.require(self._holders[uid, task_id] == token, "a replaced token was heard")
+        self.require(self._tokens[uid, task_id] == token, "a report under a replaced token was stored")
         self.require(number not in start.reports, "a report was stored twice")
-        self.require((uid, task_id) not in self._finished, "a ticket was heard after its outcome")
+        self.require((uid, task_id) not in self._finished, "a task reported after its outcome")
         start.reports.add(number)
-        start.heard = self._database.time
+        start.renewed = self._database.time
         if is_outcome:
             self._finished.add((uid, task_id))
         elif (fact := json.loads(fact))["type"] == "journalled":
@@ -108,28 +150,30 @@ class Auditor:
     def _after_renew(self, reply, before, after, verdicts, **_):
         for token, verdict in verdicts.items():
             if verdict != "alive":
-                self.starts[token].heard = 0
+                self.starts[token].renewed = 0
             elif token not in reply:
-                self.starts[token].heard = self._database.time
+                self.starts[token].renewed = self._database.time
 
     def _after_delete(self, reply, before, after, uid, **_):
         for start in self.starts.values():
             if start.uid == uid and not after:
-                start.stays.clear()
+                start.permits.clear()
 
-    def _is_out(self, start):
-        return start.heard + self._lease <= self._database.time + 1e-5
+    def _has_expired(self, start):
+        return start.renewed + self._lease <= self._database.time + 1e-5
 
-    def _enter(self, token, call, quota):
+    def _acquire(self, token, call, quota):
         if not quota:
             return
         key, now = quota["key"], self._database.time
-        inside = sum([*start.stays.values()].count(key) for start in self.starts.values() if not self._is_out(start))
-        self.require(inside < (quota.get("concurrent") or 1e9), "a limit on concurrency was exceeded")
+        acquired = sum(
+            [*start.permits.values()].count(key) for start in self.starts.values() if not self._has_expired(start)
+        )
+        self.require(acquired < (quota.get("concurrent") or 1e9), "a limit on concurrency was exceeded")
         recent = [time for time in self._windows[key] if time > now - quota.get("period", 0) + 1e-5]
         self.require(len(recent) < (quota.get("starts") or 1e9), "a rate was exceeded")
         self._windows[key] = [*recent, now]
-        self.starts[token].stays[call] = key
+        self.starts[token].permits[call] = key
 
     def _check(self, uid):
         state = self._read(uid)
@@ -137,50 +181,53 @@ class Auditor:
         if state is None:
             return
         self._states[uid] = state
-        require, holds = self.require, state["holds"]
-        require(not state["fault"], f"a run was given up: {state['fault']}")
+        require, task_states = self.require, state["task_states"]
+        require(not state["fault"], f"a run was quarantined: {state['fault']}")
+        require(state["format"] == ("2" if state["features"] else "1"), "a run has the wrong format")
         require(state["due"] or not state["inbox"], "a run with unread facts is not due")
-        require(not state["unwatched"], "nothing watches a ticket")
+        require(not state["unwatched"], "nothing watches a task")
         require(state["seq"] == state["events"], "the events have a gap")
         require(not before or state["events"] >= before["events"], "an event vanished")
         if state["status"] == "running":
-            require(state["inbox"] or holds or state["timers"], "a running run waits for nothing")
+            require(state["inbox"] or task_states or state["timers"], "a running run waits for nothing")
         elif not state["inbox"]:
-            require(set(holds) <= {"stopping"}, "a run at rest has a ticket out")
+            require(set(task_states) <= {"stopping"}, "a run at rest has an unfinished task")
             require(bool(state["questions"]) == (state["status"] == "paused"), "questions do not fit the status")
         if state["status"] in ENDED:
             require(not state["timers"] and not state["private"], "an ended run has kept a timer or a private value")
 
     def _read(self, uid):
-        text = self._database.redis.eval(_STATE, 0, self._database.key(""), uid)
+        text = self._database.redis.evalsha(self._state_script, 0, self._database.key(""), uid)
         return text and json.loads(text)
 
 
 _STATE = """
 local prefix, uid = ARGV[1], ARGV[2]
 local run = prefix .. 'run:' .. uid
-local status, revision, consumed, fault = unpack(redis.call('HMGET', run, 'status', 'revision', 'consumed', 'fault'))
+local status, revision, consumed, fault, format, features =
+  unpack(redis.call('HMGET', run, 'status', 'revision', 'consumed', 'fault', 'format', 'features'))
 if not status then return false end
 local inbox, last = redis.call('LLEN', run .. ':inbox'), redis.call('LINDEX', run .. ':events', -1)
-local holds, unwatched, stored = {}, false, redis.call('HGETALL', run .. ':holds')
+local task_states, unwatched, stored = {}, false, redis.call('HGETALL', run .. ':holds')
 for i = 1, #stored, 2 do
-  local hold, member = cjson.decode(stored[i + 1]), uid .. ' ' .. stored[i]
+  local task, member = cjson.decode(stored[i + 1]), uid .. ' ' .. stored[i]
   local watched
-  if hold.state == 'sent' then
-    watched = redis.call('ZSCORE', prefix .. 'sent:' .. hold.line, member)
-      and redis.call('SISMEMBER', prefix .. 'lines', hold.line) == 1
-  elseif hold.state == 'parked' then
-    watched = redis.call('ZSCORE', prefix .. 'limit:parked:' .. hold.quota.key, member .. ' -')
-  elseif hold.state == 'lapsed' then
+  if task.state == 'sent' then
+    watched = redis.call('ZSCORE', prefix .. 'sent:' .. task.line, member)
+      and redis.call('SISMEMBER', prefix .. 'lines', task.line) == 1
+  elseif task.state == 'parked' then
+    watched = redis.call('ZSCORE', prefix .. 'limit:parked:' .. task.quota.key, member .. ' -')
+  elseif task.state == 'lapsed' then
     watched = inbox > 0
   else
     watched = redis.call('ZSCORE', prefix .. 'leases', member)
   end
-  holds[#holds + 1], unwatched = hold.state, unwatched or not watched
+  task_states[#task_states + 1], unwatched = task.state, unwatched or not watched
 end
 return cjson.encode({
-  status = status, revision = revision, fault = fault, inbox = inbox, facts = consumed + inbox, holds = holds,
-  unwatched = unwatched, due = redis.call('ZSCORE', prefix .. 'due', uid),
+  status = status, revision = revision, fault = fault, inbox = inbox, facts = consumed + inbox,
+  task_states = task_states, format = format, features = features, unwatched = unwatched,
+  due = redis.call('ZSCORE', prefix .. 'due', uid),
   events = redis.call('LLEN', run .. ':events'), seq = last and cjson.decode(last).seq or 0,
   timers = redis.call('SCARD', run .. ':timers'), questions = redis.call('SCARD', run .. ':questions'),
   private = redis.call('EXISTS', run .. ':private') == 1})

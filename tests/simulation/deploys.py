@@ -1,15 +1,14 @@
-"""The same world, but new releases are rolled out during the storm, and a worker has the code of one release only."""
+"""The same world, but new versions of the graphs are rolled out among the faults, and a worker has only one of them."""
 
 import json
 from contextlib import suppress
 
 from tests.simulation.fleet import LEASE, Fleet
-from tests.simulation.graphs import random_graph
-from tests.simulation.world import NAMES, World
+from tests.simulation.graphs import NAMES, random_graph
+from tests.simulation.world import World
 from wavegraph import ResultTimeout
 from wavegraph.client import migration
 from wavegraph.coordinator.jobs.migration import Migrator
-from wavegraph.graph.builder import program_of
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.members import Member
 
@@ -20,29 +19,29 @@ _DEPLOYS = 3
 class DeployingFleet(Fleet):
     def __init__(self, database, random):
         super().__init__(database, random)
-        self.release = []
+        self.deployed = []
         """The programs that a worker would start with now."""
         self._workers = []
         self._migrator = Migrator(database, _GRACE, LEASE)
 
-    def roll_out(self, release):
+    def roll_out(self, deployed):
         """One worker at a time, so that old and new overlap."""
-        self.release = release
+        self.deployed = deployed
         old, self._workers = self._workers, []
         for process in old:
             if not process.is_killed:
                 self._kill(process)
                 self.scheduler.sleep(self.random.uniform(0, LEASE))
 
-    def _enrol(self, name, process):
+    def _describe_worker(self, name, process):
         self._workers.append(process)
-        programs = {program.topology.version: program for program in self.release}
+        programs = {program.topology.version: program for program in self.deployed}
         graphs = {program.topology.name: version for version, program in programs.items()}
         self.programs |= programs
         return Member("worker", name, graphs), programs
 
-    def _serves(self, member, line):
-        return any(version in line for version in member.graphs.values())
+    def _serves(self, member, queue):
+        return any(version in queue for version in member.graphs.values())
 
     def _beat(self, member, leases, slots):
         for version in member.graphs.values():
@@ -66,18 +65,18 @@ class DeployingWorld(World):
     fleet_kind = DeployingFleet
 
     def play(self):
-        self.fleet.release = self._release(0)
+        self.fleet.deployed = self._programs(0)
         self.fleet.scheduler.spawn("operator", self._deploy)
         super().play()
 
-    def _release(self, number):
-        return [program_of(random_graph(name, f"{self.seed} {name}", self.fleet, number)) for name in NAMES]
+    def _programs(self, number):
+        return [self.fleet.compile(random_graph(name, f"{self.seed} {name}", self.fleet, number)) for name in NAMES]
 
     def _deploy(self):
         """Some deploys are roll-backs."""
         for number in range(1, _DEPLOYS + 1):
             self.fleet.scheduler.sleep(self.random.uniform(0.5, 4))
-            self.fleet.roll_out(self._release(self.random.choice([number, number, 0])))
+            self.fleet.roll_out(self._programs(self.random.choice([number, number, 0])))
             if self.random.random() < 0.4:
                 with suppress(ResultTimeout):
                     migration.migrate(self.client._cluster, None, [], unpin=False, timeout=0)

@@ -1,20 +1,23 @@
-"""Coordinators and workers as actors, and all that befalls them and their messages.
+"""Coordinators and workers as actors, and the faults that strike them and their messages.
 
 Only Celery is played here. The steps, the node task, the store and the scripts are the product's own.
 """
 
 import json
 from collections import Counter, defaultdict
+from dataclasses import replace
 from functools import partial
 from itertools import count
 
 from greenlet import getcurrent
 
-from tests.protocol.rig import line_key
+from tests.protocol.rig import queue_key
 from tests.simulation.auditor import Auditor
-from tests.simulation.graphs import Bystander
+from tests.simulation.graphs import NAMES, Environment
+from tests.simulation.releases import FEATURE, Release, as_written_by, fact_in_format_1
 from tests.simulation.scheduler import Killed, Process, Scheduler
 from wavegraph.coordinator.advance import Advancer
+from wavegraph.graph.builder import program_of
 from wavegraph.model.routing import Send
 from wavegraph.store.endpoint import Outage
 from wavegraph.store.leases import Leases
@@ -39,7 +42,7 @@ ODDS = {
 }
 
 
-class Fleet(Bystander):
+class Fleet(Environment):
     is_simulated = True
 
     def __init__(self, database, random):
@@ -47,11 +50,15 @@ class Fleet(Bystander):
         self.scheduler = Scheduler(database)
         self.auditor = Auditor(database, LEASE)
         self.programs = {}
-        self.happened = Counter()
+        self.happened = self.auditor.happened
         self.trace = []
-        # Each seed has a climate of its own: some faults only show their harm when others do not hide it.
+        # Each seed has odds of its own, because one fault can hide the harm that another does.
         self._odds = {fault: odds * random.choice([0, 1, 1, 2]) for fault, odds in ODDS.items()}
-        self._lines = Counter()
+        self._releases = random.choice([[Release.CURRENT], [*Release], [*Release], [Release.CURRENT, Release.LATER]])
+        self._featured = {name for name in NAMES if Release.LATER in self._releases and random.random() < 0.3}
+        self._processes = []
+        self._busy_workers = set()
+        self._queued = Counter()
         self._chords = defaultdict(set)
         self._names = count()
         self._redis_is_back = 0
@@ -63,8 +70,20 @@ class Fleet(Bystander):
         for _ in range(_WORKERS):
             self._start_worker()
 
-    def calm_down(self):
+    def stop_faults(self):
+        """If a run needs the feature, this also completes the upgrade, since that run may be waiting for it."""
         self._odds = dict.fromkeys(self._odds, 0)
+        if self._featured:
+            self._releases = [Release.LATER]
+            for process in self._processes:
+                process.release = Release.LATER
+
+    def compile(self, graph):
+        """The graph's program, which in some seeds needs the made-up feature."""
+        program = program_of(graph)
+        if program.topology.name in self._featured:
+            return replace(program, topology=replace(program.topology, features=(FEATURE,)))
+        return program
 
     def work(self):
         self.scheduler.sleep(self.random.choice([0.01, 0.1, 0.1, 0.4, 1.5]))
@@ -73,6 +92,10 @@ class Fleet(Bystander):
         self.auditor.effect(getcurrent().token, name)
         self.scheduler.sleep(self.random.choice([0.01, 0.2]))
         return name
+
+    def hang(self, ctx):
+        while not ctx.cancelled:
+            self.scheduler.sleep(0.2)
 
     def _strikes(self, fault):
         if self.random.random() >= self._odds[fault]:
@@ -87,12 +110,21 @@ class Fleet(Bystander):
             actor.token = arguments["token"]
         while True:
             self._boundary(0.15 if name in ("acquire", "release") else 0.002)
-            reply = self.auditor.watch(name, arguments, run)
+            self._play_release(actor.process.release, name, arguments)
+            reply = self.auditor.watch(name, arguments, run, actor.process.release)
+            if name == "claim":
+                self._busy_workers.add(arguments["worker"])
             self.trace.append(
                 f"{self.database.time:.3f} {actor.name}: {name} {[*arguments.values()][:3]} -> {reply!s:.60}"
             )
             if not self._strikes("lose a reply"):
                 return reply
+
+    def _play_release(self, release, name, arguments):
+        if name == "commit":
+            arguments["fields"] = as_written_by(release, arguments["fields"])
+        elif name == "report" and release is Release.PREVIOUS:
+            arguments["fact"] = fact_in_format_1(arguments["fact"])
 
     def _boundary(self, latency):
         """Comes before every script and every message."""
@@ -126,15 +158,19 @@ class Fleet(Bystander):
             self._travel(partial(self._enqueue, send))
 
     def _enqueue(self, send):
-        line = line_key(self.database, send)
-        self.database.redis.lpush(line, json.dumps({"headers": {"stamp": send.stamp}, "send": send}))
-        self._lines[send.priority, line] += 1
+        queue = queue_key(self.database, send)
+        self.database.redis.lpush(queue, json.dumps({"headers": {"stamp": send.stamp}, "send": send}))
+        self._queued[send.priority, queue] += 1
         if self._strikes("purge the queues"):
-            self.database.redis.delete(self.database.key("queue", "coordinators"), *(key for _, key in self._lines))
-            self._lines.clear()
+            self.database.redis.delete(self.database.key("queue", "coordinators"), *(key for _, key in self._queued))
+            self._queued.clear()
+
+    def _new_process(self):
+        self._processes.append(Process(self.random.choice(self._releases)))
+        return self._processes[-1]
 
     def _start_coordinator(self):
-        process = Process()
+        process = self._new_process()
         process.replace = self._start_coordinator
         self.scheduler.spawn(f"coordinator{next(self._names)}", self._coordinate, process)
 
@@ -151,17 +187,17 @@ class Fleet(Bystander):
     def _sweep(self, advancer):
         advancer.sweep(LEASE, lost_after=LEASE / 2)
 
-    def _enrol(self, name, process):
+    def _describe_worker(self, name, process):
         """What a new worker says of itself, and the code that it has."""
         return Member("worker", name), self.programs
 
-    def _serves(self, member, line):
+    def _serves(self, member, queue):
         return True
 
     def _start_worker(self):
-        process, slots = Process(), Threads()
+        process, slots = self._new_process(), Threads()
         process.replace, process.is_draining = self._start_worker, False
-        member, programs = self._enrol(f"worker{next(self._names)}", process)
+        member, programs = self._describe_worker(f"worker{next(self._names)}", process)
         leases = Leases(self.database, member.id, LEASE)
         task = NodeTask(self.database, leases, programs, slots, Outage())
         self.scheduler.spawn(member.id, partial(self._beat, member, leases, slots), process)
@@ -174,8 +210,8 @@ class Fleet(Bystander):
             actor.replace, actor.token = partial(self._start_slot, member, task, process), None
             while not process.is_draining:
                 self.scheduler.sleep(self.random.uniform(0.02, 0.15))
-                if waiting := sorted(each for each in +self._lines if self._serves(member, each[1])):
-                    self._lines[waiting[0]] -= 1
+                if waiting := sorted(each for each in +self._queued if self._serves(member, each[1])):
+                    self._queued[waiting[0]] -= 1
                     self._perform(task, Send(*json.loads(self.database.redis.rpop(waiting[0][1]))["send"]))
 
         self.scheduler.spawn(f"{member.id}/{next(self._names)}", serve, process)
@@ -194,14 +230,19 @@ class Fleet(Bystander):
 
     def _beat(self, member, leases, slots):
         process = getcurrent().process
-        while True:
-            holdings = dict(sorted(Members(self.database).beat(member, LEASE).leases.items()))
-            if holdings and self._strikes("drain a worker"):
+        for tick in count():
+            if tick % 3 and member.id not in self._busy_workers:  # Idle heartbeats would be the most frequent call.
+                self.scheduler.sleep(LEASE / 4)
+                continue
+            tokens = dict(sorted(Members(self.database).beat(member, LEASE).leases.items()))
+            if not tokens:
+                self._busy_workers.discard(member.id)
+            if tokens and self._strikes("drain a worker"):
                 process.is_draining = True
-                leases.renew(dict.fromkeys(holdings, "handed_back"))
+                leases.renew(dict.fromkeys(tokens, "handed_back"))
                 self._kill(process)
                 raise Killed
-            verdicts = {token: slots.verdict(token, pid) for token, pid in holdings.items()}
+            verdicts = {token: slots.verdict(token, pid) for token, pid in tokens.items()}
             for token in leases.renew(verdicts) if verdicts else ():
-                slots.stop(token, holdings[token])
+                slots.stop(token, tokens[token])
             self.scheduler.sleep(LEASE / 4)

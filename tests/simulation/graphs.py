@@ -9,14 +9,17 @@ from wavegraph import END, START, Graph, Limit, request_human_input
 from wavegraph.model.codec import digest
 from wavegraph.nodes.limits import Limited
 
+NAMES = ["g0n", "g1n"]
 INPUT = {"items": [1, 2, 3], "tenant": "acme", "_secret": "s"}
 ANSWER = "yes"
 NODE_LIMITS = [Limit("one", concurrent=1), Limit("two", concurrent=2, rate="3/s", per="tenant")]
+TIMEOUT = 3
+TIMED_OUT = f"still running after timeout={TIMEOUT}"
 CALL_LIMIT = Limit("calls", concurrent=1, rate="3/s")
 
 
-class Bystander:
-    """What a node does beside working out its result. The simulation takes time there, and notes effects."""
+class Environment:
+    """What a node does beside computing its result. The simulation overrides this to take time and to note effects."""
 
     is_simulated = False
 
@@ -26,44 +29,56 @@ class Bystander:
     def effect(self, name):
         return name
 
+    def hang(self, ctx):
+        """Overrun the node's timeout. In one process this raises the same error, without the wait."""
+        raise TimeoutError(TIMED_OUT)
+
 
 @dataclass
-class Conduct:
+class Behaviour:
     steps: int
     emits: bool
     asks: bool
     question_timeout: float | None
-    charges: bool
+    acquires: bool
+    has_timeout: bool
+    hangs: bool
     failing_attempts: int
     failing_visit: int | None
     failing_item: int | None
 
     @classmethod
     def draw(cls, random):
+        has_timeout = random.random() < 0.2
         return cls(
             steps=random.choice([0, 1, 2]),
             emits=random.random() < 0.3,
             asks=random.random() < 0.15,
             question_timeout=random.choice([None, 2]),
-            charges=random.random() < 0.15,
+            acquires=random.random() < 0.15,
+            has_timeout=has_timeout,
+            hangs=has_timeout and random.random() < 0.6,
             failing_attempts=random.choice([0, 0, 0, 0, 1, 1, 2]),
             failing_visit=random.choice([None] * 12 + [1, 2]),
             failing_item=random.choice([None, None, 1]),
         )
 
-    def play(self, bystander, state, ctx):
+    def play(self, environment, state, ctx):
         """A digest of all that the node saw, long enough to be stored under its hash."""
         seen = [sorted(state.items()), ctx.node, ctx.visit, ctx.item]
         for number in range(self.steps):
-            seen.append(ctx.step(f"step{number}", bystander.effect, f"step{number}"))
+            seen.append(ctx.step(f"step{number}", environment.effect, f"step{number}"))
         if self.emits:
             ctx.emit(ctx.node)
-        if self.charges and bystander.is_simulated:
+        if self.hangs and ctx.attempt == 1:
+            environment.hang(ctx)
+            return "a result that came after the timeout"
+        if self.acquires and environment.is_simulated:
             with Limited(CALL_LIMIT):
-                bystander.work()
-        bystander.work()
+                environment.work()
+        environment.work()
         if self.asks:
-            timeout = self.question_timeout if bystander.is_simulated else None
+            timeout = self.question_timeout if environment.is_simulated else None
             seen.append(request_human_input("Well?", timeout=timeout, default=ANSWER))
         is_doomed = ctx.visit == self.failing_visit or (ctx.item is not None and ctx.item == self.failing_item)
         if is_doomed or ctx.attempt <= self.failing_attempts:
@@ -74,8 +89,8 @@ class Conduct:
 @dataclass
 class _Maker:
     random: Random
-    bystander: Bystander
-    release: int
+    environment: Environment
+    deploy: int
 
     def graph(self, name, size, depth):
         random = self.random
@@ -93,28 +108,30 @@ class _Maker:
     def node(self, graph, name, later, depth):
         random = self.random
         options = {"retries": random.choice([1, 2, 2]), "max_visits": 2}
-        options["backoff"] = 0.3 + self.release / 100 if self.bystander.is_simulated else 0.001
+        options["backoff"] = 0.3 + self.deploy / 100 if self.environment.is_simulated else 0.001
         options["on_error"] = random.choice([None, None, *later[:1]])
         limit = random.choice([None, None, *NODE_LIMITS])
-        limit = limit if self.bystander.is_simulated else None
-        play = partial(Conduct.draw(random).play, self.bystander)
+        behaviour = Behaviour.draw(random)
+        play = partial(behaviour.play, self.environment)
+        limits = {"limit": limit, "timeout": TIMEOUT if behaviour.has_timeout else None}
+        limits = limits if self.environment.is_simulated else {}
         mapping = {"over": "items", "key": name, "concurrency": random.choice([None, 2]), "tolerate": 1}
         key = "contested" if random.random() < 0.05 else name
         match random.choice(["plain"] * 6 + ["map"] + ["subgraph", "map of graphs"] * (depth < 1)):
             case "plain":
-                graph.node(name, lambda state, ctx: {key: play(state, ctx)}, limit=limit, **options)
+                graph.node(name, lambda state, ctx: {key: play(state, ctx)}, **limits, **options)
             case "map":
-                graph.map(name, lambda item, state, ctx: play(state, ctx), limit=limit, **mapping, **options)
+                graph.map(name, lambda item, state, ctx: play(state, ctx), **limits, **mapping, **options)
             case "subgraph":
                 graph.node(name, self.graph(f"{name}_", 2, depth + 1), **options)
             case "map of graphs":
                 graph.map(name, self.graph(f"{name}_", 1, depth + 1), item_key="item", **mapping, **options)
 
 
-def random_graph(name, seed, bystander, release=0):
+def random_graph(name, seed, environment, deploy=0):
     """The same seed gives the same graph, but for the limits and delays that only the simulation can afford.
 
-    Each release is another version, at every depth, with the same result.
+    Each `deploy` number gives another version, at every depth, with the same result.
     """
     random = Random(seed)
-    return _Maker(random, bystander, release).graph(name, random.randint(2, 4), 0)
+    return _Maker(random, environment, deploy).graph(name, random.randint(2, 4), 0)

@@ -6,14 +6,17 @@ from itertools import count
 
 from greenlet import getcurrent, greenlet
 
+from tests.simulation.releases import Release
+
 
 class Killed(BaseException):
     """Raised at every boundary that a dead actor reaches, so it never writes again."""
 
 
 class Actor(greenlet):
-    def __init__(self, name, life, process):
-        super().__init__()
+    def __init__(self, name, life, process, scheduler):
+        """A greenlet that ends resumes its parent. That must be the scheduler, or a sleeping actor would wake early."""
+        super().__init__(parent=scheduler)
         self.name, self.life, self.process = name, life, process
         self.is_killed = False
 
@@ -23,9 +26,10 @@ class Actor(greenlet):
 
 
 class Process:
-    """What freezes or dies as one."""
+    """A group of actors that freeze or die together."""
 
-    def __init__(self):
+    def __init__(self, release=Release.LATER):
+        self.release = release
         self.frozen_until = 0
         self.is_killed = False
 
@@ -38,7 +42,7 @@ class Scheduler:
         self._main = getcurrent()
 
     def spawn(self, name, life, process=None, after=0):
-        self._plan(Actor(name, life, process or Process()), self._clock.time + after)
+        self._plan(Actor(name, life, process or Process(), self._main), self._clock.time + after)
 
     def sleep(self, seconds):
         actor = getcurrent()

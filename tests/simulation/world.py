@@ -1,6 +1,7 @@
-"""One seed: a few random runs, a storm, a calm, and then the reckoning."""
+"""One seed: a few random runs, a time of faults, a time without, and then the checks of the results."""
 
 import json
+import os
 from collections import Counter
 from contextlib import closing
 from functools import partial
@@ -9,15 +10,18 @@ from unittest.mock import patch
 
 from tests.protocol.steering import SteeredDatabase
 from tests.simulation.fleet import LEASE, Fleet
-from tests.simulation.graphs import ANSWER, INPUT, Bystander, random_graph
+from tests.simulation.graphs import ANSWER, INPUT, NAMES, TIMED_OUT, Environment, random_graph
+from tests.simulation.releases import features_by_actor
+from tests.simulation.timers import hit_deadline
 from wavegraph import InterruptAlreadyResolved, RunConflict, StateCollision
-from wavegraph.graph.builder import program_of
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.retention import Retention
 
-NAMES = ["g0n", "g1n"]
+_FIRST, _, _LAST = os.environ.get("SIMULATION_SEEDS", "").partition("-")
+CHOSEN_SEEDS = range(int(_FIRST), int(_LAST or _FIRST) + 1) if _FIRST else None
+
 _RUNS = len(NAMES)
-_STORM_SECONDS, _CALM_SECONDS, _STANDSTILL_SECONDS = 15, 200, 10
+_FAULTY_SECONDS, _CALM_SECONDS, _STANDSTILL_SECONDS = 15, 200, 10
 _PRIVATE = {"_secret": INPUT["_secret"]}
 
 
@@ -25,10 +29,24 @@ class Broken(AssertionError):
     pass
 
 
+class _OneConnection(SteeredDatabase):
+    """All actors share one thread, so they need no pool. Going through the pool would double the cost of a seed."""
+
+    def __init__(self, url, edits):
+        super().__init__(url, edits)
+        self._connection = self.redis.connection_pool.get_connection()
+        self._execute = self._send
+
+    def _send(self, *words, **options):
+        self._connection.send_command(*words)
+        return self.redis.parse_response(self._connection, words[0], **options)
+
+
 def simulate(url, seed, folder, edits=(), kind=None):
     """Returns the world, or raises `Broken`."""
     with (
-        closing(SteeredDatabase(url, edits)) as database,
+        closing(_OneConnection(url, edits)) as database,
+        features_by_actor(),
         patch("os.urandom", Random(seed).randbytes),  # uids and tokens
         patch("wavegraph.nodes.limits.ASK_AGAIN_SECONDS", 0),  # the wait is simulated instead
     ):
@@ -38,6 +56,7 @@ def simulate(url, seed, folder, edits=(), kind=None):
         finally:
             world.fleet.scheduler.close()
             database.redis.delete(database.key(""), *database.redis.keys(database.key("*")))
+        world.fleet.happened["finish a seed"] += 1
         return world
 
 
@@ -53,6 +72,22 @@ def essence(get_result, events):
         if event.type in ("node_end", "node_error", "route", "superstep_end")
     )
     return result, Counter(told)
+
+
+def _timeouts(history):
+    return Counter(
+        {
+            (turn, event): count
+            for turn, (_, told) in enumerate(history)
+            for event, count in told.items()
+            if TIMED_OUT in event
+        }
+    )
+
+
+def _was_stopped(ending):
+    result, _ = ending
+    return result["_status"] == "cancelled" or hit_deadline(result.get("errors", {}))
 
 
 class World:
@@ -72,8 +107,8 @@ class World:
         self.fleet.start()
         for number, name in enumerate(NAMES):
             self.fleet.scheduler.spawn(f"user{number}", partial(self._use, name))
-        self._until(lambda: len(self.histories) == _RUNS, _STORM_SECONDS)
-        self.fleet.calm_down()
+        self._until(lambda: len(self.histories) == _RUNS, _FAULTY_SECONDS)
+        self.fleet.stop_faults()
         for _ in range(_CALM_SECONDS // _STANDSTILL_SECONDS):
             commits = self.fleet.auditor.commits
             if self._until(lambda: len(self.histories) == _RUNS, _STANDSTILL_SECONDS):
@@ -94,20 +129,22 @@ class World:
         if fleet.auditor.broken:
             raise Broken(
                 f"seed {self.seed}: {fleet.auditor.broken[0]}\n"
-                f"Repeat it with SIMULATION_SEEDS={self.seed}-{self.seed}. It ended with:\n"
-                + "\n".join(fleet.trace[-25:])
+                f"Repeat it with SIMULATION_SEEDS={self.seed}. It ended with:\n" + "\n".join(fleet.trace[-25:])
             )
         return is_over()
 
-    def _graph(self, name, bystander):
-        return random_graph(name, f"{self.seed} {name}", bystander)
+    def _graph(self, name, environment):
+        return random_graph(name, f"{self.seed} {name}", environment)
 
     def _use(self, name):
         """Submit, answer, perhaps cancel or delete, and retry once."""
-        program, random, sleep = program_of(self._graph(name, self.fleet)), self.random, self.fleet.scheduler.sleep
+        program = self.fleet.compile(self._graph(name, self.fleet))
+        random, sleep = self.random, self.fleet.scheduler.sleep
         self.fleet.programs[program.topology.version] = program
         Catalog(self.database).publish(program.topology)
-        run = self.client.submit(name, INPUT, run_id=name, priority=random.choice(["high", "normal", "low"]))
+        deadline = self.fleet.auditor.timers.deadlines[name] = random.choice([None] * 8 + [2, 5, 12])
+        priority = random.choice(["high", "normal", "low"])
+        run = self.client.submit(name, INPUT, run_id=name, priority=priority, deadline=deadline)
         self.uids.append(run._uid)
         history = []
         if random.random() < 0.25:
@@ -139,7 +176,8 @@ class World:
             self.require(question.expires or self._may_withdraw(run), "the only answer was refused")
 
     def _may_withdraw(self, run):
-        return self.database.redis.hexists(self.database.key("run", run._uid), "cancelling")
+        is_cancelled = self.database.redis.hexists(self.database.key("run", run._uid), "cancelling")
+        return is_cancelled or self.fleet.auditor.timers.deadlines[run.id]
 
     def _compare(self, name, history):
         if not history:
@@ -147,23 +185,31 @@ class World:
         if "WorkerLost" in str(history):
             self.fleet.happened["lose three starts"] += 1
             starts = Counter(start.identity for start in self.fleet.auditor.starts.values())
-            self.require(max(starts.values()) >= 3, "a node was given up before its third start")
+            self.require(max(starts.values()) >= 3, "a node failed as lost before its third start")
             return
         expected = self._in_one_process(name, len(history))
-        if history[0][0]["_status"] == "cancelled":
-            self.fleet.happened["cancel a run"] += 1
+        if _timeouts(history) - _timeouts(expected):
+            self.fleet.happened["time out through a fault"] += 1  # `TimerAudit` has checked that it was time
+            return
+        if len(history) == 2 and _was_stopped(history[1]):
+            history, expected = history[:1], expected[:1]
+        if _was_stopped(history[0]):
+            self.fleet.happened["cancel a run" if history[0][0]["_status"] == "cancelled" else "reach a deadline"] += 1
             waves, (result, told) = history[0][0]["_waves"], expected[0]
-            self.require(waves == result.get("_waves", waves)[: len(waves)], "a cancelled run took another path")
+            self.require(waves == result.get("_waves", waves)[: len(waves)], "a stopped run took another path")
+            if len(history) == 1:
+                return
             if result["_status"] != "done" or any('"node_error"' in event for event in told):
                 return  # the retry has given failed nodes a turn that the run in one process did not have
             history, expected = history[1:], expected[:1]
         self.fleet.happened["compare a result"] += 1
+        self.fleet.happened["compare a result after a timeout"] += bool(_timeouts(history))
         self.require(history == expected, f"{name} differs from its run in one process:\n{history}\n{expected}")
 
     def _in_one_process(self, name, times):
         events, history = [], []
         checkpoint = self.folder / f"{self.database.endpoint.prefix}-{name}.json"
-        run = partial(self._graph(name, Bystander()).run, INPUT, checkpoint=checkpoint, plugins=[events.append])
+        run = partial(self._graph(name, Environment()).run, INPUT, checkpoint=checkpoint, plugins=[events.append])
 
         def to_the_end():
             result = run()
@@ -176,7 +222,7 @@ class World:
         return history
 
     def _check_nothing_is_left(self):
-        # Messages are for whoever takes them to drop, and what a dead worker held expires by itself.
+        # A worker drops a deleted run's messages when it takes them, and a dead worker's leases expire by themselves.
         kept = {
             key: each for key, each in self.database.contents().items() if not key.startswith(("queue", "holdings"))
         }
