@@ -63,6 +63,7 @@ def _scope(record, scope, rows):
         "collided": not scope.collided or (scope.in_wave and GRAPH in scope.errors),
         "own_errors": {*scope.own_errors} == {*scope.limited},
         "added": not scope.added or scope.id != ROOT,
+        "stalled": len(scope.stalled) == len(scope.stalls),
         "fired": all(len({*node.fired}) == len(node.fired) for node in nodes.values()),
         "unconsumed": all({*node.unconsumed} <= {*node.fired} for node in nodes.values()),
         "held": all(name in scope.limited for name, node in nodes.items() if node.held_edges or node.held_jump),

@@ -158,6 +158,8 @@ class Scope:
     """The inputs that each triggered node lacked when the scope last ended or paused."""
     stalls: list[str] = field(default_factory=list)
     """Why those inputs never came, in words."""
+    stalled: list[str] = field(default_factory=list)
+    """The node that each of `stalls` is about."""
 
     @property
     def item_path(self) -> list[int]:

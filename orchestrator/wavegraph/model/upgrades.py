@@ -1,6 +1,6 @@
 """Pure functions that bring what format 1 stored up to date, as it is read.
 
-Format 1 kept two things only inside the text of an error. This is the one place that reads them from there. Its release
+Format 1 kept three things only inside the text of an error. This is the one place that reads them from there. Its release
 also erases the fields that it does not know, so a row may need upgrading again during a rolling upgrade.
 """
 
@@ -25,14 +25,21 @@ def upgrade(stored: T) -> T:
             changes["failure"] = _with_type(failure)
         case Succeeded(router_failure=Failure(type="") as failure):
             changes["router_failure"] = _with_type(failure)
-        case Scope(limited=[_, *_], own_errors={**known}) if not known:
-            changes["own_errors"] = own_errors({name: stored.errors.get(name, "") for name in stored.limited})
+        case Scope():
+            if stored.limited and not stored.own_errors:
+                changes["own_errors"] = own_errors({name: stored.errors.get(name, "") for name in stored.limited})
+            if stored.stalls and not stored.stalled:
+                changes["stalled"] = [name for name in stored.waiting if _is_subject(name, stored.stalls)]
     return replace(stored, **changes) if changes else stored  # type: ignore[type-var]
 
 
 def own_errors(errors: Mapping[str, str]) -> dict[str, str]:
     """The nodes' errors without the note that `max_visits` added to them."""
     return {name: re.sub(r"(^|; )max_visits=\d+ reached$", "", error) for name, error in errors.items()}
+
+
+def _is_subject(name: str, stalls: list[str]) -> bool:
+    return any(stall.startswith(f"{name!r} ") for stall in stalls)
 
 
 def _with_type(failure: Failure) -> Failure:

@@ -87,10 +87,9 @@ def _graph_errors(survey: Survey, frame: Frame) -> Iterator[Finding]:
         text = f"{inside}{error}." if inside else f"The run was stopped with work left: {error}."
         yield Finding("exhausted", text, f"A retry counts it afresh: {_retry(survey)}.")
     stalls = scope.stalls if scope.status in ENDED else []
-    for stall in stalls[:MOST_OF_A_KIND]:
-        names = [frame.name(name) for name in scope.waiting if stall.startswith(repr(name))]
+    for stall, name in zip(stalls[:MOST_OF_A_KIND], scope.stalled, strict=False):
         remedy = f"Mend the graph, {then_retry}" if scope.status == "stalled" else ""
-        yield Finding("stalled", inside + stall, remedy, names, 1)
+        yield Finding("stalled", inside + stall, remedy, [frame.name(name)], 1)
     if rest := stalls[MOST_OF_A_KIND:]:
         yield more("stalled", len(rest))
 

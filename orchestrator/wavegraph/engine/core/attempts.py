@@ -90,9 +90,7 @@ def lost(step: Step, work: Work, handed_back: bool) -> None:
         return
     if handed_back:
         step.move(work, "queued")
-    elif (
-        work.phase != "lost"
-    ):  # This is not a `move`, so the timeout stays in force: the worker may be alive after all.
+    else:  # This is not a `move`, so the timeout stays in force: the worker may be alive after all.
         work.phase = "lost"
     _send(step, work, step.spec(work), again=True)
 

@@ -62,7 +62,7 @@ def settle(step: Step) -> None:
     if status != "paused":
         _set_deadline(step, None)
     if root.in_wave:
-        root.waiting, root.stalls = outcome.waiting(step, root), []
+        root.waiting, root.stalls, root.stalled = outcome.waiting(step, root), [], []
     step.emit(
         GraphEndEvent,
         root,

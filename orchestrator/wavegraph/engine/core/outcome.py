@@ -19,7 +19,7 @@ from wavegraph.values.views import interrupt_of
 def end(step: Step, scope: Scope) -> None:
     """Give its status to a scope that has no next wave. A node that waits only for a handled failure is no stall."""
     graph = step.graph(scope)
-    scope.waiting, scope.stalls = waiting(step, scope), []
+    scope.waiting, scope.stalls, scope.stalled = waiting(step, scope), [], []
     unexcused: list[str] = []
     if scope.waiting:
         ran = {START, *(name for wave in step.record.waves_of(scope) for name in wave.nodes)}
@@ -27,6 +27,7 @@ def end(step: Step, scope: Scope) -> None:
         unexcused = [name for name, missing in scope.waiting.items() if not excused.issuperset(missing)]
         if GRAPH not in scope.errors:
             scope.stalls = [stalls.explain(graph, scope, ran, name) for name in unexcused]
+            scope.stalled = unexcused
     if scope.failed or scope.limited or GRAPH in scope.errors:
         scope.status = "failed"
     else:
