@@ -10,6 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, V
 
 from wavegraph.exceptions import ConfigurationError
 
+MAX_VALUE_BYTES = 16 * 2**20
+
 
 def _variable(field: object) -> str:
     return f"WAVEGRAPH_{field}".upper()
@@ -51,7 +53,7 @@ class Logs(Environment):
 class Bounds(Environment):
     """The sizes past which work is refused. They hold in one process too."""
 
-    max_value_bytes: PositiveInt = 16 * 2**20
+    max_value_bytes: PositiveInt = MAX_VALUE_BYTES
     max_depth: int = Field(100, gt=0, le=180)
     max_nodes: PositiveInt = 20_000
     max_events: PositiveInt = 1_000_000

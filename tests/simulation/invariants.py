@@ -34,6 +34,7 @@ def _run(run, rows):
         "due": run.due is None or run.status not in ENDED,
         "questions": sorted(run.questions) == sorted(open_waits) and (run.questions or run.status != "paused"),
         "busy": run.busy == sum(work.phase in BUSY for work in works) and not (run.busy and run.status in ENDED),
+        "held_back": len({*run.held_back}) == len(run.held_back) and (run.busy or not run.held_back),
         "scopes": all(scope.id < run.scopes for scope in rows["scope"].values()),
         "last_task_id": len({*task_ids}) == len(task_ids) and max(task_ids, default=0) <= run.last_task_id,
     }

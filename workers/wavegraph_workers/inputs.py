@@ -1,66 +1,52 @@
-"""Reads a task's inputs from Redis, and caches the values and snapshots, which never change."""
+"""Reads a task's inputs from Redis, and caches what cannot change."""
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cachetools import LRUCache
-
 from wavegraph.model.commands import Task
-from wavegraph.model.rows import Snapshot
-from wavegraph.model.state import Ref, is_handle
+from wavegraph.model.state import SEGMENTED, Ref, is_handle
 from wavegraph.nodes.inputs import Inputs
 from wavegraph.store.database import Database
 from wavegraph.store.leases import Leases
 from wavegraph.store.records import StoredRows
+from wavegraph.values.cache import ByteCache
 from wavegraph.values.record import Record
 
-_VALUE_BYTES = 64 * 2**20
-_SNAPSHOT_KEYS = 100_000
+_BYTES_A_KEY = 200
 
 
 class InputReader:
     def __init__(self, database: Database, leases: Leases) -> None:
         self._database = database
         self._leases = leases
-        self._lock = threading.Lock()
-        self._values: LRUCache[Ref, str] = LRUCache(_VALUE_BYTES, getsizeof=len)
-        self._snapshots: LRUCache[tuple[str, Snapshot], dict[str, Ref]] = LRUCache(
-            _SNAPSHOT_KEYS, getsizeof=lambda refs: min(len(refs) + 100, _SNAPSHOT_KEYS)
-        )
+        self._values: ByteCache[str] = ByteCache(64 * 2**20)
+        self._snapshots: ByteCache[dict[str, Ref]] = ByteCache(16 * 2**20)
 
     def inputs(self, uid: str, task: Task) -> Inputs:
-        record = Record(source=_Source(StoredRows(self._database, uid, None), self), complete=False)
-        with self._lock:
-            refs = self._snapshots.get((uid, task.snapshot))
-        if refs is None:
+        record = Record(source=_CachedRows(self._database, uid, None, self._values), complete=False)
+        if (refs := self._snapshots.get((uid, task.snapshot))) is None:
             refs = dict(record.refs(task.snapshot))
-            with self._lock:
-                self._snapshots[uid, task.snapshot] = refs
+            self._snapshots.put((uid, task.snapshot), refs, len(refs) * _BYTES_A_KEY)
         handles = [ref for ref in (*refs.values(), *(task.output or {}).values()) if is_handle(ref)]
-        return Inputs.read(task, refs, record, self._leases.private(uid, [*task.private, *handles]))
-
-    def values(self, stored: StoredRows, refs: Sequence[Ref]) -> list[str | None]:
-        with self._lock:
-            found: dict[Ref, str | None] = {ref: self._values.get(ref) for ref in refs}
-        if missing := [ref for ref, text in found.items() if text is None]:
-            found.update(zip(missing, stored.values(missing), strict=True))
-            with self._lock:
-                for ref in missing:
-                    if (text := found[ref]) and len(text) <= _VALUE_BYTES:
-                        self._values[ref] = text
-        return [found[ref] for ref in refs]
+        inputs = Inputs.read(task, refs, record, self._leases.private(uid, [*task.private, *handles]))
+        if task.item is not None or task.path:  # Many tasks of a map may read this state, so each value is joined once.
+            for key, ref in refs.items():
+                if ref.startswith(SEGMENTED):
+                    self._values.put(ref, inputs.state[key], len(inputs.state[key]))
+        return inputs
 
 
 @dataclass
-class _Source:
-    stored: StoredRows
-    reader: InputReader
-
-    def rows(self, names: Sequence[str]) -> Sequence[str | None]:
-        return self.stored.rows(names)
+class _CachedRows(StoredRows):
+    cache: ByteCache[str]
 
     def values(self, refs: Sequence[Ref]) -> Sequence[str | None]:
-        return self.reader.values(self.stored, refs)
+        found = {ref: self.cache.get(ref) for ref in refs}
+        missing = [ref for ref, text in found.items() if text is None]
+        for ref, text in zip(missing, super().values(missing) if missing else (), strict=True):
+            if text is not None:
+                self.cache.put(ref, text, len(text))
+                found[ref] = text
+        return [found[ref] for ref in refs]

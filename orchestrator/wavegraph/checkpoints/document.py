@@ -23,7 +23,7 @@ from wavegraph.values.encoding import dumps
 from wavegraph.values.record import Record
 from wavegraph.values.views import with_values
 
-_REF = re.compile(r'"([#~][0-9a-f]{32})"')
+_REF = re.compile(r'"([#+~][0-9a-f]{32})"')
 _SECTIONS = {"graph", "run_id", "status", "state", "private", "path", "rows", "unread", "values", "save"}
 
 
@@ -78,7 +78,7 @@ class Writer:
             "path": dumps([name for wave in record.waves_of(root) for name in wave.nodes]),
             "rows": _object([*self._lines.values(), *starmap(_line, whole.items())]),
             "unread": _object(starmap(_line, events.items())),
-            "values": _object(_line(ref, record.values[ref]) for ref in sorted(refs) if ref in record.values),
+            "values": _object(_line(ref, record.text(ref)) for ref in sorted(refs) if ref in record.values),
             "save": dumps(save or uuid4().hex),
         }
         return _object(starmap(_line, (sections | self._kept).items()), indent="")

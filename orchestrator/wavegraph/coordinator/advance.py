@@ -7,11 +7,13 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from cachetools import LRUCache
 
 from wavegraph import engine
 from wavegraph.exceptions import RedisUnavailable, WavegraphError
+from wavegraph.model import formats
 from wavegraph.model.commands import LogFailure
 from wavegraph.model.facts import Migrated, Retried
 from wavegraph.model.formats import NewerFormat
@@ -19,8 +21,10 @@ from wavegraph.model.routing import Send, task_priority
 from wavegraph.model.rows import Run
 from wavegraph.nodes.failure_log import log_failure
 from wavegraph.observe.tracing import tracer
+from wavegraph.settings import bounds
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.database import Database
+from wavegraph.store.members import Member
 from wavegraph.store.records import Outdated
 from wavegraph.store.runs import Runs
 from wavegraph.store.steps import Reading, Steps
@@ -40,9 +44,15 @@ class Advancer:
         self._catalog = Catalog(database)
         self._dispatch = dispatch
         self._tracer = tracer()
+        self.options = engine.Options(bounds().max_value_bytes)
         self._kept: LRUCache[str, Reading] = LRUCache(_RECORDS_KEPT)  # Each is used only while its revision is current.
         self._is_topping_up: LRUCache[str, bool] = LRUCache(_RECORDS_KEPT)
         self._left_to_newer: LRUCache[str, bool] = LRUCache(_RECORDS_KEPT)
+
+    def note_members(self, members: Sequence[Member]) -> None:
+        """Use only the features that all these processes have, so that a rolling upgrade holds no run up."""
+        features = formats.FEATURES.intersection(*(member.features for member in members))
+        self.options = replace(self.options, features=features)
 
     def hear(self, uid: str) -> None:
         """Advance the run that a message names, unless it is refilling the window of a wide map.
@@ -100,7 +110,7 @@ class Advancer:
             if sends is not None:
                 self._is_topping_up[uid] = _tops_up_a_wide_map(reading.record.run, sends)
                 if reading.record.run.status == "running":
-                    reading.record.values.clear()
+                    reading.record.forget_values()
                     self._kept[uid] = reading
                 return sends
         return []
@@ -115,7 +125,7 @@ class Advancer:
         topology = self._catalog.topology(engine.version_for(run, first))
         if self._tracer:
             self._tracer.begin(run, first.at)
-        commands, events = engine.step(topology, reading.record, reading.facts, reading.now)
+        commands, events = engine.step(topology, reading.record, reading.facts, reading.now, self.options)
         sends = self._steps.commit(reading, commands, events)
         for command in () if sends is None else commands:
             if isinstance(command, LogFailure):

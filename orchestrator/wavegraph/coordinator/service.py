@@ -77,6 +77,7 @@ class Coordinator:
         while not self._stopping:
             if time.monotonic() >= next_beat:
                 self._members.beat(self._member, self._lease)
+                advancer.note_members(self._members.alive())
                 next_beat = time.monotonic() + self._lease / 4
             if time.monotonic() >= next_sweep:
                 pause = advancer.sweep(self._lease)

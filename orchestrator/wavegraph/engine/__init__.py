@@ -21,7 +21,8 @@ The rest of `core` supports them:
 
     step           what the rules share during one step
     lifecycle      the run as a whole: its start, pauses, deadline and end
-    merge          collisions and reducers
+    merge          a wave's outputs, and their collisions
+    reduction      keys that have a reducer
     settled        the join that waits until nothing more can arrive
     state          the state, as a log of patches
     stalls         why a node never ran, in words
@@ -49,6 +50,7 @@ The rest of `core` supports them:
 """
 
 from wavegraph.engine.core.outcome import result
+from wavegraph.engine.core.step import Options
 from wavegraph.engine.core.transition import step, version_for
 
-__all__ = ["result", "step", "version_for"]
+__all__ = ["Options", "result", "step", "version_for"]

@@ -30,6 +30,7 @@ from wavegraph.nodes.program import Program
 from wavegraph.nodes.visit import Delivery, Visit
 from wavegraph.observe.plugins import notify
 from wavegraph.observe.tracing import tracer
+from wavegraph.settings import bounds
 from wavegraph.values.views import with_values
 
 GRACE = 1
@@ -188,7 +189,9 @@ class Driver:
         self._pruner.after_step(self._checkpoint.unread if self._checkpoint else ())
 
     def _step(self, facts: Sequence[Fact]) -> tuple[list[Command], list[GraphStreamEvent]]:
-        return engine.step(self._program.topology, self._record, facts, time.time())
+        return engine.step(
+            self._program.topology, self._record, facts, time.time(), engine.Options(bounds().max_value_bytes)
+        )
 
     def _split(self, commands: list[Command]) -> tuple[Iterable[Task], list[Command]]:
         """Return the tasks to start, and the other commands. A task that is stopped before it starts is dropped."""

@@ -123,6 +123,10 @@ class SuperstepEndEvent(Event):
     ms: float
 
 
+WAVE_COUNT = "_waves"
+"""A stored `GraphEndEvent` may leave `waves` empty, and give their number under this key of its `state`."""
+
+
 class GraphEndEvent(Event):
     """The run has ended or paused. Subgraphs have none: their node ends."""
 

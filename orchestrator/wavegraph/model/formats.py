@@ -15,7 +15,10 @@ FORMAT = 2
 BASE_FORMAT = 1
 """The format of all that needs no feature, which the previous release can therefore read too."""
 
-FEATURES: set[str] = set()
+SEGMENTS = "segments"
+"""A reducer's key is stored as a base and its additions, and a pause refers to the run's waves without listing them."""
+
+FEATURES = {SEGMENTS}
 """The features that this release supports. A feature names an addition that an older process must not ignore."""
 
 

@@ -56,7 +56,7 @@ class Run:
     """A digest of the public input."""
     max_events: int
     window: int
-    """How many items of one map may be in flight when it sets no `concurrency`."""
+    """How many items of a map may be in flight when it sets no `concurrency`. It also bounds all maps together."""
     status: Status = "running"
     """The root scope's status once that has ended. Until then it is "running" while `busy` is above 0, or "paused"."""
     created: float = 0
@@ -73,6 +73,8 @@ class Run:
     """The ids of exactly the open waits that are questions, oldest first. A paused run has one or more."""
     busy: int = 0
     """The number of work rows whose phase is in `BUSY`. It is 0 once the run has ended."""
+    held_back: list[str] = field(default_factory=list)
+    """The keys of the maps that wait for `busy` to fall before they begin another item, each once, in turn."""
     seq: int = 0
     """The number of events so far."""
     scopes: int = 0
@@ -154,6 +156,8 @@ class Scope:
     """For exactly the nodes in `limited`, the error that each had before `max_visits` added its note, or ""."""
     added: dict[str, Ref] = field(default_factory=dict)
     """What a subgraph's nodes have added to keys that have a reducer. It is empty in the root."""
+    growing: dict[str, int] = field(default_factory=dict)
+    """The bytes that each such key will have, with the outputs of the open wave so far."""
     waiting: dict[str, list[str]] = field(default_factory=dict)
     """The inputs that each triggered node lacked when the scope last ended or paused."""
     stalls: list[str] = field(default_factory=list)
@@ -247,6 +251,8 @@ class Items:
     begun: int = 0
     """The items below this index have begun. It is at most `size`."""
     done: int = 0
+    done_bytes: int = 0
+    """The bytes of JSON in the results of those that are done."""
     in_flight: Annotated[list[int], stored_as("flying")] = field(default_factory=list)
     """The indexes of the items in the window. Each has a work row."""
     head: int = 0

@@ -13,9 +13,13 @@ Schema: TypeAlias = dict[str, Any]
 """A JSON Schema, which is how a type reaches the processes that hold no user code."""
 
 Ref: TypeAlias = str
-"""Stands for a value: its JSON text if that is short, `#` and its hash if not, or `~` and a handle if it is private."""
+"""Stands for a value: its JSON text if that is short, `#` and its hash if not, or `~` and a handle if it is private.
+
+`+` and a hash stands for a value that is stored in segments.
+"""
 
 STORED = "#"
+SEGMENTED = "+"
 HANDLE = "~"
 
 ENGINE_KEYS = frozenset({"errors", "_path", "_waves", "_waiting", "_run_id", "_ms", "_status", "_interrupts"})
@@ -35,7 +39,7 @@ def public(state: Mapping[str, T]) -> dict[str, T]:
 
 
 def is_stored(ref: Ref) -> bool:
-    return ref.startswith(STORED)
+    return ref.startswith((STORED, SEGMENTED))
 
 
 def is_handle(ref: Ref) -> bool:

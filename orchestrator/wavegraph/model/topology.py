@@ -91,6 +91,12 @@ class Topology:
         return frozenset(node.queue for node in self.nodes).union(*inner)
 
     @cached_property
+    def largest_concurrency(self) -> int:
+        """The largest `concurrency` that any of its maps declares, at any depth."""
+        inner = (node.graph.largest_concurrency for node in self.nodes if node.graph)
+        return max([0, *inner, *(node.map.concurrency or 0 for node in self.nodes if node.map)])
+
+    @cached_property
     def schemas(self) -> list[Schema]:
         """The schemas of its own state and of its subgraphs' states, outermost first."""
         inner = [schema for node in self.nodes if node.graph for schema in node.graph.schemas]

@@ -1,6 +1,6 @@
 """Pure functions that bring what format 1 stored up to date, as it is read.
 
-Format 1 kept three things only inside the text of an error. This is the one place that reads them from there. Its release
+Format 1 kept some things only inside the text of an error, and this is the one place that reads them there. Its release
 also erases the fields that it does not know, so a row may need upgrading again during a rolling upgrade.
 """
 

@@ -11,7 +11,7 @@ from types import TracebackType
 
 from wavegraph.exceptions import InvalidInput
 from wavegraph.model.rows import Failure
-from wavegraph.model.text import storable
+from wavegraph.model.text import is_unicode, storable
 
 _PACKAGE = str(Path(__file__).parents[1])
 _SHORTEST_SECRET = 4
@@ -45,8 +45,9 @@ def presentable(error: BaseException, private: Collection[object]) -> BaseExcept
     A variable can hold a private value in any form, so none is kept. `InvalidInput` is always copied, because it may
     refuse a private value that the node was about to set.
     """
-    if private or isinstance(error, InvalidInput) or not _is_readable(error):
-        return _copy(error, lambda text: redacted(text, private), {})
+    is_loggable = _is_readable(error) and all(is_unicode(str(each)) for each in _related(error))
+    if private or isinstance(error, InvalidInput) or not is_loggable:
+        return _copy(error, lambda text: storable(redacted(text, private), 20_000), {})
     return error
 
 

@@ -3,21 +3,29 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Mapping
+import os
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn, TypeAlias, TypeVar
 
 from pydantic import BaseModel
 
 from wavegraph.model.commands import Task
 from wavegraph.model.state import Ref, State, is_private, public
+from wavegraph.values.cache import ByteCache
 from wavegraph.values.encoding import decode_all
 from wavegraph.values.record import Record
 from wavegraph.values.state_models import validate
 
 _WORTH_SHARING = 1024
-_KEPT = 8
+_DECODED: ByteCache[Any] = ByteCache(32 * 2**20)
+"""The states and lists that the items of maps share."""
+_STRINGS: ByteCache[Any] = ByteCache(3 * 2**20)
+"""Long strings. It is small, since a loop that keeps changing one would fill it with old copies."""
+os.register_at_fork(after_in_child=_DECODED.clear)
+os.register_at_fork(after_in_child=_STRINGS.clear)
+
+T = TypeVar("T")
 
 _Texts: TypeAlias = tuple[tuple[str, str], ...]
 
@@ -81,20 +89,31 @@ def _with_private(state: BaseModel, texts: Mapping[str, str], private: Mapping[s
     return state
 
 
-@lru_cache(maxsize=_KEPT)
 def _frozen_value(text: str) -> Any:
-    return _freeze(json.loads(text))
+    return _shared(_STRINGS if text[0] == '"' else _DECODED, text, len(text), lambda: _freeze(json.loads(text)))
 
 
-@lru_cache(maxsize=_KEPT)
 def _frozen_state(texts: _Texts) -> State:
-    return {key: _freeze(json.loads(text)) for key, text in texts}
+    return _shared(_DECODED, texts, _size(texts), lambda: {key: _freeze(json.loads(text)) for key, text in texts})
 
 
-@lru_cache(maxsize=_KEPT)
 def _frozen_model(model: type[BaseModel], texts: _Texts) -> BaseModel:
-    valid = validate(model, dict(texts), "the state")
-    return valid.model_copy(update={key: _freeze(value) for key, value in valid if type(value) in (dict, list)})
+    def build() -> BaseModel:
+        valid = validate(model, dict(texts), "the state")
+        return valid.model_copy(update={key: _freeze(value) for key, value in valid if type(value) in (dict, list)})
+
+    return _shared(_DECODED, (model, texts), _size(texts), build)
+
+
+def _size(texts: _Texts) -> int:
+    return sum(len(key) + len(text) for key, text in texts)
+
+
+def _shared(cache: ByteCache[Any], key: Hashable, size: int, decode: Callable[[], T]) -> T:
+    """Decode once for all the tasks of this process. `size` is that of the JSON."""
+    if (value := cache.get(key)) is None:
+        cache.put(key, value := decode(), size)
+    return value
 
 
 def _freeze(value: Any) -> Any:

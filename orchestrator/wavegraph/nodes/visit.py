@@ -171,7 +171,9 @@ class Visit:
         for key, reducer in self._program.topology.reducers.items():
             if key in output:
                 parts = [json.loads(text) for text in (self._inputs.state.get(key, "null"), output[key])]
-                if not any(misfit(key, reducer, part) for part in parts if part is not None):  # the engine reports it
+                if not any(
+                    misfit(key, reducer, type(part)) for part in parts if part is not None
+                ):  # the engine reports it
                     merged[key] = encode(combine(reducer, parts), key)
         return merged
 

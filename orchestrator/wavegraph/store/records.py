@@ -40,6 +40,9 @@ class StoredRows:
     def values(self, refs: Sequence[Ref]) -> Sequence[str | None]:
         return list(self.database.command("HMGET", self.database.keys.values(self.uid), *refs))
 
+    def sizes(self, refs: Sequence[Ref]) -> Sequence[int]:
+        return self.database.pipeline(("HSTRLEN", self.database.keys.values(self.uid), ref) for ref in refs)
+
 
 def record_of(source: StoredRows, fields: list[str] | None) -> Record:
     """`fields` is the run's whole hash, if a script returned it."""

@@ -207,7 +207,7 @@ class Runs:
         if status is None:
             raise _gone()
         check_run_format(found, features)
-        values = Record(source=StoredRows(self._database, uid, None))
+        values = Record(source=StoredRows(self._database, uid, None), complete=False)
         events = [with_values(event, values) for event in known_events(texts)]
         return EventBatch(events, after + len(texts), status != "running" and len(texts) < most)
 

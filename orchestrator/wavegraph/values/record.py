@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, Generic, Protocol, TypeVar
@@ -11,10 +11,11 @@ from typing import Any, Generic, Protocol, TypeVar
 from wavegraph.exceptions import DamagedRecord
 from wavegraph.model.codec import Codec, UnknownField
 from wavegraph.model.rows import ROOT, JournalEntry, NodeState, Run, Scope, Snapshot, Wait, Wave, Work, work_key
-from wavegraph.model.state import Ref, State, is_stored, public
+from wavegraph.model.state import SEGMENTED, Ref, State, is_stored, public
 from wavegraph.model.upgrades import upgrade
 from wavegraph.values.encoding import decode_all, dumps
 from wavegraph.values.refs import refer
+from wavegraph.values.segments import Segments, extend, join, segments_in
 
 R = TypeVar("R")
 
@@ -25,6 +26,8 @@ class Source(Protocol):
     def rows(self, names: Sequence[str]) -> Sequence[str | None]: ...
 
     def values(self, refs: Sequence[Ref]) -> Sequence[str | None]: ...
+
+    def sizes(self, refs: Sequence[Ref]) -> Sequence[int]: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,6 +137,7 @@ class Record:
         self.source = source
         self._complete = complete
         self._new_values: dict[Ref, str] = {}
+        self._sizes: dict[Ref, int] = {}
         self._folded: tuple[Snapshot, dict[str, Ref]] | None = None
         self._tables: dict[str, Table[Any]] = {kind: Table(kind, self.rows, self._fetch) for kind in _CODECS}
         self.runs: Table[Run] = self._tables["run"]
@@ -195,14 +199,48 @@ class Record:
 
     def texts(self, refs: Mapping[str, Ref]) -> dict[str, str]:
         """Each ref's JSON. A private value's handle stays as it is."""
-        apart = {key: ref for key, ref in refs.items() if is_stored(ref)}
-        if self.source and (missing := [ref for ref in apart.values() if ref not in self.values]):
-            found = zip(missing, self.source.values(missing), strict=True)
-            self.values.update((ref, text) for ref, text in found if text is not None)
-        try:
-            return {**refs, **{key: self.values[ref] for key, ref in apart.items()}}
-        except KeyError as error:
-            raise DamagedRecord(f"the run's record is damaged: it has no value {error}") from None
+        self.stored_texts(refs.values())
+        return {key: self._joined(ref) for key, ref in refs.items()}
+
+    def stored_texts(self, refs: Iterable[Ref]) -> dict[Ref, str]:
+        """All that is stored for these refs, segments included. Each level of segments takes one round trip at most."""
+        found: dict[Ref, str] = {}
+        while level := {ref: None for ref in refs if is_stored(ref) and ref not in found}:
+            self._load_values(level)
+            found |= {ref: self.values[ref] for ref in level}
+            refs = [part for ref in level if (node := self.segments(ref)) for _, part in node.parts]
+        return found
+
+    def segments(self, ref: Ref) -> Segments | None:
+        """The root of the value, if it is stored in segments."""
+        if not ref.startswith(SEGMENTED):
+            return None
+        self._load_values([ref])
+        return segments_in(self.values[ref])
+
+    def size(self, ref: Ref) -> int:
+        """The bytes of a value's JSON, without reading the value."""
+        if root := self.segments(ref):
+            return root.size
+        self.load_sizes([ref])
+        return len(self.values[ref]) if ref in self.values else self._sizes.get(ref, len(ref))
+
+    def load_sizes(self, refs: Iterable[Ref]) -> None:
+        """Read ahead for `size`, in one round trip."""
+        missing = [ref for ref in refs if is_stored(ref) and ref not in self.values and ref not in self._sizes]
+        if self.source and missing:
+            self._sizes.update(zip(missing, self.source.sizes(missing), strict=True))
+
+    def type_of(self, ref: Ref) -> type:
+        if root := self.segments(ref):
+            return list if root.reducer == "append" else dict
+        text = self.text(ref)
+        return {"[": list, "{": dict}.get(text[0]) or type(json.loads(text))
+
+    def forget_values(self) -> None:
+        """Free what has been read. The record must have a source, and be flushed."""
+        self.values.clear()
+        self._sizes.clear()
 
     def text(self, ref: Ref) -> str:
         return self.texts({"": ref})[""]
@@ -217,10 +255,19 @@ class Record:
         return self.put_text(dumps(value))
 
     def put_text(self, text: str) -> Ref:
-        ref = refer(text, self._new_values)
-        if is_stored(ref):
-            self.values[ref] = text
+        ref = refer(text, stored := dict[Ref, str]())
+        self.put_stored(stored)
         return ref
+
+    def put_segments(self, root: Segments, additions: Sequence[Ref], size: int) -> Ref:
+        ref, texts = extend(root, additions, size)
+        self.put_stored(texts)
+        return ref
+
+    def put_stored(self, texts: Mapping[Ref, str]) -> None:
+        """Store texts under the refs that they have already."""
+        self.values |= texts
+        self._new_values |= texts
 
     def every(self, table: Table[R]) -> list[R]:
         """All the rows of one table, to be read only. The record must be flushed and complete."""
@@ -261,6 +308,21 @@ class Record:
                     changed[name] = self.rows[name] = text
         values, self._new_values = self._new_values, {}
         return Changes(changed, values)
+
+    def _joined(self, ref: Ref) -> str:
+        root = self.segments(ref)
+        return join(root.reducer, list(self._leaves(root))) if root else self.values.get(ref, ref)
+
+    def _leaves(self, node: Segments) -> Iterator[str]:
+        for _, part in node.parts:
+            yield from self._leaves(inner) if (inner := self.segments(part)) else [self.values.get(part, part)]
+
+    def _load_values(self, refs: Collection[Ref]) -> None:
+        if self.source and (missing := [ref for ref in refs if ref not in self.values]):
+            found = zip(missing, self.source.values(missing), strict=True)
+            self.values.update((ref, text) for ref, text in found if text is not None)
+        if lost := [ref for ref in refs if ref not in self.values]:
+            raise DamagedRecord(f"the run's record is damaged: it has no value {lost[0]!r}")
 
     def _fetch(self, names: list[str]) -> None:
         if self.source and not self._complete and (missing := [name for name in names if name not in self.rows]):

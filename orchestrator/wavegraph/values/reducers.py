@@ -10,12 +10,12 @@ from wavegraph.model.topology import Reducer
 _TAKES: dict[Reducer, tuple[type, ...]] = {"append": (list,), "merge": (dict,), "sum": (int, float)}
 
 
-def misfit(key: str, reducer: Reducer, value: object) -> str | None:
-    """Say why a key with this reducer cannot take `value`, or return `None` if it can."""
-    if type(value) in _TAKES[reducer]:
+def misfit(key: str, reducer: Reducer, kind: type) -> str | None:
+    """Say why a key with this reducer cannot take a value of that type, or return `None` if it can."""
+    if kind in _TAKES[reducer]:
         return None
-    wanted = " or ".join(kind.__name__ for kind in _TAKES[reducer])
-    return f"{key!r} has the reducer {reducer!r}, which takes {wanted}, not {type(value).__name__}"
+    wanted = " or ".join(each.__name__ for each in _TAKES[reducer])
+    return f"{key!r} has the reducer {reducer!r}, which takes {wanted}, not {kind.__name__}"
 
 
 def combine(reducer: Reducer, values: Iterable[Any]) -> object:

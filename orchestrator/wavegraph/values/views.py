@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from datetime import UTC, datetime
 
-from wavegraph.model.events import GraphEndEvent, GraphStreamEvent, NodeEndEvent, NodeStreamEvent
+from wavegraph.model.events import WAVE_COUNT, GraphEndEvent, GraphStreamEvent, NodeEndEvent, NodeStreamEvent
 from wavegraph.model.interrupts import Interrupt
+from wavegraph.model.rows import ROOT
 from wavegraph.values.record import Record
 
 
@@ -14,7 +15,11 @@ def with_values(event: GraphStreamEvent, record: Record) -> GraphStreamEvent:
         case NodeEndEvent():
             return event.model_copy(update={"output": record.public(event.output)})
         case GraphEndEvent():
-            return event.model_copy(update={"state": record.public(event.state)})
+            waves = event.waves
+            if WAVE_COUNT in event.state:
+                keys = (f"{ROOT}/{number}" for number in range(1, int(event.state[WAVE_COUNT]) + 1))
+                waves = [wave.nodes for wave in record.waves.many(keys)]
+            return event.model_copy(update={"state": record.public(event.state), "waves": waves})
         case NodeStreamEvent():
             return event.model_copy(update={"data": record.value(event.data)})
     return event

@@ -9,6 +9,7 @@ idle ─▶ queued ─▶ running ─▶ done | failed
 
 from __future__ import annotations
 
+from wavegraph.engine.core import reduction
 from wavegraph.engine.core.step import Step
 from wavegraph.model.codec import digest
 from wavegraph.model.commands import LogFailure, Start, Stop, Task
@@ -19,7 +20,6 @@ from wavegraph.model.rows import Failure, JournalEntry, Usage, Work, work_key
 from wavegraph.model.state import Ref, public
 from wavegraph.model.text import did_you_mean, full_name, listing
 from wavegraph.model.topology import NodeSpec
-from wavegraph.values.reducers import misfit
 
 MAX_STARTS = 3
 LONGEST_BACKOFF = 300
@@ -129,8 +129,8 @@ def deliver(step: Step, work: Work, output: dict[str, Ref]) -> None:
 
 def succeed(step: Step, work: Work, fact: Succeeded, *, finished: bool = True) -> None:
     """Take the work's output. Unless it is `finished`, a task has yet to validate it and call the router."""
-    if work.item is None and (problem := _misfit(step, work, fact.output)):
-        fail(step, work, Failure.of("TypeError", problem), retryable=False)
+    if work.item is None and (failure := reduction.accept(step, work, fact.output, is_final=finished)):
+        fail(step, work, failure, retryable=False)
         return
     if work.stage == "run" and work.item is None:
         step.emit_for(NodeEndEvent, work, work.since, output=public(fact.output), usage=work.usage)
@@ -167,17 +167,6 @@ def _choose_route(step: Step, work: Work, label: str) -> None:
     else:
         known = f"its labels are {listing(routes)}.{did_you_mean(label, routes)}"
         work.failure = Failure.untyped(f"the router of {work.node!r} returned {label!r}, but {known}")
-
-
-def _misfit(step: Step, work: Work, output: dict[str, Ref]) -> str | None:
-    """Why the output cannot be reduced into the state, if it cannot."""
-    for key, reducer in step.graph_of(work).reducers.items():
-        if key in output:
-            before = step.record.value(step.record.refs(work.snapshot).get(key, "null"))
-            problem = misfit(key, reducer, step.record.value(output[key]))
-            if problem := problem or (None if before is None else misfit(key, reducer, before)):
-                return problem
-    return None
 
 
 def _quota(step: Step, work: Work, limit: Limit) -> Quota:

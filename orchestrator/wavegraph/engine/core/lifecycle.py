@@ -7,10 +7,13 @@ from wavegraph.engine.core.step import Step
 from wavegraph.engine.nested import maps, tree
 from wavegraph.engine.recovery import resume
 from wavegraph.model.commands import DEADLINE_TIMER, Wake
-from wavegraph.model.events import GraphEndEvent, GraphStartEvent
+from wavegraph.model.events import WAVE_COUNT, GraphEndEvent, GraphStartEvent
 from wavegraph.model.facts import Retried, Submitted
+from wavegraph.model.formats import SEGMENTS
 from wavegraph.model.rows import ENDED, GRAPH, Status
 from wavegraph.model.state import public
+
+_FEW_WAVES = 100
 
 
 def submit(step: Step, fact: Submitted) -> None:
@@ -63,13 +66,18 @@ def settle(step: Step) -> None:
         _set_deadline(step, None)
     if root.in_wave:
         root.waiting, root.stalls, root.stalled = outcome.waiting(step, root), [], []
+    state, listed = public(step.record.refs(root.state)), []
+    if root.waves > _FEW_WAVES and step.use(SEGMENTS):  # Or each pause would store all the earlier waves again.
+        state[WAVE_COUNT] = str(root.waves)
+    else:
+        listed = [wave.nodes for wave in step.record.waves_of(root)]
     step.emit(
         GraphEndEvent,
         root,
         run.created,
         status=status,
-        state=public(step.record.refs(root.state)),
-        waves=[wave.nodes for wave in step.record.waves_of(root)],
+        state=state,
+        waves=listed,
         errors=root.errors,
         stalls=root.stalls,
         usage=run.total_usage,

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from wavegraph.engine.core import state
+from wavegraph.engine.core.reduction import reduce
 from wavegraph.engine.core.step import Step
 from wavegraph.model.rows import GRAPH, Scope, Work
 from wavegraph.model.state import Ref, is_private
 from wavegraph.model.topology import Reducer
-from wavegraph.values.reducers import combine
 
 
 def merge(step: Step, scope: Scope, works: list[Work]) -> bool:
     """Apply the outputs to the state. If they collide, set the scope's error, change nothing else, and return False."""
-    reducers = step.graph(scope).reducers
+    reducers, scope.growing = step.graph(scope).reducers, {}
     writers: dict[str, dict[str, Ref]] = {}
     for work in works:
         for key, ref in (work.output or {}).items():
@@ -23,14 +23,14 @@ def merge(step: Step, scope: Scope, works: list[Work]) -> bool:
     changes: dict[str, Ref] = {}
     added: dict[str, Ref] = {}
     for key, nodes in writers.items():
-        refs = nodes.values()
+        refs = list(nodes.values())
         if key not in reducers:
             [changes[key]] = refs
             continue
         try:
-            changes[key] = _reduce(step, reducers[key], [step.record.refs(scope.state).get(key, "null"), *refs])
+            changes[key] = reduce(step, reducers[key], step.record.refs(scope.state).get(key, "null"), refs)
             if scope.parent:
-                added[key] = _reduce(step, reducers[key], [scope.added.get(key, "null"), *refs])
+                added[key] = reduce(step, reducers[key], scope.added.get(key, "null"), refs)
         except (OverflowError, ValueError):
             scope.errors[GRAPH] = f"the sum at {key!r} is too large for JSON"
             scope.collided = list(nodes)
@@ -49,7 +49,3 @@ def _collide(scope: Scope, writers: dict[str, dict[str, Ref]], reducers: dict[st
         scope.errors[GRAPH] = f"{first!r} and {second!r} both wrote {key!r}"
         scope.collided = list(dict.fromkeys(node for nodes in shared.values() for node in nodes))
     return bool(shared)
-
-
-def _reduce(step: Step, reducer: Reducer, refs: list[Ref]) -> Ref:
-    return step.record.put(combine(reducer, map(step.record.value, refs)))

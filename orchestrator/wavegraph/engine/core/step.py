@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Collection
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
@@ -10,13 +12,24 @@ from wavegraph.engine.core import spans
 from wavegraph.engine.core.wiring import wiring_of
 from wavegraph.model.commands import Command, Wake, work_timer
 from wavegraph.model.events import GraphStreamEvent
-from wavegraph.model.rows import BUSY, Phase, Scope, Work
+from wavegraph.model.rows import BUSY, Failure, Phase, Scope, Work
 from wavegraph.model.topology import START, NodeSpec, Topology
+from wavegraph.settings import MAX_VALUE_BYTES
 from wavegraph.values.record import Record
 
 
+@dataclass(frozen=True)
+class Options:
+    """What a driver tells the engine about its surroundings."""
+
+    max_value_bytes: int = MAX_VALUE_BYTES
+    features: Collection[str] = ()
+    """Those that every process which may handle the run supports."""
+
+
 class Step:
-    def __init__(self, topology: Topology, record: Record, now: float) -> None:
+    def __init__(self, topology: Topology, record: Record, now: float, options: Options | None = None) -> None:
+        self.options = options or Options()
         self.topology = topology
         self.record = record
         self.run = record.run
@@ -67,6 +80,19 @@ class Step:
         """Put the run on the version whose topology this step has."""
         self.run.version = version
         self.run.features = sorted({*self.run.features, *self.topology.features})
+
+    def use(self, feature: str) -> bool:
+        """Whether the feature may be used. If so, the run needs it from now on."""
+        if feature in self.options.features and feature not in self.run.features:
+            self.run.features.append(feature)
+        return feature in self.options.features
+
+    def too_large(self, subject: str, size: int) -> Failure | None:
+        """The failure for a value that the engine would make, if it is over the limit."""
+        if size <= self.options.max_value_bytes:
+            return None
+        limit = f"the limit is {self.options.max_value_bytes:,} (WAVEGRAPH_MAX_VALUE_BYTES)"
+        return Failure.of("InvalidInput", f"{subject} {size:,} bytes as JSON, and {limit}")
 
     def begin(self, work: Work) -> None:
         """Store the work, and have it started later in this step."""

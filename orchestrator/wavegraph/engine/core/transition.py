@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from wavegraph.engine.core import attempts, lifecycle, waves
-from wavegraph.engine.core.step import Step
+from wavegraph.engine.core.step import Options, Step
 from wavegraph.engine.nested import maps, subgraphs
 from wavegraph.engine.recovery import migration, resume
 from wavegraph.engine.waits import waiting
@@ -21,21 +21,24 @@ _CLOCK_RESOLUTION = 0.001
 
 
 def step(
-    topology: Topology, record: Record, inbox: Sequence[Fact], now: float
+    topology: Topology, record: Record, inbox: Sequence[Fact], now: float, options: Options | None = None
 ) -> tuple[list[Command], list[GraphStreamEvent]]:
     """Apply the facts to `record`, whose `flush()` then gives the changes. Store those before acting on the rest.
 
     The same arguments always give the same answer.
     """
-    this = Step(topology, record, now)
+    this = Step(topology, record, now, options)
     record.work.load(fact.work for fact in inbox if isinstance(fact, facts.Report))
+    results = (fact.output.get("") for fact in inbox if isinstance(fact, facts.Succeeded))  # Those of maps' items.
+    record.load_sizes(filter(None, results))
     for fact in inbox:
         if this.run.status in ENDED and not isinstance(fact, facts.Retried | facts.Journalled):
             continue
         this.at = fact.at or now
         _apply(this, fact)
-        while this.agenda:
-            _follow_up(this, this.agenda.popleft())
+        while this.agenda or maps.top_up(this):
+            if this.agenda:
+                _follow_up(this, this.agenda.popleft())
         lifecycle.settle(this)
     maps.announce_progress(this)
     return this.commands, this.events

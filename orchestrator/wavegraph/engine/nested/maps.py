@@ -1,10 +1,15 @@
-"""A map is one visit whose items are work of their own. Only a window of them exists at a time."""
+"""A map is one visit whose items are work of their own. Only a window of them exists at a time.
+
+The maps of a run also share one bound on its busy work, so that nested maps do not multiply their windows. Subgraphs
+and waits are not busy, and each map always has one item in flight, so that bound cannot cause a deadlock.
+"""
 
 from __future__ import annotations
 
 from wavegraph.engine.core import attempts, waves
 from wavegraph.engine.core.step import Step
 from wavegraph.engine.nested import tree
+from wavegraph.engine.recovery import resume
 from wavegraph.model.codec import digest
 from wavegraph.model.events import MapProgressEvent
 from wavegraph.model.rows import Failure, Items, Work, work_key
@@ -52,9 +57,23 @@ def item_ended(step: Step, item: Work) -> None:
     else:
         work.items.in_flight.remove(item.item)
         work.items.done += 1
+        work.items.done_bytes += step.record.size(item.output[""])
         step.record.items[f"{work.key}/out/{item.item}"] = item.output[""]
         tree.forget(step.record, item)
-    _fill_window(step, work)
+    if work.phase == "nested":  # Another item that ended in this step may have failed the map.
+        _fill_window(step, work)
+
+
+def top_up(step: Step) -> bool:
+    """Begin one item of the first map that is held back, if the run has room. Returns whether to call it again."""
+    run = step.run
+    if not run.held_back or run.busy >= max(run.window, step.topology.largest_concurrency):
+        return False
+    work = step.record.work.get(run.held_back.pop(0))
+    if work and work.phase == "nested" and work.items and _has_room(step, work):
+        _begin_item(step, work)
+        _hold_back(step, work)
+    return True
 
 
 def announce_progress(step: Step) -> None:
@@ -72,25 +91,70 @@ def _queue_for_retry(step: Step, work: Work, index: int) -> None:
 
 
 def _fill_window(step: Step, work: Work) -> None:
-    """Begin as many items as there is room for. If none is left in flight, the map ends."""
-    mapping, items = step.spec(work).map, work.items
-    assert mapping and items
+    """Have the map begin its next items. If it has none left and none in flight, it ends."""
+    assert work.items
     step.progressed[work.key] = work
-    while len(items.in_flight) < (mapping.concurrency or step.run.window) and (items.again or items.begun < items.size):
-        if items.again:
-            [index] = step.record.queued_items(work, [items.head])
-            del step.record.items[f"{work.key}/line/{items.head}"]
-            items.head += 1
-            item = step.record.work[work_key(work.scope, work.node, index)]
-            item.snapshot = work.snapshot
-            waves.next_turn(step, item)
-        else:
-            index, items.begun = items.begun, items.begun + 1
-            step.begin(Work(work.scope, work.node, digest(work.identity, index), work.snapshot, index, work.visit))
-        items.in_flight.append(index)
-    if not items.in_flight:
+    if _fails_for_size(step, work):
+        return
+    if not work.items.in_flight and _has_room(step, work):
+        _begin_item(step, work)
+    if not work.items.in_flight:
         announce_progress(step)
         _gather(step, work)
+    else:
+        _hold_back(step, work)
+
+
+def _hold_back(step: Step, work: Work) -> None:
+    """List the map for `top_up`. It goes ahead of any map that it is inside, whose next item would add more maps."""
+    held_back = step.run.held_back
+    if _has_room(step, work) and work.key not in held_back:
+        outer = _enclosing_maps(step, work)
+        held_back.insert(next((at for at, key in enumerate(held_back) if key in outer), len(held_back)), work.key)
+
+
+def _enclosing_maps(step: Step, work: Work) -> set[str]:
+    keys = set()
+    while (parent := step.scope_of(work).parent) is not None:
+        work = step.record.work[parent]
+        keys.add(work_key(work.scope, work.node))
+    return keys
+
+
+def _has_room(step: Step, work: Work) -> bool:
+    """Whether the map has an item to begin, and room for it in its own window."""
+    mapping, items = step.spec(work).map, work.items
+    assert mapping and items
+    return len(items.in_flight) < (mapping.concurrency or step.run.window) and bool(
+        items.again or items.begun < items.size
+    )
+
+
+def _begin_item(step: Step, work: Work) -> None:
+    items = work.items
+    assert items
+    if items.again:
+        [index] = step.record.queued_items(work, [items.head])
+        del step.record.items[f"{work.key}/line/{items.head}"]
+        items.head += 1
+        item = step.record.work[work_key(work.scope, work.node, index)]
+        item.snapshot = work.snapshot
+        waves.next_turn(step, item)
+    else:
+        index, items.begun = items.begun, items.begun + 1
+        step.begin(Work(work.scope, work.node, digest(work.identity, index), work.snapshot, index, work.visit))
+    items.in_flight.append(index)
+
+
+def _fails_for_size(step: Step, work: Work) -> bool:
+    """Stop and fail the map if its results, as a list, are over the limit on a value."""
+    items = work.items
+    assert items
+    subject = f"the results of {items.done:,} of the {items.size:,} items of {work.node!r} already take"
+    if failure := step.too_large(subject, items.done_bytes + items.done + 1):
+        resume.halt(step, tree.inside(step.record, work))
+        attempts.fail(step, work, failure, retryable=False)
+    return bool(failure)
 
 
 def _gather(step: Step, work: Work) -> None:
@@ -105,7 +169,12 @@ def _gather(step: Step, work: Work) -> None:
         attempts.fail(step, work, failure, retryable=False, is_logged=True)  # Its items have had the retries.
         return
     keys = {index: f"{work.key}/out/{index}" for index in range(items.size) if index not in failures}
-    texts = record.texts(dict(zip(keys.values(), record.items.many(keys.values()), strict=True)))
+    refs = dict(zip(keys.values(), record.items.many(keys.values()), strict=True))
+    record.load_sizes(refs.values())
+    items.done_bytes = sum(map(record.size, refs.values()))  # The release of format 1 does not keep this count.
+    if _fails_for_size(step, work):
+        return
+    texts = record.texts(refs)
     results = ",".join(texts[keys[index]] if index in keys else "null" for index in range(items.size))
     output = {spec.key: record.put_text(f"[{results}]")}
     if spec.map.errors_key:

@@ -14,7 +14,7 @@ from wavegraph.engine.core.step import Step
 from wavegraph.model import upgrades
 from wavegraph.model.codec import digest
 from wavegraph.model.rows import ROOT, Failure, NodeState, Scope, Wave, Work
-from wavegraph.model.state import Ref, is_stored, public
+from wavegraph.model.state import Ref, public
 from wavegraph.model.topology import START, Topology
 from wavegraph.values.record import Record
 
@@ -59,8 +59,8 @@ def _copy_past(source: Record, waves: Sequence[Wave], into: Record) -> None:
     for key, patch in zip(keys, source.patches.many(keys), strict=True):
         into.patches[key] = public(patch)
         refs.update(into.patches[key].values())
-    for text in source.texts({ref: ref for ref in refs if is_stored(ref)}).values():
-        into.put_text(text)
+    into.put_stored(source.stored_texts(refs))
+    into.run.features = sorted({*into.run.features, *source.run.features})
     for number, wave in enumerate(waves, 1):
         into.waves[f"{ROOT}/{number}"] = wave
 

@@ -1,0 +1,62 @@
+"""How outputs are added to a key that has a reducer, and when they cannot be."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from wavegraph.engine.core.step import Step
+from wavegraph.engine.nested import tree
+from wavegraph.model.formats import SEGMENTS
+from wavegraph.model.rows import Failure, Scope, Work
+from wavegraph.model.state import Ref
+from wavegraph.model.topology import Reducer
+from wavegraph.values.encoding import dumps
+from wavegraph.values.reducers import combine, misfit
+from wavegraph.values.segments import Segments, joined_size
+
+_SMALL_BYTES = 4_096
+"""A value up to this size is stored whole, which takes less than its segments would."""
+
+
+def accept(step: Step, work: Work, output: Mapping[str, Ref], *, is_final: bool) -> Failure | None:
+    """Why the output cannot be reduced into the state, if it cannot. A final output counts towards the keys' sizes."""
+    scope, record, growth = step.scope_of(work), step.record, {}
+    for key, reducer in step.graph(scope).reducers.items():
+        if key not in output:
+            continue
+        before = record.refs(scope.state).get(key, "null")
+        for ref in (output[key], *([] if before == "null" else [before])):
+            if problem := misfit(key, reducer, record.type_of(ref)):
+                return Failure.of("TypeError", problem)
+        if reducer == "sum":
+            continue
+        old_size = 0 if before == "null" else record.size(before)
+        size = joined_size([scope.growing.get(key, old_size), record.size(output[key])])
+        if reducer == "merge" and size > step.options.max_value_bytes:  # Some entries may only be overwritten.
+            size = _merged_size(step, scope, key, [before, output[key]])
+        if failure := step.too_large(f"with the output of {work.node!r}, {key!r} would take", size):
+            return failure
+        growth[key] = size
+    if is_final:
+        scope.growing |= growth
+    return None
+
+
+def reduce(step: Step, reducer: Reducer, base: Ref, additions: Sequence[Ref]) -> Ref:
+    """Store the value that the additions make of `base`."""
+    record = step.record
+    if reducer != "sum" and base != "null" and (old_size := record.size(base)) > _SMALL_BYTES:
+        root = record.segments(base) or Segments(reducer, [(0, base)], base_size=old_size)
+        size = joined_size([old_size, *map(record.size, additions)])
+        # A merge may keep overwriting its entries. Storing it whole whenever it has doubled drops the old ones.
+        is_bloated = reducer == "merge" and size > min(2 * root.base_size, step.options.max_value_bytes)
+        if not is_bloated and step.use(SEGMENTS):
+            return record.put_segments(root, additions, size)
+    return record.put(combine(reducer, map(record.value, [base, *additions])))
+
+
+def _merged_size(step: Step, scope: Scope, key: str, refs: list[Ref]) -> int:
+    """The exact bytes of `refs` merged with what the wave's finished nodes have set at `key`."""
+    done = (work.output or {} for work in tree.current_work(step.record, scope) if work.phase == "done")
+    refs[1:1] = [output[key] for output in done if key in output]
+    return len(dumps(combine("merge", map(step.record.value, refs))))

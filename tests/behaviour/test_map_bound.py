@@ -1,0 +1,83 @@
+"""The maps of a run share one bound on its tasks."""
+
+from collections import Counter
+from operator import is_
+
+import pytest
+
+from tests.behaviour.bench import Bench
+from wavegraph import START, Graph
+from wavegraph.model import facts
+from wavegraph.model.rows import Ask
+from wavegraph.nodes.inputs import shared_copy
+
+
+def nested(**options):
+    inner = Graph("inner").map("pages", str, over="doc", key="out", **options).edge(START, "pages")
+    return (
+        Graph("outer").map("docs", inner, over="docs", key="all", item_key="doc", result_key="out").edge(START, "docs")
+    )
+
+
+def finish(bench):
+    """Returns the most tasks that were out at once."""
+    most = 0
+    while bench.tasks:
+        most = max(most, len(bench.tasks))
+        task = next(iter(bench.tasks.values()))
+        bench.succeed(task, {"": task.item})
+    return most
+
+
+@pytest.mark.parametrize(("outer", "inner"), [(12, 12), (2, 40), (40, 2)])
+def test_nested_maps_do_not_multiply_their_windows(outer, inner):
+    bench = Bench(nested(), {"docs": [[0] * inner] * outer}, window=10)
+
+    assert 10 <= finish(bench) <= 11
+    assert bench.result["all"] == [list(range(inner))] * outer
+
+
+def test_the_bound_is_never_below_a_declared_concurrency():
+    bench = Bench(nested(concurrency=25), {"docs": [[0] * 30] * 3}, window=10)
+
+    assert len(bench.tasks) == 25
+
+
+def two_maps():
+    return Graph("g").map("a", str, over="xs", key="a").map("b", str, over="xs", key="b").edge(START, "a", "b")
+
+
+def test_maps_side_by_side_take_turns():
+    bench = Bench(two_maps(), {"xs": [0] * 100}, window=10)
+    for _ in range(40):
+        bench.succeed(next(iter(bench.tasks.values())), {"": 0})
+
+    assert Counter(task.node for task in bench.tasks.values()) == {"a": 5, "b": 5}
+
+
+def test_items_that_wait_do_not_count():
+    bench = Bench(two_maps(), {"xs": [0] * 10}, window=10)
+    while bench.tasks:
+        task = next(iter(bench.tasks.values()))
+        bench.tell(bench.report(task, facts.Asked, asks=[Ask(f"q{task.id}", "Go on?")]))
+
+    assert (bench.result["_status"], len(bench.result["_interrupts"])) == ("paused", 20)
+
+
+def test_a_run_that_is_cancelled_while_its_maps_are_held_back_goes_on_after_a_retry():
+    bench = Bench(nested(), {"docs": [[0] * 8] * 4}, window=10)
+    bench.tell(facts.Cancelled())
+    assert not bench.tasks
+
+    bench.resume()
+
+    assert finish(bench) <= 12
+    assert bench.result["all"] == [list(range(8))] * 4
+
+
+def test_the_state_of_each_of_many_maps_is_decoded_once():
+    states = [{"rows": f'[{{"map":{number}}}]'} for number in range(50)]
+
+    first, second = ([shared_copy(state, {})["rows"] for state in states] for _ in range(2))
+
+    assert all(map(is_, first, second))
