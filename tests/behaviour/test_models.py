@@ -176,6 +176,7 @@ def test_a_model_that_a_node_returns_comes_back_equal_or_fails_the_node(driver, 
 
 
 @pytest.mark.parametrize("as_input", [dict, Shelf], ids=["dict", "model"])
+@pytest.mark.filterwarnings("ignore:.*gives the secret revealed.token")
 def test_a_model_in_an_input_comes_back_equal_or_is_refused(driver, as_input):
     for case, (key, value) in KEPT.items():
         assert driver.run(comparing, as_input(case=case, **{key: value}))["equal"]

@@ -67,10 +67,8 @@ def test_a_health_check_replaces_a_dropped_connection(host, admin, way):
 
 @pytest.mark.parametrize("way", ["plain", "orm"])
 def test_a_persistent_connection_is_reused_and_its_loss_fails_one_node(host, admin, way):
-    if (host.kind, way) == ("local", "orm"):
-        pytest.skip("in one process these connections are closed when the run ends")
-    if (host.kind, way) == ("local", "plain"):
-        way = "to_thread"  # the threads of plain nodes come and go there
+    if host.kind == "local":
+        way = "to_thread"  # only those threads keep their connections between runs there
     first, second = (host.run(way, alias="kept")["backend"] for _ in range(2))
     assert first == second or way == "to_thread"  # asyncio may start another thread
     drop(admin, first, second)
@@ -81,7 +79,7 @@ def test_a_persistent_connection_is_reused_and_its_loss_fails_one_node(host, adm
     assert "failed in attempt 1: OperationalError" in host.log.read_text()
 
 
-@pytest.mark.parametrize("host", ["local"], indirect=True)
+@pytest.mark.parametrize("host", KINDS[:1], indirect=True)
 @pytest.mark.parametrize("way", ["plain", "orm"])
 def test_in_one_process_a_persistent_connection_is_closed_after_the_run(host, admin, way):
     backend = host.run(way, alias="kept")["backend"]

@@ -247,6 +247,11 @@ def test_a_refusal_by_the_models_validator_keeps_what_was_typed(page, open_card,
         expect(card.get_by_label("Account")).to_have_value(account)
     assert [box["height"] for box in boxes(page)] == [box["height"] for box in before]
 
+    card.get_by_label("Account").evaluate("(input) => input.setCustomValidity('no')")
+    send(card)
+    expect(message(card)).to_have_text("")
+
+    card.get_by_label("Account").evaluate("(input) => input.setCustomValidity('')")
     card.get_by_label("Account").fill("FR76")
     send(card)
     expect(message(card)).to_have_text("Your answer was sent.")

@@ -60,8 +60,8 @@ def encode_field(model: BaseModel, key: str, *, round_trip: bool = False) -> str
 
 
 def plain_scalar(value: object) -> object:
-    """A path as its text, and a number or boolean of numpy's as Python's own. Any other value is returned as it is."""
-    if isinstance(value, PurePath):
+    """Python's own form of a path, a lazy string of Django's, or a number or boolean of numpy's. Others are kept."""
+    if isinstance(value, (PurePath, getattr(sys.modules.get("django.utils.functional"), "Promise", ()))):
         return str(value)
     numpy = sys.modules.get("numpy")  # if nobody has imported it, no value is one of its own
     if numpy and isinstance(value, numpy.generic) and value.dtype.kind in "biuf" and value.itemsize <= 8:

@@ -18,9 +18,10 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, Field, TypeAdapter, ValidationError
 
 from wavegraph.exceptions import InvalidInput
-from wavegraph.model.state import is_private
+from wavegraph.model.state import is_private, public
 from wavegraph.model.text import first_problem, key_path
-from wavegraph.values.encoding import dump_instance, dumps, encode, encode_field
+from wavegraph.values.encoding import decode_all, dump_instance, dumps, encode, encode_field
+from wavegraph.values.input_mistakes import ignored_aliases
 from wavegraph.values.round_trip import Loss, adapter_of, holds, is_instance, loss, loss_in_instances, rebuild
 
 ADVICE = "Only what a model's JSON holds reaches the next node"
@@ -119,6 +120,11 @@ def defaults_of(model: type[BaseModel], texts: dict[str, str], what: str) -> dic
     A default that cannot be stored, such as a secret, stays out of the state if the model gives it again each time.
     """
     state, defaults = validate(model, texts, what), {}
+    for steps, name in ignored_aliases(decode_all(public(texts)), state):
+        raise InvalidInput(
+            f"{what} has {key_path('', steps)}, which is an alias and would be ignored. "
+            f"Use the field's name, {name!r}, or pass {model.__name__}.model_validate(data)"
+        )
 
     def is_constant(key: str) -> bool:
         is_made = model.model_fields[key].default_factory is not None

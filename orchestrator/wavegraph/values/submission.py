@@ -4,23 +4,25 @@ from __future__ import annotations
 
 import json
 import math
+import warnings
 from dataclasses import dataclass
 from typing import get_args
 from uuid import uuid4
 
 from pydantic import BaseModel
 
-from wavegraph.exceptions import InvalidInput
+from wavegraph.exceptions import InvalidInput, WavegraphWarning
 from wavegraph.model.codec import digest
 from wavegraph.model.facts import Submitted
 from wavegraph.model.rows import Priority, Run
 from wavegraph.model.spans import ambient_traceparent
 from wavegraph.model.state import ENGINE_KEYS, State, is_private
-from wavegraph.model.text import is_unicode, listing
+from wavegraph.model.text import is_unicode, key_path, listing
 from wavegraph.model.topology import Topology
 from wavegraph.settings import bounds
 from wavegraph.values import schemas, state_models
 from wavegraph.values.encoding import check_keys, decode_all, encode, fields_of
+from wavegraph.values.input_mistakes import plain_secrets
 from wavegraph.values.record import Record
 from wavegraph.values.schema_encoder import SchemaEncoder
 
@@ -81,7 +83,14 @@ def new_run(
 ) -> tuple[Record, Submitted]:
     """Make a new run's record, with its first row and its input's values, and the fact that starts the run."""
     if topology.schema:
-        schemas.check(given.values, topology.schema, f"the input of {topology.name!r}", of_type=True)
+        values, what = given.values, f"the input of {topology.name!r}"
+        schemas.check(values, topology.schema, what, of_type=True)
+        if steps := next(plain_secrets(values, topology.schema, topology.schema), None):
+            message = (
+                f"{what} gives the secret {key_path('', steps)} as plain text, which is stored and shown like any "
+                "public value. Put it under a private key, which is one that starts with '_'"
+            )
+            warnings.warn(message, WavegraphWarning, stacklevel=3)
     check_deadline(deadline)
     if priority not in get_args(Priority):
         raise InvalidInput(f"there is no priority {priority!r}, only {listing(get_args(Priority))}")

@@ -39,6 +39,9 @@ export function form(children, verb, send, ...others) {
     arming = setTimeout(() => (button.disabled = false), ARMING_DELAY);
   }
 
+  const element = h("form.stack.tight", { onsubmit }, controls, message);
+  // When the browser blocks the form, it shows its own reason, and ours is about an earlier answer.
+  element.addEventListener("invalid", () => isSending || say("", ""), { capture: true });
   rearm();
-  return { element: h("form.stack.tight", { onsubmit }, controls, message), button, controls, say, rearm };
+  return { element, button, controls, say, rearm };
 }
