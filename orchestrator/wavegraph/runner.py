@@ -17,7 +17,7 @@ from wavegraph.local.background_run import BackgroundRun
 from wavegraph.local.checkpoint import RunCheckpoint
 from wavegraph.local.opened_run import OpenedRun, only_question, open_run, reopen
 from wavegraph.model.events import GraphStreamEvent, Plugin
-from wavegraph.model.rows import Run
+from wavegraph.model.rows import RunRow
 from wavegraph.model.state import State
 from wavegraph.nodes.program import Program
 from wavegraph.values.submission import check_id, check_private
@@ -139,7 +139,7 @@ def _program(graph: object) -> Program:
     return program_of(graph)
 
 
-def _graph_of(run: Run) -> Graph:
+def _graph_of(run: RunRow) -> Graph:
     """Find the run's graph by name, and by version if several have that name. Raise if that leaves a doubt."""
     if len(graphs_named(run.graph)) > 1:
         gc.collect()  # a graph that was redefined may linger in a reference cycle

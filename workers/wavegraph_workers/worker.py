@@ -22,7 +22,7 @@ from celery.worker import state as worker_state
 
 from wavegraph.broker.app import App
 from wavegraph.broker.chords import NODE_TASK, Callback
-from wavegraph.broker.consumer import Consumer, ProcessPool, Request
+from wavegraph.broker.consumer import Consumer, NodeRequest, ProcessPool
 from wavegraph.broker.transport import log_dropped
 from wavegraph.exceptions import ConfigurationError, RedisUnavailable
 from wavegraph.graph.builder import Graph, program_of
@@ -95,7 +95,7 @@ class Worker:
             sys.stdout.reconfigure(line_buffering=True)
         self._heartbeat.publish()
         task: Any = self._app.task(
-            name=NODE_TASK, shared=False, trail=False, typing=False, Request=Request, lazy=False
+            name=NODE_TASK, shared=False, trail=False, typing=False, Request=NodeRequest, lazy=False
         )(self._node_task())
         self._app.register_task(Callback())
         setup_worker_optimizations(self._app, self._member.id)

@@ -131,7 +131,7 @@ class Consumer(_Consumer):  # type: ignore[misc]
         self.on_decode_error(message, LookupError("it names no task"))
 
 
-class Request(_Request):  # type: ignore[misc]
+class NodeRequest(_Request):  # type: ignore[misc]
     def on_failure(self, exc_info: Any, *_: Any, **__: Any) -> None:
         """Free the slot, but do not fail the chord: the task will be sent again under the same id.
 
@@ -156,7 +156,7 @@ class ProcessPool(_TaskPool):  # type: ignore[misc]
     _is_check_scheduled = False
 
     def on_start(self) -> None:
-        # billiard logs every child's death. `Request` logs the ones that matter, with the name of the node.
+        # billiard logs every child's death. `NodeRequest` logs the ones that matter, with the name of the node.
         billiard_util.get_logger().addFilter(lambda record: "exited with" not in str(record.msg))
         # Celery closes a pool that loses 100 children in a second, as a large one does when a map is cancelled.
         self.options["max_restarts"] = None

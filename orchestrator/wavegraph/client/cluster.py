@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from wavegraph.model.rows import Run
+from wavegraph.model.rows import RunRow
 from wavegraph.settings import Settings
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.database import Database
@@ -38,5 +38,5 @@ class ClusterStore:
     def uid(self, run_id: str) -> str:
         return self.runs.uid(check_id(run_id, "a run's id"))
 
-    def run_row(self, run_id: str) -> Run:
+    def run_row(self, run_id: str) -> RunRow:
         return self.runs.glance(self.uid(run_id)).record.run

@@ -18,7 +18,7 @@ from wavegraph.model.commands import LogFailure
 from wavegraph.model.facts import Migrated, Retried
 from wavegraph.model.formats import NewerFormat
 from wavegraph.model.routing import Send, task_priority
-from wavegraph.model.rows import Run
+from wavegraph.model.rows import RunRow
 from wavegraph.nodes.failure_log import log_failure
 from wavegraph.observe.tracing import tracer
 from wavegraph.settings import bounds
@@ -44,7 +44,7 @@ class Advancer:
         self._catalog = Catalog(database)
         self._dispatch = dispatch
         self._tracer = tracer()
-        self.options = engine.Options(bounds().max_value_bytes)
+        self.options = engine.StepOptions(bounds().max_value_bytes)
         self._kept: LRUCache[str, Reading] = LRUCache(_RECORDS_KEPT)  # Each is used only while its revision is current.
         self._is_topping_up: LRUCache[str, bool] = LRUCache(_RECORDS_KEPT)
         self._left_to_newer: LRUCache[str, bool] = LRUCache(_RECORDS_KEPT)
@@ -133,7 +133,7 @@ class Advancer:
         return sends
 
 
-def _tops_up_a_wide_map(run: Run, sends: Sequence[Send]) -> bool:
+def _tops_up_a_wide_map(run: RunRow, sends: Sequence[Send]) -> bool:
     return run.busy >= _WIDE and {send.priority for send in sends} == {task_priority(run.priority, bulk=True)}
 
 

@@ -50,7 +50,7 @@ The rest of `core` supports them:
 """
 
 from wavegraph.engine.core.outcome import result
-from wavegraph.engine.core.step import Options
+from wavegraph.engine.core.step import StepOptions
 from wavegraph.engine.core.transition import step, version_for
 
-__all__ = ["Options", "result", "step", "version_for"]
+__all__ = ["StepOptions", "result", "step", "version_for"]

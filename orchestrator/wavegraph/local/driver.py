@@ -190,7 +190,7 @@ class Driver:
 
     def _step(self, facts: Sequence[Fact]) -> tuple[list[Command], list[GraphStreamEvent]]:
         return engine.step(
-            self._program.topology, self._record, facts, time.time(), engine.Options(bounds().max_value_bytes)
+            self._program.topology, self._record, facts, time.time(), engine.StepOptions(bounds().max_value_bytes)
         )
 
     def _split(self, commands: list[Command]) -> tuple[Iterable[Task], list[Command]]:

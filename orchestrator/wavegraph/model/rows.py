@@ -46,7 +46,7 @@ class Usage:
 
 
 @dataclass(slots=True)
-class Run:
+class RunRow:
     id: str
     uid: str
     """Random, so that nothing meant for an earlier run with this id can touch this one."""

@@ -15,7 +15,7 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from wavegraph.model.codec import digest
-from wavegraph.model.rows import Run
+from wavegraph.model.rows import RunRow
 from wavegraph.model.spans import Attributes, Span, Trace
 from wavegraph.observe.exporters import named_exporters
 from wavegraph.observe.tracing import warn_once
@@ -31,7 +31,7 @@ class Tracer:
     def _exporters(self) -> list[SpanExporter]:
         return named_exporters()
 
-    def begin(self, run: Run, now: float) -> None:
+    def begin(self, run: RunRow, now: float) -> None:
         """Give a new run its root span, beneath the submitter's if there was one, and let the sampler decide."""
         if run.seq:  # a run is new until its first event, and so is a fork
             return

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from wavegraph.exceptions import DamagedRecord
 from wavegraph.model.facts import FACT, Fact
 from wavegraph.model.formats import check_format, format_for
-from wavegraph.model.rows import Run
+from wavegraph.model.rows import RunRow
 from wavegraph.model.state import Ref
 from wavegraph.model.upgrades import upgrade
 from wavegraph.store.database import Database, pairs
@@ -54,7 +54,7 @@ def rows_among(fields: Mapping[str, str]) -> dict[str, str]:
     return {name: text for name, text in fields.items() if "/" in name}
 
 
-def format_fields(run: Run) -> dict[str, object]:
+def format_fields(run: RunRow) -> dict[str, object]:
     """The fields of the run's hash that tell a script whether its release may handle the run."""
     return {"format": format_for(run.features)} | ({"features": " ".join(run.features)} if run.features else {})
 

@@ -13,7 +13,7 @@ from wavegraph.model.events import EVENT, GraphStreamEvent
 from wavegraph.model.facts import Fact
 from wavegraph.model.outbox import ToOutbox
 from wavegraph.model.routing import Send
-from wavegraph.model.rows import Run
+from wavegraph.model.rows import RunRow
 from wavegraph.model.text import storable
 from wavegraph.store.database import Database, member
 from wavegraph.store.metrics import increments
@@ -140,7 +140,7 @@ def _task_entry(start: Start) -> dict[str, object]:
     return {"id": str(start.task.id), "payload": TASK.dump(start.task)}
 
 
-def _new_tasks(run: Run, starts: list[Start]) -> Iterator[dict[str, object]]:
+def _new_tasks(run: RunRow, starts: list[Start]) -> Iterator[dict[str, object]]:
     """The tasks as `commit.lua` takes them. All that one step starts in one scope form one chord."""
     chords: dict[int, list[Start]] = {}
     for start in starts:

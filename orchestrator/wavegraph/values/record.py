@@ -10,7 +10,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from wavegraph.exceptions import DamagedRecord
 from wavegraph.model.codec import Codec, UnknownField
-from wavegraph.model.rows import ROOT, JournalEntry, NodeState, Run, Scope, Snapshot, Wait, Wave, Work, work_key
+from wavegraph.model.rows import ROOT, JournalEntry, NodeState, RunRow, Scope, Snapshot, Wait, Wave, Work, work_key
 from wavegraph.model.state import SEGMENTED, Ref, State, is_stored, public
 from wavegraph.model.upgrades import upgrade
 from wavegraph.values.encoding import decode_all, dumps
@@ -108,7 +108,7 @@ _MUTABLE = {"run", "scope", "node", "work", "question"}
 _CODECS: dict[str, Codec[Any]] = {
     kind: Codec(shape, f"a {kind} row of the run's record")
     for kind, shape in {
-        "run": Run,
+        "run": RunRow,
         "scope": Scope,
         "node": NodeState,
         "work": Work,
@@ -140,7 +140,7 @@ class Record:
         self._sizes: dict[Ref, int] = {}
         self._folded: tuple[Snapshot, dict[str, Ref]] | None = None
         self._tables: dict[str, Table[Any]] = {kind: Table(kind, self.rows, self._fetch) for kind in _CODECS}
-        self.runs: Table[Run] = self._tables["run"]
+        self.runs: Table[RunRow] = self._tables["run"]
         self.scopes: Table[Scope] = self._tables["scope"]
         self.node_states: Table[NodeState] = self._tables["node"]
         self.work: Table[Work] = self._tables["work"]
@@ -151,7 +151,7 @@ class Record:
         self.items: Table[Ref] = self._tables["item"]
 
     @property
-    def run(self) -> Run:
+    def run(self) -> RunRow:
         return self.runs[""]
 
     @property

@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from wavegraph.exceptions import InvalidInput, WavegraphWarning
 from wavegraph.model.codec import digest
 from wavegraph.model.facts import Submitted
-from wavegraph.model.rows import Priority, Run
+from wavegraph.model.rows import Priority, RunRow
 from wavegraph.model.spans import ambient_traceparent
 from wavegraph.model.state import ENGINE_KEYS, State, is_private
 from wavegraph.model.text import is_unicode, key_path, listing
@@ -96,7 +96,7 @@ def new_run(
         raise InvalidInput(f"there is no priority {priority!r}, only {listing(get_args(Priority))}")
     uid = uuid4().hex
     record = Record()
-    record.runs[""] = Run(
+    record.runs[""] = RunRow(
         id=uid if run_id is None else check_id(run_id, "a run's id"),
         uid=uid,
         graph=topology.name,

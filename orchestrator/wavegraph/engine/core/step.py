@@ -19,7 +19,7 @@ from wavegraph.values.record import Record
 
 
 @dataclass(frozen=True)
-class Options:
+class StepOptions:
     """What a driver tells the engine about its surroundings."""
 
     max_value_bytes: int = MAX_VALUE_BYTES
@@ -28,8 +28,8 @@ class Options:
 
 
 class Step:
-    def __init__(self, topology: Topology, record: Record, now: float, options: Options | None = None) -> None:
-        self.options = options or Options()
+    def __init__(self, topology: Topology, record: Record, now: float, options: StepOptions | None = None) -> None:
+        self.options = options or StepOptions()
         self.topology = topology
         self.record = record
         self.run = record.run

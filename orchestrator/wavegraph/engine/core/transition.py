@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from wavegraph.engine.core import attempts, lifecycle, waves
-from wavegraph.engine.core.step import Options, Step
+from wavegraph.engine.core.step import Step, StepOptions
 from wavegraph.engine.nested import maps, subgraphs
 from wavegraph.engine.recovery import migration, resume
 from wavegraph.engine.waits import waiting
@@ -13,7 +13,7 @@ from wavegraph.model import facts
 from wavegraph.model.commands import Command
 from wavegraph.model.events import GraphStreamEvent
 from wavegraph.model.facts import Fact
-from wavegraph.model.rows import ENDED, Failure, Run, Scope, Work
+from wavegraph.model.rows import ENDED, Failure, RunRow, Scope, Work
 from wavegraph.model.topology import Topology
 from wavegraph.values.record import Record
 
@@ -21,7 +21,7 @@ _CLOCK_RESOLUTION = 0.001
 
 
 def step(
-    topology: Topology, record: Record, inbox: Sequence[Fact], now: float, options: Options | None = None
+    topology: Topology, record: Record, inbox: Sequence[Fact], now: float, options: StepOptions | None = None
 ) -> tuple[list[Command], list[GraphStreamEvent]]:
     """Apply the facts to `record`, whose `flush()` then gives the changes. Store those before acting on the rest.
 
@@ -44,7 +44,7 @@ def step(
     return this.commands, this.events
 
 
-def version_for(run: Run, fact: Fact) -> str:
+def version_for(run: RunRow, fact: Fact) -> str:
     """The version whose topology `step` must be given for this fact."""
     return fact.version if isinstance(fact, facts.Retried | facts.Migrated) else run.version
 
