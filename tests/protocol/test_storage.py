@@ -171,3 +171,56 @@ def test_the_node_that_takes_a_reduced_key_past_the_limit_fails(rig, reducer, ou
     assert list(result["errors"]) == failed
     assert all("'log' would take 3,0" in each and "MAX_VALUE_BYTES" in each for each in result["errors"].values())
     assert len(result["log"]) == 2
+
+
+def map_over_segments(rig, calls, *, sibling=None):
+    """Start a run whose map, over a list in segments, fails at its second item the first time."""
+
+    def measure(item, ctx):
+        calls.append(ctx.item)
+        if calls.count(1) == ctx.item == 1:
+            raise ConnectionError
+        return len(item)
+
+    graph = Graph("pages", reducers={"pages": "append"}).node("add", lambda state: {"pages": ["b"]})
+    graph.map("measure", measure, over="pages", key="sizes").node("sibling", lambda state: sibling)
+    graph.edge(START, "add").edge("add", "measure", "sibling")
+    rig.coordinator.note_members(UPGRADED)
+    run, add = rig.start(graph, {"pages": ["a" * 5_000]})
+    rig.perform(add)
+    return graph, run, rig.advance(run)
+
+
+def test_a_retried_map_keeps_its_results_if_nothing_was_added_to_its_list(rig):
+    _, run, sends = map_over_segments(rig, calls := [], sibling={"pages": []})
+    assert rig.finish(run, *sends)["_status"] == "failed"
+
+    run.retry()
+
+    assert (rig.finish(run)["sizes"], sorted(calls)) == ([5_000, 1], [0, 1, 1])
+
+
+@pytest.mark.parametrize("has_failed", [True, False], ids=["failed", "running"])
+def test_an_exported_map_over_segments_keeps_its_results(rig, tmp_path, has_failed):
+    graph, run, sends = map_over_segments(rig, calls := [] if has_failed else [1])
+    for send in sends if has_failed else sends[:-1]:
+        rig.perform(send)
+    rig.advance(run)
+    (path := tmp_path / "run.json").write_text(run.export())
+
+    assert (graph.run(checkpoint=path)["sizes"], sorted(calls)) == ([5_000, 1], [0, 1, 1])
+
+
+def test_a_router_that_runs_again_does_not_count_its_nodes_output_twice(rig):
+    limit_to(rig, 2_500)
+    labels = iter(["unknown", "on"])
+    graph = Graph("routed", reducers={"log": "append"}).edge(START, "first")
+    graph.node("first", lambda state: {"log": ["a" * 1_500]}).node("second", lambda state: {"log": ["b" * 500]})
+    graph.router("first", lambda state: next(labels), {"on": "second"})
+    run, *sends = rig.start(graph)
+    assert rig.finish(run, *sends)["_status"] == "failed"
+
+    run.retry()
+
+    result = rig.finish(run)
+    assert (result["errors"], len(result["log"])) == ({}, 2)

@@ -237,6 +237,12 @@ class Record:
         text = self.text(ref)
         return {"[": list, "{": dict}.get(text[0]) or type(json.loads(text))
 
+    def is_same_value(self, ref: Ref, other: Ref | None) -> bool:
+        """Whether two refs stand for equal JSON. A value has one ref if it is whole, but many if it is in segments."""
+        if other is None or not (ref.startswith(SEGMENTED) or other.startswith(SEGMENTED)):
+            return ref == other
+        return self.text(ref) == self.text(other)
+
     def forget_values(self) -> None:
         """Free what has been read. The record must have a source, and be flushed."""
         self.values.clear()

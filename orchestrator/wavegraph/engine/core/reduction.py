@@ -28,7 +28,7 @@ def accept(step: Step, work: Work, output: Mapping[str, Ref], *, is_final: bool)
         for ref in (output[key], *([] if before == "null" else [before])):
             if problem := misfit(key, reducer, record.type_of(ref)):
                 return Failure.of("TypeError", problem)
-        if reducer == "sum":
+        if reducer == "sum" or not scope.in_wave:  # A router that runs again has an output that is merged already.
             continue
         old_size = 0 if before == "null" else record.size(before)
         size = joined_size([scope.growing.get(key, old_size), record.size(output[key])])

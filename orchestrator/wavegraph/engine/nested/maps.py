@@ -22,7 +22,7 @@ def begin(step: Step, work: Work) -> None:
     step.move(work, "nested")
     attempts.announce_start(step, work)
     refs, over = record.refs(work.snapshot), spec.map.over
-    if work.items and work.items.source == refs.get(over):
+    if work.items and record.is_same_value(work.items.source, refs.get(over)):
         for index in list(work.items.in_flight):  # These were halted.
             _queue_for_retry(step, work, index)
     else:

@@ -60,8 +60,9 @@ def _change_of_map(spec: NodeSpec, record: Record, work: Work) -> str | None:
         return ", and is one no longer"
     if spec.graph and work.items.size and record.items.peek(f"{work.key}/in/0") is None:
         return " of a function, and now maps a graph"
-    if work.phase == "nested" and record.refs(work.snapshot).get(spec.map.over) != work.items.source:
-        return f" over another list than {spec.map.over!r}"
+    over = spec.map.over
+    if work.phase == "nested" and not record.is_same_value(work.items.source, record.refs(work.snapshot).get(over)):
+        return f" over another list than {over!r}"
     return None
 
 
