@@ -3,10 +3,9 @@ import redis
 
 from tests.client.helpers import finding
 from tests.support.cluster import Cluster
-from tests.support.processes import free_port
 from tests.support.redis_server import RedisServer
-from tests.support.waiting import PATIENCE, wait_for
-from wavegraph import START, Client, Graph, RedisUnavailable
+from tests.support.waiting import PATIENCE
+from wavegraph import Client
 
 
 @pytest.fixture(scope="module")
@@ -75,19 +74,6 @@ def test_the_version_that_redis_reports(server, monkeypatch, version, verdict):
     monkeypatch.setattr(redis.Redis, "info", lambda client: info(client) | {"redis_version": version})
 
     assert verdicts(server.url)["version"] == verdict
-
-
-@pytest.mark.parametrize("slots", ["none", "all"])
-def test_cluster_mode_is_named_by_doctor_and_by_a_submit(tmp_path, slots):
-    options = ["--cluster-enabled", "yes", "--cluster-port", free_port()]
-    with RedisServer(tmp_path, *options) as server, Client(server.url) as client:
-        if slots == "all":
-            server.client.execute_command("CLUSTER", "ADDSLOTSRANGE", 0, 16383)
-            wait_for(lambda: server.client.cluster("info")["cluster_state"] == "ok", "the slots")
-
-        assert "is in cluster mode" in client.doctor()[0].text
-        with pytest.raises(RedisUnavailable, match="is in cluster mode"):
-            client.submit(Graph("g").node("only", lambda _: None).edge(START, "only"))
 
 
 def test_without_config_or_a_log_both_doctor_and_a_coordinator_say_so(tmp_path):

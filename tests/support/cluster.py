@@ -19,10 +19,10 @@ def _wavegraph(release):
 class Cluster:
     """A process runs today's code, unless it is given the `release` fixture as `release=`."""
 
-    def __init__(self, url, folder, **env):
+    def __init__(self, url, folder, *, prefix=None, **env):
         self.url = url
         self.folder = Path(folder)
-        self.prefix = f"test-{uuid4().hex[:8]}"
+        self.prefix = prefix or f"test-{uuid4().hex[:8]}"
         self.env = {"WAVEGRAPH_URL": url, "WAVEGRAPH_PREFIX": self.prefix, **env}
         self.client = Client(url, prefix=self.prefix)
         self.processes = []

@@ -44,14 +44,12 @@ class App(Celery):
         self.conf.update(
             broker_transport_options={
                 "endpoint": endpoint,
-                "global_keyprefix": endpoint.keys.queue(""),
                 "sep": routing.PRIORITY_SEPARATOR,
                 "priority_steps": routing.PRIORITIES,
                 # No visibility timeout is right for both slow nodes and dead workers. Leases and the sweep do its job.
                 "ack_emulation": False,
                 "max_retries": 0,
             },
-            result_backend_transport_options={"global_keyprefix": endpoint.keys.chord("")},
             broker_connection_retry_on_startup=True,
             task_publish_retry=False,
             broker_channel_error_retry=True,
@@ -77,6 +75,7 @@ class App(Celery):
     def _connection(self, url: str | None, **options: Any) -> Any:
         """Connect with our transport, and ignore `CELERY_BROKER_URL`."""
         transport_options = self.conf.broker_transport_options | (options.get("transport_options") or {})
+        transport_options["global_keyprefix"] = self.endpoint.keys.queue("")  # not sooner, since it may ask Redis
         return self.amqp.Connection(_PLACEHOLDER_URL, transport=Transport, transport_options=transport_options)
 
     def _get_backend(self) -> Backend:

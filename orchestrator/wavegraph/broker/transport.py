@@ -115,6 +115,13 @@ class Backend(RedisBackend):
         """Connect through our endpoint. Test: test_a_password_over_a_unix_socket."""
         return redis.Redis(connection_pool=self.app.endpoint.pool())
 
+    def _get_key_for(self, *parts: Any) -> Any:
+        """Add our prefix, which is not known until Redis has answered. Celery's `global_keyprefix` is read at once.
+
+        Test: test_a_run_and_a_checkpoint_keep_to_one_slot.
+        """
+        return self.app.endpoint.keys.chord("").encode() + super()._get_key_for(*parts)  # type: ignore[misc]
+
     def set_chord_size(self, group_id: str, chord_size: int) -> None:
         """Store the size in one try. Celery would retry for 20 s, and the coordinator would serve no run meanwhile.
 

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from wavegraph.checkpoints.base import BaseCheckpointer, stored_name
 from wavegraph.checkpoints.protocol import Checkpoint
 from wavegraph.exceptions import CheckpointError
 from wavegraph.model.codec import digest
 from wavegraph.settings import Settings
+
+T = TypeVar("T")
 
 
 class RedisCheckpointer(BaseCheckpointer):
@@ -41,18 +44,20 @@ class RedisCheckpointer(BaseCheckpointer):
         )
 
     def _key(self, name: str) -> str:
-        return self._endpoint.keys.checkpoint(name)
+        from wavegraph.store.slot import checkpoint_key
+
+        return self._call(lambda: checkpoint_key(self._redis, self._endpoint.keys, name))
 
     def _send(self, *command: object) -> Any:
+        return self._call(lambda: self._redis.execute_command(*command))  # type: ignore[no-untyped-call]
+
+    def _call(self, operation: Callable[[], T]) -> T:
         from redis import RedisError
         from redis.backoff import ExponentialBackoff
         from redis.retry import Retry
 
         try:
-            return Retry(ExponentialBackoff(base=0.05), retries=2).call_with_retry(
-                lambda: self._redis.execute_command(*command),  # type: ignore[no-untyped-call]
-                fail=lambda _: None,
-            )
+            return Retry(ExponentialBackoff(base=0.05), retries=2).call_with_retry(operation, fail=lambda _: None)
         except RedisError as error:
             raise CheckpointError(
                 f"cannot use the checkpoints at {self._endpoint.shown}: {str(error).rstrip('.')}. "

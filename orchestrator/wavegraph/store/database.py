@@ -12,6 +12,7 @@ from redis import Redis, exceptions
 
 from wavegraph.exceptions import DamagedRecord
 from wavegraph.store.endpoint import Endpoint, flaw_of_server
+from wavegraph.store.keys import Keys
 from wavegraph.store.scripts import load_script
 
 T = TypeVar("T")
@@ -25,7 +26,7 @@ class Database:
     def __init__(self, endpoint: Endpoint, *, patience: float = 2) -> None:
         """A call is repeated for `patience` seconds before it raises `RedisUnavailable`. It is safe across forks."""
         self.endpoint = endpoint
-        self.keys = endpoint.keys
+        self.keys = Keys(lambda: self.call(endpoint.key_prefix))
         self._patience = patience
         self._connect()
         _databases.add(self)
@@ -82,7 +83,9 @@ class Database:
     def script(self, name: str, /, **parameters: Any) -> Any:
         """Run `lua/<name>.lua` with the parameters that it declares."""
         script = load_script(name)
-        arguments = (0, self.keys.prefix, *script.arguments(parameters))
+        # In cluster mode, Redis checks a declared key before it starts the script. As this one never exists, it refuses
+        # the whole script while our slot is being moved, and not halfway, at the first key that has already left.
+        arguments = (1, self.keys.absent(0), self.keys.prefix, *script.arguments(parameters))
 
         def run() -> Any:
             try:

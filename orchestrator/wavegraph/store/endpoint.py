@@ -15,6 +15,7 @@ from redis.sentinel import MasterNotFoundError, Sentinel, SentinelConnectionPool
 from wavegraph.exceptions import ConfigurationError, RedisUnavailable
 from wavegraph.settings import Settings
 from wavegraph.store.keys import Keys
+from wavegraph.store.slot import Slot
 from wavegraph.store.url import malformed, read_url
 
 logger = logging.getLogger("wavegraph")
@@ -23,11 +24,14 @@ RECONNECT_SECONDS = 0.2
 
 _QUIET_SECONDS = 3
 _REMINDER_SECONDS = 60
-_CLUSTER_MODE = "is in cluster mode. Use one primary, with replicas and Sentinel if you like"
+_CLUSTER_MODE = (
+    "is in cluster mode, but its primary was not found. Name a node by host and port, let the user run CLUSTER SLOTS, "
+    "and restart this process if the mode has changed"
+)
 _UNFIT = {  # words of a server's error, and what they say about the server
     "DB index is out of range": "has no database of that number. Correct the URL",
     "user_script:1: unexpected symbol near '#'": "is too old. Upgrade it to 7.0 or later",
-    "not allowed in cluster mode": _CLUSTER_MODE,
+    "not allowed in cluster mode": "is in cluster mode, which has only database 0. Correct the URL",
     "hash to the same slot": _CLUSTER_MODE,
     "non local key in a cluster": _CLUSTER_MODE,
 }
@@ -60,12 +64,24 @@ class Endpoint:
 
     @cached_property
     def keys(self) -> Keys:
-        return Keys(self.prefix)
+        return Keys(self.key_prefix)
+
+    @cached_property
+    def slot(self) -> Slot | None:
+        """`None` behind Sentinel or a Unix socket, where cluster mode is not supported."""
+        return None if self.sentinels or "path" in self.options else Slot(self.prefix, self.options)
+
+    def key_prefix(self) -> str:
+        """The prefix, as a hash tag if the server is in cluster mode. The first call asks the server."""
+        return self.slot.tag if self.slot and self.slot.is_clustered() else self.prefix
 
     def pool(self) -> redis.ConnectionPool:
         """A new connection pool. Its connections never retry a command, since only the caller knows if that is safe."""
         if not self.sentinels:
-            return redis.ConnectionPool(**self.options)
+            pool = redis.ConnectionPool(**self.options)
+            if self.slot:
+                pool.connection_class = self.slot.following(pool.connection_class)
+            return pool
         options = {name: value for name, value in self.options.items() if name not in ("host", "connection_class")}
         tls = {"ssl": True} if "connection_class" in self.options else {}
         for_sentinels = {name: value for name, value in options.items() if name.startswith("ssl_")} | tls

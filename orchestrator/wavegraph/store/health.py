@@ -24,6 +24,8 @@ class Check:
 
 def check_redis(database: Database) -> list[Check]:
     """Managed servers often forbid `CONFIG`, so all but the fsync policy comes from `INFO`."""
+    # `INFO` names no key, so a former primary would answer it. A command with a key leads to the present one.
+    database.command("EXISTS", database.keys.absent(0))
     facts = _if_allowed(database, database.redis.info)
     facts |= _if_allowed(database, lambda: database.redis.config_get("appendfsync"))
     checks = []
@@ -52,10 +54,10 @@ def _version(facts: dict[str, Any]) -> tuple[Any, ...]:
     server = f"Valkey {facts['valkey_version']}" if "valkey_version" in facts else f"Redis {facts['redis_version']}"
     if int(str(facts["redis_version"]).split(".")[0]) < _OLDEST_MAJOR:
         return "problem", f"{server} is too old for wavegraph's scripts.", f"Upgrade to {_OLDEST_MAJOR}.0 or later."
-    if facts.get("cluster_enabled"):
-        return "problem", f"{server} is in cluster mode.", "Use one primary, with replicas and Sentinel if you like."
     if facts.get("role") == "slave":
         return "problem", f"{server} is a replica, and takes no writes.", "Point the URL at the primary."
+    if facts.get("cluster_enabled"):
+        return "ok", f"{server}, in cluster mode. One shard holds all our keys."
     return "ok", f"{server}."
 
 

@@ -23,7 +23,8 @@ class Key:
         self.name = name
 
     def __get__(self, keys: Keys, owner: type) -> Callable[..., str]:
-        build = vars(keys)[self.name] = f"{keys.prefix}:{_PARAMETER.sub('{}', self.template)}".format
+        prefix = keys.prefix.replace("{", "{{").replace("}", "}}")  # In cluster mode it is a hash tag.
+        build = vars(keys)[self.name] = f"{prefix}:{_PARAMETER.sub('{}', self.template)}".format
         return build
 
     def in_lua(self) -> str:
@@ -32,8 +33,15 @@ class Key:
 
 
 class Keys:
-    def __init__(self, prefix: str) -> None:
-        self.prefix = prefix
+    def __init__(self, prefix: str | Callable[[], str]) -> None:
+        """A function is called when the first name is needed, because it may have to ask Redis."""
+        self._prefix = prefix
+
+    @property
+    def prefix(self) -> str:
+        prefix = self._prefix
+        self._prefix = prefix = prefix if isinstance(prefix, str) else prefix()
+        return prefix
 
     # One run
     run = Key("run:{uid}")
@@ -99,6 +107,9 @@ class Keys:
     queue = Key("queue:{name}")
     chord = Key("chord:{name}")
     checkpoint = Key("checkpoint:{name}")
+
+    # Never written. A command names one to learn whether the node serves our hash slot.
+    absent = Key("absent:{number}")
 
 
 def lua_table(names: Iterable[str]) -> str:
