@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import pairwise
+from itertools import pairwise, product
 
 from benchmarks.bare_chords import SLOTS, BareChords
 from benchmarks.rig import PATIENCE, Rig, cpu_seconds, frozen, megabytes, meter, peak_megabytes, require, rig
@@ -94,6 +94,19 @@ def long_loop(shrink: int) -> None:
             print(
                 f"past wave {length:,}: {statistics.median(late) / statistics.median(early):.2f} times wave 50's time"
             )
+
+
+def growing_state(shrink: int) -> None:
+    """What Redis holds for a transcript that grows by 1 kB a wave, without pauses and with one before each entry."""
+    with rig() as on:
+        on.cluster.coordinator()
+        on.cluster.worker(GRAPHS, concurrency=SLOTS)
+        for pauses, entries in product((False, True), (100 // shrink, 1_000 // shrink)):
+            before, run = on.redis_bytes(), on.cluster.client.submit("chat", {"until": entries, "pauses": pauses})
+            while (result := run.result(PATIENCE))["_status"] == "paused":
+                run.answer(result["_interrupts"][0]["id"], True)
+            require(len(result["said"]) == entries, "the transcript")
+            print(f"{entries:,} kB, {'with' if pauses else 'no'} pauses: {(on.redis_bytes() - before) / 1e6:.2f} MB")
 
 
 def more_workers(shrink: int) -> None:
@@ -187,7 +200,17 @@ def _run_many(on: Rig, graph: str, count: int, is_right: Callable[[int, dict], b
             require(is_right(n, run.result(PATIENCE)), graph)
 
 
-FIGURES = [wide_map, big_value, long_loop, more_workers, many_runs, paused_runs, small_behind_big, cost_of_a_node]
+FIGURES = [
+    wide_map,
+    big_value,
+    long_loop,
+    growing_state,
+    more_workers,
+    many_runs,
+    paused_runs,
+    small_behind_big,
+    cost_of_a_node,
+]
 
 
 def main() -> None:

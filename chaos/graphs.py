@@ -89,7 +89,22 @@ limited.node("list", setting("items", lambda state: list(range(5))))
 limited.map("call", call, over="items", key="calls", limit=QUOTA)
 limited.node("count", setting("out", lambda state: state["n"] + sum(each["item"] for each in state["calls"])))
 
+
+def transcript(n, turns):
+    return [f"{n} {turn}".ljust(1_500, ".") for turn in range(turns)]
+
+
+def say(state):
+    return transcript(state["n"], len(state.get("said", ())) + 1)[-1:]
+
+
+# Its list grows large enough to be stored in segments.
+growing = released("growing", reducers={"said": "append"}).edge(START, "say")
+growing.node("say", setting("said", say), max_visits=10)
+growing.router("say", lambda state: len(state["said"]) < 6, {True: "say", False: END})
+
 EXPECTED = {
+    "growing": lambda n: {"said": transcript(n, 6)},
     "diamond": lambda n: {"out": 2 * n + 3},
     "loop": lambda n: {"out": 3 * n, "laps": 3},
     "journal": lambda n: {"out": n + 3},

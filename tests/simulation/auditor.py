@@ -4,7 +4,7 @@ import json
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from tests.simulation.releases import Release, has_later_field, lasting_rows
+from tests.simulation.releases import FEATURES, Release, has_later_field, lasting_rows
 from tests.simulation.timers import TimerAudit
 from wavegraph.model.rows import ENDED
 
@@ -22,6 +22,10 @@ class Start:
     reports: set[int] = field(default_factory=set)
     permits: dict[str, str] = field(default_factory=dict)
     """The quota key of each permit that it has acquired, by call."""
+
+
+def _supports(release, state):
+    return {*(state["features"] or "").split()} <= {*FEATURES[release]}
 
 
 class Auditor:
@@ -82,14 +86,14 @@ class Auditor:
                 self.require(is_upgraded, "a failure of format 1 was written back without its type")
 
     def _after_read(self, reply, before, after, release, **_):
-        if reply and after and after["features"] and release is not Release.LATER:
+        if reply and after and not _supports(release, after):
             self.happened["leave a run to a newer coordinator"] += 1
 
     def _after_sweep(self, reply, before, after, **_):
         self.timers.swept(self._database.time)
 
     def _check_release(self, state, release, verb):
-        self.require(release is Release.LATER or not state["features"], f"a process {verb} a run without its feature")
+        self.require(_supports(release, state), f"a process {verb} a run without its feature")
 
     def _check_later_fields(self, uid, fields, release):
         """Only the previous release may erase a field that it does not know."""
@@ -183,6 +187,7 @@ class Auditor:
         self._states[uid] = state
         require, task_states = self.require, state["task_states"]
         require(not state["fault"], f"a run was quarantined: {state['fault']}")
+        self.happened["store a value in segments"] += "segments" in (state["features"] or "")
         require(state["format"] == ("2" if state["features"] else "1"), "a run has the wrong format")
         require(state["due"] or not state["inbox"], "a run with unread facts is not due")
         require(not state["unwatched"], "nothing watches a task")

@@ -14,7 +14,7 @@ from greenlet import getcurrent
 from tests.protocol.rig import queue_key
 from tests.simulation.auditor import Auditor
 from tests.simulation.graphs import NAMES, Environment
-from tests.simulation.releases import FEATURE, Release, as_written_by, fact_in_format_1
+from tests.simulation.releases import FEATURE, FEATURES, Release, as_written_by, fact_in_format_1
 from tests.simulation.scheduler import Killed, Process, Scheduler
 from wavegraph.coordinator.advance import Advancer
 from wavegraph.graph.builder import program_of
@@ -176,6 +176,7 @@ class Fleet(Environment):
 
     def _coordinate(self):
         advancer = Advancer(self.database, self._dispatch)
+        advancer.note_members([Member("worker", features=FEATURES[release]) for release in self._releases])
         while True:
             self._sweep(advancer)
             for _ in range(2):

@@ -94,7 +94,8 @@ class _Maker:
 
     def graph(self, name, size, depth):
         random = self.random
-        graph = Graph(name, max_steps=6, join=random.choice(["all", "all", "any", "settled"]))
+        join = random.choice(["all", "all", "any", "settled"])
+        graph = Graph(name, max_steps=6, join=join, reducers={"log": "append"})
         names = [f"{name}{number}" for number in range(size)]
         for index, node in enumerate(names):
             self.node(graph, node, names[index + 1 :], depth)
@@ -119,7 +120,7 @@ class _Maker:
         key = "contested" if random.random() < 0.05 else name
         match random.choice(["plain"] * 6 + ["map"] + ["subgraph", "map of graphs"] * (depth < 1)):
             case "plain":
-                graph.node(name, lambda state, ctx: {key: play(state, ctx)}, **limits, **options)
+                graph.node(name, lambda state, ctx: {key: play(state, ctx), "log": [name * 20]}, **limits, **options)
             case "map":
                 graph.map(name, lambda item, state, ctx: play(state, ctx), **limits, **mapping, **options)
             case "subgraph":

@@ -24,6 +24,8 @@ class Release(Enum):
     LATER = "later"
 
 
+FEATURES = {Release.PREVIOUS: [], Release.CURRENT: [formats.SEGMENTS], Release.LATER: [formats.SEGMENTS, FEATURE]}
+
 # The stored fields that commit 9396a2a knows, for each kind of row and for the objects inside rows and facts.
 _FORMAT_1_FIELDS = {
     "run": "id uid graph version input max_events window status created ended priority deadline due private questions"
@@ -37,8 +39,9 @@ _FORMAT_1_FIELDS = {
     "question": "ask work node path item asked due closed answer by",
     "ask": "id question schema metadata timeout default",
     "failure": "message traceback",
+    "items": "source size begun done flying head granted tail",
 }
-_NESTED = {"ask": "ask", "failure": "failure", "router_failure": "failure"}
+_NESTED = {"ask": "ask", "items": "items", "failure": "failure", "router_failure": "failure"}
 
 # The engine changes these rows in place. It replaces rows of other kinds, and unknown fields rightly go with them.
 _LASTING_ROWS = ("run/", "scope/", "question/")
@@ -50,8 +53,7 @@ def release_of_actor():
 
 class _FeaturesOfActor:
     def __iter__(self):
-        is_actor = hasattr(getcurrent(), "process")
-        return iter([FEATURE] if not is_actor or release_of_actor() is Release.LATER else [])
+        return iter(FEATURES[release_of_actor() if hasattr(getcurrent(), "process") else Release.LATER])
 
 
 @contextmanager

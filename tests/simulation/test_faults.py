@@ -10,6 +10,7 @@ MUST_HAPPEN = {"compare a result": 100} | dict.fromkeys(
     [
         *ODDS,
         "cancel a run",
+        "store a value in segments",
         "delete a run",
         "reach a deadline",
         "compare a result after a timeout",

@@ -81,6 +81,7 @@ PYTHON_BUGS = {
     "a deadline that comes early": ("engine.core.lifecycle._set_deadline", deadlines(0.9), "before its deadline"),
     "a deadline that comes late": ("engine.core.lifecycle._set_deadline", deadlines(1.5), "after its deadline"),
     "a newer format taken for damage": ("coordinator.advance.NewerFormat", ZeroDivisionError, "needs the feature"),
+    "a miscount of busy work": ("engine.core.step.BUSY", {"queued", "running", "backoff", "asking"}, "invariant"),
     "a feature written as format 1": ("store.records.format_for", lambda features: 1, "the wrong format"),
     "unknown fields that are dropped": (
         "model.codec.Codec.load_keeping",

@@ -9,11 +9,13 @@ from random import Random
 from unittest.mock import patch
 
 from tests.protocol.steering import SteeredDatabase
+from tests.simulation import invariants
 from tests.simulation.fleet import LEASE, Fleet
 from tests.simulation.graphs import ANSWER, INPUT, NAMES, TIMED_OUT, Environment, random_graph
 from tests.simulation.releases import features_by_actor
 from tests.simulation.timers import hit_deadline
 from wavegraph import InterruptAlreadyResolved, RunConflict, StateCollision
+from wavegraph.engine.core import transition
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.retention import Retention
 
@@ -44,9 +46,18 @@ class _OneConnection(SteeredDatabase):
 
 def simulate(url, seed, folder, edits=(), kind=None):
     """Returns the world, or raises `Broken`."""
+
+    def checked_step(topology, record, *arguments):
+        outcome = transition.step(topology, record, *arguments)
+        if record._complete:  # A record of over 300 rows is read in parts.
+            world.fleet.auditor.broken += [f"an invariant is broken in {each}" for each in invariants.check(record)]
+        return outcome
+
     with (
         closing(_OneConnection(url, edits)) as database,
         features_by_actor(),
+        patch("wavegraph.engine.core.reduction._SMALL_BYTES", 64),  # so that short lists are stored in segments
+        patch("wavegraph.engine.step", checked_step),
         patch("os.urandom", Random(seed).randbytes),  # uids and tokens
         patch("wavegraph.nodes.limits.ASK_AGAIN_SECONDS", 0),  # the wait is simulated instead
     ):

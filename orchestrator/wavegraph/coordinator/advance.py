@@ -51,7 +51,7 @@ class Advancer:
 
     def note_members(self, members: Sequence[Member]) -> None:
         """Use only the features that all these processes have, so that a rolling upgrade holds no run up."""
-        features = formats.FEATURES.intersection(*(member.features for member in members))
+        features = set(formats.FEATURES).intersection(*(member.features for member in members))
         self.options = replace(self.options, features=features)
 
     def hear(self, uid: str) -> None:
