@@ -1,11 +1,14 @@
+import re
+
 import pytest
 import redis
 
 from tests.client.helpers import finding
 from tests.support.cluster import Cluster
 from tests.support.redis_server import RedisServer
-from tests.support.waiting import PATIENCE
+from tests.support.waiting import PATIENCE, wait_for
 from wavegraph import Client
+from wavegraph.web.metrics import exposition
 
 
 @pytest.fixture(scope="module")
@@ -83,6 +86,31 @@ def test_without_config_or_a_log_both_doctor_and_a_coordinator_say_so(tmp_path):
     ):
         assert verdicts(server.url)["persistence"] == "problem"
         cluster.coordinator(wait=False).wait_for_line("Set `appendonly yes`")
+
+
+def failing(url):
+    """The checks that would set off the alert."""
+    with Client(url) as client:
+        return re.findall(r'check_failing\{check="(\w+)"\} 1', exposition(client._cluster).decode())
+
+
+def test_a_providers_defaults_pass_while_a_replica_stands_in_for_the_log(tmp_path):
+    options = ["--appendonly", "no", "--rename-command", "CONFIG", "", "--repl-diskless-sync-delay", 0]
+    with RedisServer(tmp_path / "primary", *options, "--maxmemory-policy", "volatile-lru") as server:
+        assert failing(server.url) == ["persistence"]
+        with RedisServer(tmp_path / "replica", "--replicaof", "127.0.0.1", server.port):
+            wait_for(lambda: verdicts(server.url)["persistence"] == "ok", "the replica")
+            assert failing(server.url) == []
+        wait_for(lambda: failing(server.url) == ["persistence"], "the replica to be missed")
+
+
+@pytest.mark.parametrize(
+    ("shown", "verdict"), [({"os": "Amazon MemoryDB", "connected_slaves": 0}, "ok"), ({}, "unknown")]
+)
+def test_persistence_by_what_little_a_provider_shows(server, monkeypatch, shown, verdict):
+    monkeypatch.setattr(redis.Redis, "info", lambda _: {"aof_enabled": 0, **shown})
+
+    assert verdicts(server.url)["persistence"] == verdict
 
 
 def test_a_queue_without_a_worker_is_a_problem_once_a_task_waits(client):

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from redis.exceptions import ResponseError
 
+from wavegraph.model.text import counted
 from wavegraph.store.database import Database
 
 _OLDEST_MAJOR = 7
@@ -63,8 +64,7 @@ def _version(facts: dict[str, Any]) -> tuple[Any, ...]:
 
 def _persistence(facts: dict[str, Any]) -> tuple[Any, ...]:
     if not facts["aof_enabled"]:
-        text = "Redis has no append-only file, so a restart loses all that came after its last snapshot."
-        return "problem", text, "Set `appendonly yes`."
+        return _without_append_only_file(facts)
     if facts.get("aof_last_write_status", "ok") != "ok":
         return "problem", "Redis cannot write its append-only file.", "Look at its log and its disk."
     match facts.get("appendfsync"):
@@ -77,6 +77,19 @@ def _persistence(facts: dict[str, Any]) -> tuple[Any, ...]:
             return "ok", f"The append-only file is on, with appendfsync {policy}."
 
 
+def _without_append_only_file(facts: dict[str, Any]) -> tuple[Any, ...]:
+    if "MemoryDB" in str(facts.get("os")):
+        return "ok", "MemoryDB keeps a transaction log in place of an append-only file."
+    if "connected_slaves" not in facts:
+        text = "Redis has no append-only file, and does not show whether it has a replica."
+        return "unknown", text, "Look it up in your provider's settings."
+    if replicas := facts["connected_slaves"]:
+        risk = "Runs outlive the primary only if a replica takes over before it restarts."
+        return "ok", f"Redis has no append-only file, but has {counted(replicas, 'replica')}. {risk}"
+    text = "Redis has no append-only file and no replica, so a restart loses all that came after its last snapshot."
+    return "problem", text, "Set `appendonly yes`, or add a replica with automatic failover."
+
+
 def _eviction(facts: dict[str, Any]) -> tuple[Any, ...]:
     policy, remedy = facts["maxmemory_policy"], "Set `maxmemory-policy noeviction`."
     if policy == "noeviction":
@@ -85,6 +98,8 @@ def _eviction(facts: dict[str, Any]) -> tuple[Any, ...]:
         return "problem", f"With the policy {policy}, a full Redis deletes parts of live runs.", remedy
     if policy.startswith("allkeys"):
         return "warning", f"The policy {policy} will delete parts of live runs once maxmemory is set.", remedy
+    if "appendfsync" not in facts:  # Providers, who bar CONFIG, have such a policy by default, and some allow no other.
+        return "ok", f"With the policy {policy}, a full Redis deletes only keys that expire, and no run needs those."
     return "warning", f"With the policy {policy}, a full Redis deletes keys that are set to expire.", remedy
 
 
