@@ -3,11 +3,11 @@ import re
 import pytest
 import redis
 
-from tests.client.helpers import finding
+from tests.client.helpers import finding, kinds
 from tests.support.cluster import Cluster
 from tests.support.redis_server import RedisServer
 from tests.support.waiting import PATIENCE, wait_for
-from wavegraph import Client
+from wavegraph import START, Client, Graph
 from wavegraph.web.metrics import exposition
 
 
@@ -45,7 +45,7 @@ def test_a_safe_redis_with_no_process(server):
         ({"maxmemory-policy": "allkeys-lru", "maxmemory": "1gb"}, "eviction", "problem"),
         ({"maxmemory-policy": "allkeys-lru"}, "eviction", "warning"),
         ({"maxmemory-policy": "volatile-lru", "maxmemory": "1gb"}, "eviction", "warning"),
-        ({"maxmemory": "1"}, "memory", "warning"),
+        ({"maxmemory": "1"}, "memory", "problem"),
     ],
 )
 def test_unsafe_settings(server, settings, name, verdict):
@@ -88,10 +88,54 @@ def test_without_config_or_a_log_both_doctor_and_a_coordinator_say_so(tmp_path):
         cluster.coordinator(wait=False).wait_for_line("Set `appendonly yes`")
 
 
-def failing(url):
+def failing(url, prefix=None):
     """The checks that would set off the alert."""
-    with Client(url) as client:
+    with Client(url, prefix=prefix) as client:
         return re.findall(r'check_failing\{check="(\w+)"\} 1', exposition(client._cluster).decode())
+
+
+ONE_NODE = Graph("one").node("only", lambda _: None).edge(START, "only")
+
+
+def memory_check(client):
+    return next(check for check in client.doctor() if check.name == "memory")
+
+
+def test_a_full_redis_names_its_largest_runs_until_one_is_deleted(server):
+    with Client(server.url, prefix="full") as client:
+        small = client.submit(ONE_NODE, run_id="small")
+        large = client.submit(ONE_NODE, {"text": "x" * 12_000_000}, run_id="large")
+        assert "redis_full" not in kinds(small)
+        server.client.config_set("maxmemory", "10mb")
+
+        check, first = memory_check(client), small.explain().findings[0]
+
+        assert (check.verdict, first.kind) == ("problem", "redis_full")
+        for text in (check.text, first.text):
+            assert re.search(r"is full.* are 'large' of 'one' \(running, 1\d\.\d MB\), 'small' of", text)
+        assert failing(server.url, "full") == ["memory"]
+        large.delete(force=True)
+        wait_for(lambda: "redis_full" not in kinds(small), "the memory to be freed")
+
+
+def test_only_so_many_runs_are_measured(server, monkeypatch):
+    monkeypatch.setattr("wavegraph.store.sizes._RUNS_AT_AN_END", 2)
+    with Client(server.url, prefix="many") as client:
+        for number in range(7):
+            client.submit(ONE_NODE, {"text": "x" * 100_000 * (number == 0)}, run_id=f"run-{number}")
+        server.client.config_set("maxmemory", 1)
+
+        assert "Of 7 runs, 4 were measured, and the largest are 'run-0'" in memory_check(client).text
+
+
+def test_a_nearly_full_redis_that_bars_measuring(server, monkeypatch):
+    server.client.execute_command("ACL", "SETUSER", "app", "reset", "on", ">pw", "~*", "&*", "+@all", "-memory")
+    monkeypatch.setattr(redis.Redis, "info", lambda _: {"used_memory": 95, "maxmemory": 100})
+    with Client(server.url.replace("//", "//app:pw@")) as client:
+        check = memory_check(client)
+
+    assert check.verdict == "warning"
+    assert re.search("nearly full.*MEMORY USAGE is not allowed", check.text)
 
 
 def test_a_providers_defaults_pass_while_a_replica_stands_in_for_the_log(tmp_path):

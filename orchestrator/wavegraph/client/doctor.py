@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from wavegraph.client.cluster import ClusterStore
 from wavegraph.client.fleet import Fleet, fleet_of
+from wavegraph.client.memory import with_largest_runs
 from wavegraph.client.phrases import START_COORDINATOR, duration, start_worker
 from wavegraph.model.text import counted
 from wavegraph.store.health import Check, check_redis
@@ -15,6 +16,7 @@ def examine(cluster: ClusterStore) -> list[Check]:
     checks = check_redis(cluster.database)
     if checks[0].verdict == "problem":  # The server is unusable, and may reject the commands of the other checks.
         return checks
+    checks = [with_largest_runs(cluster.database, check) for check in checks]
     fleet = fleet_of(cluster)
     unserved = list(_unserved(cluster, fleet))
     served = Check("queues", "ok", "No queue lacks a worker.")

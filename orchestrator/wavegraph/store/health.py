@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from redis.exceptions import ResponseError
 
 from wavegraph.model.text import counted
 from wavegraph.store.database import Database
+
+T = TypeVar("T")
 
 _OLDEST_MAJOR = 7
 _NEARLY_FULL = 0.9
@@ -25,30 +27,41 @@ class Check:
 
 def check_redis(database: Database) -> list[Check]:
     """Managed servers often forbid `CONFIG`, so all but the fsync policy comes from `INFO`."""
-    # `INFO` names no key, so a former primary would answer it. A command with a key leads to the present one.
-    database.command("EXISTS", database.keys.absent(0))
-    facts = _if_allowed(database, database.redis.info)
-    facts |= _if_allowed(database, lambda: database.redis.config_get("appendfsync"))
-    checks = []
-    for name, needs, judge in (
-        ("version", "redis_version", _version),
-        ("persistence", "aof_enabled", _persistence),
-        ("eviction", "maxmemory_policy", _eviction),
-        ("memory", "used_memory", _memory),
-    ):
-        hidden = ("unknown", f"Redis does not show its {needs}.", "Look it up in your provider's settings.")
-        checks.append(Check(name, *(judge(facts) if needs in facts else hidden)))
-    return checks
+    facts = _info(database) | (if_allowed(database, lambda: database.redis.config_get("appendfsync")) or {})
+    return [
+        _check(facts, "version", "redis_version", _version),
+        _check(facts, "persistence", "aof_enabled", _persistence),
+        _check(facts, "eviction", "maxmemory_policy", _eviction),
+        _check(facts, "memory", "used_memory", _memory),
+    ]
 
 
-def _if_allowed(database: Database, ask: Callable[[], Any]) -> dict[str, Any]:
-    def attempt() -> dict[str, Any]:
+def check_memory(database: Database) -> Check:
+    return _check(_info(database), "memory", "used_memory", _memory)
+
+
+def if_allowed(database: Database, ask: Callable[[], T]) -> T | None:
+    """The reply to a command, or `None` if it was renamed or is denied to this user."""
+
+    def attempt() -> T | None:
         try:
-            return dict(ask())
-        except ResponseError:  # The command was renamed, or is denied to this user.
-            return {}
+            return ask()
+        except ResponseError:
+            return None
 
     return database.call(attempt)
+
+
+def _info(database: Database) -> dict[str, Any]:
+    # `INFO` names no key, so a cluster's former primary would answer it. A command with a key leads to the present one.
+    if_allowed(database, lambda: database.redis.exists(database.keys.absent(0)))
+    return if_allowed(database, database.redis.info) or {}
+
+
+def _check(facts: dict[str, Any], name: str, needs: str, judge: Callable[[dict[str, Any]], tuple[Any, ...]]) -> Check:
+    if needs not in facts:
+        return Check(name, "unknown", f"Redis does not show its {needs}.", "Look it up in your provider's settings.")
+    return Check(name, *judge(facts))
 
 
 def _version(facts: dict[str, Any]) -> tuple[Any, ...]:
@@ -104,8 +117,12 @@ def _eviction(facts: dict[str, Any]) -> tuple[Any, ...]:
 
 
 def _memory(facts: dict[str, Any]) -> tuple[Any, ...]:
-    used, most = facts["used_memory"], facts.get("maxmemory")
-    text = f"Redis uses {used / 2**20:,.0f} MB" + (f" of {most / 2**20:,.0f} MB." if most else ".")
+    # Redis leaves the buffers of its append-only file and its replicas out of what it compares with maxmemory.
+    used, most = facts["used_memory"] - facts.get("mem_not_counted_for_evict", 0), facts.get("maxmemory")
+    usage = f"uses {used / 2**20:,.0f} MB" + (f" of {most / 2**20:,.0f} MB" if most else "")
+    remedy = "Raise maxmemory, or delete runs: `wavegraph delete RUN`, with `--force` if it has not ended."
+    if most and used > most:
+        return "problem", f"Redis is full: it {usage}. It accepts no new run, and the others may stand still.", remedy
     if most and used > most * _NEARLY_FULL:
-        return "warning", f"{text} When it is full, it accepts no new run.", "Raise maxmemory."
-    return "ok", text
+        return "warning", f"Redis is nearly full: it {usage}, and may refuse a large value.", remedy
+    return "ok", f"Redis {usage}."

@@ -43,6 +43,10 @@ class Keys:
         self._prefix = prefix = prefix if isinstance(prefix, str) else prefix()
         return prefix
 
+    def of_run(self, uid: str) -> list[str]:
+        """The names whose only parameter is a uid."""
+        return [getattr(self, key.name)(uid) for key in _OF_RUN]
+
     # One run
     run = Key("run:{uid}")
     values = Key("run:{uid}:values")
@@ -112,13 +116,16 @@ class Keys:
     absent = Key("absent:{number}")
 
 
+_KNOWN = {name: key for name, key in vars(Keys).items() if isinstance(key, Key)}
+_OF_RUN = [key for key in _KNOWN.values() if key.parameters == ["uid"]]
+
+
 def lua_table(names: Iterable[str]) -> str:
     """Lua that defines `keys` with these functions. `keys.of_run(uid)` lists the keys whose only parameter is a uid."""
-    known = {name: key for name, key in vars(Keys).items() if isinstance(key, Key)}
     functions = {
-        name: f"function({', '.join(key.parameters)}) return {key.in_lua()} end" for name, key in known.items()
+        name: f"function({', '.join(key.parameters)}) return {key.in_lua()} end" for name, key in _KNOWN.items()
     }
-    of_run = ", ".join(key.in_lua() for key in known.values() if key.parameters == ["uid"])
+    of_run = ", ".join(key.in_lua() for key in _OF_RUN)
     functions["of_run"] = f"function(uid) return {{{of_run}}} end"
     entries = ", ".join(f"{name} = {functions[name]}" for name in sorted(set(names)))
     return f"local keys = {{{entries}}}".replace(" .. ''", "")

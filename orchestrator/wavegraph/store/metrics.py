@@ -85,8 +85,8 @@ class Metrics:
     def runs(self) -> dict[tuple[str, str], int]:
         """The number of runs, by graph and status."""
         database, kinds = self._database, list(product(self._catalog.names(), get_args(Status)))
-        reads = (("ZCARD", database.keys.index(status, graph)) for graph, status in kinds)
-        return dict(zip(kinds, database.pipeline(reads, atomic=True), strict=True))
+        indexes = [database.keys.index(status, graph) for graph, status in kinds]
+        return dict(zip(kinds, database.script("count", indexes=indexes), strict=True))
 
     def open_questions(self) -> int:
         return int(self._database.command("ZCARD", self._database.keys.questions()))

@@ -29,6 +29,7 @@ Kind: TypeAlias = Literal[
     "stopped",
     "damaged",
     "more",
+    "redis_full",
 ]
 
 MOST_OF_A_KIND = 5

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from wavegraph.client.cluster import ClusterStore
 from wavegraph.client.explain.findings import MOST_OF_A_KIND, Finding, Kind, more
 from wavegraph.client.explain.survey import Survey, WorkView, finding_for, grouped, subject
+from wavegraph.client.memory import with_largest_runs
 from wavegraph.client.migration import orphan_verdicts
 from wavegraph.client.phrases import START_COORDINATOR, command, duration, start_worker
 from wavegraph.engine.core.attempts import MAX_STARTS
@@ -14,6 +15,7 @@ from wavegraph.model.routing import TaskStatus, parts_of
 from wavegraph.model.rows import ENDED, Status
 from wavegraph.model.text import counted, full_name, listing, storable
 from wavegraph.model.topology import DEFAULT_QUEUE
+from wavegraph.store.health import check_memory
 from wavegraph.store.members import Member
 from wavegraph.store.queues import TaskState
 
@@ -24,6 +26,7 @@ _LONGEST_QUOTE = 200
 def findings(cluster: ClusterStore, survey: Survey, status: Status) -> Iterator[Finding]:
     """The findings that need someone to act come first."""
     waits = _Waits(cluster, survey)
+    yield from _memory(cluster)
     yield from waits.coordinators(status)
     yield from waits.releases()
     if not waits.inbox.is_cancelling:
@@ -33,6 +36,12 @@ def findings(cluster: ClusterStore, survey: Survey, status: Status) -> Iterator[
         yield from waits.tasks()
         yield from waits.limits()
         yield from waits.timers()
+
+
+def _memory(cluster: ClusterStore) -> Iterator[Finding]:
+    check = with_largest_runs(cluster.database, check_memory(cluster.database))
+    if check.verdict in ("warning", "problem"):
+        yield Finding("redis_full", check.text, check.remedy)
 
 
 class _Waits:
