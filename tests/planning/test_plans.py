@@ -93,7 +93,8 @@ def test_a_stall_behind_a_million_ways_is_found():
 
 
 def test_the_bound_is_stated_when_it_is_met():
-    plan = plan_text("".join(f"START -> r{i} --a--> a{i} -> z\nr{i} --b--> END\n" for i in range(30)))
+    text = "".join(f"START -> r{i} --a--> a{i} -> z\nr{i} --b--> END\n" for i in range(30))
+    plan = make_plan(read_topology(text))  # `plan_text` has a time limit, which a busy machine may reach first.
 
     assert as_json(plan)["explored"] == {"all": False, "bound": 4000}
     assert "the bound is 4,000 visits" in as_text(plan)
