@@ -8,6 +8,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import cycle
 
 from cachetools import LRUCache
 
@@ -34,6 +35,9 @@ logger = logging.getLogger("wavegraph")
 _RECORDS_KEPT = 1_000
 _RACES = 3
 _WIDE = 500
+_RUNS_IN_A_SWEEP = 20
+_BY_PRIORITY = (True, True, True, False)
+"""Every fourth turn goes to the run that has been due for longest, so that urgent runs cannot starve the others."""
 _SENDS_IN_A_PORTION = 50
 
 
@@ -45,6 +49,7 @@ class Advancer:
         self._dispatch = dispatch
         self._tracer = tracer()
         self.options = engine.StepOptions(bounds().max_value_bytes)
+        self._by_priority = cycle(_BY_PRIORITY)
         self._kept: LRUCache[str, Reading] = LRUCache(_RECORDS_KEPT)  # Each is used only while its revision is current.
         self._is_topping_up: LRUCache[str, bool] = LRUCache(_RECORDS_KEPT)
         self._left_to_newer: LRUCache[str, bool] = LRUCache(_RECORDS_KEPT)
@@ -86,9 +91,13 @@ class Advancer:
         if overdue.lost:
             logger.warning("sending %d lost task(s) again", len(overdue.lost))
         self._send([*overdue.permitted, *overdue.lost])
-        for uid in overdue.runs:
+        for _ in range(min(overdue.runs, _RUNS_IN_A_SWEEP)):
+            # Runs are taken one at a time, because an urgent one may fall due while another is advanced.
+            uid = self._steps.take_due(by_priority=next(self._by_priority))
+            if uid is None:
+                break
             self.advance(uid)
-        return overdue.pause
+        return 0 if overdue.runs > _RUNS_IN_A_SWEEP else overdue.pause
 
     def _send(self, batch: Sequence[Send]) -> None:
         """Send one script's messages, and confirm each portion, so that no sweep takes a long batch for lost."""

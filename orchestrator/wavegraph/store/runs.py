@@ -107,7 +107,7 @@ class Runs:
             version=run.version,
             input=run.input,
             fact=FACT.dump(fact),
-            fields={**changes.rows, **format_fields(run)},
+            fields={**changes.rows, **format_fields(run), "priority": run.priority},
             values=changes.values,
             private=_json(private),
         )

@@ -27,7 +27,7 @@ BUSY_PAUSE = 0.025
 """The seconds between two sweeps while any run has work in progress."""
 
 _FACTS_IN_A_STEP = 2_000
-_RUNS_IN_A_SWEEP = 100
+_MOST_IN_A_SWEEP = 100
 _ERRORS_IN_A_ROW = 3
 _LONGEST_REASON = 2_000
 
@@ -45,7 +45,8 @@ class Reading:
 class Overdue(NamedTuple):
     """What a sweep has found."""
 
-    runs: list[str]
+    runs: int
+    """How many runs are overdue. `take_due` hands them out."""
     lost: list[Send]
     permitted: list[Send]
     """Tasks that waited for a shared limit, and now have a permit reserved."""
@@ -118,9 +119,14 @@ class Steps:
     def sweep(self, lease: float, lost_after: float = 1) -> Overdue:
         """`lost_after` is for how many seconds a message may be neither in its queue nor claimed."""
         runs, lost, permitted, pause = self._database.script(
-            "sweep", lease_seconds=lease, lost_after=lost_after, busy_pause=BUSY_PAUSE, most=_RUNS_IN_A_SWEEP
+            "sweep", lease_seconds=lease, lost_after=lost_after, busy_pause=BUSY_PAUSE, most=_MOST_IN_A_SWEEP
         )
         return Overdue(runs, [Send(*send) for send in lost], [Send(*send) for send in permitted], float(pause))
+
+    def take_due(self, *, by_priority: bool) -> str | None:
+        """The uid of the most urgent overdue run, or else of the one that has been due for longest."""
+        uid: str | None = self._database.script("take_due", by_priority=by_priority)
+        return uid
 
     def record_error(self, uid: str, reason: str) -> bool:
         """Count an error in advancing the run. Returns whether it has repeated so often that the run is quarantined."""

@@ -8,7 +8,7 @@
 ---@param version string
 ---@param input   string  A digest.
 ---@param fact    string  The fact that starts the run.
----@param fields  pairs   Of the run's hash: its rows and its format.
+---@param fields  pairs   Of the run's hash: its rows, its format and its priority.
 ---@param values  pairs
 ---@param private pairs
 

@@ -2,15 +2,14 @@
 -- uses runs
 -- uses limits
 -- uses tasks
--- Finds all that is overdue, and turns expired leases and due timers into facts. Returns the runs to advance, the lost
--- messages to send again, the messages of tasks that now have a permit, and the seconds until the next sweep is needed.
+-- Finds all that is overdue, and turns expired leases and due timers into facts. Returns how many runs are overdue, the
+-- lost messages to send again, the messages of tasks that now have a permit, and the seconds until the next sweep.
 ---@param lease_seconds number
 ---@param lost_after    number  For how many seconds a message may be neither in its queue nor claimed.
 ---@param busy_pause    number  The seconds between sweeps while any run has work in progress.
 ---@param most          number  How many of each kind to handle.
 
 local IDLE_PAUSE = math.min(1, lease_seconds / 4)
-local ADVANCE_SECONDS = 1
 
 local function overdue(key) return redis.call('ZRANGE', key, '-inf', now, 'BYSCORE', 'LIMIT', 0, most) end
 
@@ -96,13 +95,6 @@ local function find_lost_tasks()
   return sends
 end
 
--- The runs are postponed, so that other coordinators leave them alone for a moment. Only a commit makes them not due.
-local function take_due_runs()
-  local runs = overdue(keys.due())
-  for _, uid in ipairs(runs) do redis.call('ZADD', keys.due(), now + ADVANCE_SECONDS, uid) end
-  return runs
-end
-
 local function next_pause()
   local pause = redis.call('EXISTS', keys.leases(), keys.due(), keys.busy_queues()) > 0 and busy_pause or IDLE_PAUSE
   for _, key in ipairs({keys.timers(), keys.limits()}) do
@@ -116,5 +108,4 @@ expire_leases()
 fire_timers()
 local permitted = grant_permits()
 local lost = find_lost_tasks()
-local runs = take_due_runs()
-return {runs, lost, permitted, seconds(#runs == most and 0 or next_pause())}
+return {redis.call('ZCOUNT', keys.due(), '-inf', now), lost, permitted, seconds(next_pause())}

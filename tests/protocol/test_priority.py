@@ -1,0 +1,58 @@
+"""The order in which a coordinator that has fallen behind advances runs."""
+
+from tests.protocol.rig import LEASE, parallel
+from wavegraph import START, Graph
+from wavegraph.coordinator.advance import Advancer
+
+
+def overdue(rig, *priorities):
+    runs = [rig.submit(parallel("a"), priority=priority) for priority in priorities]
+    rig.database.time += 1
+    return [run._uid for run in runs]
+
+
+def test_overdue_runs_go_by_priority_and_then_by_age(rig):
+    low, first, high, second = overdue(rig, "low", "normal", "high", "normal")
+
+    assert [send.uid for send in rig.wait(0)] == [high, first, second, low]
+
+
+def test_urgent_runs_leave_every_fourth_turn_to_the_oldest(rig):
+    low, normal, *_ = overdue(rig, "low", "normal", *["high"] * 10)
+
+    order = [send.uid for send in rig.wait(0)]
+
+    assert (order.index(low), order.index(normal)) == (3, 7)
+
+
+def test_each_step_of_an_urgent_run_overtakes_a_backlog(rig):
+    overdue(rig, *["low"] * 40)
+    run = rig.submit(Graph("two").node("a").node("b").edge(START, "a").edge("a", "b"), priority="high")
+    order = []
+
+    def dispatch(sends):
+        [send] = sends
+        order.append(send.uid)
+        if send.uid == run._uid:
+            rig.perform(send)
+        rig.database.time += 0.1
+
+    pause = Advancer(rig.database, dispatch).sweep(LEASE)
+
+    assert (run.status(), pause) == ("done", 0)
+    assert order[1:3] == [run._uid] * 2
+
+
+def test_a_run_that_an_earlier_release_submitted_counts_as_normal(rig):
+    low, earlier, high = overdue(rig, "low", "low", "high")
+    rig.redis.hdel(rig.key("run", earlier), "priority")
+
+    assert [send.uid for send in rig.wait(0)] == [high, earlier, low]
+
+
+def test_a_run_that_was_taken_and_not_advanced_comes_up_again(rig):
+    [uid] = overdue(rig, "high")
+    assert rig.steps.take_due(by_priority=True) == uid
+
+    assert rig.wait(0) == []
+    assert [send.uid for send in rig.wait(1)] == [uid]
