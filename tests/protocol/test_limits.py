@@ -6,6 +6,7 @@ from tests.protocol.rig import LEASE, parallel
 from wavegraph import START, Graph
 from wavegraph.model.limits import Limit
 from wavegraph.store.limits import Limits, LimitUse
+from wavegraph.store.members import Member, Members
 
 ONE = Limit("api", concurrent=1)
 
@@ -117,6 +118,26 @@ def test_a_permit_is_not_reserved_for_long_for_a_task_that_no_worker_takes(rig):
     assert not rig.claim(b)
     worker.succeed()
     assert task_ids(permitted(rig)) == task_ids([b])  # it kept its turn
+
+
+@pytest.mark.parametrize("stranded", [1, 150])
+def test_tasks_whose_queue_has_no_worker_are_passed_over_and_keep_their_turn(rig, stranded):
+    _, first, *parked = rig.start(fan_out(ONE), {"items": [0] * (stranded + 1)})
+    _, a, b = rig.start(parallel("a", "b", limit=ONE, queue="other"))
+    holder, *_ = map(rig.claim, (first, *parked, a, b))
+    members = Members(rig.database)
+    members.beat(Member("worker", queues=[a.queue]), LEASE)
+    members.beat(Member("worker", queues=[first.queue]), 1)
+    rig.database.time += 2
+    holder.succeed()
+
+    assert task_ids(permitted(rig) + permitted(rig)) == task_ids([*parked, a])
+
+    holder = rig.claim(a)
+    members.beat(Member("worker", queues=[first.queue]), LEASE)
+    assert not rig.claim(parked[0])
+    holder.succeed()
+    assert task_ids(permitted(rig)) == task_ids(parked[:1])
 
 
 def test_the_rate_holds_in_every_window_however_late_the_claims_come(rig):

@@ -2,6 +2,7 @@
 -- uses runs
 -- uses limits
 -- uses tasks
+-- uses workers
 -- Finds all that is overdue, and turns expired leases and due timers into facts. Returns how many runs are overdue, the
 -- lost messages to send again, the messages of tasks that now have a permit, and the seconds until the next sweep.
 ---@param lease_seconds number
@@ -46,11 +47,17 @@ local function fire_timers()
   end)
 end
 
+-- A task whose queue has no worker is sent without a reservation, so that it holds up no task of another queue. When a
+-- worker claims it at last, it asks for its permit at its old position.
 local function grant_permits()
   local sends = {}
   for _, quota_key in ipairs(overdue(keys.limits())) do
     reserve_for_waiting(quota_key, most, function(uid, task_id)
-      isolated(uid, function() send_if(sends, WAITING, uid, task_id, PERMIT_PRIORITY) end)
+      return isolated(uid, function()
+        send_if(sends, WAITING, uid, task_id, PERMIT_PRIORITY)
+        local task = read_task(uid, task_id)
+        return task and not lacks_worker(task.queue)
+      end)
     end)
   end
   return sends

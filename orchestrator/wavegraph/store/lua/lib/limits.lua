@@ -5,7 +5,7 @@
 --
 -- A rate counts a start when the permit is acquired, not when it is reserved, so delays cannot bunch starts together.
 
--- A woken task has a permit reserved for this long, since its queue may have lost its workers. If no worker claims it
+-- A woken task has a permit reserved for this long, since its queue's workers may be busy. If no worker claims it
 -- by then, the next task gets the permit, and the late one waits again at its old position.
 local RESERVED_SECONDS = 2
 
@@ -84,7 +84,7 @@ local function release_all(uid, task_id)
 end
 
 -- Reserves the free permits for the oldest requests, `most` of them at most. Calls `send` for each whole task among
--- them. A call inside a node needs no message, since its node keeps asking.
+-- them, which returns whether a worker can claim the task. A call's node keeps asking, so needs no message.
 local function reserve_for_waiting(quota_key, most, send)
   local waiting, reserved = keys.limit_waiting(quota_key), keys.limit_reserved(quota_key)
   redis.call('ZREM', keys.limits(), quota_key)
@@ -94,8 +94,7 @@ local function reserve_for_waiting(quota_key, most, send)
     local _, quota = pcall(requested_quota, uid, task_id, call)
     if is_quota(quota) and free_permits(quota) <= 0 then break end
     redis.call('ZREM', waiting, request)
-    redis.call('ZADD', reserved, now + RESERVED_SECONDS, request)
-    if call == WHOLE_TASK then send(uid, task_id) end
+    if call ~= WHOLE_TASK or send(uid, task_id) then redis.call('ZADD', reserved, now + RESERVED_SECONDS, request) end
     if index == most then check_quota_at(quota_key, now) end
   end
 
