@@ -128,14 +128,15 @@ def test_only_so_many_runs_are_measured(server, monkeypatch):
         assert "Of 7 runs, 4 were measured, and the largest are 'run-0'" in memory_check(client).text
 
 
-def test_a_nearly_full_redis_that_bars_measuring(server, monkeypatch):
+@pytest.mark.parametrize(("megabytes", "verdict"), [(950, "warning"), (990, "problem")])
+def test_a_redis_short_of_its_limit_that_bars_measuring(server, monkeypatch, megabytes, verdict):
     server.client.execute_command("ACL", "SETUSER", "app", "reset", "on", ">pw", "~*", "&*", "+@all", "-memory")
-    monkeypatch.setattr(redis.Redis, "info", lambda _: {"used_memory": 95, "maxmemory": 100})
+    monkeypatch.setattr(redis.Redis, "info", lambda _: {"used_memory": megabytes << 20, "maxmemory": 1000 << 20})
     with Client(server.url.replace("//", "//app:pw@")) as client:
         check = memory_check(client)
 
-    assert check.verdict == "warning"
-    assert re.search("nearly full.*MEMORY USAGE is not allowed", check.text)
+    assert check.verdict == verdict
+    assert re.search("full.*MEMORY USAGE is not allowed", check.text)
 
 
 def test_a_providers_defaults_pass_while_a_replica_stands_in_for_the_log(tmp_path):

@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeVar
 from redis.exceptions import ResponseError
 
 from wavegraph.model.text import counted
+from wavegraph.settings import bounds
 from wavegraph.store.database import Database
 
 T = TypeVar("T")
@@ -121,8 +122,9 @@ def _memory(facts: dict[str, Any]) -> tuple[Any, ...]:
     used, most = facts["used_memory"] - facts.get("mem_not_counted_for_evict", 0), facts.get("maxmemory")
     usage = f"uses {used / 2**20:,.0f} MB" + (f" of {most / 2**20:,.0f} MB" if most else "")
     remedy = "Raise maxmemory, or delete runs: `wavegraph delete RUN`, with `--force` if it has not ended."
-    if most and used > most:
-        return "problem", f"Redis is full: it {usage}. It accepts no new run, and the others may stand still.", remedy
-    if most and used > most * _NEARLY_FULL:
-        return "warning", f"Redis is nearly full: it {usage}, and may refuse a large value.", remedy
-    return "ok", f"Redis {usage}."
+    if not most or used <= most * _NEARLY_FULL:
+        return "ok", f"Redis {usage}."
+    # Redis refuses a value that does not fit, so runs stand still while it is a little short of its limit.
+    if most - used < bounds().max_value_bytes:
+        return "problem", f"Redis is full: it {usage}. It refuses new runs and results that do not fit.", remedy
+    return "warning", f"Redis is nearly full: it {usage}.", remedy
