@@ -128,7 +128,7 @@ class Auditor:
         self.starts[token].renewed = self._database.time
 
     def _after_acquire(self, reply, before, after, token, call, quota, **_):
-        if reply and call not in self.starts[token].permits:
+        if reply == "acquired" and call not in self.starts[token].permits:
             self._acquire(token, call, quota)
 
     def _after_release(self, reply, before, after, call, **_):

@@ -82,5 +82,8 @@ class Limiter(Protocol):
     def acquire(self, quota: Quota, call: str) -> bool:
         """Never blocks. After False the caller is in line, and asks again or leaves."""
 
+    def should_ask(self, call: str) -> bool:
+        """Whether a waiting call has reason to try `acquire` again. It does no I/O."""
+
     def release(self, quota: Quota, call: str) -> None:
         """Give up the place, or the wait for it."""

@@ -59,6 +59,9 @@ class LocalLimiter:
                 permits.window.append(now + quota.period)
             return True
 
+    def should_ask(self, call: str) -> bool:
+        return True
+
     def release(self, quota: Quota, call: str) -> None:
         with self._lock:
             if permits := self._permits.get(quota.key):
@@ -103,6 +106,8 @@ class Limited:
         try:
             while not self._try_acquire():
                 time.sleep(ASK_AGAIN_SECONDS)
+                while not self._should_ask():
+                    time.sleep(ASK_AGAIN_SECONDS)
         except BaseException:
             self.__exit__()
             raise
@@ -117,6 +122,8 @@ class Limited:
                 if await asyncio.shield(attempt):
                     return
                 await asyncio.sleep(ASK_AGAIN_SECONDS)
+                while not self._should_ask():
+                    await asyncio.sleep(ASK_AGAIN_SECONDS)
             except BaseException:
                 await asyncio.wait([attempt])  # or it might acquire the permit after the release
                 await self.__aexit__()
@@ -124,6 +131,9 @@ class Limited:
 
     async def __aexit__(self, *_: object) -> None:
         await asyncio.shield(asyncio.to_thread(self.__exit__))
+
+    def _should_ask(self) -> bool:
+        return self._execution.is_stopped or self._limiter.should_ask(self._call)
 
     def _try_acquire(self) -> bool:
         if self._execution.is_stopped:

@@ -86,6 +86,7 @@ class Keys:
     limit_acquired = Key("limit:inside:{quota}")
     limit_window = Key("limit:window:{quota}")
     limits = Key("limits")
+    permit_channel = Key("limit:reserved:{call}")
     permit_counter = Key("turns")
 
     # Graphs and their versions

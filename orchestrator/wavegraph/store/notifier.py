@@ -1,4 +1,4 @@
-"""Wakes those who wait for a run, over one connection however many they are.
+"""Wakes those who wait for a run or a permit, over one connection however many they are.
 
 A notification carries nothing, and only tells the waiter to read the run again. One is also given whenever the
 subscription takes effect, at first and after an outage. So a waiter that reads after each notification misses nothing.

@@ -64,6 +64,13 @@ local function acquire(uid, task_id, call, quota, goes_first)
   return true
 end
 
+-- Whether a permit was reserved for the request, and the reservation ran out.
+local function missed_reservation(uid, task_id, call, quota)
+  local request = request_name(uid, task_id, call)
+  return requested_quota(uid, task_id, call) and not redis.call('ZSCORE', keys.limit_waiting(quota.key), request)
+    and tonumber(redis.call('ZSCORE', keys.limit_reserved(quota.key), request) or 0) <= now
+end
+
 -- Releases a permit, or withdraws the request for it. Returns whether the permit had been acquired.
 local function release(uid, task_id, call)
   local quota, request = requested_quota(uid, task_id, call), request_name(uid, task_id, call)
@@ -84,7 +91,7 @@ local function release_all(uid, task_id)
 end
 
 -- Reserves the free permits for the oldest requests, `most` of them at most. Calls `send` for each whole task among
--- them, which returns whether a worker can claim the task. A call's node keeps asking, so needs no message.
+-- them, which returns whether a worker can claim the task. A call inside a node is notified instead.
 local function reserve_for_waiting(quota_key, most, send)
   local waiting, reserved = keys.limit_waiting(quota_key), keys.limit_reserved(quota_key)
   redis.call('ZREM', keys.limits(), quota_key)
@@ -95,6 +102,7 @@ local function reserve_for_waiting(quota_key, most, send)
     if is_quota(quota) and free_permits(quota) <= 0 then break end
     redis.call('ZREM', waiting, request)
     if call ~= WHOLE_TASK or send(uid, task_id) then redis.call('ZADD', reserved, now + RESERVED_SECONDS, request) end
+    if call and call ~= WHOLE_TASK then redis.pcall('PUBLISH', keys.permit_channel(call), '') end
     if index == most then check_quota_at(quota_key, now) end
   end
 
