@@ -150,9 +150,9 @@ def test_a_coordinator_that_lacks_a_feature_leaves_the_runs_migration_to_one_tha
     members.beat(Member("worker", graphs={"g": new}), 100)
     rig.database.time += 2
 
-    assert not Migrator(rig.database, 0, 10).tend(), "it would ask again without a pause"
+    assert not Migrator(rig.database, 0, 10).move_orphans(), "it would ask again without a pause"
     with supporting("teleport"):
-        Migrator(rig.database, 0, 10).tend()
+        Migrator(rig.database, 0, 10).move_orphans()
         rig.advance(run)
 
     assert rig.redis.hget(rig.key("run", run._uid), "version") == new
