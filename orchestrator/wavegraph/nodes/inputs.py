@@ -47,7 +47,7 @@ class Inputs:
         state = record.texts({**refs, "errors": task.snapshot.errors})
         state = {name: name for name in task.private if name in private} | state
         output = record.texts(task.output or {})
-        answers = record.texts(task.answers) if task.answers else {}
+        answers = record.texts(task.answers)
         journal = record.texts({each.name: each.value for each in record.journal_of(task.identity, task.steps)})
         return cls(state, output, journal, answers, private)
 

@@ -66,10 +66,9 @@ class Table(Generic[R]):
         return self._rows[key]
 
     def get(self, key: str) -> R | None:
-        if (row := self._touched.get(key)) is None:
-            row = self.peek(key)
-            if self._mutable and row is not None:
-                self._touched[key] = row
+        row = self.peek(key)
+        if self._mutable and row is not None:
+            self._touched[key] = row
         return row
 
     def many(self, keys: Iterable[str]) -> list[R]:
@@ -77,7 +76,7 @@ class Table(Generic[R]):
         return list(map(self.__getitem__, keys))
 
     def __getitem__(self, key: str) -> R:
-        if (row := self._touched.get(key) or self.get(key)) is None:
+        if (row := self.get(key)) is None:
             raise DamagedRecord(f"the run's record is damaged: it has no row {self.kind}/{key}")
         return row
 
@@ -185,14 +184,13 @@ class Record:
         known, refs = self._folded or (None, {})
         if known and known.scope == snapshot.scope and known.base == snapshot.base and known.top < snapshot.top:
             first, refs = known.top + 1, {**refs}
-        elif known is snapshot or known == snapshot:
+        elif known == snapshot:
             return refs
         else:
             first, refs = snapshot.base, {}
-        if first < snapshot.top:
-            self.patches.load(f"{snapshot.scope}/{index}" for index in range(first, snapshot.top + 1))
-            for index in range(first, snapshot.top):
-                refs.update(self.patches.peek(f"{snapshot.scope}/{index}") or ())
+        self.patches.load(f"{snapshot.scope}/{index}" for index in range(first, snapshot.top + 1))
+        for index in range(first, snapshot.top):
+            refs.update(self.patches.peek(f"{snapshot.scope}/{index}") or ())
         refs.update(self.patches[f"{snapshot.scope}/{snapshot.top}"])
         self._folded = snapshot, refs
         return refs

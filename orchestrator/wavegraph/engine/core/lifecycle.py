@@ -67,7 +67,8 @@ def settle(step: Step) -> None:
     if root.in_wave:
         root.waiting, root.stalls, root.stalled = outcome.waiting(step, root), [], []
     state, listed = public(step.record.refs(root.state)), []
-    if root.waves > _FEW_WAVES and step.use(SEGMENTS):  # Or each pause would store all the earlier waves again.
+    # A long run's event holds only the number of its waves. Otherwise each pause would store all of them again.
+    if root.waves > _FEW_WAVES and step.use(SEGMENTS):
         state[WAVE_COUNT] = str(root.waves)
     else:
         listed = [wave.nodes for wave in step.record.waves_of(root)]

@@ -1,4 +1,4 @@
-"""A wave's outputs join the state all together or not at all."""
+"""Merges a wave's outputs into the state, all together or not at all."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ def merge(step: Step, scope: Scope, works: list[Work]) -> bool:
     for work in works:
         for key, ref in (work.output or {}).items():
             writers.setdefault(key, {})[work.node] = ref
-    if len(works) > 1 and _collide(scope, writers, reducers):
+    if _collide(scope, writers, reducers):
         return False
 
     changes: dict[str, Ref] = {}
@@ -44,6 +44,7 @@ def merge(step: Step, scope: Scope, works: list[Work]) -> bool:
 
 
 def _collide(scope: Scope, writers: dict[str, dict[str, Ref]], reducers: dict[str, Reducer]) -> bool:
+    """Whether several nodes set one key that has no reducer. If so, record that in the scope."""
     if shared := {key: list(nodes) for key, nodes in writers.items() if len(nodes) > 1 and key not in reducers}:
         key, (first, second, *_) = next(iter(shared.items()))
         scope.errors[GRAPH] = f"{first!r} and {second!r} both wrote {key!r}"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from itertools import filterfalse
 
 from wavegraph.engine.core import merge, outcome, ready, spans, state
 from wavegraph.engine.core.step import Step
@@ -74,11 +73,8 @@ def next_turn(step: Step, work: Work) -> None:
 def _open_wave(step: Step, scope: Scope, names: list[str]) -> None:
     record = step.record
     scope.waves, scope.steps, scope.in_wave, scope.pending = scope.waves + 1, scope.steps + 1, True, len(names)
-    snapshot, retry_pending, had_failed = (
-        state.snapshot(step, scope),
-        set(scope.retry_pending),
-        {*scope.failed, *scope.handled},
-    )
+    snapshot = state.snapshot(step, scope)
+    retry_pending, had_failed = set(scope.retry_pending), {*scope.failed, *scope.handled}
     wave = record.waves[f"{scope.id}/{scope.waves}"] = Wave(names, step.at)
     step.emit(SuperstepStartEvent, scope, wave=scope.waves, nodes=names)
     for name in names:
@@ -93,12 +89,10 @@ def _open_wave(step: Step, scope: Scope, names: list[str]) -> None:
         if name in had_failed:
             tree.forget(record, record.work[work_key(scope.id, name)])
         node.visits += 1
-        work = Work(scope.id, name, digest(scope.identity, name, node.visits), snapshot)
-        work.visit = node.visits
-        step.begin(work)
+        step.begin(Work(scope.id, name, digest(scope.identity, name, node.visits), snapshot, visit=node.visits))
     running = set(names)
-    for members in filter(None, (scope.triggered, scope.jumps, scope.retry_pending, scope.failed, scope.handled)):
-        members[:] = filterfalse(running.__contains__, members)
+    for members in (scope.triggered, scope.jumps, scope.retry_pending, scope.failed, scope.handled):
+        members[:] = [name for name in members if name not in running]
 
 
 def _close_wave(step: Step, scope: Scope) -> None:

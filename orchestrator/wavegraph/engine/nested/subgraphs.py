@@ -33,10 +33,7 @@ def end(step: Step, child: Scope) -> None:
     mapping = step.spec(work).map
     written = dict.fromkeys(key for wave in step.record.waves_of(child) for keys in wave.wrote.values() for key in keys)
     if mapping and mapping.result_key:
-        inherited = step.record.refs(work.snapshot).keys() - {
-            *written,
-            mapping.item_key,
-        }  # This item did not set these.
+        inherited = step.record.refs(work.snapshot).keys() - {*written, mapping.item_key}
         if mapping.result_key in refs and mapping.result_key not in inherited:
             attempts.deliver(step, work, {"": refs[mapping.result_key]})
         else:
