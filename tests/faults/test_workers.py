@@ -119,7 +119,7 @@ def test_the_late_result_of_a_worker_that_was_frozen_is_refused(cluster):
 
     for process in frozen:
         process.thaw()
-        process.wait_for_line("giving up 'b'")
+        process.wait_for_line("abandoning 'b'")
 
     for trial in trials:
         trial.finish(b=2)

@@ -11,7 +11,7 @@ from typing import Any
 
 
 class NodeChildren:
-    """Create it before the worker or Celery installs a signal handler, and call `allow` where nodes will run.
+    """Lets nodes fork. Create it before any handler of ours or Celery's is installed; call `allow` where nodes run.
 
     A fork inherits our handler for SIGTERM, which does not exit, so `Pool.terminate()` would wait for it for ever. Each
     fork therefore gets back the handlers that the user's modules left. It ignores SIGINT, so that Ctrl-C at a terminal,

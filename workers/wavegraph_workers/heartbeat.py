@@ -1,4 +1,4 @@
-"""The worker's own thread: it says that the worker is alive, renews its leases, and stops work that nobody wants."""
+"""The worker's own thread: it says that the worker is alive, renews its leases, and stops revoked tasks."""
 
 from __future__ import annotations
 
@@ -23,8 +23,8 @@ from wavegraph_workers.pools import Slots
 
 logger = logging.getLogger("wavegraph")
 
-_LONGEST_PERIOD = 0.5  # it is also how long a cancelled node may go on
-_LONGEST_PAUSE = 2  # it is also how long a Redis that came back empty may lack our graphs
+_LONGEST_PERIOD = 0.5  # seconds between beats, and so how long a cancelled node may go on
+_LONGEST_PAUSE = 2  # the same for an idle worker, and so how long a Redis that lost its data may lack our graphs
 
 
 class _Pause(NamedTuple):
@@ -44,7 +44,7 @@ class Heartbeat:
         lease_seconds: float,
         outage: Outage,
     ) -> None:
-        # A connection that goes silent must be given up well before the leases run out.
+        # A silent connection must time out well before the leases run out.
         database = Database(replace(endpoint, options=endpoint.options | {"socket_timeout": max(lease_seconds / 4, 1)}))
         self._members = Members(database)
         self._catalog = Catalog(database)
@@ -97,6 +97,7 @@ class Heartbeat:
                 self._slots.stop(token, pid)
 
     def _serve(self, equivalents: dict[str, list[str]]) -> None:
+        """Add the equivalent versions, and their queues, to what the worker serves."""
         graphs = {version: graph for graph, version in self._member.graphs.items()}
         queues = list(self._own_queues)
         for version, name in map(parts_of, self._own_queues):
@@ -129,7 +130,7 @@ class Heartbeat:
             logger.exception("cannot renew leases")
 
     def _beat(self) -> None:
-        if self._ended.is_set():  # while this thread waited for the lock
+        if self._ended.is_set():  # `end` may have run while this thread waited for the lock.
             return
         self._pause, tasks = None, _task_count_if_idle()
         is_new, leases = self._members.beat(self._description(), self._seconds)

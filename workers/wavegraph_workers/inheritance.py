@@ -58,7 +58,7 @@ def prepare_to_fork() -> None:
             _forget_threads(executor)
 
     parent = os.getpid()
-    # At the fork itself, so that a seed from the user's own `worker_process_init` handler stands.
+    # Reseed at the fork, so that it does not undo a seed from the user's `worker_process_init` handler.
     os.register_at_fork(after_in_child=lambda: _reseed() if os.getppid() == parent else None)
     signals.worker_process_init.connect(repair, weak=False)
 
@@ -110,7 +110,7 @@ def _is_harmless(thread: threading.Thread) -> bool:
 def _restart(listener: Any) -> None:
     """Give a log listener a thread in this process, and an empty queue: the parent writes what was in it."""
     records = listener.queue
-    if listener._thread is None or listener._thread.is_alive():  # the user's own handler has seen to it
+    if listener._thread is None or listener._thread.is_alive():  # the user's own handler stopped or restarted it
         return
     if isinstance(records, queue.Queue):
         queue.Queue.__init__(records, records.maxsize)  # its locks still count the parent's thread as a waiter

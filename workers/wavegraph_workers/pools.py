@@ -38,7 +38,7 @@ class Slots(Protocol):
 
     def occupied_by(self, job: Job) -> AbstractContextManager[None]: ...
 
-    def announce(self, job: Job) -> None:
+    def set_title(self, job: Job) -> None:
         """Record the job's title, for the log."""
 
     def abandon(self, job: Job) -> None:
@@ -47,7 +47,8 @@ class Slots(Protocol):
     def verdict(self, token: str, pid: int) -> LeaseStatus | None:
         """Whether the task still runs. `None` if its process is suspended, so that the lease may expire."""
 
-    def stop(self, token: str, pid: int) -> None: ...
+    def stop(self, token: str, pid: int) -> None:
+        """Stop the task that has this token, if it is still running."""
 
 
 class Processes:
@@ -64,14 +65,14 @@ class Processes:
     def occupied_by(self, job: Job) -> Iterator[None]:
         # A SIGTERM to the whole group is for the parent, which drains. Celery's handler would fail the node.
         handler = signal.signal(signal.SIGTERM, lambda *_: None)
-        self.announce(job)
+        self.set_title(job)
         try:
             yield
         finally:
             self._write_slot("", "")
             signal.signal(signal.SIGTERM, handler)
 
-    def announce(self, job: Job) -> None:
+    def set_title(self, job: Job) -> None:
         self._write_slot(job.lease.token, job.title)
 
     def abandon(self, job: Job) -> None:
@@ -129,7 +130,7 @@ class Threads:
         finally:
             del self._jobs[job.lease.token]
 
-    def announce(self, job: Job) -> None:
+    def set_title(self, job: Job) -> None:
         pass
 
     def abandon(self, job: Job) -> None:
@@ -153,4 +154,4 @@ def kill_all(processes: Iterable[psutil.Process]) -> None:
 
 
 def _log_stop(title: str) -> None:
-    logger.info("giving up %s: it was cancelled, timed out or passed to another worker", title)
+    logger.info("abandoning %s: it was cancelled, timed out or passed to another worker", title)

@@ -32,7 +32,10 @@ class Reporter:
         self._is_wanted = True
 
     def __call__(self, report: Report, values: dict[Ref, str], private: dict[str, Any] | None = None) -> bool:
-        """Send a report, and return whether it was accepted. An emit on a loop returns that of the last one sent."""
+        """Send a report, and return whether it was accepted.
+
+        An emit on an event loop is only queued, so it returns whether the last report that was sent was accepted.
+        """
         if isinstance(report, Emitted) and asyncio._get_running_loop() and len(self._backlog) < _LONGEST_BACKLOG:
             self._backlog.append((report, values))
             self._sender.submit(self._send_backlog)
@@ -47,7 +50,7 @@ class Reporter:
         return ThreadPoolExecutor(1, "wavegraph-emit")
 
     def _send_backlog(self) -> None:
-        """Send the waiting reports. One that fails stays, so an error in the thread recurs for the next caller."""
+        """Send the queued reports. One that raises stays queued, so the node meets the error at its next report."""
         with self._lock:
             for _ in range(len(self._backlog)):
                 if self._is_wanted:

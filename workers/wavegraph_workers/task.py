@@ -67,7 +67,7 @@ class NodeTask:
         try:
             task = claim.task
             job.title, report.awaited = f"{task.node!r} of run {task.run_id!r}", task.awaited
-            self._slots.announce(job)
+            self._slots.set_title(job)
             program = self._program(claim.version)
             spec = program.topology.at(task.path).specs.get(task.node)  # the check of a run's input has none
             self.hooks.run_pending([spec.queue] if spec else [])

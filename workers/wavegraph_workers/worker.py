@@ -101,7 +101,7 @@ class Worker:
         setup_worker_optimizations(self._app, self._member.id)
         if isinstance(self._slots, Processes):
             task.on_process_lost = self._slots.on_child_exit
-            django_db.close_all()  # first, or the threads of its pools would be reported as lost
+            django_db.close_all()  # Before `prepare_to_fork`, which would warn of its pools' threads.
             prepare_to_fork()
             signals.worker_before_create_process.connect(lambda **_: django_db.close_all(), weak=False)
             signals.worker_process_init.connect(self._prepare_process, weak=False)
@@ -133,7 +133,7 @@ class Worker:
     def _node_task(self) -> Any:
         def node(*message: Any) -> None:
             stack: Any = _state._task_stack  # type: ignore[attr-defined]
-            ours = stack.pop()  # or a task that the node sends would take this one for its parent
+            ours = stack.pop()  # Otherwise Celery would make this task the parent of any task that the node sends.
             try:
                 check_format(message[0], "it")
                 is_accepted = self._task(*message[1:])
@@ -183,7 +183,7 @@ class Worker:
         descendants = psutil.Process().children(recursive=True)
         with suppress(RedisUnavailable):
             self._heartbeat.end()
-        kill_all(descendants)  # or a node's subprocess would go on while another worker runs the node again
+        kill_all(descendants)  # A node's subprocess must not go on while another worker runs the node again.
         shutil.rmtree(get_temp_dir(), ignore_errors=True)  # the pool's, which a normal exit would remove
         os._exit(0)
 

@@ -78,7 +78,7 @@ def fleet_of(cluster: ClusterStore) -> Fleet:
             slots=member.slots,
             busy=busy,
         )
-        for member, busy in zip(members, cluster.queues.loads([member.id for member in members]), strict=True)
+        for member, busy in zip(members, cluster.queues.lease_counts([member.id for member in members]), strict=True)
     ]
     # The empty queues of a version that is served only as an equivalent are left out.
     own_versions = {version for member in members for version in member.graphs.values()}

@@ -5,11 +5,12 @@ A step takes *facts* (`model.facts`), changes the run's *record* (`model.rows`),
     scope     one running graph: the run's own, or a subgraph
     work      one visit of a node, or one item of a map
     task      the request to a worker to start that work once. Work has at most one task at a time.
+    prelude   work that a scope does outside any wave: the check of its input, or routers that run again
 
 A visit gets a new *turn* when someone retries the run. A turn has one *attempt*, and one more for each of the node's
 `retries`. An attempt *starts* again, at no cost, after a wait or when its worker is lost.
 
-The five modules that predict a run of plain nodes are in `core`. Read them in this order:
+Five modules in `core` decide all that a run of plain nodes does. Read them in this order:
 
     transition     which rule each fact calls
     waves          opens a wave, closes it, and follows its routers
@@ -41,10 +42,10 @@ The rest of `core` supports them:
     maps           a window of items inside a node
     tree           finding and deleting nested work
 
-`recovery` carries a run on:
+`recovery` continues a run that has stopped, or whose graph has changed:
 
     resume         halts work, and gives it another turn
-    compatibility  whether a changed graph can carry a run on
+    compatibility  whether a run can continue under a changed graph
     migration      moves a run to that graph
     forking        starts a new run from a wave of an old one
 """

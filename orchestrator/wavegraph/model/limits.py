@@ -23,7 +23,7 @@ class Quota:
     """A limit for one value of its `per` key. Zero sets no bound."""
 
     key: str
-    """Equal for all that share the places."""
+    """Equal for all requests that share the same permits."""
     label: str
     """For people."""
     concurrent: int = 0
@@ -77,13 +77,13 @@ class Limit:
 
 
 class Limiter(Protocol):
-    """Where a driver counts who is inside each quota. `call` is the caller's own name for one stay."""
+    """Grants the permits of each quota. `call` is the caller's own name for one request."""
 
     def acquire(self, quota: Quota, call: str) -> bool:
-        """Never blocks. After False the caller is in line, and asks again or leaves."""
+        """Return whether the call has a permit, without blocking. If not, it waits until it asks again or releases."""
 
     def should_ask(self, call: str) -> bool:
         """Whether a waiting call has reason to try `acquire` again. It does no I/O."""
 
     def release(self, quota: Quota, call: str) -> None:
-        """Give up the place, or the wait for it."""
+        """Release the permit, or withdraw the request for it."""

@@ -45,7 +45,7 @@ def increments(events: Iterable[GraphStreamEvent]) -> list[dict[str, str]]:
 
 @dataclass(frozen=True)
 class Tally:
-    """What the runs of one version have done."""
+    """The counters and histograms of one version."""
 
     graph: str
     version: str

@@ -54,7 +54,7 @@ class Queues:
                 found[queue] = Backlog(sum(depths), min(stamps))
         return found
 
-    def loads(self, workers: Sequence[str]) -> list[int]:
+    def lease_counts(self, workers: Sequence[str]) -> list[int]:
         """How many leases each worker holds."""
         return self._database.pipeline(("HLEN", self._keys.worker_leases(worker)) for worker in workers)
 

@@ -166,7 +166,10 @@ class Runs:
         return self._summaries([uid for uid, _ in found[:limit]]), int(found[limit - 1][1]) if found[limit:] else None
 
     def read(self, uid: str, reader: Callable[[StoredRun], T], *, at_rest_only: bool = False) -> T:
-        """Call `reader` on one revision of the run. If a commit comes while it reads, it is called again."""
+        """Call `reader` on one revision of the run. If a commit comes while it reads, it is called again.
+
+        `at_rest_only` says that `reader` wants the rows only once the run has paused or ended.
+        """
         while True:
             try:
                 return reader(self._load(uid, at_rest_only=at_rest_only, one_revision=True))

@@ -31,7 +31,7 @@ class _Type(NamedTuple):
     """A Lua expression, in terms of `lua/lib/prelude.lua`."""
 
 
-def _flat(members: Iterable[object]) -> list[object]:
+def _with_length(members: Iterable[object]) -> list[object]:
     listed = list(members)
     return [len(listed), *listed]
 
@@ -42,8 +42,8 @@ _TYPES = {
     "number": _Type(lambda number: [number], "tonumber(next_argument())"),
     "number?": _Type(lambda number: ["" if number is None else number], "tonumber(next_argument())"),
     "boolean": _Type(lambda flag: [int(flag)], "next_argument() == '1'"),
-    "list": _Type(_flat, "next_list()"),
-    "pairs": _Type(lambda mapping: _flat(chain.from_iterable(mapping.items())), "next_list()"),
+    "list": _Type(_with_length, "next_list()"),
+    "pairs": _Type(lambda mapping: _with_length(chain.from_iterable(mapping.items())), "next_list()"),
     "json": _Type(lambda data: [json.dumps(data, ensure_ascii=False)], "cjson.decode(next_argument())"),
 }
 """`pairs` is a dict that arrives as a list of keys and values in turn, which is how `HSET` takes it."""

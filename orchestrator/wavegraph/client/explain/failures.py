@@ -55,7 +55,7 @@ def _failures(survey: Survey) -> Iterator[Finding]:
         elif first.work.items and first.work.items.failed:  # Its items are reported next, with tracebacks.
             yield finding_for(views, "failed", text)
         else:
-            remedy = f"Once the cause is mended: {_retry(survey)}. Only what failed runs again."
+            remedy = f"Once the cause is fixed: {_retry(survey)}. Only what failed runs again."
             yield finding_for(views, "failed", text, remedy if survey.run.status in ENDED else "", failure.traceback)
 
 
@@ -88,7 +88,7 @@ def _graph_errors(survey: Survey, frame: Frame) -> Iterator[Finding]:
         yield Finding("exhausted", text, f"A retry counts it afresh: {_retry(survey)}.")
     stalls = scope.stalls if scope.status in ENDED else []
     for stall, name in zip(stalls[:MOST_OF_A_KIND], scope.stalled, strict=False):
-        remedy = f"Mend the graph, {then_retry}" if scope.status == "stalled" else ""
+        remedy = f"Fix the graph, {then_retry}" if scope.status == "stalled" else ""
         yield Finding("stalled", inside + stall, remedy, [frame.name(name)], 1)
     if rest := stalls[MOST_OF_A_KIND:]:
         yield more("stalled", len(rest))

@@ -214,7 +214,10 @@ class _Waits:
         first = min(views, key=lambda view: (self._task(view).priority_queue, view.work.task_id))
         ahead = self._cluster.queues.ahead_of(self._run.uid, first.work.task_id or 0, self._task(first))
         workers, name = self._serving(queue), parts_of(queue)[1]
-        slots, busy = sum(self._workers[each].slots for each in workers), sum(self._cluster.queues.loads(workers))
+        slots, busy = (
+            sum(self._workers[each].slots for each in workers),
+            sum(self._cluster.queues.lease_counts(workers)),
+        )
         position = f"behind about {counted(ahead, 'task')}" if ahead else "at the front of"
         text = (
             f"{self._waiting(views)}, {position}{' in' if ahead else ''} the queue {name!r}. It has "

@@ -45,6 +45,7 @@ def revoke(step: Step, work: Work) -> None:
 
 
 def started(step: Step, work: Work, worker: str | None) -> None:
+    """A worker has claimed the task. Its timeout starts now."""
     # A loss is counted only now, because until another worker starts the task, the first one may still finish it.
     work.losses += work.phase == "lost"
     work.worker = worker
@@ -54,12 +55,14 @@ def started(step: Step, work: Work, worker: str | None) -> None:
 
 
 def announce_start(step: Step, work: Work) -> None:
+    """Emit the start event, which also tells readers to drop what an earlier start has streamed."""
     if work.item is None or work.stream_from is not None:  # A map's items have progress events instead.
         step.emit_for(NodeStartEvent, work, worker=work.worker, void_from=work.stream_from)
     work.stream_from = None
 
 
 def emitted(step: Step, work: Work, data: Ref) -> None:
+    """Turn a `ctx.emit` into an event, or fail the work if the run has too many."""
     if step.run.seq >= step.run.max_events:
         revoke(step, work)
         problem = f"ctx.emit: the run has too many events: the limit is {step.run.max_events:,} (WAVEGRAPH_MAX_EVENTS)"
@@ -70,10 +73,11 @@ def emitted(step: Step, work: Work, data: Ref) -> None:
 
 
 def journalled(step: Step, work: Work, fact: Journalled) -> None:
+    """Add the result of a `ctx.step` to the work's journal."""
     step.record.journal[f"{work.identity}/{work.steps}"] = JournalEntry(fact.name, fact.value)
     work.steps += 1
     if fact.usage:
-        _count(step, work, fact.usage)
+        _add_usage(step, work, fact.usage)
     if fact.streamed is not None:
         for data in fact.streamed:
             if work.task_id is not None:  # The limit on events may have failed the work.
@@ -129,7 +133,7 @@ def deliver(step: Step, work: Work, output: dict[str, Ref]) -> None:
 
 def succeed(step: Step, work: Work, fact: Succeeded, *, finished: bool = True) -> None:
     """Take the work's output. Unless it is `finished`, a task has yet to validate it and call the router."""
-    if work.item is None and (failure := reduction.accept(step, work, fact.output, is_final=finished)):
+    if work.item is None and (failure := reduction.check(step, work, fact.output, is_final=finished)):
         fail(step, work, failure, retryable=False)
         return
     if work.stage == "run" and work.item is None:
@@ -149,7 +153,7 @@ def succeed(step: Step, work: Work, fact: Succeeded, *, finished: bool = True) -
     step.agenda.append(work)
 
 
-def _count(step: Step, work: Work, usage: Usage) -> None:
+def _add_usage(step: Step, work: Work, usage: Usage) -> None:
     """Add an agent's usage to the run, the work, and all the work that encloses it."""
     name = full_name(step.scope_of(work).path, work.node)
     step.run.usage[name] = step.run.usage.get(name, Usage()) + usage

@@ -24,6 +24,7 @@ def submit(step: Step, fact: Submitted) -> None:
 
 
 def retry(step: Step, fact: Retried) -> None:
+    """Move the run to the fact's version, and start its failed and halted work again."""
     run, root = step.run, step.record.root
     run.private += [name for name in fact.private if name not in run.private]
     if run.status == "done" and not fact.nodes:
@@ -34,10 +35,10 @@ def retry(step: Step, fact: Retried) -> None:
     if not fact.turns:
         return
     if run.status in ENDED:
-        _go_on(step)
+        _resume(step)
         _set_deadline(step, run.deadline)
     if fact.fresh:
-        resume.renew(step, root, fact.fresh)
+        resume.reset_identities(step, root, fact.fresh)
     resume.grant_turns(step, root, fact.nodes)
 
 
@@ -50,14 +51,14 @@ def abort(step: Step, status: Status, error: str | None = None) -> None:
         root.errors[GRAPH] = error
 
 
-def settle(step: Step) -> None:
+def update_status(step: Step) -> None:
     """Set the run's status from the state of its work. It is called after each fact."""
     run, root = step.run, step.record.root
     status = root.status if root.status in ENDED else "running" if run.busy else "paused"
     if status == run.status:
         return
     if status == "running":
-        _go_on(step)
+        _resume(step)
         return
     maps.announce_progress(step)
     run.status, run.ended = status, step.at
@@ -85,7 +86,7 @@ def settle(step: Step) -> None:
     )
 
 
-def _go_on(step: Step) -> None:
+def _resume(step: Step) -> None:
     step.run.status, step.run.ended = "running", None
     spans.status_changed(step)
     step.emit(GraphStartEvent, step.record.root, graph=step.run.graph, resumed=True)

@@ -17,25 +17,29 @@ from wavegraph.values.views import interrupt_of
 
 
 def end(step: Step, scope: Scope) -> None:
-    """Give its status to a scope that has no next wave. A node that waits only for a handled failure is no stall."""
+    """Set the final status of a scope that has no next wave.
+
+    A join that still lacks an input makes it "stalled", unless a failure that `on_error` handled explains the lack.
+    """
     graph = step.graph(scope)
     scope.waiting, scope.stalls, scope.stalled = waiting(step, scope), [], []
-    unexcused: list[str] = []
+    stalled: list[str] = []
     if scope.waiting:
         ran = {START, *(name for wave in step.record.waves_of(scope) for name in wave.nodes)}
-        excused = {*scope.handled, *reach(wiring_of(graph).paths, scope.handled, through=lambda name: name not in ran)}
-        unexcused = [name for name, missing in scope.waiting.items() if not excused.issuperset(missing)]
+        skipped = {*scope.handled, *reach(wiring_of(graph).paths, scope.handled, through=lambda name: name not in ran)}
+        stalled = [name for name, missing in scope.waiting.items() if not skipped.issuperset(missing)]
         if GRAPH not in scope.errors:
-            scope.stalls = [stalls.explain(graph, scope, ran, name) for name in unexcused]
-            scope.stalled = unexcused
+            scope.stalls = [stalls.explain(graph, scope, ran, name) for name in stalled]
+            scope.stalled = stalled
     if scope.failed or scope.limited or GRAPH in scope.errors:
         scope.status = "failed"
     else:
-        scope.status = "stalled" if unexcused else "done"
+        scope.status = "stalled" if stalled else "done"
     step.agenda.append(scope)
 
 
 def waiting(step: Step, scope: Scope) -> dict[str, list[str]]:
+    """The inputs that each triggered node still lacks, in the order of the nodes' declaration."""
     missing = ready.missing(step, scope)
     return {name: missing[name] for name in step.graph(scope).in_order(missing)}
 

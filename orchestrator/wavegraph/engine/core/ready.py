@@ -31,7 +31,8 @@ def fire(step: Step, scope: Scope, sources: list[str]) -> None:
         node = step.record.node_state(scope, target)
         node.fired += origins
         node.unconsumed += origins
-        if not repeats.isdisjoint(origins):  # only then can one be listed twice, and a wide join's is long
+        # Only a source that has fired before can be listed twice. A wide join's lists are too long to scan each time.
+        if not repeats.isdisjoint(origins):
             node.fired, node.unconsumed = list(dict.fromkeys(node.fired)), list(dict.fromkeys(node.unconsumed))
     scope.triggered = list(dict.fromkeys(scope.triggered) | arrivals)
 
@@ -39,7 +40,7 @@ def fire(step: Step, scope: Scope, sources: list[str]) -> None:
 def next_wave(step: Step, scope: Scope) -> list[str]:
     """Every node that was jumped to or whose join is satisfied, less those that have had all their visits."""
     graph = step.graph(scope)
-    picked, _, _ = _survey(step, scope)
+    picked, _, _ = _classify(step, scope)
     names, retry_pending = [], set(scope.retry_pending)
     for name in graph.in_order(picked):
         if name in retry_pending or step.record.node_state(scope, name).visits < graph.specs[name].max_visits:
@@ -52,35 +53,35 @@ def next_wave(step: Step, scope: Scope) -> list[str]:
 def missing(step: Step, scope: Scope) -> dict[str, list[str]]:
     """For each triggered node that may not run yet, the inputs that it waits for."""
     graph = step.graph(scope)
-    _, short, held = _survey(step, scope)
-    absent = {name: sorted(wiring_of(graph).inputs[name].difference(node.fired)) for name, node in short.items()}
-    return absent | held
+    _, incomplete, blocked = _classify(step, scope)
+    absent = {name: sorted(wiring_of(graph).inputs[name].difference(node.fired)) for name, node in incomplete.items()}
+    return absent | blocked
 
 
-def _survey(step: Step, scope: Scope) -> tuple[set[str], dict[str, NodeState], dict[str, list[str]]]:
+def _classify(step: Step, scope: Scope) -> tuple[set[str], dict[str, NodeState], dict[str, list[str]]]:
     """The nodes that may run now, the `all` joins that lack an input, and what each settled join waits for."""
     graph = step.graph(scope)
     step.record.load_node_states(scope, scope.triggered, scope.jumps, scope.retry_pending)
     due = set(scope.retry_pending)
     settling: set[str] = set()
-    short: dict[str, NodeState] = {}
+    incomplete: dict[str, NodeState] = {}
     for name in scope.jumps:
         (settling if graph.specs[name].join == "settled" else due).add(name)
     for name in scope.triggered:
         join, inputs, node = graph.specs[name].join, wiring_of(graph).inputs[name], step.record.node_state(scope, name)
         if join == "all" and (len(node.fired) < len(inputs) or not inputs.issubset(node.fired)):
-            short[name] = node  # It is listed even if a jump makes it due, since `max_steps` may keep it out.
+            incomplete[name] = node  # It is listed even if a jump makes it due, since `max_steps` may keep it out.
         else:
             (settling if join == "settled" else due).add(name)
     settling -= due
     if not settling:
-        return due, short, {}
+        return due, incomplete, {}
 
-    waiting = {*short, *settling} - due
+    waiting = {*incomplete, *settling} - due
     stopped = {*scope.failed, *scope.limited} - waiting
-    blockers = Blockers(wiring_of(graph), firm=due | stopped, waiting=waiting)
-    held = {name: held_by for name in settling if (held_by := blockers.last_nodes_before(name))}
-    return due | settling.difference(held), short, held
+    blockers = Blockers(wiring_of(graph), due_or_stopped=due | stopped, waiting=waiting)
+    blocked = {name: awaited for name in settling if (awaited := blockers.last_nodes_before(name))}
+    return due | settling.difference(blocked), incomplete, blocked
 
 
 def _leave_out(step: Step, scope: Scope, name: str) -> None:

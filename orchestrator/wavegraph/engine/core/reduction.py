@@ -18,8 +18,11 @@ _SMALL_BYTES = 4_096
 """A value up to this size is stored whole, which takes less than its segments would."""
 
 
-def accept(step: Step, work: Work, output: Mapping[str, Ref], *, is_final: bool) -> Failure | None:
-    """Why the output cannot be reduced into the state, if it cannot. A final output counts towards the keys' sizes."""
+def check(step: Step, work: Work, output: Mapping[str, Ref], *, is_final: bool) -> Failure | None:
+    """Check the type and size of what an output adds to keys with a reducer. Returns the failure, if there is one.
+
+    If the output `is_final`, its size counts when the other outputs of the wave are checked.
+    """
     scope, record, growth = step.scope_of(work), step.record, {}
     for key, reducer in step.graph(scope).reducers.items():
         if key not in output:

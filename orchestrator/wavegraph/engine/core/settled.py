@@ -25,34 +25,34 @@ class _Approach(NamedTuple):
 
 @lru_cache(maxsize=256)
 def _approach(wiring: Wiring, join: str) -> _Approach:
-    sequel = {join} | reach(wiring.forward, [join])
+    followers = {join} | reach(wiring.forward, [join])
     dominators = set(wiring.dominators.of(join))
-    closed = sequel | (dominators & reach(wiring.paths, [join]))
+    closed = followers | (dominators & reach(wiring.paths, [join]))
     return _Approach(
-        any_lap=reach(wiring.paths_into, [join], through=lambda node: node not in sequel),
+        any_lap=reach(wiring.paths_into, [join], through=lambda node: node not in followers),
         this_lap=reach(wiring.paths_into, [join], through=lambda node: node not in closed),
         dominators=dominators,
     )
 
 
 class Blockers:
-    """Which nodes block which joins before one wave. `firm` nodes are due or stopped, `waiting` ones only triggered."""
+    """Which nodes block which joins before one wave. A `waiting` node is triggered, but its join is not satisfied."""
 
-    def __init__(self, wiring: Wiring, firm: set[str], waiting: set[str]) -> None:
+    def __init__(self, wiring: Wiring, due_or_stopped: set[str], waiting: set[str]) -> None:
         self._wiring = wiring
-        self._firm = firm
+        self._due_or_stopped = due_or_stopped
         self._waiting = waiting
 
     def last_nodes_before(self, join: str) -> list[str]:
         """The last node before `join` on each path from a node that blocks it. If there is none, the join may run."""
-        if not self._firm and len(self._waiting) == 1:  # The join is the only node left, so nothing blocks it.
+        if not self._due_or_stopped and len(self._waiting) == 1:  # The join is the only node left.
             return []
         approach = _approach(self._wiring, join)
         blockers = [node for node in self._waiting if node in self._region(node, join)]
         blocked_in_turn = self._blocked_by(join) if blockers else set()
-        blockers = [node for node in blockers if node not in blocked_in_turn]  # Or the two would deadlock.
+        blockers = [node for node in blockers if node not in blocked_in_turn]  # Both would wait for ever.
 
-        on_a_path = self._downstream(self._firm & approach.any_lap, approach.any_lap)
+        on_a_path = self._downstream(self._due_or_stopped & approach.any_lap, approach.any_lap)
         for blocker in blockers:
             on_a_path |= self._downstream({blocker}, self._region(blocker, join))
         return sorted(on_a_path.intersection(self._wiring.paths_into[join]))

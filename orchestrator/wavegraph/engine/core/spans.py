@@ -26,9 +26,10 @@ def status_changed(step: Step) -> None:
         return
     root = run.trace.root
     if run.status in ENDED:
-        _abandon(step, tree.kept_work(step.record, step.record.root))
+        _export_halted(step, tree.kept_work(step.record, step.record.root))
         root.start = max(root.start, run.created)
-        root.attributes |= {"wavegraph.version": run.version, "wavegraph.status": run.status} | _cost(run.total_usage)
+        root.attributes |= {"wavegraph.version": run.version, "wavegraph.status": run.status}
+        root.attributes |= _usage_attributes(run.total_usage)
         _export(step, root, error=run.status if run.status in ("failed", "stalled") else None)
     elif root.end is None:
         _note(root, Note("paused" if run.status == "paused" else "resumed", step.at))
@@ -45,11 +46,11 @@ def moved(step: Step, work: Work) -> None:
         worker: Attributes = {"wavegraph.worker": work.worker} if work.worker else {}
         _note(span, Note(_NOTED[work.phase], step.at, {"wavegraph.attempt": work.attempt, **worker}))
     if work.phase in ("backoff", "failed", "done"):
-        _abandon(step, tree.inside(step.record, work))
+        _export_halted(step, tree.inside(step.record, work))
         if work.failure:
             _note(span, Note("exception", step.at, {"exception.type": work.failure.type}))
     if work.phase in ("failed", "done"):
-        span.attributes |= {"wavegraph.attempts": work.attempt} | _cost(work.usage)
+        span.attributes |= {"wavegraph.attempts": work.attempt} | _usage_attributes(work.usage)
         _export(step, span, error=work.failure.type if work.failure else None)
         work.span = None
 
@@ -88,7 +89,7 @@ def _child(step: Step, parent: Span, name: str, attributes: Attributes) -> Span:
     )
 
 
-def _abandon(step: Step, works: list[Work]) -> None:
+def _export_halted(step: Step, works: list[Work]) -> None:
     """Export the open spans of halted work, so that the spans below them have their parents."""
     for work in tree.walk(step.record, works):
         if work.span:
@@ -98,6 +99,7 @@ def _abandon(step: Step, works: list[Work]) -> None:
 
 
 def _note(span: Span, note: Note) -> None:
+    """Add an event to the span. Once the span is full, each new event replaces the last one."""
     span.notes[_MOST_NOTES - 1 :] = [note]
 
 
@@ -106,7 +108,7 @@ def _export(step: Step, span: Span, error: str | None = None) -> None:
     step.commands.append(ToOutbox(SPANS, replace(span, attributes=dict(span.attributes), notes=list(span.notes))))
 
 
-def _cost(usage: Usage | None) -> Attributes:
+def _usage_attributes(usage: Usage | None) -> Attributes:
     if usage is None:
         return {}
     return {

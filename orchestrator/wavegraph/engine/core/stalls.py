@@ -24,7 +24,7 @@ def explain(graph: Topology, scope: Scope, ran: set[str], name: str) -> str:
 
 
 def _cause(graph: Topology, scope: Scope, ran: set[str], source: str) -> tuple[str, bool]:
-    """The nearest reason upstream why `source` did not fire, and whether the graph chose that rather than broke."""
+    """The nearest reason upstream why `source` did not fire, and whether that is a branch that was not taken."""
     seen = {source}
     upstream = deque([source])
     while upstream:

@@ -24,10 +24,12 @@ class StepOptions:
 
     max_value_bytes: int = MAX_VALUE_BYTES
     features: Collection[str] = ()
-    """Those that every process which may handle the run supports."""
+    """The features that the engine may use, because every process that may handle the run supports them."""
 
 
 class Step:
+    """One call of the engine: the run's record, and the commands and events that the rules have produced so far."""
+
     def __init__(self, topology: Topology, record: Record, now: float, options: StepOptions | None = None) -> None:
         self.options = options or StepOptions()
         self.topology = topology
@@ -39,7 +41,7 @@ class Step:
         self.commands: list[Command] = []
         self.events: list[GraphStreamEvent] = []
         self.agenda: deque[Work | Scope] = deque()
-        """Work that is to begin or has ended, and scopes with nothing pending. With it, no rule has to recurse."""
+        """What this step has yet to handle: work that is to begin or has ended, and scopes with nothing pending."""
         self.progressed: dict[str, Work] = {}
         """Maps whose progress has not been announced."""
 
@@ -110,6 +112,7 @@ class Step:
         self.events.append(kind(run_id=self.run.id, seq=self.run.seq, time=time, scope=scope.path, **fields))
 
     def emit_for(self, kind: type[GraphStreamEvent], work: Work, since: float | None = None, /, **fields: Any) -> None:
+        """Add an event about this work. The check of a graph's input has no events."""
         if work.node == START:
             return
         fields.update(item=self.item_of(work), item_path=self.item_path_of(work))

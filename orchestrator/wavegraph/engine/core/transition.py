@@ -29,7 +29,8 @@ def step(
     """
     this = Step(topology, record, now, options)
     record.work.load(fact.work for fact in inbox if isinstance(fact, facts.Report))
-    results = (fact.output.get("") for fact in inbox if isinstance(fact, facts.Succeeded))  # Those of maps' items.
+    # An item of a map has its result under the key "". Read the sizes of them all in one round trip.
+    results = (fact.output.get("") for fact in inbox if isinstance(fact, facts.Succeeded))
     record.load_sizes(filter(None, results))
     for fact in inbox:
         if this.run.status in ENDED and not isinstance(fact, facts.Retried | facts.Journalled):
@@ -39,7 +40,7 @@ def step(
         while this.agenda or maps.top_up(this):
             if this.agenda:
                 _follow_up(this, this.agenda.popleft())
-        lifecycle.settle(this)
+        lifecycle.update_status(this)
     maps.announce_progress(this)
     return this.commands, this.events
 
@@ -98,6 +99,8 @@ def _apply_report(step: Step, work: Work, report: facts.Report) -> None:
 
 
 def _wake(step: Step, kind: str, key: str) -> None:
+    """Handle a timer: the run's deadline, a wait's timeout, the end of a backoff, or a node's timeout."""
+
     def is_due(due: float | None) -> bool:  # The timer may have been set to a later time since it went off.
         return due is not None and due <= step.at + _CLOCK_RESOLUTION
 

@@ -33,6 +33,7 @@ def open_scope(step: Step, identity: str, refs: Mapping[str, Ref], parent: Work 
 
 
 def work_ended(step: Step, work: Work) -> None:
+    """Count a node of the open wave or prelude as ended. After the last one, the scope advances."""
     scope = step.scope_of(work)
     scope.pending -= 1
     if not scope.pending:
@@ -161,6 +162,7 @@ def _begin_retries(step: Step, scope: Scope) -> list[Work]:
 
 
 def _open_prelude(step: Step, scope: Scope, works: list[Work]) -> None:
+    """Begin work that must end before the next wave: the check of the input, or routers that run again."""
     scope.prelude, scope.pending = [work.node for work in works], len(works)
     for work in works:
         step.begin(work)

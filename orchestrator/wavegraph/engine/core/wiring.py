@@ -51,7 +51,10 @@ class Wiring:
         self.forward = reverse(self.inputs)
 
     def _break_deadlocks(self, undeclared: set[tuple[str, str]]) -> None:
-        """Run the graph with every jump taken. Where it sticks, an input that only the stuck node can start is back."""
+        """Find the back edges that dominators miss, by simulating a run in which every jump is taken.
+
+        If a join gets stuck on an input that the join itself leads to, the edge from that input is a back edge.
+        """
         ran: set[str] = set()
         missing = {node: set(inputs) if node in self._waits else set() for node, inputs in self.inputs.items()}
         stuck: set[str] = set()

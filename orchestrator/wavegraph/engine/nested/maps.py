@@ -17,6 +17,7 @@ from wavegraph.model.text import did_you_mean
 
 
 def begin(step: Step, work: Work) -> None:
+    """Start a map. If it has run over the same list before, its finished items keep their results."""
     spec, record = step.spec(work), step.record
     assert spec.map
     step.move(work, "nested")
@@ -106,7 +107,7 @@ def _fill_window(step: Step, work: Work) -> None:
 
 
 def _hold_back(step: Step, work: Work) -> None:
-    """List the map for `top_up`. It goes ahead of any map that it is inside, whose next item would add more maps."""
+    """Queue the map for `top_up`, ahead of any map that encloses it, so that begun items finish before more begin."""
     held_back = step.run.held_back
     if _has_room(step, work) and work.key not in held_back:
         outer = _enclosing_maps(step, work)
@@ -166,7 +167,7 @@ def _gather(step: Step, work: Work) -> None:
         index, first = next(iter(failures.items()))
         problem = f"{len(failures)} of {items.size} items failed; item {index}: {first.message}"
         failure = Failure.untyped(problem, first.traceback)
-        attempts.fail(step, work, failure, retryable=False, is_logged=True)  # Its items have had the retries.
+        attempts.fail(step, work, failure, retryable=False, is_logged=True)  # `retries` applies to each item.
         return
     keys = {index: f"{work.key}/out/{index}" for index in range(items.size) if index not in failures}
     refs = dict(zip(keys.values(), record.items.many(keys.values()), strict=True))

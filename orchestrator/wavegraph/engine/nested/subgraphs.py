@@ -10,6 +10,7 @@ from wavegraph.model.state import Ref
 
 
 def begin(step: Step, work: Work) -> None:
+    """Start the subgraph, or resume it where an earlier attempt stopped."""
     spec = step.spec(work)
     step.move(work, "nested", wake_in=spec.timeout)
     attempts.announce_start(step, work)
@@ -47,10 +48,10 @@ def end(step: Step, child: Scope) -> None:
 
 def _failure(step: Step, child: Scope) -> Failure:
     name = step.graph(child).name
-    if culprits := [*child.failed, *child.limited]:
-        inner = step.record.work.get(work_key(child.id, culprits[0]))
+    if failed := [*child.failed, *child.limited]:
+        inner = step.record.work.get(work_key(child.id, failed[0]))
         traceback = inner.failure.traceback if inner and inner.failure else ""
-        return Failure.untyped(f"subgraph {name!r} failed at {culprits[0]!r}: {child.errors[culprits[0]]}", traceback)
+        return Failure.untyped(f"subgraph {name!r} failed at {failed[0]!r}: {child.errors[failed[0]]}", traceback)
     if GRAPH in child.errors:
         return Failure.untyped(f"subgraph {name!r} failed: {child.errors[GRAPH]}")
     return Failure.untyped(f"subgraph {name!r} stalled: {' '.join(child.stalls)}")

@@ -1,1 +1,1 @@
-"""Carrying a run on after it has stopped or its graph has changed: retries, migrations and forks."""
+"""Continuing a run after it has stopped or its graph has changed: retries, migrations and forks."""

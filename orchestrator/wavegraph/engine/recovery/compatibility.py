@@ -12,7 +12,7 @@ from wavegraph.values.record import Record
 
 
 def obstacles(topology: Topology, record: Record, nodes: Iterable[str] = ()) -> list[str]:
-    """Why `topology` cannot carry the run on, giving `nodes` another turn. Empty if it can."""
+    """Why `topology` cannot continue the run and retry `nodes`. Empty if it can."""
     if topology.name != record.run.graph:
         return [f"it is a run of the graph {record.run.graph!r}, not of {topology.name!r}"]
     if not record.run.scopes:
@@ -27,8 +27,8 @@ def obstacles(topology: Topology, record: Record, nodes: Iterable[str] = ()) -> 
 
 
 def _obstacles(graph: Topology, record: Record, scope: Scope, also: set[str]) -> Iterator[str]:
-    unwanted = set(scope.handled) - also - set(scope.retry_pending)
-    works = [work for work in tree.kept_work(record, scope) if work.node != START and work.node not in unwanted]
+    not_retried = set(scope.handled) - also - set(scope.retry_pending)
+    works = [work for work in tree.kept_work(record, scope) if work.node != START and work.node not in not_retried]
     routed = [name for work in works for name in work.targets]
     unfinished = [work.node for work in works if work.phase != "done" or work.failure]
     needed = {*scope.triggered, *scope.jumps, *scope.limited, *scope.collided, *routed, *unfinished}

@@ -22,7 +22,7 @@ from wavegraph.values.record import Record
 def fork(
     topology: Topology, source: Record, waves: Sequence[Wave], into: Record, patch: Mapping[str, Ref], now: float
 ) -> None:
-    """`topology` is the source's and `waves` are its first, all merged. `into` has only a new run's first row."""
+    """Fill `into`, which has only its run row, from the source's topology and first `waves`, all of them merged."""
     step, last = Step(topology, into, now), waves[-1]
     assert last.state
     run = step.run

@@ -12,7 +12,7 @@ from wavegraph.model.rows import Scope, Work
 
 
 def migrate(step: Step, fact: Migrated) -> None:
-    """Move the run, unless it has changed since it was checked, so that the new version can no longer carry it."""
+    """Move the run, unless it has changed since it was checked and no longer fits the new version."""
     run, record = step.run, step.record
     if run.version != fact.source or compatibility.obstacles(step.topology, record):
         return
@@ -25,23 +25,23 @@ def migrate(step: Step, fact: Migrated) -> None:
         warnings=compatibility.warnings(step.topology, record, run.private),
     )
     step.change_version(fact.version)
-    _carry_scope(step, record.root)
+    _migrate_scope(step, record.root)
 
 
-def _carry_scope(step: Step, scope: Scope) -> None:
+def _migrate_scope(step: Step, scope: Scope) -> None:
     resume.fit_to_graph(step, scope)
     for work in tree.current_work(step.record, scope):
-        _carry(step, work)
+        _migrate_work(step, work)
 
 
-def _carry(step: Step, work: Work) -> None:
+def _migrate_work(step: Step, work: Work) -> None:
     if work.task_id is not None:
         # The old task may journal a step until this is committed. So the new task is not sent now, but by a timer,
         # which goes off after the commit. Then it gets every entry of the journal.
         attempts.revoke(step, work)
         step.move(work, "backoff", wake_in=0)
     elif work.phase == "nested" and work.child is not None:
-        _carry_scope(step, step.record.scope(work.child))
+        _migrate_scope(step, step.record.scope(work.child))
     elif work.phase == "nested":
         for item in tree.inside(step.record, work):
-            _carry(step, item)
+            _migrate_work(step, item)

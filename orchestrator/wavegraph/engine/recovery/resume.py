@@ -64,11 +64,11 @@ def grant_turns(step: Step, scope: Scope, also: Iterable[str] = ()) -> None:
         step.agenda.append(scope)
 
 
-def renew(step: Step, root: Scope, word: str) -> None:
+def reset_identities(step: Step, root: Scope, salt: str) -> None:
     """Give all work that may run again a new idempotency key, an empty journal and no answers."""
     for work in tree.walk(step.record, tree.kept_work(step.record, root)):
         tree.forget_journal(step.record, work)
-        work.identity, work.waits = digest(work.identity, word), []
+        work.identity, work.waits = digest(work.identity, salt), []
         if work.child is not None:
             step.record.scope(work.child).identity = work.identity
 

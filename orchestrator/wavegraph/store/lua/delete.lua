@@ -3,7 +3,7 @@
 -- uses limits
 -- uses tasks
 -- Deletes a run, even a damaged one. Returns 'deleted', also if it was gone already; 'more' if only some of its chords'
--- keys are left, for another call; 'newer' if it needs a newer release; or its status, if it has not ended long enough.
+-- keys are left, for another call; 'newer' if it needs a newer release; or its status, if it is too early to delete.
 ---@param uid       string
 ---@param ended_for number?  For how many seconds the run must have been ended. Without it, a live run is deleted too.
 

@@ -4,9 +4,9 @@
 -- The status stays as it is. A replay may add the fact twice, and the engine ignores the second.
 ---@param uid              string
 ---@param source           string   The version that the run must still be on.
----@param target           string?  What orphaned.lua gave, if the run came from there and not from a person's request.
+---@param target           string?  The target version from orphaned.lua. A move that a person requested has none.
 ---@param checked_revision string?  The revision that was checked against `target`.
----@param fact             string?  Without one, the run stays.
+---@param fact             string?  Without one, the run is only marked as checked.
 
 local status, version, revision = unpack(redis.pcall('HMGET', keys.run(uid), 'status', 'version', 'revision'))
 local is_on_source = status and not ENDED[status] and version == source
