@@ -55,6 +55,16 @@ def test_maps_side_by_side_take_turns():
     assert Counter(task.node for task in bench.tasks.values()) == {"a": 5, "b": 5}
 
 
+@pytest.mark.parametrize(("concurrency", "share"), [(3, 3), (None, 5)])
+def test_a_map_keeps_its_share_beside_one_whose_items_do_not_end(concurrency, share):
+    graph = Graph("g").map("stuck", str, over="xs", key="a").edge(START, "stuck", "quick")
+    bench = Bench(graph.map("quick", str, over="xs", key="b", concurrency=concurrency), {"xs": [0] * 100}, window=10)
+    for _ in range(40):
+        bench.succeed(next(task for task in bench.tasks.values() if task.node == "quick"), {"": 0})
+
+    assert Counter(task.node for task in bench.tasks.values()) == {"quick": share, "stuck": 10 - share}
+
+
 def test_items_that_wait_do_not_count():
     bench = Bench(two_maps(), {"xs": [0] * 10}, window=10)
     while bench.tasks:

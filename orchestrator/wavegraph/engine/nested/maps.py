@@ -104,6 +104,7 @@ def _fill_window(step: Step, work: Work) -> None:
         _gather(step, work)
     else:
         _hold_back(step, work)
+        _keep_share(step, work)
 
 
 def _hold_back(step: Step, work: Work) -> None:
@@ -112,6 +113,20 @@ def _hold_back(step: Step, work: Work) -> None:
     if _has_room(step, work) and work.key not in held_back:
         outer = _enclosing_maps(step, work)
         held_back.insert(next((at for at, key in enumerate(held_back) if key in outer), len(held_back)), work.key)
+
+
+def _keep_share(step: Step, work: Work) -> None:
+    """Move the map to the front of `held_back` if the map there has more items in flight, and is not inside it.
+
+    With strict turns, a map whose items take long to end would gain every task that a quicker map gives back.
+    """
+    held_back = step.run.held_back
+    first = step.record.work.get(held_back[0]) if work.key in held_back else None
+    if not (first and first.items and work.items):
+        return
+    if len(work.items.in_flight) < len(first.items.in_flight) and work.key not in _enclosing_maps(step, first):
+        held_back.remove(work.key)
+        held_back.insert(0, work.key)
 
 
 def _enclosing_maps(step: Step, work: Work) -> set[str]:
