@@ -37,9 +37,9 @@ def rigged_send(self, sends):
     return None
 
 
-def rigged_commit(self, reading, commands, *rest):
+def rigged_commit(self, reading, commands, *rest, **options):
     is_late = any(isinstance(each, Start) and each.task.node == "last" for each in commands) and strike("before_commit")
-    sends = commit(self, reading, commands, *rest)
+    sends = commit(self, reading, commands, *rest, **options)
     if is_late:
         print("late commit", "refused" if sends is None else "accepted", flush=True)
     return sends

@@ -24,7 +24,7 @@ class Release(Enum):
     LATER = "later"
 
 
-FEATURES = {Release.PREVIOUS: [], Release.CURRENT: [formats.SEGMENTS], Release.LATER: [formats.SEGMENTS, FEATURE]}
+FEATURES = {Release.PREVIOUS: [], Release.CURRENT: [*formats.FEATURES], Release.LATER: [*formats.FEATURES, FEATURE]}
 
 # The stored fields that commit 9396a2a knows, for each kind of row and for the objects inside rows and facts.
 _FORMAT_1_FIELDS = {

@@ -111,6 +111,8 @@ class Advancer:
             reading = self._steps.read(uid, self._kept.get(uid))
             if reading is None:
                 break
+            if reading.part:
+                return self._steps.commit_part(reading.part) or []
             self._kept.pop(uid, None)  # The step changes the record in place, and its commit may fail.
             try:
                 sends = self._commit(reading)
@@ -135,7 +137,7 @@ class Advancer:
         if self._tracer:
             self._tracer.begin(run, first.at)
         commands, events = engine.step(topology, reading.record, reading.facts, reading.now, self.options)
-        sends = self._steps.commit(reading, commands, events)
+        sends = self._steps.commit(reading, commands, events, may_split=formats.PARTS in self.options.features)
         for command in () if sends is None else commands:
             if isinstance(command, LogFailure):
                 log_failure(command, command.failure, None, is_last=command.is_last)

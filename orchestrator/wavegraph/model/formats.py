@@ -18,7 +18,10 @@ BASE_FORMAT = 1
 SEGMENTS = "segments"
 """A reducer's key is stored as a base and its additions, and a pause refers to the run's waves without listing them."""
 
-FEATURES = {SEGMENTS}
+PARTS = "parts"
+"""A large commit is stored in parts. A run needs this only between the first part and the last."""
+
+FEATURES = {SEGMENTS, PARTS}
 """The features that this release supports. A feature names an addition that an older process must not ignore."""
 
 

@@ -14,6 +14,7 @@ What each process does:
 
     runs         a client submits and reads runs, and makes requests of them
     steps        a coordinator reads a run's new facts, commits a step, and sweeps
+    parts        how a commit that is too large for one script is split
     leases       a worker claims a task, reports on it, and renews its lease
     members      every process says that it is alive
     catalog      workers publish graphs, and the others read them

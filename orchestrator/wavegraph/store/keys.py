@@ -53,6 +53,7 @@ class Keys:
     private = Key("run:{uid}:private")
     events = Key("run:{uid}:events")
     inbox = Key("run:{uid}:inbox")
+    parts = Key("run:{uid}:parts")
     tasks = Key("run:{uid}:orders")
     task_states = Key("run:{uid}:holds")
     permits = Key("run:{uid}:stays:{task_id}")

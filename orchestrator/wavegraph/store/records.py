@@ -17,6 +17,8 @@ from wavegraph.values.record import Record
 FEW_ROWS = 300
 """A record with no more rows than this is read whole."""
 
+_FIELDS_IN_A_READ = 5_000
+
 
 class Outdated(Exception):
     """The run has had a commit since this record's first row was read."""
@@ -32,16 +34,21 @@ class StoredRows:
     """Reading raises `Outdated` once the run has left this revision. `None` reads whatever is there."""
 
     def rows(self, names: Sequence[str]) -> Sequence[str | None]:
-        revision, *texts = self.database.command("HMGET", self.database.keys.run(self.uid), "revision", *names)
+        *texts, revision = self._read(self.database.keys.run(self.uid), [*names, "revision"])
         if self.revision not in (None, revision):
             raise Outdated
-        return list(texts)
+        return texts
 
     def values(self, refs: Sequence[Ref]) -> Sequence[str | None]:
-        return list(self.database.command("HMGET", self.database.keys.values(self.uid), *refs))
+        return self._read(self.database.keys.values(self.uid), refs)
 
     def sizes(self, refs: Sequence[Ref]) -> Sequence[int]:
         return self.database.pipeline(("HSTRLEN", self.database.keys.values(self.uid), ref) for ref in refs)
+
+    def _read(self, key: str, fields: Sequence[str]) -> list[str | None]:
+        """Read many fields in batches, so that no command holds Redis up. The last field is read last."""
+        batches = (fields[first : first + _FIELDS_IN_A_READ] for first in range(0, len(fields), _FIELDS_IN_A_READ))
+        return [text for batch in batches for text in self.database.command("HMGET", key, *batch)]
 
 
 def record_of(source: StoredRows, fields: list[str] | None) -> Record:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -15,6 +16,7 @@ from wavegraph.model.rows import Status
 from wavegraph.model.state import Ref
 from wavegraph.model.text import did_you_mean
 from wavegraph.store.database import Database
+from wavegraph.store.parts import hash_batches
 from wavegraph.store.records import (
     FEW_ROWS,
     Outdated,
@@ -99,6 +101,10 @@ class Runs:
     def submit(self, record: Record, fact: Submitted | Retried, private: Mapping[str, Any]) -> str:
         """Returns the uid of the run with this id, which is an earlier one if the submit is a repeat."""
         run, changes = record.run, record.flush()
+        *early_rows, rows = hash_batches(changes.rows)
+        *early_values, values = hash_batches(changes.values) or [{}]
+        for fields, texts in [*((each, {}) for each in early_rows), *(({}, each) for each in early_values)]:
+            self._database.script("preload", uid=run.uid, fields=fields, values=texts)
         uid, graph, given = self._database.script(
             "submit",
             uid=run.uid,
@@ -107,8 +113,8 @@ class Runs:
             version=run.version,
             input=run.input,
             fact=FACT.dump(fact),
-            fields={**changes.rows, **format_fields(run), "priority": run.priority},
-            values=changes.values,
+            fields={**rows, **format_fields(run), "priority": run.priority},
+            values=values,
             private=_json(private),
         )
         if (graph, given) != (run.graph, run.input):
@@ -192,11 +198,19 @@ class Runs:
             ("HGETALL", self._keys.run(uid)),
             ("HGETALL", self._keys.values(uid)),
             ("LRANGE", self._keys.inbox(uid), 0, -1),
+            ("HGETALL", self._keys.parts(uid)),
         ]
-        fields, values, inbox = self._database.pipeline(reads, atomic=True)
+        fields, values, inbox, parts = self._database.pipeline(reads, atomic=True)
         if not fields:
             raise _gone()
         check_run_format(fields.get("format"), fields.get("features"))
+        while text := parts.get(fields.get("revision")):  # A commit is unfinished, so its other parts are applied here.
+            part = json.loads(text)
+            fields |= part["fields"] | {"revision": part["revision"]}
+            values |= part["values"]
+            for name in part["deleted_rows"]:
+                fields.pop(name, None)
+            del inbox[: part["facts_used"]]
         record = Record(rows_among(fields), values)
         return record, [] if "fault" in fields else [fact_of(entry) for entry in inbox]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import NamedTuple, TypeVar
@@ -11,6 +12,7 @@ from wavegraph.model import routing
 from wavegraph.model.commands import TASK, Command, ListQuestion, Start, Stop, Wake
 from wavegraph.model.events import EVENT, GraphStreamEvent
 from wavegraph.model.facts import Fact
+from wavegraph.model.formats import FORMAT, PARTS, format_for
 from wavegraph.model.outbox import ToOutbox
 from wavegraph.model.routing import Send
 from wavegraph.model.rows import RunRow
@@ -18,6 +20,7 @@ from wavegraph.model.text import storable
 from wavegraph.store.database import Database, member
 from wavegraph.store.metrics import increments
 from wavegraph.store.outbox import entries_for
+from wavegraph.store.parts import Commit, split
 from wavegraph.store.records import FEW_ROWS, StoredRows, check_run_format, fact_of, format_fields, record_of
 from wavegraph.values.record import Record
 
@@ -40,6 +43,9 @@ class Reading:
     record: Record
     facts: list[Fact]
     now: float
+    format: int
+    part: Commit | None = None
+    """The next part of an unfinished commit. It must be committed before the record is read."""
 
 
 class Overdue(NamedTuple):
@@ -66,18 +72,23 @@ class Steps:
         )
         if reply is None:
             return None
-        found, features, revision, now, inbox, fields = reply
+        found, features, revision, now, inbox, has_part, fields = reply
         check_run_format(found, features)
-        facts = [fact_of(entry) for entry in inbox]
+        facts, source = [fact_of(entry) for entry in inbox], StoredRows(self._database, uid, revision)
+        if has_part:
+            part = self._database.command("HGET", self._database.keys.parts(uid), revision)
+            return part and Reading(source, Record(), facts, float(now), int(found), json.loads(part))
         if earlier and revision == known:
-            return Reading(earlier.source, earlier.record, facts, float(now))
-        source = StoredRows(self._database, uid, revision)
-        return Reading(source, record_of(source, fields), facts, float(now))
+            return Reading(earlier.source, earlier.record, facts, float(now), int(found))
+        return Reading(source, record_of(source, fields), facts, float(now), int(found))
 
     def commit(
-        self, reading: Reading, commands: Sequence[Command], events: Sequence[GraphStreamEvent]
+        self, reading: Reading, commands: Sequence[Command], events: Sequence[GraphStreamEvent], *, may_split: bool
     ) -> list[Send] | None:
-        """Store a step. Returns the messages to send, or `None` if another coordinator committed first."""
+        """Store a step. Returns the messages to send, or `None` if another coordinator committed first.
+
+        With `may_split`, only the first part of a large step is committed, and the next reads give the others.
+        """
         run, source = reading.record.run, reading.source
         changes, revision = reading.record.flush(), uuid4().hex
         revoked = {stop.task_id: None for stop in _only(Stop, commands)}
@@ -85,31 +96,41 @@ class Steps:
         starts = [start for task_id, start in latest.items() if task_id not in revoked]
         questions = {each.question: each.open for each in _only(ListQuestion, commands)}
         rows = {name: text for name, text in changes.rows.items() if text is not None}
-        sends = self._database.script(
-            "commit",
-            uid=source.uid,
-            read_revision=source.revision,
-            revision=revision,
-            facts_used=len(reading.facts),
-            status=run.status,
-            version=run.version,
-            fields={**rows, **format_fields(run)} if run.features else rows,
-            deleted_rows=[name for name in changes.rows if name not in rows],
-            values=changes.values,
-            events=[EVENT.dump(event) for event in events],
-            starts=list(_new_tasks(run, [start for start in starts if not start.again])),
-            restarts=[_task_entry(start) for start in starts if start.again],
-            revoked=revoked,
-            timers={wake.timer: "" if wake.at is None else wake.at for wake in _only(Wake, commands)},
-            opened_questions=[question for question, is_open in questions.items() if is_open],
-            closed_questions=[question for question, is_open in questions.items() if not is_open],
-            outbox=entries_for(_only(ToOutbox, commands)),
-            metrics=increments(events),
-        )
-        if sends is None:
-            return None
-        source.revision = revision
-        return [Send(*send) for send in sends]
+        commit: Commit = {
+            "uid": source.uid,
+            "read_revision": source.revision,
+            "revision": revision,
+            "facts_used": len(reading.facts),
+            "status": run.status,
+            "version": run.version,
+            "fields": {**rows, **format_fields(run)} if run.features else rows,
+            "deleted_rows": [name for name in changes.rows if name not in rows],
+            "values": changes.values,
+            "events": [EVENT.dump(event) for event in events],
+            "starts": list(_new_tasks(run, [start for start in starts if not start.again])),
+            "restarts": [_task_entry(start) for start in starts if start.again],
+            "revoked": list(revoked),
+            "timers": {wake.timer: "" if wake.at is None else wake.at for wake in _only(Wake, commands)},
+            "opened_questions": [question for question, is_open in questions.items() if is_open],
+            "closed_questions": [question for question, is_open in questions.items() if not is_open],
+            "outbox": entries_for(_only(ToOutbox, commands)),
+            "metrics": increments(events),
+        }
+        unmarked = {"format": max(reading.format, format_for(run.features)), "features": " ".join(run.features)}
+        marker = {"format": FORMAT, "features": " ".join([*run.features, PARTS])}
+        first, *later = split(commit, marker, unmarked) if may_split else [commit]
+        for part in later:
+            stage = {"read_revision": source.revision, "follows": part["read_revision"], "part": json.dumps(part)}
+            if self._database.script("stage", uid=source.uid, **stage) is None:
+                return None
+        if (sends := self.commit_part(first)) is not None:
+            source.revision = revision
+        return sends
+
+    def commit_part(self, part: Commit) -> list[Send] | None:
+        """Returns the messages to send, or `None` if another coordinator committed first."""
+        sends = self._database.script("commit", **part)
+        return None if sends is None else [Send(*send) for send in sends]
 
     def confirm(self, sends: Sequence[Send], *, first_stamp: str, has_more: bool) -> None:
         """Record that these messages, which are part of the batch that starts at `first_stamp`, have been sent."""

@@ -7,7 +7,7 @@
 ---@param uid              string
 ---@param read_revision    string  The revision that the step started from.
 ---@param revision         string  Random.
----@param facts_used       number
+---@param facts_used       number  Zero in all but the last part of a commit. See store/parts.py.
 ---@param status           string
 ---@param version          string
 ---@param fields           pairs   Of the run's hash: the rows that changed, and the format if that did.
@@ -41,6 +41,8 @@ local function store_record()
   call_with('HDEL', keys.run(uid), deleted_rows)
   redis.call('HSET', keys.run(uid), 'revision', revision)
   redis.call('HDEL', keys.run(uid), 'errors')
+  -- Unless a part of this commit follows, all stored parts are done, or belong to commits that have lost to this one.
+  if facts_used > 0 then redis.call('UNLINK', keys.parts(uid)) end
   set_version(uid, version)
   -- The run has changed, so whether it can leave an orphaned version has to be checked again. See orphaned.lua.
   if redis.call('HEXISTS', keys.target_versions(), version) == 1 then
@@ -126,5 +128,6 @@ return isolated(uid, function()
   if (tonumber(requested) or 0) <= consumed and not (ENDED[status] and has_more) then set_status(uid, status) end
   restart_tasks(consumed)
   if #events > 0 then redis.pcall('PUBLISH', keys.events_channel(uid), '') end
+  if facts_used == 0 then wake(uid) end
   return sends
 end) or false

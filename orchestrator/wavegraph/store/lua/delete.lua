@@ -2,12 +2,12 @@
 -- uses runs
 -- uses limits
 -- uses tasks
--- Deletes a run, even a damaged one. Returns 'deleted', also if it was gone already; 'more' if only some of its chords'
--- keys are left, for another call; 'newer' if it needs a newer release; or its status, if it is too early to delete.
+-- Deletes a run, even a damaged one. Returns 'deleted', also if it was gone already; 'more' if some of its keys are left
+-- for another call; 'newer' if it needs a newer release; or its status, if it is too early to delete.
 ---@param uid       string
 ---@param ended_for number?  For how many seconds the run must have been ended. Without it, a live run is deleted too.
 
-local MOST_CHORDS = 1000
+local MOST = 500 -- How many tasks, timers, questions and chords one call deletes.
 
 local id, graph, status, version = unpack(redis.pcall('HMGET', keys.run(uid), 'id', 'graph', 'status', 'version'))
 local ended = tonumber(redis.call('ZSCORE', keys.ended(), uid))
@@ -17,10 +17,6 @@ if needs_newer_release(uid) then -- It may have keys that this release does not 
   return 'newer'
 end
 
-for_each_task(uid, function(_, task_id) delete_task(uid, task_id, read_task(uid, task_id)) end)
-for _, index in ipairs({TIMERS, QUESTIONS}) do
-  for _, name in ipairs(redis.pcall('SMEMBERS', index.own(uid))) do remove_entry(index, uid, name) end
-end
 for _, name in ipairs({'', graph or ''}) do
   redis.call('ZREM', keys.index('', name), uid)
   redis.call('ZREM', keys.index(status or '', name), uid)
@@ -31,19 +27,32 @@ if version then
 end
 if id and redis.call('HGET', keys.ids(), id) == uid then redis.call('HDEL', keys.ids(), id) end
 redis.call('ZREM', keys.due(), uid)
-for _, key in ipairs(keys.of_run(uid)) do
-  if key ~= keys.run_chords(uid) then redis.call('UNLINK', key) end
-end
+redis.call('UNLINK', keys.run(uid))
 notify_clients(uid)
 
-local chords = redis.pcall('SPOP', keys.run_chords(uid), MOST_CHORDS)
-for _, chord in ipairs(chords) do
-  for _, template in ipairs(CHORD_KEYS) do redis.call('UNLINK', keys.chord(string.format(template, chord))) end
+local has_more = false
+local function some_of(command, key, act)
+  local members = redis.pcall(command, key, MOST)
+  for _, each in ipairs(members) do pcall(act, each) end
+  has_more = has_more or #members == MOST
 end
-if #chords == MOST_CHORDS then
+
+for _, key in ipairs({keys.task_states(uid), keys.tasks(uid)}) do
+  some_of('HRANDFIELD', key, function(task_id)
+    pcall(function() delete_task(uid, task_id, read_task(uid, task_id)) end)
+    redis.call('HDEL', key, task_id)
+  end)
+end
+for _, index in ipairs({TIMERS, QUESTIONS}) do
+  some_of('SPOP', index.own(uid), function(name) remove_entry(index, uid, name) end)
+end
+some_of('SPOP', keys.run_chords(uid), function(chord)
+  for _, template in ipairs(CHORD_KEYS) do redis.call('UNLINK', keys.chord(string.format(template, chord))) end
+end)
+if has_more then
   redis.call('ZADD', keys.ended(), 0, uid) -- It now counts as expired, so a coordinator finishes if the caller does not.
   return 'more'
 end
-redis.call('UNLINK', keys.run_chords(uid))
+redis.call('UNLINK', unpack(keys.of_run(uid)))
 redis.call('ZREM', keys.ended(), uid)
 return 'deleted'

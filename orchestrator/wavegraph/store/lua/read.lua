@@ -1,6 +1,7 @@
 #!lua flags=allow-oom
--- Reads a run for a coordinator. Returns its format, features and revision, the time, its new facts, and its whole hash
--- if that is small and the caller lacks it. If there is nothing to do, it returns nothing, and the run is no longer due.
+-- Reads a run for a coordinator. Returns its format, features and revision, the time, its new facts, whether a part of
+-- a commit comes next, and its whole hash if that is small and the caller lacks it.
+-- If there is nothing to do, it returns nothing, and the run is no longer due.
 ---@param uid            string
 ---@param known_revision string?  The revision of the record that the caller has in memory.
 ---@param most_facts     number
@@ -13,5 +14,6 @@ if not revision or fault or #facts == 0 then
   redis.call('ZREM', keys.due(), uid)
   return false
 end
-local send_rows = revision ~= known_revision and redis.call('HLEN', keys.run(uid)) <= most_rows
-return {format, features, revision, seconds(now), facts, send_rows and redis.call('HGETALL', keys.run(uid))}
+local has_part = redis.call('HEXISTS', keys.parts(uid), revision)
+local send_rows = has_part == 0 and revision ~= known_revision and redis.call('HLEN', keys.run(uid)) <= most_rows
+return {format, features, revision, seconds(now), facts, has_part, send_rows and redis.call('HGETALL', keys.run(uid))}

@@ -13,8 +13,13 @@
 ---@param private pairs
 
 local existing = redis.call('HGET', keys.ids(), id)
-if existing then return {existing, unpack(redis.call('HMGET', keys.run(existing), 'graph', 'input'))} end
+if existing then
+  if existing ~= uid then redis.call('UNLINK', keys.run(uid), keys.values(uid)) end -- See preload.lua.
+  return {existing, unpack(redis.call('HMGET', keys.run(existing), 'graph', 'input'))}
+end
 
+redis.call('PERSIST', keys.run(uid))
+redis.call('PERSIST', keys.values(uid))
 local number = redis.call('INCR', keys.run_counter())
 redis.call('HSET', keys.ids(), id, uid)
 redis.call('HSET', keys.run(uid), 'id', id, 'graph', graph, 'input', input, 'number', number, 'created', seconds(now),

@@ -1,0 +1,93 @@
+"""The budget of one script, and how a commit that is over it is split into parts.
+
+Each part is an ordinary commit with a revision of its own. All but the first are stored beforehand, each under the
+revision that it follows. So once the first has been committed, any coordinator can commit the rest, each exactly once,
+and no step is taken until they are all in. Other runs' commands get to Redis between any two parts.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypeAlias, TypeVar
+from uuid import uuid4
+
+T = TypeVar("T")
+
+Commit: TypeAlias = dict[str, Any]
+"""The parameters of `commit.lua`."""
+
+BUDGET = 25_000
+"""What one script may do, in units of about a microsecond."""
+
+_COSTS = {
+    "values": 2,
+    "fields": 2,
+    "deleted_rows": 1,
+    "events": 1,
+    "outbox": 5,
+    "closed_questions": 5,
+    "opened_questions": 5,
+    "timers": 5,
+    "revoked": 15,
+    "starts": 18,
+    "metrics": 3,
+}
+"""The cost of one member of each parameter. Parts keep this order, so that nothing comes before what it refers to."""
+
+_UNTIL_THE_LAST: Commit = {"facts_used": 0, "status": "running", "restarts": []}
+"""Only the last part has these of the commit's. A task is restarted only once the fact of its loss has been used."""
+
+_BYTES_A_UNIT = 1_000
+_HEAD_ROWS = ("scope/", "run/")
+
+
+def split(commit: Commit, marker: Mapping[str, object], unmarked: Mapping[str, object]) -> list[Commit]:
+    """The commit's parts, or the commit alone if it is within the budget.
+
+    The first part sets the fields `marker`, which keep older releases away, and the last sets `unmarked`.
+    """
+    fields = dict(sorted(commit["fields"].items(), key=lambda field: field[0].startswith(_HEAD_ROWS)))
+    whole = commit | {"fields": {name: text for name, text in fields.items() if name not in marker}}
+    members = ((name, member) for name in _COSTS for member in _members(whole[name]))
+    groups = list(batches(members, lambda each: _COSTS[each[0]] + _size(each[1])))
+    if len(groups) < 2:
+        return [commit]
+    revisions = [commit["read_revision"], *(uuid4().hex for _ in groups[1:]), commit["revision"]]
+    parts: list[Commit] = []
+    for group, read_revision, revision in zip(groups, revisions, revisions[1:], strict=False):
+        part = whole | _UNTIL_THE_LAST | {"read_revision": read_revision, "revision": revision}
+        for name in _COSTS:
+            part[name] = type(whole[name])(member for owner, member in group if owner == name)
+        parts.append(part)
+    parts[0]["fields"] |= marker
+    parts[-1]["fields"] |= unmarked
+    parts[-1] |= {name: commit[name] for name in _UNTIL_THE_LAST}
+    return parts
+
+
+def hash_batches(fields: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Fields of a hash, in batches that one script can write."""
+    return [dict(batch) for batch in batches(fields.items(), lambda field: _COSTS["fields"] + _size(field))]
+
+
+def batches(members: Iterable[T], cost: Callable[[T], float]) -> Iterator[list[T]]:
+    """The members in order, in batches that are within the budget unless they have only one."""
+    batch: list[T] = []
+    spent = 0.0
+    for member in members:
+        spent += (own := cost(member))
+        if spent > BUDGET and batch:
+            yield batch
+            batch, spent = [], own
+        batch.append(member)
+    if batch:
+        yield batch
+
+
+def _members(parameter: Any) -> Iterable[Any]:
+    return parameter.items() if isinstance(parameter, dict) else parameter
+
+
+def _size(member: object) -> float:
+    text = member[1] if isinstance(member, tuple) else member
+    return len(text) / _BYTES_A_UNIT if isinstance(text, str) else 0

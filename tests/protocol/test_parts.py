@@ -1,0 +1,146 @@
+"""No script is given more than its budget, however large a step, a fork or a delete is."""
+
+from collections import Counter
+from functools import partial
+
+import pytest
+
+from tests.protocol.rig import parallel
+from wavegraph import START, Graph
+from wavegraph.coordinator.advance import Advancer
+from wavegraph.model import formats
+from wavegraph.store.members import Member
+
+NAMES = [f"n{number}" for number in range(30)]
+
+
+@pytest.fixture
+def rig(rig, monkeypatch):
+    monkeypatch.setattr("wavegraph.store.parts.BUDGET", 100)
+    rig.coordinator.note_members([Member("worker", features=[*formats.FEATURES])])
+    return rig
+
+
+def wide(**options):
+    return parallel(*NAMES, fn=lambda state, ctx: {ctx.node: ctx.node * 40}, **options)
+
+
+def settle(rig, run, advance=None):
+    """Advance the run until no part is left. Returns the messages."""
+    sends = (advance or rig.advance)(run)
+    while rig.redis.exists(rig.key("run", run._uid, "parts")):
+        assert run.status() == "running"
+        sends += (advance or rig.advance)(run)
+    return sends
+
+
+def finish(rig, run, sends=()):
+    while sends := [*sends, *settle(rig, run)]:
+        while sends:
+            rig.perform(sends.pop())
+    return run.result(0)
+
+
+def calls_of(rig, script):
+    calls = []
+    rig.database.around = lambda name, arguments, run: (name == script and calls.append(arguments), run())[1]
+    return calls
+
+
+def test_a_large_step_is_committed_in_parts_and_gives_the_same_run(rig):
+    commits = calls_of(rig, "commit")
+    run = rig.submit(wide(timeout=60))
+
+    result = finish(rig, run)
+
+    assert {name: result[name] for name in NAMES} == {name: name * 40 for name in NAMES}
+    assert max(len(each["starts"]) for each in commits) == 5
+    assert max(len(each["fields"]) + len(each["values"]) for each in commits) <= 52
+    assert [event.seq for event in run.events()] == list(range(1, run.summary().seq + 1))
+    assert rig.redis.hmget(rig.key("run", run._uid), "format", "features") == ["1", ""]
+
+
+def test_any_coordinator_finishes_a_commit_and_each_part_counts_once(rig):
+    run = rig.submit(wide())
+    rig.lose_replies()
+
+    def by_a_new_coordinator(run):
+        Advancer(rig.database, (sends := []).extend).advance(run._uid)
+        return sends
+
+    sends = rig.advance(run)
+    assert rig.redis.hmget(rig.key("run", run._uid), "format", "features") == ["2", "parts"]
+    sends += settle(rig, run, by_a_new_coordinator)
+
+    assert Counter(send.task_id for send in sends) == dict.fromkeys(range(1, 31), 1)
+    assert finish(rig, run, sends)["_path"] == NAMES
+
+
+@pytest.mark.parametrize("script", ["stage", "commit"])
+def test_the_parts_of_a_commit_that_has_lost_are_never_used(rig, script):
+    run, winners = rig.submit(wide()), []
+    rig.before(script, partial(Advancer(rig.database, winners.extend).advance, run._uid))
+
+    assert settle(rig, run) == []
+    assert finish(rig, run, winners)["_path"] == NAMES
+
+
+def test_a_cancel_that_comes_between_two_parts_is_applied_after_the_last(rig):
+    run = rig.submit(wide())
+    rig.advance(run)
+
+    run.cancel()
+
+    settle(rig, run)
+    assert finish(rig, run)["_status"] == "cancelled"
+    assert not rig.redis.exists(rig.key("run", run._uid, "holds"))
+
+
+def test_lost_tasks_are_sent_again_by_a_step_that_has_parts(rig):
+    run = rig.submit(wide())
+    assert all([rig.claim(send) for send in settle(rig, run)])
+    rig.outlast_lease()
+
+    assert len(settle(rig, run)) == 30
+
+
+def test_an_export_between_two_parts_is_whole(rig, tmp_path):
+    run = rig.submit(wide())
+    rig.advance(run)
+
+    (path := tmp_path / "run.json").write_text(run.export())
+
+    assert wide().run(checkpoint=path)["_path"] == NAMES
+
+
+def test_a_step_stays_whole_while_a_process_of_the_last_release_is_alive(rig):
+    rig.coordinator.note_members([Member("coordinator")])
+
+    assert len(rig.advance(rig.submit(wide()))) == 30
+
+
+def test_a_long_fork_is_stored_in_batches_that_do_not_outlive_a_refusal(rig):
+    graph = Graph("loop", max_steps=100).node("a", lambda s: {"n": s["n"] + 1, "text": f"{s['n']:80}"}, max_visits=99)
+    run = rig.submit(graph.edge(START, "a").router("a", lambda s: s["n"] < 70, {True: "a", False: []}), {"n": 0})
+    finish(rig, run)
+    preloads = calls_of(rig, "preload")
+
+    fork = run.fork(65, run_id="fork")
+    before = rig.database.contents().keys()
+    run.fork(65, run_id="fork")
+
+    assert len(preloads) >= 6
+    assert rig.database.contents().keys() == before
+    assert [rig.redis.ttl(rig.key("run", fork._uid, *part)) for part in ([], ["values"])] == [-1, -1]
+    assert (finish(rig, fork)["n"], fork.state(3)["text"]) == (70, f"{2:80}")
+
+
+def test_a_run_with_many_tasks_is_deleted_in_several_scripts(own_rig):
+    rig = own_rig
+    run, *_ = rig.start(parallel(*(f"n{number}" for number in range(1_200))))
+    deletes = calls_of(rig, "delete")
+
+    run.delete(force=True)
+
+    assert len(deletes) > 1
+    assert run._uid not in str({key: each for key, each in rig.database.contents().items() if "queue" not in key})
