@@ -41,6 +41,7 @@ class Settings(Environment):
     lease_seconds: PositiveFloat = 10
     grace_seconds: float = Field(25, ge=0)
     migrate_after_seconds: float = Field(300, ge=0)
+    allow_rollback: bool = False
     retention_seconds: PositiveFloat = 7 * 86_400
 
 

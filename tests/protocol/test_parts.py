@@ -98,7 +98,7 @@ def test_a_cancel_that_comes_between_two_parts_is_applied_after_the_last(rig):
 
 def test_lost_tasks_are_sent_again_by_a_step_that_has_parts(rig):
     run = rig.submit(wide())
-    assert all([rig.claim(send) for send in settle(rig, run)])
+    assert all(rig.claim(send) for send in settle(rig, run))
     rig.outlast_lease()
 
     assert len(settle(rig, run)) == 30

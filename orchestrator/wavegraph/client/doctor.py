@@ -8,7 +8,8 @@ from wavegraph.client.cluster import ClusterStore
 from wavegraph.client.fleet import Fleet, fleet_of
 from wavegraph.client.memory import with_largest_runs
 from wavegraph.client.phrases import START_COORDINATOR, duration, start_worker
-from wavegraph.model.text import counted
+from wavegraph.model.formats import FEATURES
+from wavegraph.model.text import counted, listing
 from wavegraph.store.health import Check, check_redis
 
 
@@ -20,7 +21,13 @@ def examine(cluster: ClusterStore) -> list[Check]:
     fleet = fleet_of(cluster)
     unserved = list(_unserved(cluster, fleet))
     served = Check("queues", "ok", "No queue lacks a worker.")
-    return [*checks, _coordinators(fleet), _workers(fleet), *(unserved or [served])]
+    return [*checks, _coordinators(fleet), _workers(fleet), *(unserved or [served]), *_releases(cluster)]
+
+
+def _releases(cluster: ClusterStore) -> Iterator[Check]:
+    """Name the processes that an upgrade has yet to replace, if there are any. They do no harm."""
+    if older := [member.id for member in cluster.members.alive() if not FEATURES.issubset(member.features)]:
+        yield Check("releases", "ok", f"Still on an earlier release: {listing(older)}.")
 
 
 def _coordinators(fleet: Fleet) -> Check:

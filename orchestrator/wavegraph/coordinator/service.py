@@ -37,6 +37,7 @@ class Coordinator:
         self._migrator = Migrator(self._database, settings.migrate_after_seconds, self._lease)
         self._member = Member("coordinator")
         self._app = App(endpoint)
+        self._allow_rollback = settings.allow_rollback
         self._stopping = False
 
     def run(self) -> None:
@@ -77,7 +78,8 @@ class Coordinator:
         while not self._stopping:
             if time.monotonic() >= next_beat:
                 self._members.beat(self._member, self._lease)
-                advancer.note_members(self._members.alive())
+                if not self._allow_rollback:  # Until it is told of the members, it uses no feature.
+                    advancer.note_members(self._members.alive())
                 next_beat = time.monotonic() + self._lease / 4
             if time.monotonic() >= next_sweep:
                 pause = advancer.sweep(self._lease)

@@ -1,0 +1,39 @@
+"""When coordinators begin to use what the previous release cannot read."""
+
+import signal
+
+from tests.support.waiting import PATIENCE
+from wavegraph import END, START, Graph
+
+chat = Graph("chat", reducers={"said": "append"}).node("say", lambda state: {"said": ["x" * 3_000]}, max_visits=9)
+chat.edge(START, "say").router("say", lambda state: len(state["said"]) < 4, {True: "say", False: END})
+
+
+def stop(*processes):
+    for process in processes:
+        process.signal_group(signal.SIGTERM)
+        process.wait()
+
+
+def test_no_feature_is_used_beside_an_old_process_or_while_a_rollback_is_allowed(cluster, redis_server, release):
+    def format_of_a_run():
+        run = cluster.client.submit("chat")
+        assert len(run.result(PATIENCE)["said"]) == 4
+        return redis_server.client.hget(f"{cluster.prefix}:run:{run._uid}", "format")
+
+    def older():
+        return [check.text for check in cluster.client.doctor() if check.name == "releases"]
+
+    cluster.worker(__name__, pool="threads")
+    old = cluster.coordinator(release=release)
+    new = cluster.coordinator()
+    [text] = older()
+    assert (format_of_a_run(), f"-{old.pid}-" in text) == ("1", True)
+
+    stop(old, new)
+    new = cluster.coordinator(WAVEGRAPH_ALLOW_ROLLBACK=1)
+    assert (format_of_a_run(), older()) == ("1", [])
+
+    stop(new)
+    cluster.coordinator()
+    assert format_of_a_run() == "2"
