@@ -133,7 +133,7 @@ def test_an_answer_whose_reply_is_lost_is_still_reported_as_accepted(cluster, pr
 
 def test_tasks_and_callbacks_are_lost_on_the_wire(cluster, proxy):
     for pool in POOLS:
-        proxy.to_lose += [f'"task": "{NODE_TASK}", "id"'.encode(), f'"headers": {{"task": "{CALLBACK}"}}'.encode()] * 2
+        proxy.to_lose += [f'"task": "{NODE_TASK}", "id"'.encode(), f'"headers":{{"task":"{CALLBACK}"}}'.encode()] * 2
         proxy.to_lose += [b'"group_index": 2'] * 2  # each twice: the reply to its push, and then its delivery
         Trial(cluster, pool).finish()
         assert proxy.to_lose == []

@@ -31,7 +31,7 @@ class Callback(Task):  # type: ignore[type-arg]
     def apply_async(self, args: Any = None, *_: Any, **__: Any) -> Any:
         """Push a minimal message. This override is for speed: Celery's way costs a chain an eighth more CPU time."""
         app: Any = self.app
-        app.backend.client.lpush(app.endpoint.keys.queue(COORDINATORS), wake_message(uid=args[-1]))
+        app.backend.client.lpush(app.endpoint.keys.queue(COORDINATORS), wake_message(uid=args[-1], task=CALLBACK))
 
 
 class Chords:

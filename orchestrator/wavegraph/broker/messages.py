@@ -10,13 +10,13 @@ STAMP_PATH = ("headers", "stamp")
 """Where a task's message, as JSON in its queue, says when it was sent."""
 
 
-def wake_message(uid: str) -> str:
+def wake_message(uid: str, **headers: str) -> str:
     """A message that asks a coordinator to advance the run. Scripts send it, and so does a chord's callback."""
     message = {
         "body": json.dumps([[BASE_FORMAT, uid], {}, {}]),
         "content-type": "application/json",
         "content-encoding": "utf-8",
-        "headers": {},
+        "headers": headers,
         "properties": {"delivery_tag": uid, "delivery_info": {}},
     }
     return json.dumps(message, separators=(",", ":"))
