@@ -16,6 +16,7 @@ from celery.backends.redis import RedisBackend
 from celery.worker import state as worker_state
 from kombu.transport import redis as kombu_redis
 
+from wavegraph.store.connections import FailoverError
 from wavegraph.store.endpoint import Endpoint
 
 logger = logging.getLogger("wavegraph")
@@ -56,7 +57,13 @@ class Channel(_Channel):  # type: ignore[misc]
         return pool
 
     def _brpop_start(self, *args: Any, **kwargs: Any) -> None:
-        """Ask for a message, and note the deadline that `check_reply` enforces."""
+        """Ask for a message, and note the deadline that `check_reply` enforces.
+
+        This connection never returns to its pool, so it is here that it follows a failover.
+        Test: test_a_failover_behind_one_name.
+        """
+        if self.client.connection.is_outdated():
+            raise FailoverError("has a new primary")
         self._reply_deadline = time.monotonic() + _SILENCE_SECONDS
         super()._brpop_start(*args, **kwargs)
 

@@ -5,6 +5,7 @@ How Redis is reached:
     url          how a Redis URL is read
     endpoint     where Redis is, and what its errors mean to people
     slot         how a Redis in cluster mode is detected, and its primary followed
+    connections  how a connection follows the primary
     database     commands, pipelines and scripts, with retries
     keys         the name of every key
     scripts      how a script is assembled and given its parameters

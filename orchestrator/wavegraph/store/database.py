@@ -17,7 +17,7 @@ from wavegraph.store.scripts import load_script
 
 T = TypeVar("T")
 
-_TEMPORARY = (exceptions.ConnectionError, exceptions.TimeoutError, exceptions.ReadOnlyError, exceptions.MasterDownError)
+_TEMPORARY = (exceptions.ConnectionError, exceptions.TimeoutError, exceptions.MasterDownError)
 _REFUSALS = (exceptions.AuthenticationError, exceptions.NoPermissionError, exceptions.OutOfMemoryError)
 _REFUSAL_CODES = ("BUSY", "MISCONF", "NOREPLICAS", "OOM")  # redis-py has no class for these error codes
 
@@ -38,10 +38,6 @@ class Database:
             try:
                 return operation()
             except (*_TEMPORARY, *_REFUSALS) as error:
-                if isinstance(
-                    error, exceptions.ReadOnlyError
-                ):  # After a failover, the host name leads to a new primary.
-                    self.redis.connection_pool.disconnect(inuse_connections=False)
                 if isinstance(error, _REFUSALS) or time.monotonic() + pause > deadline:
                     raise self.endpoint.unavailable(error) from None
             except exceptions.ResponseError as error:

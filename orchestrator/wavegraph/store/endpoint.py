@@ -14,6 +14,7 @@ from redis.sentinel import MasterNotFoundError, Sentinel, SentinelConnectionPool
 
 from wavegraph.exceptions import ConfigurationError, RedisUnavailable
 from wavegraph.settings import Settings
+from wavegraph.store.connections import FailoverError, Primary, following
 from wavegraph.store.keys import Keys
 from wavegraph.store.slot import Slot
 from wavegraph.store.url import malformed, read_url
@@ -75,13 +76,17 @@ class Endpoint:
         """The prefix, as a hash tag if the server is in cluster mode. The first call asks the server."""
         return self.slot.tag if self.slot and self.slot.is_clustered() else self.prefix
 
+    @cached_property
+    def primary(self) -> Primary:
+        return Primary()
+
     def pool(self) -> redis.ConnectionPool:
         """A new connection pool. Its connections never retry a command, since only the caller knows if that is safe."""
         if not self.sentinels:
             pool = redis.ConnectionPool(**self.options)
             if self.slot:
                 pool.connection_class = self.slot.following(pool.connection_class)
-            return pool
+            return following(self.primary, pool)
         options = {name: value for name, value in self.options.items() if name not in ("host", "connection_class")}
         tls = {"ssl": True} if "connection_class" in self.options else {}
         for_sentinels = {name: value for name, value in options.items() if name.startswith("ssl_")} | tls
@@ -89,7 +94,8 @@ class Endpoint:
         manager = Sentinel(
             self.sentinels, sentinel_kwargs={**for_sentinels, "socket_timeout": 1, "retry": None, "protocol": 2}
         )
-        return SentinelConnectionPool(self.master, manager, **options, **tls)  # type: ignore[no-untyped-call]
+        pool = SentinelConnectionPool(self.master, manager, **options, **tls)  # type: ignore[no-untyped-call]
+        return following(self.primary, pool)
 
     def unavailable(self, error: Exception) -> RedisUnavailable:
         """Turn an error of redis-py or kombu into one that tells people what is wrong."""
@@ -103,6 +109,8 @@ class Endpoint:
             problem = "did not accept the URL's user and password"
         elif isinstance(error, MasterNotFoundError):  # whose text lists the sentinels' connections
             problem = f"cannot be reached: no sentinel names a live master {self.master!r}"
+        elif isinstance(error, FailoverError):
+            problem = str(error)
         elif flaw := flaw_of_server(error):
             problem = flaw
         else:

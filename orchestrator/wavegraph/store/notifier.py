@@ -24,6 +24,8 @@ logger = logging.getLogger("wavegraph")
 RECHECK_SECONDS = 5
 """A waiter reads again after this long without a notification, because a connection can die unnoticed."""
 
+_FAILOVER_CHECK_SECONDS = 1
+
 
 class Notifier:
     def __init__(self, database: Database) -> None:
@@ -87,8 +89,9 @@ class _Listener:
             return True
 
     def _listen(self, subscription: Any, poked: socket.socket) -> None:
-        """Deliver notifications. Returns after a long silence, since the connection may be dead or unneeded."""
+        """Deliver notifications until a failover, or a silence so long that the connection may be dead or unneeded."""
         subscribed: set[str] = set()
+        heard = time.monotonic()
         while True:
             with self._lock:
                 wanted = set(self._waiters)
@@ -97,7 +100,7 @@ class _Listener:
             if subscribed - wanted:
                 subscription.unsubscribe(*(subscribed - wanted))
             subscribed = wanted
-            if subscription.connection is None:
+            if subscription.connection is None or subscription.connection.is_outdated():
                 return
             while subscription.connection.can_read(timeout=0):
                 kind, channel, _ = subscription.parse_response()
@@ -106,8 +109,12 @@ class _Listener:
             with selectors.DefaultSelector() as selector:
                 selector.register(subscription.connection._sock, selectors.EVENT_READ)
                 selector.register(poked, selectors.EVENT_READ)
-                ready = [key.fileobj for key, _ in selector.select(RECHECK_SECONDS * (6 if wanted else 1))]
-            if not ready:
+                ready = [key.fileobj for key, _ in selector.select(_FAILOVER_CHECK_SECONDS)]
+            if ready:
+                heard = time.monotonic()
+            elif time.monotonic() - heard > RECHECK_SECONDS * (6 if wanted else 1):
+                if wanted:  # A process that only reads gets no other sign that its server has become a replica.
+                    self._database.script("probe")
                 return
             if poked in ready:
                 poked.recv(4096)
