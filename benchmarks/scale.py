@@ -1,17 +1,21 @@
 """How cost grows. Each figure is taken at a tenth of its size too. `--shrink 10` makes everything smaller still."""
 
 import argparse
+import os
 import statistics
 import sys
 import time
 from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from itertools import pairwise, product
+from unittest.mock import patch
 
 from benchmarks.bare_chords import SLOTS, BareChords
 from benchmarks.rig import PATIENCE, Rig, cpu_seconds, frozen, megabytes, meter, peak_megabytes, require, rig
 from benchmarks.workloads import CHAIN, MANY, Workload
+from tests.support.cluster import Cluster
+from tests.support.redis_server import RedisServer
 from tests.support.waiting import wait_for
 from wavegraph import Run
 
@@ -193,6 +197,32 @@ def cost_of_a_node(shrink: int) -> None:
             print(f"{title}: {', '.join(f'{name} {ms:.2f} ms' for name, ms in costs.items())}; {kept:,.0f} bytes kept")
 
 
+def waiting_for_replicas(shrink: int) -> None:
+    """A cluster whose writes wait for two replicas, taking turns with one on the same servers whose writes do not."""
+    with rig("--repl-diskless-sync-delay", "0") as on, ExitStack() as stack:
+        for name in ("first", "second"):
+            stack.enter_context(RedisServer(on.cluster.folder / name, "--replicaof", "127.0.0.1", on.server.port))
+        wait_for(lambda: on.server.client.wait(2, 100) == 2, "the replicas")
+        setting = {"WAVEGRAPH_WAIT_FOR_REPLICAS": "2"}
+        with patch.dict(os.environ, setting):  # for its client
+            waiting = Cluster(on.server.url, on.cluster.folder, **setting)
+        stack.callback(waiting.client.close)
+        waiting.processes = on.cluster.processes  # which the rig stops
+        for cluster in (on.cluster, waiting):
+            cluster.coordinator()
+            cluster.worker(GRAPHS, "benchmarks.workloads", concurrency=SLOTS)
+        jobs = {"a chain": (CHAIN.name, {}), "a map": ("squares", {"items": list(range(1_000 // shrink))})}
+        for title, (graph, state) in jobs.items():
+            times: dict[Cluster, list[float]] = {on.cluster: [], waiting: []}
+            for _ in range(8):
+                for cluster, taken in times.items():
+                    with meter() as reading:
+                        require(cluster.client.submit(graph, state).result(PATIENCE)["_status"] == "done", title)
+                    taken.append(reading["seconds"])
+            without, with_wait = (statistics.median(taken[1:]) for taken in times.values())
+            print(f"{title} takes {with_wait / without:.2f} times as long")
+
+
 def _run_many(on: Rig, graph: str, count: int, is_right: Callable[[int, dict], bool]) -> None:
     for first in range(0, count, _RUNS_IN_FLIGHT):
         numbers = range(first, min(first + _RUNS_IN_FLIGHT, count))
@@ -210,6 +240,7 @@ FIGURES = [
     paused_runs,
     small_behind_big,
     cost_of_a_node,
+    waiting_for_replicas,
 ]
 
 

@@ -43,6 +43,7 @@ class Settings(Environment):
     migrate_after_seconds: float = Field(300, ge=0)
     allow_rollback: bool = False
     retention_seconds: PositiveFloat = 7 * 86_400
+    wait_for_replicas: int = Field(0, ge=0)
 
 
 class Logs(Environment):

@@ -1,22 +1,27 @@
-"""Every kind of connection follows the primary when it moves."""
+"""Every kind of connection follows the primary when it moves, and with the setting, no accepted write is lost."""
 
 import socket
 import threading
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 
 import pytest
+import redis
 
-from tests.faults.trials import POOLS, Trial, assert_calm, rigged_coordinator, worker
+from tests.faults.trials import POOLS, Trial, assert_calm, in_mid_wave, rigged_coordinator, worker
 from tests.support.cluster import Cluster
+from tests.support.processes import Process, free_port
 from tests.support.proxy import Proxy
 from tests.support.redis_server import RedisServer
 from tests.support.waiting import PATIENCE, wait_for
-from wavegraph import Client, RedisUnavailable
+from wavegraph import CheckpointError, Client, RedisUnavailable
 from wavegraph.checkpoints.redis import RedisCheckpointer
+from wavegraph.embedded.programs import server_program
 from wavegraph.settings import Settings
 from wavegraph.store import notifier
 from wavegraph.store.database import Database
 from wavegraph.store.endpoint import Endpoint
+from wavegraph.store.health import check_replication
+from wavegraph.store.replicas import replicas_needed
 
 
 @pytest.fixture
@@ -103,3 +108,91 @@ def test_a_url_that_names_a_replica_is_refused_in_plain_words(stack, named):
 
     with pytest.raises(RedisUnavailable, match="is a replica, and takes no writes"):
         database_at(stack, named.old.url).command("SET", "key", 1)
+
+
+def replicated(stack, folder, count):
+    primary = stack.enter_context(RedisServer(folder / "primary", "--repl-diskless-sync-delay", 0))
+    options = ("--replicaof", "127.0.0.1", primary.port, "--repl-diskless-sync-delay", 0)
+    replicas = [stack.enter_context(RedisServer(folder / f"replica{n}", *options)) for n in range(count)]
+    primary.client.set("written", 1)
+    wait_for(lambda: primary.client.wait(count, 100) == count, "the replicas")
+    return primary, replicas
+
+
+@pytest.mark.parametrize("how", ["planned", "killed"])
+def test_a_sentinel_failover_loses_no_accepted_run(stack, tmp_path, monkeypatch, how):
+    primary, replicas = replicated(stack, tmp_path, 2)
+    port, settings = free_port(), tmp_path / "sentinel.conf"
+    settings.write_text(
+        f"bind 127.0.0.1\nport {port}\nsentinel monitor main 127.0.0.1 {primary.port} 1\n"
+        "sentinel down-after-milliseconds main 2000\nsentinel failover-timeout main 5000\n"
+    )
+    sentinel = Process([server_program(), settings, "--sentinel"], tmp_path / "sentinel.log", cwd=tmp_path)
+    stack.callback(sentinel.kill)
+    url = f"redis+sentinel://127.0.0.1:{port}/main/0"
+    monkeypatch.setenv("WAVEGRAPH_WAIT_FOR_REPLICAS", "1")
+    cluster = stack.enter_context(Cluster(url, tmp_path))
+    sentinel.wait_for_line("+slave")
+    worker(cluster, "threads", concurrency=1)
+    careless, careful = database_at(stack, url), database_at(stack, url, wait_for_replicas=1)
+    wait_for(lambda: careless.now() and careful.now() and replicas_needed(careful.endpoint) == 2, "both replicas")
+
+    if how == "planned":
+        with redis.Redis("127.0.0.1", port, protocol=2) as admin:
+            admin.execute_command("SENTINEL", "FAILOVER", "main")
+    else:
+        primary.process.kill()
+    accepted = []
+
+    def submit():
+        with suppress(RedisUnavailable):
+            accepted.append(cluster.client.submit("threads").id)
+        return "+switch-master" in sentinel.output()
+
+    wait_for(submit, "the failover")
+    before = len(accepted)
+    wait_for(lambda: submit() and len(accepted) > before, "a submit to the new primary")
+
+    [promoted] = [each for each in replicas if each.client.info()["role"] == "master"]
+    assert set(promoted.client.hkeys(f"{cluster.prefix}:ids")) >= set(accepted)
+    assert careless.call(careless.redis.info)["tcp_port"] == promoted.port
+
+
+def test_a_write_counts_only_once_the_replicas_have_it(stack, tmp_path, monkeypatch):
+    primary, [replica] = replicated(stack, tmp_path, 1)
+    monkeypatch.setattr("wavegraph.store.replicas._WAIT_MILLISECONDS", 300)
+    monkeypatch.setenv("WAVEGRAPH_WAIT_FOR_REPLICAS", "1")
+    cluster = stack.enter_context(Cluster(primary.url, tmp_path, WAVEGRAPH_WAIT_FOR_REPLICAS=1))
+    saver = stack.enter_context(RedisCheckpointer(primary.url))
+    cluster.coordinator(wait=False)
+    worker(cluster, "threads")
+    trial = in_mid_wave(cluster, "threads")
+
+    def verdict(count):
+        return check_replication(database_at(stack, primary.url, wait_for_replicas=count))[0].verdict
+
+    assert (verdict(0), verdict(1)) == ("warning", "ok")
+
+    replica.process.freeze()
+    trial.ledger.open("all")
+    with pytest.raises(RedisUnavailable, match="only 0 of 1 replicas"):
+        cluster.client.submit("threads", run_id="again")
+    with pytest.raises(CheckpointError, match="only 0 of 1 replicas"):
+        saver.save("thread", "1", None)
+    assert (verdict(1), trial.run.status()) == ("problem", "running")
+
+    replica.process.thaw()
+    trial.finish()
+    assert cluster.client.submit("threads", run_id="again").id == "again"
+
+
+def test_progress_on_a_slow_link_counts_as_life(stack, redis_server):
+    link = stack.enter_context(Proxy(redis_server.port))
+    link.bytes_a_second = 8e6
+    database, text = database_at(stack, f"{link.url}?socket_timeout=0.5"), "x" * 16_000_000
+
+    assert database.command("EVAL", "return #ARGV[1]", 0, text) == len(text)
+
+    link.silence_connections()
+    with pytest.raises(RedisUnavailable, match="Timeout"):
+        database.command("PING")

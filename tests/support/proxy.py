@@ -2,6 +2,7 @@
 
 import socket
 import threading
+import time
 from contextlib import suppress
 
 
@@ -10,6 +11,7 @@ class Proxy:
         self.target = port
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"redis://127.0.0.1:{self._listener.getsockname()[1]}/0"
+        self.bytes_a_second = None
         self.to_lose = []
         """Byte strings. The next reply that holds one, or answers a request that does, is lost with its connection."""
         self._lock = threading.Lock()
@@ -47,6 +49,8 @@ class Proxy:
                 if link.is_doomed and sink is link.ends[0]:
                     break
                 sink.sendall(data)
+                if self.bytes_a_second:
+                    time.sleep(len(data) / self.bytes_a_second)
         link.cut()
         self._links.discard(link)
 

@@ -28,7 +28,7 @@ class RedisCheckpointer(BaseCheckpointer):
         self._script = Path(__file__).with_name("swap.lua").read_text(encoding="utf-8")
 
     def delete(self, thread_id: str) -> None:
-        self._send("DEL", self._key(stored_name(thread_id)))
+        self._write("DEL", self._key(stored_name(thread_id)))
 
     def close(self) -> None:
         self._redis.close()
@@ -40,7 +40,7 @@ class RedisCheckpointer(BaseCheckpointer):
     def _swap(self, name: str, text: str, expected: str | None) -> str | None:
         revision = digest(text)
         return (
-            revision if self._send("EVAL", self._script, 1, self._key(name), expected or "", revision, text) else None
+            revision if self._write("EVAL", self._script, 1, self._key(name), expected or "", revision, text) else None
         )
 
     def _key(self, name: str) -> str:
@@ -50,6 +50,11 @@ class RedisCheckpointer(BaseCheckpointer):
 
     def _send(self, *command: object) -> Any:
         return self._call(lambda: self._redis.execute_command(*command))  # type: ignore[no-untyped-call]
+
+    def _write(self, *command: object) -> Any:
+        from wavegraph.store.replicas import execute_replicated
+
+        return self._call(lambda: execute_replicated(self._redis, self._endpoint, *command))
 
     def _call(self, operation: Callable[[], T]) -> T:
         from redis import RedisError

@@ -10,7 +10,7 @@ from wavegraph.client.memory import with_largest_runs
 from wavegraph.client.phrases import START_COORDINATOR, duration, start_worker
 from wavegraph.model.formats import FEATURES
 from wavegraph.model.text import counted, listing
-from wavegraph.store.health import Check, check_redis
+from wavegraph.store.health import Check, check_redis, check_replication
 
 
 def examine(cluster: ClusterStore) -> list[Check]:
@@ -18,6 +18,7 @@ def examine(cluster: ClusterStore) -> list[Check]:
     if checks[0].verdict == "problem":  # The server is unusable, and may reject the commands of the other checks.
         return checks
     checks = [with_largest_runs(cluster.database, check) for check in checks]
+    checks += check_replication(cluster.database)
     fleet = fleet_of(cluster)
     unserved = list(_unserved(cluster, fleet))
     served = Check("queues", "ok", "No queue lacks a worker.")

@@ -15,7 +15,14 @@ from wavegraph.client.history import WaveSummary, checkpoint_of, history_of, sta
 from wavegraph.client.migration import with_blocked
 from wavegraph.client.operations import AnswerQuestion, CancelRun, ForkRun, Operation, Receipt, RetryRun
 from wavegraph.client.subscription import Subscription
-from wavegraph.exceptions import DamagedRecord, InvalidInput, StateCollision, WavegraphWarning
+from wavegraph.exceptions import (
+    DamagedRecord,
+    InterruptAlreadyResolved,
+    InvalidInput,
+    RunConflict,
+    StateCollision,
+    WavegraphWarning,
+)
 from wavegraph.model.events import GraphStreamEvent
 from wavegraph.model.interrupts import Interrupt
 from wavegraph.model.rows import ENDED, Status, Usage
@@ -144,7 +151,11 @@ class Run:
 
 def perform(run: Run, operation: Operation) -> Receipt:
     """Apply an operation to a run. Its warnings point at the line that called `Run`'s method."""
-    receipt = operation.apply(run._cluster, run._uid)
+    try:
+        receipt = operation.apply(run._cluster, run._uid)
+    except (InterruptAlreadyResolved, RunConflict):
+        run._cluster.database.wait_for_replicas()  # The cause may be this request's first try, which they still lack.
+        raise
     for warning in receipt.warnings:
         warnings.warn(warning, WavegraphWarning, stacklevel=3)
     return receipt

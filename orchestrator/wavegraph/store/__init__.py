@@ -6,6 +6,8 @@ How Redis is reached:
     endpoint     where Redis is, and what its errors mean to people
     slot         how a Redis in cluster mode is detected, and its primary followed
     connections  how a connection follows the primary
+    sentinels    where Sentinel says that the primary is
+    replicas     writes that wait for the replicas
     database     commands, pipelines and scripts, with retries
     keys         the name of every key
     scripts      how a script is assembled and given its parameters

@@ -1,16 +1,21 @@
-"""Our additions to redis-py's connections: they leave a server that is no longer the primary."""
+"""Our additions to redis-py's connections: they follow the primary, and a slow link is not taken for a dead one."""
 
 from __future__ import annotations
 
+import socket
+import time
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import redis
 
 _UNBLOCKED = "UNBLOCKED force unblock"  # how a server ends BRPOP and WAIT when it becomes a replica
+_PIECE_BYTES = 64 * 1024
 
 
 class FailoverError(redis.ConnectionError):
-    """The server takes no writes for now. The text says why, and follows "Redis at URL"."""
+    """The server cannot keep a write safely for now. The text says why, and follows "Redis at URL"."""
 
 
 class Primary:
@@ -18,12 +23,18 @@ class Primary:
 
     moves = 0
     """How often the primary has moved. A connection that was made before the latest move is outdated."""
+    replicas = 0
+    """How many replicas could be promoted, if that is known."""
+
+    def refresh(self) -> None:
+        """Bring these numbers up to date, if there is anyone to ask."""
 
 
 class Connection:
     """Mixed into a pool's connection class, whatever its transport."""
 
     _sock: Any
+    _sending_seconds = 0.0
 
     def __init__(self, *, primary: Primary, **options: Any) -> None:
         super().__init__(**options)
@@ -32,6 +43,7 @@ class Connection:
 
     def is_outdated(self) -> bool:
         """Whether the primary has moved since this connection was made. Whoever keeps a connection must ask."""
+        self._primary.refresh()
         return self._sock is not None and self._moves != self._primary.moves
 
     def connect(self) -> None:
@@ -39,12 +51,29 @@ class Connection:
         this: Any = super()
         if self.is_outdated():
             this.disconnect()
+        if self._sock is None:  # Noted first, so that a move while it connects makes it outdated.
+            self._moves = self._primary.moves
         this.connect()
 
     def _connect(self) -> Any:
         this: Any = super()
-        self._moves = self._primary.moves
-        return this._connect()
+        sock = this._connect()
+        with suppress(AttributeError, OSError):  # on a Unix socket, or a system that lacks the option
+            # Otherwise the kernel takes megabytes at once, and their slow departure looks like silence.
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, 2 * _PIECE_BYTES)
+        return sock
+
+    def send_packed_command(self, command: Iterable[bytes], check_health: bool = True) -> None:
+        """Send in pieces, because the socket's timeout covers the whole of each `sendall`."""
+        this: Any = super()
+        pieces = [
+            memoryview(part)[start : start + _PIECE_BYTES]
+            for part in command
+            for start in range(0, len(part), _PIECE_BYTES)
+        ]
+        began = time.monotonic()
+        this.send_packed_command(pieces, check_health)
+        self._sending_seconds = time.monotonic() - began if sum(map(len, pieces)) > _PIECE_BYTES else 0
 
     def read_response(self, *args: Any, **kwargs: Any) -> Any:
         """Read a reply. If it shows that the server is a replica, all the endpoint's connections become outdated.
@@ -52,6 +81,10 @@ class Connection:
         After a failover behind one host name, old connections stay on the replica, and only new ones reach the primary.
         """
         this: Any = super()
+        if seconds := self._sending_seconds:
+            # The end of a large command may still be in a proxy's buffers, so it gets as long again as the rest took.
+            self._sending_seconds = 0
+            this.can_read(timeout=seconds)
         try:
             return this.read_response(*args, **kwargs)
         except redis.ResponseError as error:

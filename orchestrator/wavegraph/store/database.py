@@ -13,6 +13,7 @@ from redis import Redis, exceptions
 from wavegraph.exceptions import DamagedRecord
 from wavegraph.store.endpoint import Endpoint, flaw_of_server
 from wavegraph.store.keys import Keys
+from wavegraph.store.replicas import REPLICATED_SCRIPTS, execute_replicated
 from wavegraph.store.scripts import load_script
 
 T = TypeVar("T")
@@ -83,13 +84,20 @@ class Database:
         # the whole script while our slot is being moved, and not halfway, at the first key that has already left.
         arguments = (1, self.keys.absent(0), self.keys.prefix, *script.arguments(parameters))
 
+        execute = self._execute_replicated if name in REPLICATED_SCRIPTS else self.redis.execute_command
+
         def run() -> Any:
             try:
-                return self.redis.execute_command("EVALSHA", script.sha, *arguments)
+                return execute("EVALSHA", script.sha, *arguments)
             except exceptions.NoScriptError:
-                return self.redis.execute_command("EVAL", script.source, *arguments)
+                return execute("EVAL", script.source, *arguments)
 
         return self.call(run)
+
+    def wait_for_replicas(self) -> None:
+        """Return once the replicas have all that has been read so far, if the setting asks for that."""
+        if self.endpoint.wait_for_replicas:
+            self.call(lambda: self._execute_replicated("PING"))
 
     def now(self) -> float:
         """The time by Redis's clock, which is the only one that a cluster trusts."""
@@ -98,6 +106,9 @@ class Database:
 
     def close(self) -> None:
         self.redis.connection_pool.disconnect()
+
+    def _execute_replicated(self, *words: object) -> Any:
+        return execute_replicated(self.redis, self.endpoint, *words)
 
     def _connect(self) -> None:
         pool = self.endpoint.pool()

@@ -10,12 +10,13 @@ from functools import cached_property
 from typing import Any
 
 import redis
-from redis.sentinel import MasterNotFoundError, Sentinel, SentinelConnectionPool
+from redis.sentinel import MasterNotFoundError, SentinelConnectionPool
 
 from wavegraph.exceptions import ConfigurationError, RedisUnavailable
 from wavegraph.settings import Settings
 from wavegraph.store.connections import FailoverError, Primary, following
 from wavegraph.store.keys import Keys
+from wavegraph.store.sentinels import SentinelPrimary
 from wavegraph.store.slot import Slot
 from wavegraph.store.url import malformed, read_url
 
@@ -47,6 +48,7 @@ class Endpoint:
     options: dict[str, Any] = field(repr=False)
     sentinels: tuple[tuple[str, int], ...] = ()
     master: str = ""
+    wait_for_replicas: int = 0
 
     @classmethod
     def of(cls, settings: Settings) -> Endpoint:
@@ -56,7 +58,8 @@ class Endpoint:
                 "`wavegraph dev MODULE` starts a local cluster and prints its URL."
             )
         url = read_url(settings.url)
-        endpoint = cls(url.shown, settings.prefix, _DEFAULTS | url.options, url.sentinels, url.master)
+        options = _DEFAULTS | url.options
+        endpoint = cls(url.shown, settings.prefix, options, url.sentinels, url.master, settings.wait_for_replicas)
         try:
             endpoint.pool().make_connection()  # refuses an option that does not suit the scheme, and does not connect
         except (ValueError, TypeError):
@@ -78,7 +81,12 @@ class Endpoint:
 
     @cached_property
     def primary(self) -> Primary:
-        return Primary()
+        if not self.sentinels:
+            return Primary()
+        options = {name: value for name, value in self.options.items() if name.startswith("ssl_")}
+        options |= {name: self.options.get(f"sentinel_{name}") for name in ("username", "password")}
+        options |= {"ssl": "connection_class" in self.options, "socket_timeout": 1, "socket_connect_timeout": 1}
+        return SentinelPrimary(self.sentinels, self.master, options | {"retry": None, "protocol": 2})
 
     def pool(self) -> redis.ConnectionPool:
         """A new connection pool. Its connections never retry a command, since only the caller knows if that is safe."""
@@ -87,14 +95,10 @@ class Endpoint:
             if self.slot:
                 pool.connection_class = self.slot.following(pool.connection_class)
             return following(self.primary, pool)
-        options = {name: value for name, value in self.options.items() if name not in ("host", "connection_class")}
+        left_out = ("host", "connection_class", "sentinel_username", "sentinel_password")
+        options = {name: value for name, value in self.options.items() if name not in left_out}
         tls = {"ssl": True} if "connection_class" in self.options else {}
-        for_sentinels = {name: value for name, value in options.items() if name.startswith("ssl_")} | tls
-        for_sentinels |= {name: options.pop(f"sentinel_{name}", None) for name in ("username", "password")}
-        manager = Sentinel(
-            self.sentinels, sentinel_kwargs={**for_sentinels, "socket_timeout": 1, "retry": None, "protocol": 2}
-        )
-        pool = SentinelConnectionPool(self.master, manager, **options, **tls)  # type: ignore[no-untyped-call]
+        pool = SentinelConnectionPool(self.master, self.primary, **options, **tls)  # type: ignore[no-untyped-call]
         return following(self.primary, pool)
 
     def unavailable(self, error: Exception) -> RedisUnavailable:

@@ -8,9 +8,11 @@ from typing import Any, Literal, TypeVar
 
 from redis.exceptions import ResponseError
 
+from wavegraph.exceptions import RedisUnavailable
 from wavegraph.model.text import counted
 from wavegraph.settings import bounds
 from wavegraph.store.database import Database
+from wavegraph.store.replicas import replicas_needed
 
 T = TypeVar("T")
 
@@ -35,6 +37,24 @@ def check_redis(database: Database) -> list[Check]:
         _check(facts, "eviction", "maxmemory_policy", _eviction),
         _check(facts, "memory", "used_memory", _memory),
     ]
+
+
+def check_replication(database: Database) -> list[Check]:
+    """Whether a failover can lose an accepted run. There is no check where nothing points to a replica."""
+    endpoint, connected = database.endpoint, _info(database).get("connected_slaves")
+    needed = replicas_needed(endpoint)
+    if not (needed or connected or endpoint.sentinels):
+        return []
+    try:
+        database.wait_for_replicas()
+    except (RedisUnavailable, ResponseError) as error:
+        remedy = "Restore the replicas, or lower WAVEGRAPH_WAIT_FOR_REPLICAS."
+        return [Check("replication", "problem", f"No run is accepted. {str(error).rstrip('.')}.", remedy)]
+    if needed < (connected or 1):
+        text = f"Writes wait for {needed} of {connected or 0} replicas, so a failover can lose accepted runs."
+        enough = 1 if endpoint.sentinels and not needed else connected
+        return [Check("replication", "warning", text, f"Set WAVEGRAPH_WAIT_FOR_REPLICAS={enough} in every process.")]
+    return [Check("replication", "ok", f"Writes wait for every replica: {needed} at present.")]
 
 
 def check_memory(database: Database) -> Check:

@@ -114,7 +114,7 @@ class Keys:
     chord = Key("chord:{name}")
     checkpoint = Key("checkpoint:{name}")
 
-    # Never written. A command names one to learn whether the node serves our hash slot.
+    # Never left in Redis. A command names one to learn whether the node serves our hash slot.
     absent = Key("absent:{number}")
 
 

@@ -1,0 +1,49 @@
+"""Writes that count only once the replicas have them, as `WAVEGRAPH_WAIT_FOR_REPLICAS` asks."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from redis import Redis
+
+from wavegraph.store.connections import FailoverError
+
+if TYPE_CHECKING:
+    from wavegraph.store.endpoint import Endpoint
+
+REPLICATED_SCRIPTS = frozenset({"submit", "request", "migrate", "claim", "report", "commit"})
+"""A claim is among them, so that no node starts on a commit that a failover could undo."""
+
+_WAIT_MILLISECONDS = 1_000
+
+# WAIT covers only its own connection's writes, and a replay writes nothing. So this write always comes before it.
+_WRITE = "#!lua flags=allow-oom\nredis.call('SET', KEYS[1], '') return redis.call('DEL', KEYS[1])"
+
+
+def replicas_needed(endpoint: Endpoint) -> int:
+    """How many replicas must have a write: the setting, or all that Sentinel could promote if those are more."""
+    return endpoint.wait_for_replicas and max(endpoint.wait_for_replicas, endpoint.primary.replicas)
+
+
+def execute_replicated(client: Redis, endpoint: Endpoint, *command: object) -> Any:
+    """Run a command, and return its reply once the replicas have all that the primary had by then."""
+    if not endpoint.wait_for_replicas:
+        return client.execute_command(*command)  # type: ignore[no-untyped-call]
+    write, pool = ("EVAL", _WRITE, 1, endpoint.keys.absent(0)), client.connection_pool
+    connection: Any = pool.get_connection()
+    try:
+        needed = replicas_needed(endpoint)
+        if connection.is_outdated():  # `needed` may be the new primary's number, which is too few for the old one
+            raise FailoverError("has a new primary")
+        connection.send_packed_command(connection.pack_commands([command, write, ("WAIT", needed, _WAIT_MILLISECONDS)]))
+        reply, _, reached = (connection.read_response() for _ in range(3))
+    except BaseException:
+        connection.disconnect()  # Some replies may be unread.
+        raise
+    finally:
+        pool.release(connection)
+    if reached < needed:
+        raise FailoverError(
+            f"has the write, but only {reached} of {needed} replicas confirmed it in time (WAVEGRAPH_WAIT_FOR_REPLICAS)"
+        )
+    return reply
