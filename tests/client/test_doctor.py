@@ -105,6 +105,7 @@ def test_a_full_redis_names_its_largest_runs_until_one_is_deleted(server):
     with Client(server.url, prefix="full") as client:
         small = client.submit(ONE_NODE, run_id="small")
         large = client.submit(ONE_NODE, {"text": "x" * 12_000_000}, run_id="large")
+        client.close()  # Valkey keeps a busy connection's buffer, which has grown to the size of that value.
         assert "redis_full" not in kinds(small)
         server.client.config_set("maxmemory", "10mb")
 
