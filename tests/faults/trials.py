@@ -1,5 +1,6 @@
 """Starting the graphs' workers and runs, and what a run must look like afterwards."""
 
+import re
 import sys
 import tempfile
 
@@ -29,7 +30,7 @@ def rigged_coordinator(cluster, *faults):
 def assert_calm(*processes):
     """Every line is one of ours: no traceback, and no word from a library."""
     for process in processes:
-        noise = [line for line in process.output().splitlines() if " wavegraph: " not in line]
+        noise = [line for line in process.output().splitlines() if not re.search(r" wavegraph(\.nodes)?: ", line)]
         assert not noise, "\n".join(noise)
 
 
