@@ -133,7 +133,10 @@ def test_a_killed_primary_that_the_url_names(servers, fleet, tmp_path):
 
 def test_a_single_shard(tmp_path):
     with cluster_node(tmp_path) as node, Client(node.url) as client, RedisCheckpointer(node.url) as checkpointer:
-        with Client(node.url.removesuffix("0") + "1") as other, pytest.raises(RedisUnavailable, match="Correct the URL"):
+        with (
+            Client(node.url.removesuffix("0") + "1") as other,
+            pytest.raises(RedisUnavailable, match="Correct the URL"),
+        ):
             other.doctor()
         with pytest.raises(RedisUnavailable, match="no node of its cluster serves hash slot"):
             client.doctor()
