@@ -44,7 +44,9 @@ def _module(name):
 
 def _class(path, kind):
     if issubclass(kind, BaseException):
-        yield f"{path}: {', '.join(base.__name__ for base in kind.__bases__)}"
+        for each in kind.__mro__:  # so that a new class between it and its base only adds a line
+            if each.__module__.startswith("wavegraph"):
+                yield f"{path}: {', '.join(base.__name__ for base in each.__bases__)}"
     elif issubclass(kind, BaseModel) or kind.__name__ in ONLY_RETURNED or getattr(kind, "_is_protocol", False):
         yield path
     else:

@@ -36,6 +36,7 @@ def test_every_exception_is_exported_at_the_top():
     assert [each for each in classes if getattr(wavegraph, each.__name__, None) is not each] == []
     assert {each.__name__ for each in classes if not issubclass(each, wavegraph.WavegraphError)} == {
         "InterruptException",
+        "Suspended",
         "WavegraphWarning",
     }
 

@@ -73,8 +73,12 @@ class WavegraphWarning(UserWarning):
     """A run goes on, but perhaps not as its owner meant."""
 
 
-class InterruptException(BaseException):
-    """Unwinds a node that has asked a question. It is no `Exception`, so that `except Exception` lets it pass."""
+class Suspended(BaseException):
+    """Unwinds a node that has to wait. It is no `Exception`, so that `except Exception` lets it pass."""
+
+
+class InterruptException(Suspended):
+    """Unwinds a node that has asked a question."""
 
     def __init__(self, interrupt: typing.Any) -> None:
         """`interrupt` is the `Interrupt` that describes the question."""

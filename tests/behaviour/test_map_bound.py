@@ -8,7 +8,7 @@ import pytest
 from tests.behaviour.bench import Bench
 from wavegraph import START, Graph
 from wavegraph.model import facts
-from wavegraph.model.rows import Ask
+from wavegraph.model.asks import Question
 from wavegraph.nodes.inputs import shared_copy
 
 
@@ -69,7 +69,7 @@ def test_items_that_wait_do_not_count():
     bench = Bench(two_maps(), {"xs": [0] * 10}, window=10)
     while bench.tasks:
         task = next(iter(bench.tasks.values()))
-        bench.tell(bench.report(task, facts.Asked, asks=[Ask(f"q{task.id}", "Go on?")]))
+        bench.tell(bench.report(task, facts.Asked, asks=[Question(f"q{task.id}", "Go on?")]))
 
     assert (bench.result["_status"], len(bench.result["_interrupts"])) == ("paused", 20)
 

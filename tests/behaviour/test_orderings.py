@@ -8,7 +8,7 @@ from tests.behaviour.bench import Bench
 from tests.behaviour.sketches import alone, of_type, wire
 from wavegraph import Graph, GraphEndEvent, NodeErrorEvent
 from wavegraph.model import facts
-from wavegraph.model.rows import Ask
+from wavegraph.model.asks import Question
 
 
 @pytest.mark.parametrize("in_one_step", [False, True])
@@ -100,7 +100,7 @@ def test_lost_leases_pauses_and_attempts_are_counted_apart():
     for handed_back in (False, True, True, False):
         bench.start(bench.task("only"))
         bench.tell(bench.report(bench.task("only"), facts.Lost, handed_back=handed_back))
-    bench.tell(bench.report(bench.task("only"), facts.Asked, asks=[Ask("q", "Go on?")]))
+    bench.tell(bench.report(bench.task("only"), facts.Asked, asks=[Question("q", "Go on?")]))
     bench.tell(facts.Answered(question="q", value="true"))
 
     assert (bench.task("only").attempt, bench.task("only").visit) == (1, 1)
@@ -109,7 +109,7 @@ def test_lost_leases_pauses_and_attempts_are_counted_apart():
 @pytest.mark.parametrize("answer_first", [True, False])
 def test_of_an_answer_and_its_timeout_the_first_counts(answer_first):
     bench = Bench(alone("g", None))
-    bench.tell(bench.report(bench.task("only"), facts.Asked, asks=[Ask("q", "Go on?", timeout=9, default="0")]))
+    bench.tell(bench.report(bench.task("only"), facts.Asked, asks=[Question("q", "Go on?", timeout=9, default="0")]))
     bench.now += 9
     race = [facts.Answered(question="q", value="1"), facts.Woke(timer="question/q")]
 
@@ -122,7 +122,7 @@ def test_a_subgraphs_timeout_stops_all_inside_and_its_next_attempt_goes_on_from_
     inner = wire(Graph("inner").node("a").node("b").node("c"), "START > a b c")
     bench = Bench(alone("g", inner, timeout=4, retries=1))
     bench.succeed(bench.task("a"))
-    bench.tell(bench.report(bench.task("b"), facts.Asked, asks=[Ask("q", "Go on?")]))
+    bench.tell(bench.report(bench.task("b"), facts.Asked, asks=[Question("q", "Go on?")]))
 
     assert bench.wait() == 4
     assert (bench.tasks, bench.record.run.questions) == ({}, [])
@@ -172,7 +172,7 @@ def test_a_resume_gives_a_paused_maps_failed_items_their_turn_at_once():
     bench = Bench(wire(Graph("g").map("m", abs, over="items", key="out"), "START > m"), {"items": [1, 2]})
     first, second = bench.tasks.values()
     bench.fail(first)
-    bench.tell(bench.report(second, facts.Asked, asks=[Ask("q", "Go on?")]))
+    bench.tell(bench.report(second, facts.Asked, asks=[Question("q", "Go on?")]))
 
     bench.resume()
 

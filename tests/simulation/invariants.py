@@ -1,6 +1,7 @@
 """The invariants that `model/rows.py` states beside its fields, as checks on a record that holds all its rows."""
 
 from wavegraph.engine.nested import tree
+from wavegraph.engine.waits.waiting import KINDS
 from wavegraph.model.rows import BUSY, ENDED, GRAPH, ROOT, work_key
 
 
@@ -27,12 +28,16 @@ def _rows(record, table):
 def _run(run, rows):
     root, works = rows["scope"][str(ROOT)], rows["work"].values()
     task_ids = [work.task_id for work in works if work.task_id is not None]
-    open_waits = [key for key, wait in rows["question"].items() if wait.closed is None]
+    open_waits = [wait.ask for wait in rows["question"].values() if wait.closed is None]
+    is_moving = run.busy or run.unattended_waits
     return {
-        "status": run.status == (root.status if root.status in ENDED else "running" if run.busy else "paused"),
+        "status": run.status == (root.status if root.status in ENDED else "running" if is_moving else "paused")
+        and (open_waits or run.status != "paused"),
         "ended": (run.ended is None) == (run.status == "running"),
         "due": run.due is None or run.status not in ENDED,
-        "questions": sorted(run.questions) == sorted(open_waits) and (run.questions or run.status != "paused"),
+        "questions": sorted(run.questions) == sorted(ask.id for ask in open_waits if ask.kind == "question"),
+        "unattended_waits": run.unattended_waits == sum(not KINDS[ask.kind].needs_someone for ask in open_waits)
+        and not (run.unattended_waits and run.status in ENDED),
         "busy": run.busy == sum(work.phase in BUSY for work in works) and not (run.busy and run.status in ENDED),
         "held_back": len({*run.held_back}) == len(run.held_back) and (run.busy or not run.held_back),
         "scopes": all(scope.id < run.scopes for scope in rows["scope"].values()),

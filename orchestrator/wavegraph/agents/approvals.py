@@ -7,7 +7,7 @@ import json
 from pydantic_ai import DeferredToolRequests, DeferredToolResults, ToolCallPart, ToolDenied
 
 from wavegraph.agents.journal import Conversation
-from wavegraph.exceptions import InterruptException
+from wavegraph.exceptions import Suspended
 from wavegraph.nodes.asking import request_human_input
 from wavegraph.nodes.context import Position
 
@@ -26,7 +26,7 @@ def decide(conversation: Conversation, requests: DeferredToolRequests) -> Deferr
     for call in requests.approvals:
         try:
             results.approvals[call.tool_call_id] = _ask(conversation, call, requests.metadata.get(call.tool_call_id))
-        except InterruptException as question:
+        except Suspended as question:
             conversation.pause = question
     conversation.raise_pause()
     return results if results.approvals else None

@@ -18,7 +18,7 @@ from pydantic_ai.durable_exec import record_durable_unit
 from pydantic_core import to_json
 
 from wavegraph.agents.api_keys import keys_in_environment, without
-from wavegraph.exceptions import InterruptException
+from wavegraph.exceptions import Suspended
 from wavegraph.model.codec import digest
 from wavegraph.model.formats import BASE_FORMAT, check_format
 from wavegraph.model.limits import Limit
@@ -85,8 +85,8 @@ class Conversation:
     latest: str | None = None
     """The name of the response that the agent is acting on."""
     tools: list[asyncio.Task[Any]] = field(default_factory=list)
-    pause: InterruptException | None = None
-    """A question that is held back until the other calls of its turn have ended or asked theirs."""
+    pause: Suspended | None = None
+    """A wait that is held back until the other calls of its turn have ended, or have begun to wait too."""
 
     def raise_pause(self) -> None:
         if self.pause:

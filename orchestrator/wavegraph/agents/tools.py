@@ -15,7 +15,7 @@ from pydantic_core import PydanticSerializationError
 
 from wavegraph.agents.journal import Conversation
 from wavegraph.agents.outcomes import SIGNALS, ToolOutcome
-from wavegraph.exceptions import InterruptException, InvalidInput
+from wavegraph.exceptions import InvalidInput, Suspended
 from wavegraph.model.rows import Usage
 from wavegraph.nodes.context import StepResult
 
@@ -37,9 +37,9 @@ class JournalledToolset(WrapperToolset[Any]):
         try:
             entry = await asyncio.shield(conversation.tools[-1])
         except BaseException as error:
-            if (question := _question_in(error)) is None or runs_alone:
+            if (wait := _wait_in(error)) is None or runs_alone:
                 raise
-            conversation.pause = question
+            conversation.pause = wait
             raise CallDeferred from None  # so pydantic-ai lets the rest of the turn go on
         outcome = ToolOutcome.model_validate_json(json.dumps(entry))
         if outcome.spent:
@@ -66,8 +66,8 @@ class JournalledToolset(WrapperToolset[Any]):
         return self.conversation.journal.step_result(entry, Usage(tool_calls=1), [event])
 
 
-def _question_in(error: BaseException) -> InterruptException | None:
-    """Find the question that a tool raised, also inside the exception group of a task group."""
+def _wait_in(error: BaseException) -> Suspended | None:
+    """Find the wait that stopped a tool, also inside the exception group of a task group."""
     if isinstance(error, BaseExceptionGroup):
-        return next(filter(None, map(_question_in, error.exceptions)), None)
-    return error if isinstance(error, InterruptException) else None
+        return next(filter(None, map(_wait_in, error.exceptions)), None)
+    return error if isinstance(error, Suspended) else None

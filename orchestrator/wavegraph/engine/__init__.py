@@ -34,7 +34,9 @@ The rest of `core` supports them:
 `waits` is work that has stopped until it gets a result:
 
     waiting        the rules for every kind of wait
+    kind           what one kind may add to them
     questions      the kind whose result is a person's answer
+    sleeps         the kind that only its timeout ends
 
 `nested` is work that contains other work:
 

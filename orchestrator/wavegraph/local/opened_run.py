@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from wavegraph.engine.recovery import compatibility
 from wavegraph.exceptions import InvalidInput, UnknownInterrupt, WavegraphWarning
 from wavegraph.local.checkpoint import RunCheckpoint
+from wavegraph.model.asks import Question
 from wavegraph.model.commands import DEADLINE_TIMER
 from wavegraph.model.facts import Fact, Recovered, Retried, Woke
 from wavegraph.model.state import State
@@ -93,7 +94,7 @@ def only_question(record: Record) -> str:
         )
     if still_open:
         return still_open[0]
-    if asked := record.every(record.waits):
+    if asked := [wait for wait in record.every(record.waits) if isinstance(wait.ask, Question)]:
         raise already_resolved(max(asked, key=lambda question: question.opened).ask.id)
     raise UnknownInterrupt(f"run {record.run.id!r} has asked no question. To resume it, leave input out.")
 

@@ -65,7 +65,7 @@ class Codec(Generic[T]):
             return self._strict_adapter.validate_json(f"[{text}]")[0], []
         except ValidationError as error:
             value = self.load(text)
-            found = ((problem["loc"][1:], problem["input"]) for problem in error.errors())
+            found = ((self._without_tags(value, problem["loc"][1:]), problem["input"]) for problem in error.errors())
             return value, [UnknownField(path, self._find(value, path[:-1]), kept) for path, kept in found]
 
     def load_stamped(self, stamped: str) -> T:
@@ -82,6 +82,16 @@ class Codec(Generic[T]):
     def _strict_adapter(self) -> TypeAdapter[tuple[T]]:
         """pydantic takes no configuration for a dataclass, but passes that of a tuple on to the dataclasses inside."""
         return TypeAdapter(tuple[self._shape], config=ConfigDict(extra="forbid"))  # type: ignore[name-defined]
+
+    @classmethod
+    def _without_tags(cls, value: Any, location: Sequence[str | int]) -> tuple[str | int, ...]:
+        """The path in the JSON. pydantic's location also has a step for each member of a union, named by its `kind`."""
+        path: list[str | int] = []
+        steps = iter(location)
+        for step in steps:
+            is_tag = step == getattr(cls._find(value, path), "kind", None)
+            path.append(next(steps, step) if is_tag else step)
+        return tuple(path)
 
     @staticmethod
     def _find(value: Any, path: Sequence[Any]) -> object:

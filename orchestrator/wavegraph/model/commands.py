@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Annotated, TypeAlias
 
+from wavegraph.model.asks import Ask, Signature
 from wavegraph.model.codec import Codec, stored_as
 from wavegraph.model.limits import Quota
 from wavegraph.model.outbox import ToOutbox
-from wavegraph.model.rows import Ask, Failure, Snapshot, Stage
+from wavegraph.model.rows import Failure, Snapshot, Stage
 from wavegraph.model.state import Ref
 
 
@@ -30,6 +31,8 @@ class Task:
     steps: int = 0
     answers: dict[str, Ref] = field(default_factory=dict)
     """The results of its waits, by id."""
+    signatures: dict[str, Signature] = field(default_factory=dict)
+    """The calls that began its waits on `ctx`, by id, whether or not they have a result."""
     private: list[str] = field(default_factory=list)
     output: dict[str, Ref] | None = None
     traceparent: str | None = None

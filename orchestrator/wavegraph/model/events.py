@@ -109,6 +109,33 @@ class NodeInterruptEvent(NodeEvent):
     interrupt: Interrupt
 
 
+WaitOutcome: TypeAlias = Literal["result", "error", "timeout", "withdrawn"]
+
+
+class WaitEvent(NodeEvent):
+    wait: str
+    """The wait's id."""
+    kind: str
+    """The method of `ctx` that the node called, such as "sleep"."""
+    call: str
+    """That call as people see it."""
+
+
+class NodeWaitEvent(WaitEvent):
+    """A node has stopped to wait for something other than a person's answer."""
+
+    type: Literal["node_wait"] = "node_wait"
+    until: datetime | None = None
+    """When a sleep ends, or another wait times out."""
+
+
+class NodeWaitEndEvent(WaitEvent):
+    type: Literal["node_wait_end"] = "node_wait_end"
+    outcome: WaitOutcome
+    """A sleep ends in "timeout". A wait is "withdrawn" when its node is stopped."""
+    ms: float
+
+
 class RouteEvent(NodeEvent):
     type: Literal["route"] = "route"
     label: str | None
@@ -151,6 +178,8 @@ GraphStreamEvent: TypeAlias = (
     | NodeEndEvent
     | NodeErrorEvent
     | NodeInterruptEvent
+    | NodeWaitEvent
+    | NodeWaitEndEvent
     | RouteEvent
     | SuperstepEndEvent
     | GraphEndEvent

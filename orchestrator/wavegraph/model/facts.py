@@ -7,14 +7,21 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field
 
+from wavegraph.model.asks import Ask, Question
 from wavegraph.model.codec import Codec, stored_as
-from wavegraph.model.rows import Ask, Failure, Usage
+from wavegraph.model.formats import BASE_FORMAT, FORMAT
+from wavegraph.model.rows import Failure, Usage
 from wavegraph.model.state import Ref
 
 
 @dataclass(kw_only=True, slots=True)
 class _Fact:
     at: float = 0
+
+    @property
+    def format(self) -> int:
+        """The format that it is stored as. A coordinator of an earlier one leaves the run to a newer coordinator."""
+        return BASE_FORMAT
 
 
 @dataclass(kw_only=True, slots=True)
@@ -132,6 +139,10 @@ class Asked(Report):
 
     type: Literal["asked"] = "asked"
     asks: list[Ask]
+
+    @property
+    def format(self) -> int:
+        return BASE_FORMAT if all(isinstance(ask, Question) for ask in self.asks) else FORMAT
 
 
 Outcome: TypeAlias = Succeeded | Failed | Asked

@@ -21,7 +21,10 @@ SEGMENTS = "segments"
 PARTS = "parts"
 """A large commit is stored in parts. A run needs this only between the first part and the last."""
 
-FEATURES = {SEGMENTS, PARTS}
+WAITS = "waits"
+"""A node has waited for something other than a person's answer."""
+
+FEATURES = {SEGMENTS, PARTS, WAITS}
 """The features that this release supports. A feature names an addition that an older process must not ignore."""
 
 

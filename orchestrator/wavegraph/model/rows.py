@@ -8,12 +8,13 @@ from __future__ import annotations
 
 from dataclasses import astuple, dataclass, field
 from operator import add
-from typing import Annotated, ClassVar, Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
+from wavegraph.model.asks import Ask
 from wavegraph.model.codec import stored_as
 from wavegraph.model.formats import Feature
 from wavegraph.model.spans import Span, Trace
-from wavegraph.model.state import Ref, Schema
+from wavegraph.model.state import Ref
 
 Status: TypeAlias = Literal["running", "paused", "done", "failed", "stalled", "cancelled"]
 Priority: TypeAlias = Literal["high", "normal", "low"]
@@ -58,7 +59,7 @@ class RunRow:
     window: int
     """How many items of a map may be in flight when it sets no `concurrency`. It also bounds all maps together."""
     status: Status = "running"
-    """The root scope's status once that has ended. Until then it is "running" while `busy` is above 0, or "paused"."""
+    """The root scope's status once that has ended. Until then it is "running" while it `can_move`, or "paused"."""
     created: float = 0
     ended: float | None = None
     """When it ended or paused. It is `None` exactly while the run is running."""
@@ -70,7 +71,9 @@ class RunRow:
     private: list[str] = field(default_factory=list)
     """The names of the private keys that the run has had. Their values are never in the record."""
     questions: list[str] = field(default_factory=list)
-    """The ids of exactly the open waits that are questions, oldest first. A paused run has one or more."""
+    """The ids of exactly the open waits that are questions, oldest first."""
+    unattended_waits: int = 0
+    """The number of open waits that end with nobody's help, such as sleeps. It is 0 once the run has ended."""
     busy: int = 0
     """The number of work rows whose phase is in `BUSY`. It is 0 once the run has ended."""
     held_back: list[str] = field(default_factory=list)
@@ -88,6 +91,11 @@ class RunRow:
     """By node, as 'subgraph/node'."""
     features: list[Feature] = field(default_factory=list)
     """What a process must support to handle this run. It includes those of each version that the run has been on."""
+
+    @property
+    def can_move(self) -> bool:
+        """Whether it will go on without an answer or a signal."""
+        return bool(self.busy or self.unattended_waits)
 
     @property
     def total_usage(self) -> Usage | None:
@@ -322,6 +330,11 @@ class Work:
     def key(self) -> str:
         return work_key(self.scope, self.node, self.item)
 
+    @property
+    def attempt_id(self) -> str:
+        """Tells this attempt from every other of the visit, in any turn."""
+        return f"{self.turn}.{self.attempt}"
+
 
 def work_key(scope: int, node: str, item: int | None = None) -> str:
     return f"{scope}/{'' if item is None else item}/{node}"
@@ -331,25 +344,6 @@ def work_key(scope: int, node: str, item: int | None = None) -> str:
 class JournalEntry:
     name: str
     value: Ref
-
-
-@dataclass(frozen=True, slots=True)
-class Ask:
-    """A question as a node puts it. Like every kind of wait, it has a `kind`, an `id`, a `timeout` and a `default`."""
-
-    kind: ClassVar[str] = "question"
-    id: str
-    question: str
-    schema: Schema | None = None
-    metadata: Ref = "null"
-    timeout: float | None = None
-    default: Ref | None = None
-    typed: bool = False
-    """The schema was made from a type, which judges the answer when the node starts again."""
-    aliased: bool = False
-    """That type has fields with aliases, which the schema does not show."""
-    refusal: str | None = None
-    """Why that type refused the last answer. `question` then ends with the `refusal_note`."""
 
 
 @dataclass(slots=True)
@@ -369,3 +363,10 @@ class Wait:
     """Only a closed wait has one. One that was closed without is opened again if its node runs again."""
     by: str | None = None
     """Who gave the result."""
+    failed_in: str | None = None
+    """If the result is an error for the node to raise, the `Work.attempt_id` that it is for."""
+    openings: int = 1
+    """How often it has been opened. A question does not count this."""
+
+    def result_for(self, work: Work) -> Ref | None:
+        return self.result if self.failed_in in (None, work.attempt_id) else None

@@ -9,13 +9,13 @@ from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
-from wavegraph.exceptions import DoNotRetry, InterruptException, InvalidInput, WavegraphError
+from wavegraph.exceptions import DoNotRetry, InterruptException, InvalidInput
+from wavegraph.model.asks import Question
 from wavegraph.model.codec import digest
 from wavegraph.model.interrupts import Interrupt, follow_up_id, refusal_note
-from wavegraph.model.rows import Ask
 from wavegraph.model.state import Schema
 from wavegraph.model.text import first_problem, is_unicode, storable
-from wavegraph.nodes.context import POSITION
+from wavegraph.nodes.context import current_position
 from wavegraph.values import schemas
 from wavegraph.values.answers import encode_answer
 from wavegraph.values.encoding import encode
@@ -33,12 +33,7 @@ def request_human_input(
     `schema` is a type, such as `bool` or a pydantic model, or a JSON Schema. After `timeout` seconds the answer is
     `default`; without one, the node fails.
     """
-    position = POSITION.get(None)
-    if position is None:
-        raise WavegraphError(
-            "request_human_input works only inside a node. A thread that the node starts needs the node's context: "
-            "see contextvars.copy_context."
-        )
+    position = current_position("request_human_input")
     execution, task = position.execution, position.execution.task
     if not isinstance(question, str):
         raise InvalidInput(f"a question must be a string, not {type(question).__name__}")
@@ -69,11 +64,11 @@ def _as_type(answer: str, schema: Any) -> Any:
     return TypeAdapter(schema).validate_json(answer, by_name=True) if is_type else json.loads(answer)
 
 
-def _ask(question_id: str, question: str, schema: Any, timeout: float | None, default: Any, metadata: Any) -> Ask:
+def _ask(question_id: str, question: str, schema: Any, timeout: float | None, default: Any, metadata: Any) -> Question:
     if timeout is not None and not is_duration(timeout):
         raise InvalidInput(f"timeout must be a positive number of seconds, not {timeout!r}")
     typed = schema is not None and not isinstance(schema, dict)
-    ask = Ask(
+    ask = Question(
         id=question_id,
         question=storable(question, _LONGEST_QUESTION),
         schema=None if schema is None else _json_schema(schema),

@@ -4,23 +4,30 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from functools import partial
 from itertools import count
 from typing import Any, Protocol
 
 from pydantic import BaseModel
 
+from wavegraph.exceptions import WavegraphError
+from wavegraph.model.asks import Ask
+from wavegraph.model.codec import digest
 from wavegraph.model.commands import Task
 from wavegraph.model.facts import Emitted, Journalled, Report
 from wavegraph.model.limits import Limiter
-from wavegraph.model.rows import Ask, Usage
+from wavegraph.model.rows import Usage
 from wavegraph.model.state import Ref
 from wavegraph.nodes.calls import call_on_loop
 from wavegraph.nodes.forks import refuse_in_fork
 from wavegraph.nodes.inputs import Inputs
+from wavegraph.nodes.sleeping import sleep_ask
+from wavegraph.nodes.waiting import wait_for
 from wavegraph.values.encoding import encode
 from wavegraph.values.refs import refer
 from wavegraph.values.submission import check_id
@@ -75,13 +82,19 @@ class Execution:
 class Position:
     """The execution and the `ctx.step` that the current code is in.
 
-    Questions are numbered within their step, so that skipping a journalled step does not renumber the others.
+    Waits are numbered within their step, so that skipping a journalled step does not renumber the others.
     """
 
     def __init__(self, execution: Execution, step: str = "") -> None:
         self.execution = execution
         self.step = step
         self.asked = count()
+        self._waits: defaultdict[tuple[str, ...], Iterator[int]] = defaultdict(count)
+
+    def next_wait_id(self, kind: str, *names: str) -> str:
+        """Waits on `ctx` are numbered within their kind and name, so that a deploy may add one before another."""
+        number = next(self._waits[kind, *names])
+        return digest(self.execution.task.identity, self.step, kind, names, number)[:16]
 
     def __enter__(self) -> None:
         self._token = POSITION.set(self)
@@ -92,6 +105,15 @@ class Position:
 
 
 POSITION: ContextVar[Position] = ContextVar("wavegraph_position")
+
+
+def current_position(caller: str) -> Position:
+    if (position := POSITION.get(None)) is None:
+        raise WavegraphError(
+            f"{caller} works only inside a node. A thread that the node starts needs the node's context: "
+            "see contextvars.copy_context."
+        )
+    return position
 
 
 class Context:
@@ -132,6 +154,18 @@ class Context:
                 value = await call_on_loop(partial(fn, *args, **kwargs))
             await call_on_loop(partial(self._journal, name, value))
         return json.loads(self._execution.inputs.journal[name])
+
+    def sleep(self, duration: float | timedelta | None = None, *, until: datetime | None = None) -> None:
+        """Stop this node for that many seconds, or until that time. It holds no slot, and then starts again."""
+        wait_for(self._execution, sleep_ask(self._next_wait_id("sleep"), duration, until))
+
+    def _next_wait_id(self, kind: str, *names: str) -> str:
+        if self.cancelled:
+            raise Stopped
+        position = current_position(f"ctx.{kind}")
+        if position.execution is not self._execution:
+            raise WavegraphError(f"ctx.{kind} was called with the ctx of another node")
+        return position.next_wait_id(kind, *names)
 
     def _is_journalled(self, name: str) -> bool:
         if self.cancelled:

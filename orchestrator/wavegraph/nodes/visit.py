@@ -128,7 +128,7 @@ class Visit:
                 outcome = self._failed(error)
             if self._log_failure:  # outside `except`, because Sentry may send local variables such as `error`
                 self._log_failure()
-        if self._execution.asks:  # even if the node wrapped or swallowed the `InterruptException`
+        if self._execution.asks:  # even if the node wrapped or swallowed the `Suspended`
             outcome, self._values, self._private = Asked(asks=list(self._execution.asks.values())), {}, {}
         outcome.work, outcome.task_id = self._task.work, self._task.id
         return Delivery(outcome, self._values, self._private)

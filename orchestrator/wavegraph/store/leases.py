@@ -95,6 +95,7 @@ class Leases:
             is_outcome=isinstance(report, Outcome),
             is_urgent=is_urgent,
             fact=FACT.dump(cast(Fact, report)),
+            fact_format=report.format,
             values=values,
             private={handle: dumps(value) for handle, value in private.items()},
         )

@@ -19,9 +19,10 @@ from typing import Any, NamedTuple
 
 from wavegraph.broker import messages
 from wavegraph.model import formats, routing
+from wavegraph.model.asks import Question
 from wavegraph.model.commands import wait_timer
 from wavegraph.model.limits import WHOLE_TASK
-from wavegraph.model.rows import ENDED, Ask
+from wavegraph.model.rows import ENDED
 from wavegraph.store.keys import lua_table
 
 
@@ -56,7 +57,7 @@ def _constants() -> dict[str, object]:
         "FEATURES": dict.fromkeys(sorted(formats.FEATURES), True),
         "ENDED": dict.fromkeys(sorted(ENDED), True),
         **{status.name: status.value for status in routing.TaskStatus},
-        "QUESTION_TIMER": wait_timer(Ask(id="", question="")),
+        "QUESTION_TIMER": wait_timer(Question(id="", question="")),
         "WHOLE_TASK": WHOLE_TASK,
         "COORDINATORS": routing.COORDINATORS,
         "RECOVERY_PRIORITY": routing.RECOVERY_PRIORITY,

@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 
 from wavegraph.exceptions import InterruptAlreadyResolved, UnknownInterrupt
+from wavegraph.model.asks import Question
 from wavegraph.model.facts import Answered
-from wavegraph.model.rows import Ask
 from wavegraph.model.text import did_you_mean
 from wavegraph.values import schemas
 from wavegraph.values.encoding import encode
@@ -17,17 +17,17 @@ from wavegraph.values.submission import check_id
 
 def answer_to(record: Record, question_id: str, value: object, by: str | None = None) -> Answered:
     """Check an answer and return the fact that reports it. A large value is added to `record`."""
-    question = record.waits.peek(check_id(question_id, "a question's id"))
+    question = record.question(check_id(question_id, "a question's id"))
     if question is None:
         hint = did_you_mean(question_id, record.run.questions)
         raise UnknownInterrupt(f"run {record.run.id!r} has asked no question {question_id!r}.{hint}")
-    if question.closed is not None:
+    if record.waits[question_id].closed is not None:
         raise already_resolved(question_id)
-    text = encode_answer(question.ask, value, "answer")
+    text = encode_answer(question, value, "answer")
     return Answered(question=question_id, value=record.put_text(text), by=by and check_id(by, "by"))
 
 
-def encode_answer(ask: Ask, value: object, name: str) -> str:
+def encode_answer(ask: Question, value: object, name: str) -> str:
     """The JSON of an answer, or of a default, once it has passed the question's schema."""
     if not ask.schema:
         return encode(value, name)

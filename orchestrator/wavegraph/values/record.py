@@ -9,6 +9,7 @@ from itertools import chain
 from typing import Any, Generic, Protocol, TypeVar
 
 from wavegraph.exceptions import DamagedRecord
+from wavegraph.model.asks import Question
 from wavegraph.model.codec import Codec, UnknownField
 from wavegraph.model.rows import ROOT, JournalEntry, NodeState, RunRow, Scope, Snapshot, Wait, Wave, Work, work_key
 from wavegraph.model.state import SEGMENTED, Ref, State, is_stored, public
@@ -194,6 +195,11 @@ class Record:
         refs.update(self.patches[f"{snapshot.scope}/{snapshot.top}"])
         self._folded = snapshot, refs
         return refs
+
+    def question(self, question_id: str) -> Question | None:
+        """What was asked, if the run has had a wait with that id and it is a question."""
+        wait = self.waits.peek(question_id)
+        return wait.ask if wait and isinstance(wait.ask, Question) else None
 
     def texts(self, refs: Mapping[str, Ref]) -> dict[str, str]:
         """Each ref's JSON. A private value's handle stays as it is."""

@@ -26,16 +26,17 @@ def with_values(event: GraphStreamEvent, record: Record) -> GraphStreamEvent:
 
 
 def interrupt_of(record: Record, question_id: str) -> Interrupt:
-    question = record.waits[question_id]
+    wait, question = record.waits[question_id], record.question(question_id)
+    assert question
     return Interrupt(
         id=question_id,
         run_id=record.run.id,
-        node=question.node,
-        question=question.ask.question,
-        schema=question.ask.schema,
-        metadata=record.value(question.ask.metadata),
-        scope=tuple(question.path),
-        item=question.item,
-        expires=None if question.due is None else datetime.fromtimestamp(question.due, UTC),
-        refusal=question.ask.refusal,
+        node=wait.node,
+        question=question.question,
+        schema=question.schema,
+        metadata=record.value(question.metadata),
+        scope=tuple(wait.path),
+        item=wait.item,
+        expires=None if wait.due is None else datetime.fromtimestamp(wait.due, UTC),
+        refusal=question.refusal,
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import cast
 
 from wavegraph.client.cluster import ClusterStore
 from wavegraph.client.explain.findings import MOST_OF_A_KIND, Finding, Kind, more
@@ -11,6 +12,7 @@ from wavegraph.client.memory import with_largest_runs
 from wavegraph.client.migration import orphan_verdicts
 from wavegraph.client.phrases import START_COORDINATOR, command, duration, start_worker
 from wavegraph.engine.core.attempts import MAX_STARTS
+from wavegraph.model.asks import Question
 from wavegraph.model.routing import TaskStatus, parts_of
 from wavegraph.model.rows import ENDED, Status
 from wavegraph.model.text import counted, full_name, listing, storable
@@ -129,7 +131,7 @@ class _Waits:
         names = {view.work.key: view.name for view in survey.views if view.work.phase == "asking"}
         for question in survey.record.waits.many(still_open[:MOST_OF_A_KIND]):
             name = names.get(question.work) or full_name(question.path, question.node)
-            quote = storable(question.ask.question, _LONGEST_QUOTE)
+            quote = storable(cast(Question, question.ask).question, _LONGEST_QUOTE)
             text = f"{name!r} asked {quote!r}, and has had no answer for {survey.ago(question.opened)}."
             if question.due is not None:
                 fate = "fails" if question.ask.default is None else "takes its default"

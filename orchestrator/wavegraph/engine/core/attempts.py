@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from wavegraph.engine.core import reduction
 from wavegraph.engine.core.step import Step
+from wavegraph.model.asks import ContextAsk
 from wavegraph.model.codec import digest
 from wavegraph.model.commands import LogFailure, Start, Stop, Task
 from wavegraph.model.events import NodeEndEvent, NodeErrorEvent, NodeStartEvent, NodeStreamEvent
@@ -186,7 +187,11 @@ def _send(step: Step, work: Work, spec: NodeSpec, *, again: bool) -> None:
     task.item, task.visit, task.attempt, task.steps = work.item, work.visit, work.attempt, work.steps
     task.private += run.private
     task.awaited = bool(spec.map and spec.map.concurrency)
-    task.answers = {wait.ask.id: wait.result for wait in step.record.waits.many(work.waits) if wait.result is not None}
+    for wait in step.record.waits.many(work.waits):
+        if (result := wait.result_for(work)) is not None:
+            task.answers[wait.ask.id] = result
+        if isinstance(wait.ask, ContextAsk):
+            task.signatures[wait.ask.id] = wait.ask.signature
     if work.stage == "finish":
         task.output = work.output
     if work.stage == "run" and spec.limit:

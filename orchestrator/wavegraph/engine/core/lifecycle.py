@@ -54,7 +54,7 @@ def abort(step: Step, status: Status, error: str | None = None) -> None:
 def update_status(step: Step) -> None:
     """Set the run's status from the state of its work. It is called after each fact."""
     run, root = step.run, step.record.root
-    status = root.status if root.status in ENDED else "running" if run.busy else "paused"
+    status = root.status if root.status in ENDED else "running" if run.can_move else "paused"
     if status == run.status:
         return
     if status == "running":

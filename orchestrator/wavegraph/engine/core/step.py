@@ -85,9 +85,14 @@ class Step:
 
     def use(self, feature: str) -> bool:
         """Whether the feature may be used. If so, the run needs it from now on."""
-        if feature in self.options.features and feature not in self.run.features:
-            self.run.features.append(feature)
+        if feature in self.options.features:
+            self.require(feature)
         return feature in self.options.features
+
+    def require(self, feature: str) -> None:
+        """The run needs the feature from now on, even if it then has to wait for a process that has it."""
+        if feature not in self.run.features:
+            self.run.features.append(feature)
 
     def too_large(self, subject: str, size: int) -> Failure | None:
         """The failure for a value that the engine would make, if it is over the limit."""

@@ -1,24 +1,27 @@
-"""The kind of wait whose result is a person's answer. See `waiting.WaitKind`."""
+"""The kind of wait whose result is a person's answer."""
 
 from __future__ import annotations
 
 from wavegraph.engine.core.step import Step
+from wavegraph.engine.waits.kind import WaitKind
+from wavegraph.model.asks import Question
 from wavegraph.model.commands import ListQuestion
 from wavegraph.model.events import NodeInterruptEvent
 from wavegraph.model.rows import Wait, Work
 from wavegraph.values.views import interrupt_of
 
 
-def opened(step: Step, work: Work, wait: Wait) -> None:
-    step.run.questions.append(wait.ask.id)
-    step.commands.append(ListQuestion(wait.ask.id, open=True))
-    step.emit_for(NodeInterruptEvent, work, interrupt=interrupt_of(step.record, wait.ask.id))
+class Questions(WaitKind[Question]):
+    needs_someone = True
 
+    def opened(self, step: Step, work: Work, wait: Wait, ask: Question) -> None:
+        step.run.questions.append(ask.id)
+        step.commands.append(ListQuestion(ask.id, open=True))
+        step.emit_for(NodeInterruptEvent, work, interrupt=interrupt_of(step.record, ask.id))
 
-def closed(step: Step, wait: Wait) -> None:
-    step.run.questions.remove(wait.ask.id)
-    step.commands.append(ListQuestion(wait.ask.id, open=False))
+    def closed(self, step: Step, wait: Wait, ask: Question) -> None:
+        step.run.questions.remove(ask.id)
+        step.commands.append(ListQuestion(ask.id, open=False))
 
-
-def timeout_problem(wait: Wait) -> str:
-    return f"nobody answered {wait.ask.question!r} within timeout={wait.ask.timeout:g}"
+    def timeout_problem(self, ask: Question) -> str:
+        return f"nobody answered {ask.question!r} within timeout={ask.timeout:g}"

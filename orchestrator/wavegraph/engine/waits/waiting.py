@@ -6,54 +6,46 @@ starts again from its first line, and this time the calls return those results.
 
 from __future__ import annotations
 
-from typing import Protocol
+from datetime import UTC, datetime
+from typing import Any
 
 from wavegraph.engine.core import attempts
 from wavegraph.engine.core.step import Step
-from wavegraph.engine.waits import questions
+from wavegraph.engine.waits import questions, sleeps
+from wavegraph.engine.waits.kind import WaitKind
+from wavegraph.model.asks import Ask, ContextAsk
 from wavegraph.model.commands import Wake, wait_timer
-from wavegraph.model.rows import Ask, Failure, Wait, Work
+from wavegraph.model.events import NodeWaitEndEvent, NodeWaitEvent, WaitOutcome
+from wavegraph.model.formats import WAITS
+from wavegraph.model.rows import Failure, Wait, Work
 from wavegraph.model.state import Ref
 
-
-class WaitKind(Protocol):
-    """What one kind of wait adds to the shared rules. Each is a module of this package."""
-
-    def opened(self, step: Step, work: Work, wait: Wait) -> None:
-        """Tell the world outside, so that a result can arrive."""
-
-    def closed(self, step: Step, wait: Wait) -> None:
-        """Undo what `opened` did. The wait has its result, has timed out, or was withdrawn."""
-
-    def timeout_problem(self, wait: Wait) -> str:
-        """The node's error, if the wait times out and has no default."""
-
-
-KINDS: dict[str, WaitKind] = {Ask.kind: questions}
+KINDS: dict[str, WaitKind[Any]] = {
+    "question": questions.Questions(),
+    "sleep": sleeps.Sleeps(),
+}
 
 
 def suspend(step: Step, work: Work, asks: list[Ask]) -> None:
     """Open a wait for each thing that the node has asked for."""
     step.move(work, "asking")
-    path, item = step.scope_of(work).path, step.item_of(work)
-    for ask in asks:
-        due = None if ask.timeout is None else step.at + ask.timeout
-        wait = step.record.waits[ask.id] = Wait(ask, work.key, work.node, path, item, opened=step.at, due=due)
-        if ask.id not in work.waits:
-            work.waits.append(ask.id)
-        if due is not None:
-            step.commands.append(Wake(wait_timer(ask), due))
-        KINDS[ask.kind].opened(step, work, wait)
+    # All are opened first, because a kind may resolve its wait at once, and the work must still wait for the others.
+    for wait in [_open(step, work, ask) for ask in asks]:
+        KINDS[wait.ask.kind].opened(step, work, wait, wait.ask)
 
 
-def resolve(step: Step, wait_id: str, result: Ref, by: str | None = None) -> None:
-    """Give a wait its result, unless it is closed. The work starts again once it has no open wait."""
+def resolve(step: Step, wait_id: str, result: Ref, by: str | None = None, outcome: WaitOutcome = "result") -> None:
+    """Give a wait its result, unless it is closed. The work starts again once it has no open wait.
+
+    A result whose outcome is "error" holds only for this attempt. The next one opens the wait again.
+    """
     wait = step.record.waits.get(wait_id)
     if wait is None or wait.closed is not None:
         return
-    wait.result, wait.by = result, by
-    _close(step, wait)
     work = step.record.work[wait.work]
+    wait.result, wait.by = result, by
+    wait.failed_in = work.attempt_id if outcome == "error" else None
+    _close(step, work, wait, outcome)
     if not open_waits(step, work):
         step.begin(work)
 
@@ -61,25 +53,55 @@ def resolve(step: Step, wait_id: str, result: Ref, by: str | None = None) -> Non
 def time_out(step: Step, wait: Wait) -> None:
     """Give the wait its default, or fail its work."""
     if wait.ask.default is not None:
-        resolve(step, wait.ask.id, wait.ask.default)
+        resolve(step, wait.ask.id, wait.ask.default, outcome="timeout")
         return
     work = step.record.work[wait.work]
+    _close(step, work, wait, "timeout")
     withdraw(step, work)
-    attempts.fail(step, work, Failure.of("TimeoutError", KINDS[wait.ask.kind].timeout_problem(wait)), retryable=False)
+    problem = KINDS[wait.ask.kind].timeout_problem(wait.ask)
+    attempts.fail(step, work, Failure.of("TimeoutError", problem), retryable=False)
 
 
 def withdraw(step: Step, work: Work) -> None:
     """Close the work's open waits without a result. If the work runs again, it opens them again."""
     for wait in open_waits(step, work):
-        _close(step, wait)
+        _close(step, work, wait, "withdrawn")
 
 
 def open_waits(step: Step, work: Work) -> list[Wait]:
     return [wait for wait in step.record.waits.many(work.waits) if wait.closed is None]
 
 
-def _close(step: Step, wait: Wait) -> None:
+def _open(step: Step, work: Work, ask: Ask) -> Wait:
+    kind, earlier = KINDS[ask.kind], None
+    if ask.id not in work.waits:
+        work.waits.append(ask.id)
+    elif isinstance(ask, ContextAsk):  # It keeps the arguments and the time of its first call.
+        earlier = step.record.waits[ask.id]
+    wait = Wait(
+        earlier.ask if earlier else ask, work.key, work.node, step.scope_of(work).path, step.item_of(work), step.at
+    )
+    if earlier:
+        wait.opened, wait.openings = earlier.opened, earlier.openings + 1
+    wait.due = kind.due(step, wait.ask, wait.opened)
+    step.record.waits[ask.id] = wait
+    step.run.unattended_waits += not kind.needs_someone
     if wait.due is not None:
-        step.commands.append(Wake(wait_timer(wait.ask), None))
+        step.commands.append(Wake(wait_timer(ask), wait.due))
+    if isinstance(wait.ask, ContextAsk):
+        step.require(WAITS)
+        until = None if wait.due is None else datetime.fromtimestamp(wait.due, UTC)
+        step.emit_for(NodeWaitEvent, work, wait=ask.id, kind=ask.kind, call=wait.ask.signature.text, until=until)
+    return wait
+
+
+def _close(step: Step, work: Work, wait: Wait, outcome: WaitOutcome) -> None:
+    ask, kind = wait.ask, KINDS[wait.ask.kind]
+    if wait.due is not None:
+        step.commands.append(Wake(wait_timer(ask), None))
     wait.closed, wait.due = step.at, None
-    KINDS[wait.ask.kind].closed(step, wait)
+    step.run.unattended_waits -= not kind.needs_someone
+    if isinstance(ask, ContextAsk):
+        about = {"wait": ask.id, "kind": ask.kind, "call": ask.signature.text}
+        step.emit_for(NodeWaitEndEvent, work, wait.opened, outcome=outcome, **about)
+    kind.closed(step, wait, ask)

@@ -12,6 +12,7 @@
 ---@param is_outcome    boolean  The task ends with this report.
 ---@param is_urgent     boolean  Wake a coordinator now, without waiting for the chord.
 ---@param fact          string
+---@param fact_format   number
 ---@param values        pairs
 ---@param private       pairs
 
@@ -27,7 +28,7 @@ local function report()
 
   call_with('HSET', keys.values(uid), values)
   call_with('HSET', keys.private(uid), private)
-  add_fact(uid, fact)
+  add_fact(uid, fact, fact_format)
   if is_outcome then
     delete_task(uid, task_id, task)
     redis.call('HDEL', keys.worker_leases(worker), token)

@@ -1,0 +1,30 @@
+"""What a kind of wait may add to the rules that all kinds share, which are in `waiting`."""
+
+from __future__ import annotations
+
+from typing import Generic, TypeVar
+
+from wavegraph.engine.core.step import Step
+from wavegraph.model.asks import Ask
+from wavegraph.model.rows import Wait, Work
+
+A = TypeVar("A", bound=Ask)
+
+
+class WaitKind(Generic[A]):
+    needs_someone = False
+    """Only a person or a service can end it, so a run that has nothing else to do is paused."""
+
+    def due(self, step: Step, ask: A, first_opened: float) -> float | None:
+        """When the wait times out. A retry may open a wait again, and its timeout then starts anew."""
+        return None if ask.timeout is None else step.at + ask.timeout
+
+    def opened(self, step: Step, work: Work, wait: Wait, ask: A) -> None:
+        """Tell the world outside, so that a result can arrive."""
+
+    def closed(self, step: Step, wait: Wait, ask: A) -> None:
+        """Undo what `opened` did. The wait has its result, has timed out, or was withdrawn."""
+
+    def timeout_problem(self, ask: A) -> str:
+        """The node's error, if the wait times out and has no default."""
+        return f"its wait got no result within timeout={ask.timeout:g}"

@@ -1,0 +1,68 @@
+"""What a node can wait for. Each kind of wait has a class here, and its rules in `engine/waits/`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Literal, TypeAlias
+
+from pydantic import Discriminator, Tag
+
+from wavegraph.model.state import Ref, Schema
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """A question for a person. Format 1 knows no other kind of wait, so this one does not store its `kind`."""
+
+    kind: ClassVar[Literal["question"]] = "question"
+    id: str
+    question: str
+    schema: Schema | None = None
+    metadata: Ref = "null"
+    timeout: float | None = None
+    default: Ref | None = None
+    typed: bool = False
+    """The schema was made from a type, which judges the answer when the node starts again."""
+    aliased: bool = False
+    """That type has fields with aliases, which the schema does not show."""
+    refusal: str | None = None
+    """Why that type refused the last answer. `question` then ends with the `refusal_note`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Signature:
+    """The call that began a wait. A replay must make the same call, or it would get a result meant for another."""
+
+    text: str
+    """The call as people see it, such as `ctx.sleep(60)`. It is short, and holds no private value."""
+    digest: str = ""
+    """Of the arguments that must be the same in a replay."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ContextAsk:
+    """What every wait on `ctx` has. A subclass adds a `kind` with no default, since a default would not be stored."""
+
+    id: str
+    signature: Signature
+    timeout: float | None = None
+    default: Ref | None = None
+    """The result at the timeout. Without one, the node then fails."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Sleep(ContextAsk):
+    """It has either a `timeout` or an `until`."""
+
+    kind: Literal["sleep"]
+    until: float | None = None
+
+
+def _kind_of(ask: Any) -> str:
+    return ask.get("kind", Question.kind) if isinstance(ask, dict) else getattr(ask, "kind", Question.kind)
+
+
+Ask: TypeAlias = Annotated[
+    Annotated[Question, Tag("question")] | Annotated[Sleep, Tag("sleep")],
+    Discriminator(_kind_of),
+]
