@@ -29,6 +29,18 @@ def queue_key(database, send):
     return database.key("queue", f"{send.queue}/{send.priority}" if send.priority else send.queue)
 
 
+def snapshot(rig):
+    """Returns a function that takes Redis back to now."""
+    keys = rig.redis.keys("*")
+    for key in keys:
+        rig.redis.copy(key, key, destination_db=1)
+
+    def roll_back():
+        rig.redis.swapdb(0, 1)
+
+    return roll_back
+
+
 class ClaimedTask:
     """One worker's claim of one task."""
 

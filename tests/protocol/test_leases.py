@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.protocol.rig import LEASE, parallel, queue_key
+from tests.protocol.rig import LEASE, parallel, queue_key, snapshot
 from wavegraph import RedisUnavailable, request_human_input
 from wavegraph.coordinator.advance import Advancer
 from wavegraph.model.routing import RECOVERY_PRIORITY
@@ -76,18 +76,6 @@ def test_a_late_message_does_not_touch_a_new_run_with_the_same_id(rig):
 
     assert not rig.claim(late)
     assert rig.claim(send)
-
-
-def snapshot(rig):
-    """Returns a function that takes Redis back to now."""
-    keys = rig.redis.keys("*")
-    for key in keys:
-        rig.redis.copy(key, key, destination_db=1)
-
-    def roll_back():
-        rig.redis.swapdb(0, 1)
-
-    return roll_back
 
 
 def test_a_token_from_before_a_rollback_is_refused(own_rig):

@@ -44,8 +44,10 @@ class Heartbeat:
         lease_seconds: float,
         outage: Outage,
     ) -> None:
-        # A silent connection must time out well before the leases run out.
-        database = Database(replace(endpoint, options=endpoint.options | {"socket_timeout": max(lease_seconds / 4, 1)}))
+        # A silent connection must time out well before the leases run out. Nothing here waits for replicas, since the
+        # next beat makes up for what a failover loses.
+        options = endpoint.options | {"socket_timeout": max(lease_seconds / 4, 1)}
+        database = Database(replace(endpoint, options=options, wait_for_replicas=0))
         self._members = Members(database)
         self._catalog = Catalog(database)
         self._leases = Leases(database, member.id, lease_seconds)

@@ -57,6 +57,9 @@ class NodeTask:
                 return False
             report = Reporter(job.lease, self._leases, self._retry_forever)
             delivery = self._perform(job, claim, report)
+            if job.is_stopped:  # Its outcome must not count, even if a failover has undone what stopped it.
+                self._retry_forever(partial(self._leases.renew, {job.lease.token: "dead"}))
+                return False
             is_accepted = report(delivery.outcome, delivery.values, delivery.private)
         if not is_accepted:
             self._slots.abandon(job)

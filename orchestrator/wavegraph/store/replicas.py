@@ -11,8 +11,12 @@ from wavegraph.store.connections import FailoverError
 if TYPE_CHECKING:
     from wavegraph.store.endpoint import Endpoint
 
-REPLICATED_SCRIPTS = frozenset({"submit", "request", "migrate", "claim", "report", "commit"})
-"""A claim is among them, so that no node starts on a commit that a failover could undo."""
+REPLICATED_SCRIPTS = frozenset(
+    {"submit", "request", "migrate", "delete", "report", "commit"}
+    | {"claim"}  # No node starts on a commit that a failover could undo.
+    | {"publish", "preload", "stage"}  # The submit or commit that relies on these may go to the next primary.
+    | {"acquire", "release"}  # A call's permit would otherwise be given out twice, or never be freed.
+)
 
 _WAIT_MILLISECONDS = 1_000
 

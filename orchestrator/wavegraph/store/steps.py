@@ -101,6 +101,7 @@ class Steps:
             "read_revision": source.revision,
             "revision": revision,
             "facts_used": len(reading.facts),
+            "last_fact": {"index": len(reading.facts) - 1, "at": reading.facts[-1].at},
             "status": run.status,
             "version": run.version,
             "fields": {**rows, **format_fields(run)} if run.features else rows,

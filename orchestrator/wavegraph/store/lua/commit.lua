@@ -8,6 +8,7 @@
 ---@param read_revision    string  The revision that the step started from.
 ---@param revision         string  Random.
 ---@param facts_used       number  Zero in all but the last part of a commit. See store/parts.py.
+---@param last_fact        json    The last fact that the step read, as {index, at}.
 ---@param status           string
 ---@param version          string
 ---@param fields           pairs   Of the run's hash: the rows that changed, and the format if that did.
@@ -33,6 +34,9 @@ if current == revision then -- This is a replay. The first reply was lost, so it
   return sends
 end
 if current ~= read_revision or fault then return false end
+-- A failover may have lost the facts that the step read, and others may stand in their place.
+local entry = redis.call('LINDEX', keys.inbox(uid), last_fact.index) or ''
+if tonumber(string.match(entry, '^%S+ (%S+)')) ~= last_fact.at then return false end
 
 local function store_record()
   call_with('HSET', keys.values(uid), values)
