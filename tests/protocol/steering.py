@@ -22,8 +22,8 @@ EDITS = [
 class SteeredDatabase(product.Database):
     """Has a key prefix of its own. Every script goes through `around(name, arguments, run)`."""
 
-    def __init__(self, url, edits=(), prefix=None):
-        super().__init__(Endpoint.of(Settings(url=url, prefix=prefix or f"test-{uuid4().hex[:8]}")))
+    def __init__(self, url, edits=(), prefix=None, **settings):
+        super().__init__(Endpoint.of(Settings(url=url, prefix=prefix or f"test-{uuid4().hex[:8]}", **settings)))
         self.url = url
         self.time = 2e9
         self.edits = [*EDITS, *edits]

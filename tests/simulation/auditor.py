@@ -2,11 +2,15 @@
 
 import json
 from collections import Counter, defaultdict
+from copy import deepcopy
 from dataclasses import dataclass, field
 
 from tests.simulation.releases import FEATURES, Release, has_later_field, lasting_rows
 from tests.simulation.timers import TimerAudit
 from wavegraph.model.rows import ENDED
+
+_DURABLE = ("submit", "request", "claim", "report", "commit")
+"""The writes that no failover may undo once they are acknowledged."""
 
 
 @dataclass
@@ -44,6 +48,8 @@ class Auditor:
         self._journals = defaultdict(set)
         self._windows = defaultdict(list)
         self._states = {}
+        self._acknowledged = {}
+        """Each run's numbers of facts and events when a durable write was last acknowledged since the snapshot."""
 
     def require(self, condition, invariant):
         if not condition:
@@ -63,6 +69,25 @@ class Auditor:
         if follow := getattr(self, f"_after_{name}", None):
             follow(reply, before, self._states.get(uid), **arguments | {"release": release})
         return reply
+
+    def acknowledged(self, name, uid):
+        """The caller of that script has got its reply."""
+        if name in _DURABLE and (state := self._states.get(uid)):
+            self._acknowledged[uid] = name, state["facts"], state["events"]
+
+    def snapshot(self):
+        """A copy of all that it knows of Redis. What `lasting` lists is no part of that, and outlives a failover."""
+        lasting = self, self._database, self.broken, self.happened, self._acknowledged, self.timers.deadlines
+        self._acknowledged.clear()
+        return deepcopy(vars(self), {id(each): each for each in lasting})
+
+    def roll_back(self, snapshot):
+        """Redis has gone back to the moment of the snapshot."""
+        vars(self).update(snapshot, commits=self.commits)
+        for uid, (name, facts, events) in self._acknowledged.items():
+            state = self._read(uid)
+            is_kept = state and state["facts"] >= facts and state["events"] >= events
+            self.require(is_kept, f"a failover lost an acknowledged {name}")
 
     def effect(self, token, step):
         self.require(step not in self.starts[token].journal, "a journalled step ran again")
@@ -153,6 +178,8 @@ class Auditor:
 
     def _after_renew(self, reply, before, after, verdicts, **_):
         for token, verdict in verdicts.items():
+            if token not in self.starts:  # A failover has undone its claim.
+                continue
             if verdict != "alive":
                 self.starts[token].renewed = 0
             elif token not in reply:

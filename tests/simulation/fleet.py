@@ -5,6 +5,7 @@ Only Celery is played here. The steps, the node task, the store and the scripts 
 
 import json
 from collections import Counter, defaultdict
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -15,6 +16,7 @@ from tests.protocol.rig import queue_key
 from tests.simulation.auditor import Auditor
 from tests.simulation.graphs import NAMES, Environment
 from tests.simulation.releases import FEATURE, FEATURES, Release, as_written_by, fact_in_format_1
+from tests.simulation.replica import Replica
 from tests.simulation.scheduler import Killed, Process, Scheduler
 from wavegraph.coordinator.advance import Advancer
 from wavegraph.graph.builder import program_of
@@ -27,6 +29,8 @@ from wavegraph_workers.task import NodeTask
 
 LEASE = 1
 _WORKERS, _SLOTS, _COORDINATORS = 2, 2, 2
+_CLIENT_READS = ("load", "current")
+"""These wait out a failover, so that users can hold the cluster to what they have read."""
 ODDS = {
     "lose a reply": 0.08,
     "stall a call": 0.04,
@@ -39,6 +43,7 @@ ODDS = {
     "delay a message": 0.15,
     "purge the queues": 0.005,
     "stop Redis": 0.002,
+    "fail over": 0.004,
 }
 
 
@@ -49,6 +54,7 @@ class Fleet(Environment):
         self.database, self.random = database, random
         self.scheduler = Scheduler(database)
         self.auditor = Auditor(database, LEASE)
+        self.replica = Replica(database, self.scheduler, self.auditor)
         self.programs = {}
         self.happened = self.auditor.happened
         self.trace = []
@@ -110,14 +116,20 @@ class Fleet(Environment):
             actor.token = arguments["token"]
         while True:
             self._boundary(0.15 if name in ("acquire", "release") else 0.002)
+            if name in _CLIENT_READS:
+                self.replica.wait()
             self._play_release(actor.process.release, name, arguments)
+            self.database.has_sent_wait = False
             reply = self.auditor.watch(name, arguments, run, actor.process.release)
             if name == "claim":
                 self._busy_workers.add(arguments["worker"])
             self.trace.append(
                 f"{self.database.time:.3f} {actor.name}: {name} {[*arguments.values()][:3]} -> {reply!s:.60}"
             )
-            if not self._strikes("lose a reply"):
+            if self.database.has_sent_wait and not self.replica.wait():
+                self.happened["repeat a write on the new primary"] += 1
+            elif not self._strikes("lose a reply"):
+                self.auditor.acknowledged(name, arguments.get("uid"))
                 return reply
 
     def _play_release(self, release, name, arguments):
@@ -131,6 +143,8 @@ class Fleet(Environment):
         actor, random, now = getcurrent(), self.random, self.database.time
         if self._strikes("stop Redis"):
             self._redis_is_back = now + random.uniform(0, 3 * LEASE)
+        if not self.replica.is_behind and self._strikes("fail over"):
+            self._fail_over()
         if self._strikes("freeze a process"):
             actor.process.frozen_until = now + random.uniform(LEASE, 4 * LEASE)
         if hasattr(actor.process, "replace") and not actor.process.is_killed and self._strikes("kill a process"):
@@ -141,6 +155,17 @@ class Fleet(Environment):
         self.scheduler.sleep(random.uniform(0, 2 * LEASE) if self._strikes("stall a call") else latency)
         while self.database.time < self._redis_is_back:
             self.scheduler.sleep(self._redis_is_back - self.database.time + random.uniform(0.001, 0.2))
+
+    def _fail_over(self):
+        """Celery's queues and chord counters are in Redis, so they go back too."""
+        broker = deepcopy((self._queued, self._chords))
+
+        def on_promotion():
+            self._queued, self._chords = broker
+            self._redis_is_back = self.database.time + self.random.choice([0, self.random.uniform(0, LEASE)])
+            self.trace.append(f"{self.database.time:.3f} the replica takes over")
+
+        self.replica.fall_behind(self.random.uniform(0, LEASE), on_promotion)
 
     def _kill(self, process):
         process.is_killed = True

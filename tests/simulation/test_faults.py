@@ -9,6 +9,7 @@ SEEDS = CHOSEN_SEEDS or range(150)
 MUST_HAPPEN = {"compare a result": 100} | dict.fromkeys(
     [
         *ODDS,
+        "repeat a write on the new primary",
         "cancel a run",
         "store a value in segments",
         "delete a run",

@@ -6,6 +6,7 @@ from tests.simulation.deploys import DeployingWorld
 from tests.simulation.world import Broken, simulate
 from wavegraph.engine.core import lifecycle
 from wavegraph.engine.core.step import Step
+from wavegraph.store.replicas import REPLICATED_SCRIPTS
 
 SCRIPT_BUGS = {
     "no fence": (
@@ -88,6 +89,14 @@ PYTHON_BUGS = {
         lambda codec, text: (codec.load(text), []),
         "lost an unknown field",
     ),
+    **{
+        f"a {write} that does not wait for the replica": (
+            "store.database.REPLICATED_SCRIPTS",
+            REPLICATED_SCRIPTS - {write},
+            f"lost an acknowledged {write}",
+        )
+        for write in ("report", "commit")
+    },
     "rows of format 1 that are not upgraded": ("values.record.upgrade", lambda row: row, "without its type"),
 }
 

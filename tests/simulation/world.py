@@ -36,9 +36,15 @@ class _OneConnection(SteeredDatabase):
     """All actors share one thread, so they need no pool. Going through the pool would double the cost of a seed."""
 
     def __init__(self, url, edits):
-        super().__init__(url, edits)
+        super().__init__(url, edits, wait_for_replicas=1)
+        self.has_sent_wait = False
+        """Whether the product followed its last script with `WAIT`, which the fleet then plays."""
         self._connection = self.redis.connection_pool.get_connection()
         self._execute = self._send
+
+    def _execute_replicated(self, *words):
+        self.has_sent_wait = True
+        return self.redis.execute_command(*words)
 
     def _send(self, *words, **options):
         self._connection.send_command(*words)
@@ -69,7 +75,7 @@ def simulate(url, seed, folder, edits=(), kind=None):
             world.play()
         finally:
             world.fleet.scheduler.close()
-            database.redis.delete(database.key(""), *database.redis.keys(database.key("*")))
+            database.redis.delete(database.key(""), *database.redis.keys(f"{database.endpoint.prefix}*"))
         world.fleet.happened["finish a seed"] += 1
         return world
 
@@ -170,7 +176,7 @@ class World:
                 return
             run.cancel()
         while True:
-            while (status := run.status()) in ("running", "paused"):
+            while (status := self._status(run)) in ("running", "paused"):
                 sleep(random.uniform(0.2, 0.8))
                 for question in run.interrupts():
                     self._answer(run, question)
@@ -182,6 +188,11 @@ class World:
                 run.retry(private=_PRIVATE)
             except RunConflict:
                 self.require(False, "the only retry was refused")
+
+    def _status(self, run):
+        """Like `load` in the fleet, this waits out a failover: the manual says that what a read shows may be undone."""
+        self.fleet.replica.wait()
+        return run.status()
 
     def _answer(self, run, question):
         try:
