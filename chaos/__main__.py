@@ -1,6 +1,7 @@
 """`python -m chaos`. The exit code is 1 if the audit finds a promise broken, or a process died."""
 
 import argparse
+import os
 import random
 import shutil
 import statistics
@@ -17,7 +18,7 @@ from chaos.fleet import Fleet
 from chaos.graphs import EXPECTED, QUOTA
 from chaos.users import Case, Users
 from tests.support.cluster import Cluster
-from tests.support.redis_server import RedisServer
+from tests.support.sentinels import WatchedRedis
 
 
 def read_options():
@@ -27,6 +28,7 @@ def read_options():
     parser.add_argument("--deploys", type=int, default=8, help="new releases to roll out meanwhile")
     parser.add_argument("--interval", type=float, default=1, help="mean seconds between faults")
     parser.add_argument("--lease", type=float, default=2, help="WAVEGRAPH_LEASE_SECONDS")
+    parser.add_argument("--replicas", type=int, default=1, help="WAVEGRAPH_WAIT_FOR_REPLICAS; 0 may lose runs")
     parser.add_argument("--patience", type=float, default=60, help="seconds without progress that count as stuck")
     parser.add_argument("--seed", type=int, default=1, help="fixes the runs and the draws, though not the timing")
     parser.add_argument("--keep", action="store_true", help="keep the logs even if all went well")
@@ -44,6 +46,7 @@ def inject(fleet, options):
             if fleet.is_over:  # Ctrl-C
                 break
             healing.append(threads.submit(faults.strike(fleet, rng)))
+        fleet.is_calm = True
         for each in healing:
             each.result()
 
@@ -56,7 +59,8 @@ def submit(users, fleet, injecting, options):
             users.attend()
             time.sleep(0.1)
         users.submit(Case(f"run-{number}", kinds[number % len(kinds)], rng.randrange(1000)))
-        time.sleep(0.8 * options.interval * options.faults / options.runs)
+        if number * options.faults >= (len(fleet.blows) - 1) * options.runs:  # It catches up after an outage.
+            time.sleep(0.8 * options.interval * options.faults / options.runs)
         if number % 5 == 0:
             users.attend()
         if number % 100 == 99:
@@ -67,14 +71,16 @@ def storm(folder, options):
     """Returns the cases, the blows, the deploys, and the logs of processes that died of themselves."""
     settings = {"WAVEGRAPH_LEASE_SECONDS": options.lease, witness.VARIABLE: folder / "testimony"}
     settings["WAVEGRAPH_MIGRATE_AFTER_SECONDS"] = options.lease / 2
+    settings["WAVEGRAPH_WAIT_FOR_REPLICAS"] = options.replicas
+    os.environ["WAVEGRAPH_WAIT_FOR_REPLICAS"] = str(options.replicas)  # for the users' client
     with (
         (folder / "last-words.log").open("w") as last_words,
         redirect_stdout(last_words),
-        RedisServer(folder / "redis", "--appendfsync", "always") as server,
-        Cluster(server.url, folder, **settings) as cluster,
+        WatchedRedis(folder / "redis", "--appendfsync", "always") as redis,
+        Cluster(redis.url, folder, **settings) as cluster,
         ThreadPoolExecutor(1) as thread,
     ):
-        fleet, users = Fleet(server, cluster, options.lease), Users(cluster.client)
+        fleet, users = Fleet(redis, cluster, options.lease), Users(cluster.client)
         injecting = thread.submit(inject, fleet, options)
         try:
             submit(users, fleet, injecting, options)
@@ -82,6 +88,7 @@ def storm(folder, options):
         finally:
             fleet.is_over = True
         users.wait_for_all(options.patience)
+        users.look_for_all()
         return users.cases, fleet.blows, fleet.deploys, [str(process.log) for process in fleet.deaths()]
 
 

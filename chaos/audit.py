@@ -12,6 +12,7 @@ def violations(cases, testimony):
     ended = [case for case in cases if case.status not in ("lost", "running")]
     return {
         "runs lost": [case.id for case in cases if case.status == "lost"],
+        "answers lost": [case.id for case in cases if case.has_lost_answer],
         "runs stuck": [case.id for case in cases if case.status == "running"],
         "wrong results": [case.id for case in ended if not _is_right(case)],
         "double commits": sorted({*_seen_in_two_forms(cases, testimony), *_ended_twice(ended)}),

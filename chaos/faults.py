@@ -9,6 +9,9 @@ import signal
 import time
 from contextlib import suppress
 
+from tests.support.sentinels import DOWN_AFTER_SECONDS
+from tests.support.waiting import wait_for
+
 WORKERS = ("prefork", "threads")
 
 
@@ -65,19 +68,50 @@ def _strike_child(kind, number):
     return fault
 
 
-def restart_redis(fleet, rng):
+def _restart(redis, primary, seconds):
+    """The primary is killed, and is usually back before the sentinels give it up."""
+    primary.process.kill()
+    time.sleep(seconds)
+    redis.restart(primary)
+
+
+def _fail_over(redis, primary, seconds):
+    wait_for(lambda: redis.primary() is not primary or redis.ask_for_failover(), "the planned failover")
+
+
+def _kill_primary(redis, primary, seconds):
+    """Its replicas are cut off first, as they never lag on loopback. So it dies with writes that they lack."""
+    replicas = [server for server in redis.servers if server is not primary]
+    for replica in replicas:
+        replica.process.freeze()
+    primary.client.client_kill_filter(_type="replica")
+    time.sleep(DOWN_AFTER_SECONDS / 4)
+    primary.process.kill()
+    for replica in replicas:
+        replica.process.thaw()
+    wait_for(lambda: redis.primary() is not primary, "the failover")
+    redis.restart(primary)
+
+
+REDIS_FAULTS = {"primary killed": _kill_primary, "planned failover": _fail_over, "Redis restarted": _restart}
+
+
+def _strike_redis(fleet, rng):
+    """Redis's faults take turns, because there is time for few: each waits until all its servers are in step again."""
     if fleet.is_redis_busy:
         return None
-    fleet.is_redis_busy, seconds = True, rng.uniform(0, fleet.lease)
-    blow = fleet.record("Redis restarted", stops_all=True)
-    fleet.server.process.kill()
+    fleet.is_redis_busy, redis, seconds = True, fleet.redis, rng.uniform(0, fleet.lease)
+    kind = [*REDIS_FAULTS][sum(blow.kind in REDIS_FAULTS for blow in fleet.blows) % len(REDIS_FAULTS)]
+    blow = fleet.record(kind, stops_all=True)
 
-    def heal():
-        time.sleep(seconds)
-        fleet.server.start()
-        blow.ended, fleet.is_redis_busy = time.time(), False
+    def strike_and_heal():
+        REDIS_FAULTS[kind](redis, redis.primary(), seconds)
+        wait_for(redis.takes_writes, "a primary with a replica")
+        blow.ended = time.time()
+        wait_for(lambda: fleet.is_calm or redis.is_whole(), "Redis to be whole again")
+        fleet.is_redis_busy = False
 
-    return heal
+    return strike_and_heal
 
 
 WEIGHTS = {
@@ -87,7 +121,7 @@ WEIGHTS = {
     _strike_process("coordinator frozen", ["coordinator"], spare=0, freezes=True): 1,
     _strike_child("child killed", signal.SIGKILL): 3,
     _strike_child("child frozen", signal.SIGSTOP): 2,
-    restart_redis: 1,
+    _strike_redis: 3,
 }
 
 

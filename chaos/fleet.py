@@ -1,4 +1,4 @@
-"""The cluster under test: Redis, two coordinators, and two workers of each pool."""
+"""The cluster under test: Redis behind Sentinel, two coordinators, and two workers of each pool."""
 
 import threading
 import time
@@ -40,14 +40,16 @@ class Blow:
 
 
 class Fleet:
-    def __init__(self, server, cluster, lease):
-        self.server = server
+    def __init__(self, redis, cluster, lease):
+        self.redis = redis
         self.lease = lease
         self.blows = []
         self.deploys = []
         self.choosing = threading.Lock()
         """Held while a victim is chosen."""
         self.is_redis_busy = False
+        self.is_calm = False
+        """The last fault has struck."""
         self.is_over = False
         starts = [("coordinator", partial(cluster.coordinator, wait=False))] * 2
         for pool in ("prefork", "threads"):
@@ -87,13 +89,13 @@ class Fleet:
             return was_free
 
     def refill(self, seat):
-        """As a supervisor would: a process that finds no Redis at its start exits, and is started again."""
+        """As a supervisor would: a process that finds no primary at its start exits, and is started again."""
         while True:
             seat.process = seat.start()
             try:
                 return seat.wait_until_ready()
             except AssertionError:
-                if "cannot be reached" not in seat.process.output():
+                if "Traceback" in (output := seat.process.output()) or "Redis at" not in output:
                     raise
 
     def deaths(self):

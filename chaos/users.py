@@ -3,9 +3,11 @@
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 from chaos.graphs import answer_to
-from wavegraph import InterruptAlreadyResolved, RedisUnavailable, UnknownRun
+from tests.support.waiting import wait_for
+from wavegraph import InterruptAlreadyResolved, RedisUnavailable, RunConflict, UnknownInterrupt, UnknownRun
 
 
 @dataclass
@@ -19,6 +21,9 @@ class Case:
     result: dict = field(default_factory=dict)
     events: list = field(default_factory=list)
     retries: int = 0
+    answered: set = field(default_factory=set)
+    """The questions whose answers were accepted."""
+    has_lost_answer: bool = False
 
 
 class Users:
@@ -38,7 +43,7 @@ class Users:
 
     def attend(self):
         """Look at each unfinished run once. Returns how many are left."""
-        with suppress(RedisUnavailable):
+        with suppress(RedisUnavailable, RunConflict, UnknownInterrupt):  # A failover may undo what was just read.
             for case in self._open:
                 try:
                     self._attend(case, self.client.get(case.id))
@@ -56,14 +61,30 @@ class Users:
             if (now_left := self.attend()) < left:
                 left, since = now_left, time.monotonic()
 
+    def look_for_all(self):
+        """A run that was seen to end must still be there, and ended, after all the failovers that came later."""
+        for case in self.cases:
+            if case.status not in ("lost", "running") and wait_for(partial(self._status, case)) != case.status:
+                case.status = "lost"
+
+    def _status(self, case):
+        try:
+            return self.client.get(case.id).status()
+        except UnknownRun:
+            return "lost"
+        except RedisUnavailable:
+            return None
+
     def _attend(self, case, run):
         status = run.status()
         if status == "paused" and self._is_storming and case.n % 2:
             return  # these stay paused across every deploy
         if status == "paused":
             for interrupt in run.interrupts():
+                case.has_lost_answer |= interrupt.id in case.answered
                 with suppress(InterruptAlreadyResolved):  # an earlier try got through, and its reply did not
                     run.answer(interrupt.id, answer_to(interrupt.question))
+                    case.answered.add(interrupt.id)
         elif status != "running":
             result = run.result(60)
             if any("WorkerLost" in error for error in result["errors"].values()):

@@ -39,6 +39,7 @@ def test_a_small_storm_breaks_no_promise():
     [
         ({}, [RIGHT["by_pay"]], []),
         ({"status": "lost"}, [], ["runs lost"]),
+        ({"has_lost_answer": True}, [], ["answers lost"]),
         ({"status": "running"}, [], ["runs stuck"]),
         ({"result": RIGHT | {"out": 5}}, [], ["wrong results"]),
         ({"result": RIGHT | {"calls": [{"during": [n, n + 3]} for n in range(5)]}}, [], []),
