@@ -108,6 +108,11 @@ class Rig:
         self.coordinator.advance(run._uid)
         return self._take_sends()
 
+    def deliver(self):
+        """Give the outbox's messages to their handlers. `advance` leaves them there, and `wait` delivers them too."""
+        while self.coordinator.relay.deliver():
+            pass
+
     def wait(self, seconds, renewing=()):
         """Let time pass while a coordinator sweeps. Returns what it has sent."""
         end = self.database.time + seconds

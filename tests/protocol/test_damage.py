@@ -9,7 +9,7 @@ from tests.protocol.rig import LEASE, parallel
 from wavegraph import DamagedRecord, RedisUnavailable
 from wavegraph.model.outbox import SPANS
 from wavegraph.model.spans import Span
-from wavegraph.store.outbox import Outbox
+from wavegraph.store.streams import Stream
 
 
 def task_state_with(**changes):
@@ -147,7 +147,7 @@ def test_spans_in_a_newer_format_are_kept_and_damaged_ones_dropped(rig, caplog):
     span, exported = Span("trace", "id", None, "name", 0), []
     for text in ("3 []", "3 []", "1 {", f"1 {SPANS.codec.dump([span])}"):
         rig.redis.xadd(rig.key("spans"), {"spans": text})
-    outbox = Outbox(rig.database, SPANS, LEASE)
+    outbox = Stream(rig.database, SPANS, LEASE)
 
     for _ in ("makes the group", "reads"):
         outbox.drain(lambda spans: exported.extend(spans) or True)

@@ -13,11 +13,13 @@ from itertools import cycle
 from cachetools import LRUCache
 
 from wavegraph import engine
+from wavegraph.coordinator.jobs.outbox import Relay
 from wavegraph.exceptions import RedisUnavailable, WavegraphError
 from wavegraph.model import formats
 from wavegraph.model.commands import LogFailure
 from wavegraph.model.facts import Migrated, Retried
 from wavegraph.model.formats import NewerFormat
+from wavegraph.model.outbox import ToOutbox
 from wavegraph.model.routing import Send, task_priority
 from wavegraph.model.rows import RunRow
 from wavegraph.nodes.failure_log import log_failure
@@ -47,6 +49,8 @@ class Advancer:
         self._steps = Steps(database)
         self._catalog = Catalog(database)
         self._dispatch = dispatch
+        self.relay = Relay(database)
+        self._has_posted = False
         self._tracer = tracer()
         self.options = engine.StepOptions(bounds().max_value_bytes)
         self._by_priority = cycle(_BY_PRIORITY)
@@ -67,6 +71,7 @@ class Advancer:
         """
         if not self._is_topping_up.get(uid):
             self.advance(uid)
+            self._deliver()
 
     def advance(self, uid: str) -> None:
         """An error of the run's own is recorded against it. An error of Redis is raised, and the run stays due."""
@@ -97,7 +102,14 @@ class Advancer:
             if uid is None:
                 break
             self.advance(uid)
+        self._deliver(is_due=overdue.outbox > 0)
         return 0 if overdue.runs > _RUNS_IN_A_SWEEP else overdue.pause
+
+    def _deliver(self, *, is_due: bool = False) -> None:
+        """Deliver a batch of the outbox. What our own commits have put there does not wait for the next sweep."""
+        if is_due or self._has_posted:
+            self._has_posted = False
+            self.relay.deliver()
 
     def _send(self, batch: Sequence[Send]) -> None:
         """Send one script's messages, and confirm each portion, so that no sweep takes a long batch for lost."""
@@ -141,6 +153,7 @@ class Advancer:
         for command in () if sends is None else commands:
             if isinstance(command, LogFailure):
                 log_failure(command, command.failure, None, is_last=command.is_last)
+            self._has_posted |= isinstance(command, ToOutbox) and not command.topic.most_entries
         return sends
 
 

@@ -12,7 +12,7 @@ from wavegraph.broker.app import App
 from wavegraph.broker.chords import CONNECTION_ERRORS, Chords
 from wavegraph.coordinator.advance import Advancer
 from wavegraph.coordinator.jobs.migration import Migrator
-from wavegraph.coordinator.jobs.outbox import start_handlers
+from wavegraph.coordinator.jobs.spans import start_exporting
 from wavegraph.exceptions import RedisUnavailable
 from wavegraph.model.routing import Send
 from wavegraph.settings import Settings
@@ -49,7 +49,7 @@ class Coordinator:
             if check.verdict in ("warning", "problem"):
                 logger.warning("%s %s", check.text, check.remedy)
         self._members.beat(self._member, self._lease)
-        start_handlers(self._database, self._lease)
+        start_exporting(self._database, self._lease)
         logger.info("coordinator %s is ready on %s", self._member.id, self._database.endpoint.shown)
         while not self._stopping:
             try:

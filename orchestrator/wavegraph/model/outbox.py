@@ -16,17 +16,17 @@ from wavegraph.model.spans import Span
 T = TypeVar("T")
 
 Handler: TypeAlias = Callable[[list[T]], bool]
-"""Returns whether it has dealt with the messages. If not, it gets them again."""
+"""Of a capped topic. Returns whether it has dealt with the messages. If not, it gets them again."""
 
 
 @dataclass(frozen=True)
 class Topic(Generic[T]):
-    """One kind of message. Each has its own stream, so a handler that is stuck holds up no other kind."""
+    """One kind of message. Messages are small: they name what they are about, and hold no value of the state."""
 
     name: str
     codec: Codec[list[T]]
     most_entries: int | None = None
-    """Past about this many entries in the stream, the oldest are dropped. With `None`, no message is ever lost."""
+    """A capped topic has a stream of its own, which drops its oldest entries. With `None`, no message is ever lost."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -79,7 +79,9 @@ class Keys:
     sweep = Key("sweep")
     run_counter = Key("submitted")
     question_counter = Key("asked")
-    outbox = Key("{topic}")
+    outbox = Key("outbox")
+    outbox_counter = Key("posted")
+    stream = Key("{topic}")
 
     # Shared limits
     limit_waiting = Key("limit:parked:{quota}")

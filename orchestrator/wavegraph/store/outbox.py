@@ -1,78 +1,55 @@
-"""The outbox in Redis. Each topic is a stream, which commits add to and one consumer group of coordinators reads."""
+"""The outbox in Redis: one sorted set of messages, by when each is to be delivered. Capped topics are in `streams`."""
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Iterable
-from contextlib import suppress
-from typing import Any, Generic, TypeVar
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
-from redis.exceptions import ResponseError
-
-from wavegraph.exceptions import DamagedRecord
-from wavegraph.model.formats import BASE_FORMAT, NewerFormat
-from wavegraph.model.outbox import Handler, ToOutbox, Topic
+from wavegraph.model.formats import BASE_FORMAT
+from wavegraph.model.outbox import ToOutbox, Topic
 from wavegraph.store.database import Database
 
-T = TypeVar("T")
+REDELIVER_SECONDS = 3
+"""A message that was taken this long ago, and has not been acknowledged, is delivered again."""
 
-logger = logging.getLogger("wavegraph")
+_MESSAGES_AT_ONCE = 50
+_MESSAGES_IN_A_STREAM_ENTRY = 20
 
-_GROUP = "exporters"  # It is also every reader's consumer name, so a dead coordinator leaves no consumer behind.
-_ENTRIES_AT_ONCE = 50
-_MESSAGES_IN_AN_ENTRY = 20
+
+class Entry(NamedTuple):
+    number: str
+    """It keeps equal messages apart."""
+    topic: str
+    text: str
+
+
+def entry_text(topic: Topic[Any], messages: list[Any]) -> str:
+    return f"{BASE_FORMAT} {topic.codec.dump(messages)}"
 
 
 def entries_for(commands: Iterable[ToOutbox]) -> list[dict[str, object]]:
-    """The stream entries for one step's messages, as `commit.lua` takes them."""
+    """The entries for one step's messages, as `commit.lua` takes them."""
     by_topic: dict[Topic[Any], list[object]] = {}
     for command in commands:
         by_topic.setdefault(command.topic, []).append(command.message)
     entries: list[dict[str, object]] = []
     for topic, messages in by_topic.items():
         cap = {"most_entries": topic.most_entries} if topic.most_entries else {}
-        for first in range(0, len(messages), _MESSAGES_IN_AN_ENTRY):
-            text = topic.codec.dump(messages[first : first + _MESSAGES_IN_AN_ENTRY])
-            entries.append({"topic": topic.name, "text": f"{BASE_FORMAT} {text}", **cap})
+        size = _MESSAGES_IN_A_STREAM_ENTRY if cap else 1
+        for first in range(0, len(messages), size):
+            entries.append({"topic": topic.name, "text": entry_text(topic, messages[first : first + size]), **cap})
     return entries
 
 
-class Outbox(Generic[T]):
-    def __init__(self, database: Database, topic: Topic[T], lease: float) -> None:
-        """Entries that were read `lease` seconds ago and are still not acknowledged are read again."""
+class Outbox:
+    def __init__(self, database: Database) -> None:
         self._database = database
-        self._topic = topic
-        self._key = database.keys.outbox(topic.name)
-        self._lease_ms = round(lease * 1000)
-        self._has_met_newer = False
 
-    def drain(self, handle: Handler[T]) -> None:
-        """Wait up to 1 s for a batch, give it to the handler, and delete it if the handler has dealt with it."""
-        entries = dict(self._database.call(self._read))
-        messages: list[T] = []
-        for entry_id, fields in list(entries.items()):
-            try:
-                messages += self._topic.codec.load_stamped(fields.get(self._topic.name, ""))
-            except NewerFormat as error:
-                if not self._has_met_newer:  # Such an entry is read again after every lease.
-                    logger.error("%s are left to a newer coordinator: %s", self._topic.name, error)
-                self._has_met_newer = True
-                del entries[entry_id]
-            except DamagedRecord as error:
-                logger.error("%s", error)
-        if entries and handle(messages):
-            self._database.command("XDEL", self._key, *entries)
-            self._database.command("XACK", self._key, _GROUP, *entries)
+    def take(self) -> list[Entry]:
+        """The entries that have been due for longest. No other coordinator gets them for `REDELIVER_SECONDS`."""
+        members = self._database.script("take_outbox", most=_MESSAGES_AT_ONCE, redeliver_seconds=REDELIVER_SECONDS)
+        return [Entry(*member) for member in members]
 
-    def _read(self) -> Any:
-        redis = self._database.redis
-        try:
-            _, abandoned, *_ = redis.xautoclaim(self._key, _GROUP, _GROUP, self._lease_ms, count=_ENTRIES_AT_ONCE)
-            streams = abandoned or redis.xreadgroup(_GROUP, _GROUP, {self._key: ">"}, _ENTRIES_AT_ONCE, block=1000)
-        except ResponseError as error:
-            if not str(error).startswith("NOGROUP"):
-                raise
-            with suppress(ResponseError):  # Another coordinator may have created the group meanwhile.
-                redis.xgroup_create(self._key, _GROUP, "0", mkstream=True)
-            return []
-        return abandoned or (streams[0][1] if streams else [])
+    def acknowledge(self, entries: Sequence[Entry]) -> None:
+        if entries:
+            self._database.script("acknowledge", members=[" ".join(entry) for entry in entries])

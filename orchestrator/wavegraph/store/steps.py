@@ -53,6 +53,8 @@ class Overdue(NamedTuple):
 
     runs: int
     """How many runs are overdue. `take_due` hands them out."""
+    outbox: int
+    """How many of the outbox's messages are due."""
     lost: list[Send]
     permitted: list[Send]
     """Tasks that waited for a shared limit, and now have a permit reserved."""
@@ -140,10 +142,10 @@ class Steps:
 
     def sweep(self, lease: float, lost_after: float = 1) -> Overdue:
         """`lost_after` is for how many seconds a message may be neither in its queue nor claimed."""
-        runs, lost, permitted, pause = self._database.script(
+        runs, outbox, lost, permitted, pause = self._database.script(
             "sweep", lease_seconds=lease, lost_after=lost_after, busy_pause=BUSY_PAUSE, most=_MOST_IN_A_SWEEP
         )
-        return Overdue(runs, [Send(*send) for send in lost], [Send(*send) for send in permitted], float(pause))
+        return Overdue(runs, outbox, [Send(*send) for send in lost], [Send(*send) for send in permitted], float(pause))
 
     def take_due(self, *, by_priority: bool) -> str | None:
         """The uid of the most urgent overdue run, or else of the one that has been due for longest."""

@@ -1,33 +1,67 @@
-"""Gives the outbox's messages to their handlers. Each topic has a thread, so that a slow handler holds up no run."""
+"""Gives the outbox's messages to their handlers, between two advances. So a handler may only make short calls to Redis.
+
+A handler gets one message at least once. Messages may be late and out of order, even those of one run. If a handler
+raises, it gets the message again a few seconds later, and the other messages go on meanwhile.
+"""
 
 from __future__ import annotations
 
 import logging
-import threading
-import time
+from collections.abc import Callable
 from typing import Any
 
-from wavegraph.model.outbox import SPANS, Handler, Topic
-from wavegraph.observe.tracing import tracer
+from cachetools import LRUCache
+
+from wavegraph.exceptions import DamagedRecord, WavegraphError
+from wavegraph.model.formats import NewerFormat
+from wavegraph.model.outbox import Topic
 from wavegraph.store.database import Database
-from wavegraph.store.outbox import Outbox
+from wavegraph.store.outbox import Entry, Outbox
 
 logger = logging.getLogger("wavegraph")
 
-
-def start_handlers(database: Database, lease: float) -> None:
-    handlers: dict[Topic[Any], Handler[Any]] = {}
-    if exporter := tracer():
-        handlers[SPANS] = exporter.export
-    for topic, handle in handlers.items():
-        arguments = (Outbox(database, topic, lease), handle, topic.name)
-        threading.Thread(target=_keep_draining, args=arguments, name=f"wavegraph-{topic.name}", daemon=True).start()
+_PROBLEMS_REMEMBERED = 1_000
 
 
-def _keep_draining(outbox: Outbox[Any], handle: Handler[Any], name: str) -> None:
-    while True:
+def handlers(database: Database) -> dict[Topic[Any], Callable[[Any], object]]:
+    return {}
+
+
+class Relay:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._outbox = Outbox(database)
+        self._handlers = {topic.name: (topic, handle) for topic, handle in handlers(database).items()}
+        self._logged: LRUCache[str, bool] = LRUCache(_PROBLEMS_REMEMBERED)
+
+    def deliver(self) -> int:
+        """Deliver one batch of the messages that are due, and return its size. An outage of Redis is raised."""
+        entries = self._outbox.take()
+        self._outbox.acknowledge([entry for entry in entries if self._is_delivered(entry)])
+        return len(entries)
+
+    def _is_delivered(self, entry: Entry) -> bool:
         try:
-            outbox.drain(handle)
+            self._handle(entry)
         except Exception as error:
-            logger.warning("cannot export %s: %s", name, error)
-            time.sleep(1)
+            self._database.now()  # This raises if Redis is away. One that is only full still takes other messages.
+            fate = "is left to a newer coordinator" if isinstance(error, NewerFormat) else "will be delivered again"
+            if (problem := f"a message of the outbox on {entry.topic!r} {fate}: {error}") not in self._logged:
+                logger.error("%s", problem, exc_info=not isinstance(error, WavegraphError))
+            self._logged[problem] = True
+            return False
+        return True
+
+    def _handle(self, entry: Entry) -> None:
+        if entry.topic not in self._handlers:
+            raise NewerFormat("this release does not know the topic. Upgrade wavegraph.")
+        topic, handle = self._handlers[entry.topic]
+        try:
+            messages = topic.codec.load_stamped(entry.text)
+        except NewerFormat:
+            raise
+        except DamagedRecord as error:
+            logger.error("%s, and is dropped", error)
+            return
+        for message in messages:
+            handle(message)

@@ -21,7 +21,7 @@
 ---@param timers           pairs   Each timer's time, or '' to clear it.
 ---@param opened_questions list
 ---@param closed_questions list
----@param outbox           json    As {topic, text, most_entries}. A topic without `most_entries` is never trimmed.
+---@param outbox           json    As {topic, text, most_entries}. Only a capped topic has `most_entries`.
 ---@param metrics          json    As {field, node, amount}.
 
 local MOST_METRIC_FIELDS = 500
@@ -56,9 +56,11 @@ end
 
 local function store_outbox()
   for _, entry in ipairs(outbox) do
-    local stream = keys.outbox(entry.topic)
-    redis.call('XADD', stream, '*', entry.topic, entry.text)
-    if entry.most_entries then redis.call('XTRIM', stream, 'MAXLEN', '~', entry.most_entries) end
+    if entry.most_entries then
+      redis.call('XADD', keys.stream(entry.topic), 'MAXLEN', '~', entry.most_entries, '*', entry.topic, entry.text)
+    else
+      post(entry.topic, entry.text)
+    end
   end
 end
 

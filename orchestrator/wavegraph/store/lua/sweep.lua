@@ -3,8 +3,9 @@
 -- uses limits
 -- uses tasks
 -- uses workers
--- Finds all that is overdue, and turns expired leases and due timers into facts. Returns how many runs are overdue, the
--- lost messages to send again, the messages of tasks that now have a permit, and the seconds until the next sweep.
+-- Finds all that is overdue, and turns expired leases and due timers into facts. Returns how many runs are overdue, how
+-- many of the outbox's entries are due, the lost messages to send again, the messages of tasks that now have a permit,
+-- and the seconds until the next sweep.
 ---@param lease_seconds number
 ---@param lost_after    number  For how many seconds a message may be neither in its queue nor claimed.
 ---@param busy_pause    number  The seconds between sweeps while any run has work in progress.
@@ -104,7 +105,7 @@ end
 
 local function next_pause()
   local pause = redis.call('EXISTS', keys.leases(), keys.due(), keys.busy_queues()) > 0 and busy_pause or IDLE_PAUSE
-  for _, key in ipairs({keys.timers(), keys.limits()}) do
+  for _, key in ipairs({keys.timers(), keys.limits(), keys.outbox()}) do
     local time = redis.call('ZRANGE', key, 0, 0, 'WITHSCORES')[2]
     if time then pause = math.min(pause, math.max(time - now, 0)) end
   end
@@ -115,4 +116,5 @@ expire_leases()
 fire_timers()
 local permitted = grant_permits()
 local lost = find_lost_tasks()
-return {redis.call('ZCOUNT', keys.due(), '-inf', now), lost, permitted, seconds(next_pause())}
+local function count_due(key) return redis.call('ZCOUNT', key, '-inf', now) end
+return {count_due(keys.due()), count_due(keys.outbox()), lost, permitted, seconds(next_pause())}

@@ -22,6 +22,12 @@ local function add_fact(uid, fact, format)
   return waiting + tonumber(redis.call('HGET', keys.run(uid), 'consumed') or 0)
 end
 
+-- Adds a message to the outbox. Its number is padded, so that the messages of one moment keep their order.
+local function post(topic, text)
+  local number = redis.call('INCR', keys.outbox_counter())
+  redis.call('ZADD', keys.outbox(), now, string.format('%015d %s ', number, topic) .. text)
+end
+
 -- Adds to a counter of store/metrics.py. It uses pcall, so that a damaged counter fails no run.
 local function count(version, field, amount)
   if version then redis.pcall('HINCRBY', keys.metrics(version), field, amount) end
