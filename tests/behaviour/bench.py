@@ -6,12 +6,14 @@ from wavegraph.checkpoints import document
 from wavegraph.graph.builder import program_of
 from wavegraph.model import facts
 from wavegraph.model.commands import Start, Stop, Wake
+from wavegraph.model.formats import HELD_WAVES
 from wavegraph.model.rows import Failure
 from wavegraph.values.submission import Input, new_run
 
 
 class Bench:
-    def __init__(self, graph, state=None, *, window=1_000, **options):
+    def __init__(self, graph, state=None, *, window=1_000, features=(HELD_WAVES,), **options):
+        self.options = engine.StepOptions(features=features)
         self.topology = program_of(graph).topology
         self.record, submitted = new_run(self.topology, Input.of(state), None, window=window, **options)
         self.now, self.tasks, self.timers, self.events = 1_000.0, {}, {}, []
@@ -20,7 +22,7 @@ class Bench:
         self.tell(submitted)
 
     def tell(self, *inbox):
-        commands, events = engine.step(self.topology, self.record, inbox, self.now)
+        commands, events = engine.step(self.topology, self.record, inbox, self.now, self.options)
         assert invariants.check(self.record) == []
         changes = self.record.flush()
         self.written += sum(len(text or "") for text in (*changes.rows.values(), *changes.values.values()))

@@ -1,4 +1,4 @@
-"""The maps of a run share one bound on its tasks."""
+"""The maps and subgraphs of a run share one bound on its tasks."""
 
 from collections import Counter
 from operator import is_
@@ -25,7 +25,7 @@ def finish(bench):
     while bench.tasks:
         most = max(most, len(bench.tasks))
         task = next(iter(bench.tasks.values()))
-        bench.succeed(task, {"": task.item})
+        bench.succeed(task, {"": task.item} if task.item is not None else {task.node: 1})
     return most
 
 
@@ -83,6 +83,79 @@ def test_a_run_that_is_cancelled_while_its_maps_are_held_back_goes_on_after_a_re
 
     assert finish(bench) <= 12
     assert bench.result["all"] == [list(range(8))] * 4
+
+
+def wide(width, fn=dict):
+    """One node, and then a wave of that many."""
+    graph = Graph("wide").node("first", fn).edge(START, "first")
+    for number in range(width):
+        graph.node(f"n{number}", fn).edge("first", f"n{number}")
+    return graph
+
+
+def mapped(inner):
+    return Graph("g").map("each", inner, over="xs", key="ys", item_key="x", result_key="n0").edge(START, "each")
+
+
+@pytest.mark.parametrize("width", [3, 12])
+def test_the_waves_of_mapped_subgraphs_pass_the_bound_by_one_wave_at_most(width):
+    bench = Bench(mapped(wide(width)), {"xs": [0] * 12}, window=10)
+
+    assert 10 <= finish(bench) < 10 + width
+    assert bench.result["ys"] == [1] * 12
+
+
+def test_subgraphs_that_open_in_one_step_share_the_bound():
+    inner = Graph("inner").edge(START, *"abcdef")
+    for name in "abcdef":
+        inner.node(name, dict)
+    graph = Graph("g")
+    for number in range(8):
+        graph.node(f"s{number}", inner).edge(START, f"s{number}")
+    bench, ended = Bench(graph, window=10), 0
+    while bench.tasks:
+        assert len(bench.tasks) < 10 + 6
+        bench.succeed(next(iter(bench.tasks.values())))
+        ended += 1
+
+    assert (bench.result["_status"], ended) == ("done", 48)
+
+
+def test_a_plain_wave_is_never_held_back_and_needs_no_feature():
+    bench = Bench(wide(30), window=10)
+
+    assert finish(bench) == 30
+    assert bench.record.run.features == []
+
+
+def test_no_wave_is_held_back_while_a_process_would_lose_track_of_it():
+    bench = Bench(mapped(wide(6)), {"xs": [0] * 12}, window=10, features=())
+
+    assert finish(bench) == 60
+    assert bench.record.run.features == []
+
+
+@pytest.mark.parametrize("is_cancelled", [False, True])
+def test_waves_that_are_held_back_open_after_a_resume(is_cancelled):
+    bench = Bench(mapped(wide(6)), {"xs": [0] * 12}, window=10)
+    for task in list(bench.tasks.values()):
+        bench.succeed(task)
+    assert bench.record.run.features == ["held_waves"]
+    if is_cancelled:
+        bench.tell(facts.Cancelled())
+
+    bench.resume(turns=is_cancelled)
+
+    assert finish(bench) < 10 + 6
+    assert bench.result["ys"] == [1] * 12
+
+
+def test_a_run_in_one_process_holds_waves_back_too(monkeypatch, tmp_path):
+    monkeypatch.setattr("wavegraph.local.opened_run._WINDOW", 4)
+    graph = mapped(wide(3, fn=lambda state, ctx: {ctx.node: 1}))
+
+    assert graph.run({"xs": [0] * 8}, checkpoint=tmp_path / "run.json")["ys"] == [1] * 8
+    assert "held_waves" in (tmp_path / "run.json").read_text()
 
 
 def test_the_state_of_each_of_many_maps_is_decoded_once():

@@ -42,6 +42,7 @@ The rest of `core` supports them:
 
     subgraphs      a scope inside a node
     maps           a window of items inside a node
+    bound          holds both back while the run has too many tasks
     tree           finding and deleting nested work
 
 `recovery` continues a run that has stopped, or whose graph has changed:

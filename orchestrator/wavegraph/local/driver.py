@@ -19,6 +19,7 @@ from wavegraph.local.pruner import Pruner
 from wavegraph.model.commands import Command, LogFailure, Start, Stop, Task, Wake
 from wavegraph.model.events import GraphStreamEvent, Plugin
 from wavegraph.model.facts import Fact, Failed, Outcome, Started, Woke
+from wavegraph.model.formats import HELD_WAVES
 from wavegraph.model.outbox import SPANS, ToOutbox
 from wavegraph.model.spans import Span
 from wavegraph.model.state import State
@@ -190,7 +191,11 @@ class Driver:
 
     def _step(self, facts: Sequence[Fact]) -> tuple[list[Command], list[GraphStreamEvent]]:
         return engine.step(
-            self._program.topology, self._record, facts, time.time(), engine.StepOptions(bounds().max_value_bytes)
+            self._program.topology,
+            self._record,
+            facts,
+            time.time(),
+            engine.StepOptions(bounds().max_value_bytes, {HELD_WAVES}),
         )
 
     def _split(self, commands: list[Command]) -> tuple[Iterable[Task], list[Command]]:

@@ -24,7 +24,10 @@ PARTS = "parts"
 WAITS = "waits"
 """A node has waited for something other than a person's answer."""
 
-FEATURES = {SEGMENTS, PARTS, WAITS}
+HELD_WAVES = "held_waves"
+"""A subgraph waits between two waves, and only `RunRow.held_back` says that it is to go on."""
+
+FEATURES = {SEGMENTS, PARTS, WAITS, HELD_WAVES}
 """The features that this release supports. A feature names an addition that an older process must not ignore."""
 
 

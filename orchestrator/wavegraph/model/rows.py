@@ -57,7 +57,7 @@ class RunRow:
     """A digest of the public input."""
     max_events: int
     window: int
-    """How many items of a map may be in flight when it sets no `concurrency`. It also bounds all maps together."""
+    """How many items of a map may be in flight when it sets no `concurrency`. It also bounds `busy`."""
     status: Status = "running"
     """The root scope's status once that has ended. Until then it is "running" while it `can_move`, or "paused"."""
     created: float = 0
@@ -77,7 +77,7 @@ class RunRow:
     busy: int = 0
     """The number of work rows whose phase is in `BUSY`. It is 0 once the run has ended."""
     held_back: list[str] = field(default_factory=list)
-    """The keys of the maps that wait for `busy` to fall before they begin another item, each once, in turn."""
+    """The keys of the maps and subgraphs that wait for `busy` to fall before they go on, each once, in turn."""
     seq: int = 0
     """The number of events so far."""
     scopes: int = 0

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from wavegraph.engine.core import attempts, lifecycle, waves
 from wavegraph.engine.core.step import Step, StepOptions
-from wavegraph.engine.nested import maps, subgraphs
+from wavegraph.engine.nested import bound, maps, subgraphs
 from wavegraph.engine.recovery import migration, resume
 from wavegraph.engine.waits import waiting
 from wavegraph.model import facts
@@ -37,7 +37,7 @@ def step(
             continue
         this.at = fact.at or now
         _apply(this, fact)
-        while this.agenda or maps.top_up(this):
+        while this.agenda or bound.release(this):
             if this.agenda:
                 _follow_up(this, this.agenda.popleft())
         lifecycle.update_status(this)

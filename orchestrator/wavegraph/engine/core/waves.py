@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from wavegraph.engine.core import merge, outcome, ready, spans, state
 from wavegraph.engine.core.step import Step
-from wavegraph.engine.nested import tree
+from wavegraph.engine.nested import bound, tree
 from wavegraph.model.codec import digest
 from wavegraph.model.events import RouteEvent, SuperstepEndEvent, SuperstepStartEvent
 from wavegraph.model.rows import GRAPH, Scope, Snapshot, Unrouted, Wave, Work, work_key
@@ -48,6 +48,8 @@ def advance(step: Step, scope: Scope) -> None:
         _close_wave(step, scope)
     if GRAPH in scope.errors:
         outcome.end(step, scope)
+        return
+    if bound.holds_wave(step, scope):
         return
     if scope.retry_pending and (routers := _begin_retries(step, scope)):
         _open_prelude(step, scope, routers)

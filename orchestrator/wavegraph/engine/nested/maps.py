@@ -1,14 +1,13 @@
 """A map is one visit whose items are work of their own. Only a window of them exists at a time.
 
-The maps of a run also share one bound on its busy work, so that nested maps do not multiply their windows. Subgraphs
-and waits are not busy, and each map always has one item in flight, so that bound cannot cause a deadlock.
+Each item after the first in flight also waits for room under the run's `bound`.
 """
 
 from __future__ import annotations
 
 from wavegraph.engine.core import attempts, waves
 from wavegraph.engine.core.step import Step
-from wavegraph.engine.nested import tree
+from wavegraph.engine.nested import bound, tree
 from wavegraph.engine.recovery import resume
 from wavegraph.model.codec import digest
 from wavegraph.model.events import MapProgressEvent
@@ -65,16 +64,11 @@ def item_ended(step: Step, item: Work) -> None:
         _fill_window(step, work)
 
 
-def top_up(step: Step) -> bool:
-    """Begin one item of the first map that is held back, if the run has room. Returns whether to call it again."""
-    run = step.run
-    if not run.held_back or run.busy >= max(run.window, step.topology.largest_concurrency):
-        return False
-    work = step.record.work.get(run.held_back.pop(0))
-    if work and work.phase == "nested" and work.items and _has_room(step, work):
+def top_up(step: Step, work: Work) -> None:
+    """Begin one item of a map that was held back."""
+    if _has_room(step, work):
         _begin_item(step, work)
         _hold_back(step, work)
-    return True
 
 
 def announce_progress(step: Step) -> None:
@@ -104,37 +98,12 @@ def _fill_window(step: Step, work: Work) -> None:
         _gather(step, work)
     else:
         _hold_back(step, work)
-        _keep_share(step, work)
+        bound.keep_share(step, work)
 
 
 def _hold_back(step: Step, work: Work) -> None:
-    """Queue the map for `top_up`, ahead of any map that encloses it, so that begun items finish before more begin."""
-    held_back = step.run.held_back
-    if _has_room(step, work) and work.key not in held_back:
-        outer = _enclosing_maps(step, work)
-        held_back.insert(next((at for at, key in enumerate(held_back) if key in outer), len(held_back)), work.key)
-
-
-def _keep_share(step: Step, work: Work) -> None:
-    """Move the map to the front of `held_back` if the map there has more items in flight, and is not inside it.
-
-    With strict turns, a map whose items take long to end would gain every task that a quicker map gives back.
-    """
-    held_back = step.run.held_back
-    first = step.record.work.get(held_back[0]) if work.key in held_back else None
-    if not (first and first.items and work.items):
-        return
-    if len(work.items.in_flight) < len(first.items.in_flight) and work.key not in _enclosing_maps(step, first):
-        held_back.remove(work.key)
-        held_back.insert(0, work.key)
-
-
-def _enclosing_maps(step: Step, work: Work) -> set[str]:
-    keys = set()
-    while (parent := step.scope_of(work).parent) is not None:
-        work = step.record.work[parent]
-        keys.add(work_key(work.scope, work.node))
-    return keys
+    if _has_room(step, work):
+        bound.hold_back(step, work)
 
 
 def _has_room(step: Step, work: Work) -> bool:
