@@ -40,6 +40,7 @@ class Settings(Environment):
     prefix: str = Field("wavegraph", pattern=r"^[\w.:-]+$")
     lease_seconds: PositiveFloat = 10
     grace_seconds: float = Field(25, ge=0)
+    max_step_seconds: float = Field(60, gt=0, le=86_400)
     migrate_after_seconds: float = Field(300, ge=0)
     allow_rollback: bool = False
     retention_seconds: PositiveFloat = 7 * 86_400

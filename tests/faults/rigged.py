@@ -1,9 +1,11 @@
 """The real coordinator, with a fault planted from outside: `python -m tests.faults.rigged FAULT... [SIGNAL]`."""
 
 import os
+import re
 import signal
 import sys
 
+from wavegraph import engine
 from wavegraph.broker.chords import Chords
 from wavegraph.broker.transport import Transport
 from wavegraph.cli.processes import coordinator
@@ -12,7 +14,7 @@ from wavegraph.model.commands import Start
 from wavegraph.store.steps import Steps
 
 faults = set(sys.argv[1:])
-send, commit, deliver = Chords.send, Steps.commit, Transport._deliver
+send, commit, deliver, step = Chords.send, Steps.commit, Transport._deliver, engine.step
 
 
 def strike(fault):
@@ -45,6 +47,12 @@ def rigged_commit(self, reading, commands, *rest, **options):
     return sends
 
 
+def poisoned_step(topology, record, *rest):
+    if record.run.id == "hangs":
+        re.match("(a|a)*b", "a" * 99)
+    return step(topology, record, *rest)
+
+
 def noting_deliver(self, message, queue):
     print("received", message["headers"].get("task", "a nudge"), flush=True)
     deliver(self, message, queue)
@@ -52,6 +60,7 @@ def noting_deliver(self, message, queue):
 
 if __name__ == "__main__":
     Chords.send, Steps.commit, Transport._deliver = rigged_send, rigged_commit, noting_deliver
+    engine.step = poisoned_step
     if "no_sweep" in faults:
         Advancer.sweep = lambda *_: 0.2
     coordinator()

@@ -6,7 +6,8 @@ import pytest
 
 from tests.faults.trials import POOLS, Trial, assert_calm, in_mid_wave, rigged_coordinator, worker
 from tests.support.cluster import Cluster
-from tests.support.waiting import wait_for
+from tests.support.waiting import PATIENCE, wait_for
+from wavegraph import DamagedRecord
 from wavegraph.broker.chords import CALLBACK
 
 
@@ -86,6 +87,21 @@ def test_a_coordinator_that_is_frozen_replaced_and_thawed_changes_nothing(cluste
     Trial(cluster, "threads").finish()  # it is of use again, and its late messages have been through the queue
     trial.finish()
     assert (trial.run.result(), list(trial.run.events())) == before
+
+
+def test_a_step_that_hangs_ends_one_coordinator_and_then_fails_its_own_run(cluster, monkeypatch):
+    monkeypatch.setitem(cluster.env, "WAVEGRAPH_MAX_STEP_SECONDS", "1")
+    first = rigged_coordinator(cluster)
+    bad = cluster.client.submit("threads", run_id="hangs")
+    assert first.wait() == -signal.SIGVTALRM
+    assert "in poisoned_step" in first.output()
+
+    second = rigged_coordinator(cluster)
+
+    Trial(cluster, "threads").finish()
+    with pytest.raises(DamagedRecord, match="WAVEGRAPH_MAX_STEP_SECONDS"):
+        bad.result(PATIENCE)
+    assert second.popen.poll() is None
 
 
 def callbacks(coordinator):

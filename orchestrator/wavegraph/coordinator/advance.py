@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import cycle
 
@@ -14,6 +15,7 @@ from cachetools import LRUCache
 
 from wavegraph import engine
 from wavegraph.coordinator.jobs.outbox import Relay
+from wavegraph.coordinator.supervisor import Supervisor
 from wavegraph.exceptions import RedisUnavailable, WavegraphError
 from wavegraph.model import formats
 from wavegraph.model.commands import LogFailure
@@ -44,7 +46,10 @@ _SENDS_IN_A_PORTION = 50
 
 
 class Advancer:
-    def __init__(self, database: Database, dispatch: Callable[[Sequence[Send]], object]) -> None:
+    def __init__(
+        self, database: Database, dispatch: Callable[[Sequence[Send]], object], supervisor: Supervisor | None = None
+    ) -> None:
+        self._supervisor = supervisor
         self._database = database
         self._steps = Steps(database)
         self._catalog = Catalog(database)
@@ -76,7 +81,8 @@ class Advancer:
     def advance(self, uid: str) -> None:
         """An error of the run's own is recorded against it. An error of Redis is raised, and the run stays due."""
         try:
-            sends = self._step_and_commit(uid)
+            with self._supervisor.time_limit() if self._supervisor else nullcontext():
+                sends = self._step_and_commit(uid)
         except RedisUnavailable:
             raise
         except NewerFormat as error:
@@ -85,13 +91,16 @@ class Advancer:
             self._left_to_newer[uid] = True
         except Exception as error:
             is_quarantined = self._steps.record_error(uid, f"{type(error).__name__}: {error}")
-            what = f"cannot be advanced{', so it has failed' if is_quarantined else ''}: {error}"
+            what = _cannot_advance(error, is_quarantined)
             log_error(self._database, uid, what, traceback=is_quarantined and not isinstance(error, WavegraphError))
         else:
             self._send(sends)
 
     def sweep(self, lease: float, lost_after: float = 1) -> float:
         """Do whatever is overdue. Returns the seconds until the next sweep."""
+        for run, cause in self._supervisor.deaths() if self._supervisor else ():
+            is_quarantined = self._steps.record_error(run, cause)
+            log_error(self._database, run, _cannot_advance(cause, is_quarantined))
         overdue = self._steps.sweep(lease, lost_after)
         if overdue.lost:
             logger.warning("sending %d lost task(s) again", len(overdue.lost))
@@ -121,7 +130,7 @@ class Advancer:
     def _step_and_commit(self, uid: str) -> list[Send]:
         for _ in range(_RACES):  # A coordinator that commits first may have read fewer facts, so we try again.
             reading = self._steps.read(uid, self._kept.get(uid))
-            if reading is None:
+            if reading is None or (self._supervisor and self._supervisor.takes_over(uid, reading.begun_ago)):
                 break
             if reading.part:
                 return self._steps.commit_part(reading.part) or []
@@ -159,6 +168,10 @@ class Advancer:
 
 def _tops_up_a_wide_map(run: RunRow, sends: Sequence[Send]) -> bool:
     return run.busy >= _WIDE and {send.priority for send in sends} == {task_priority(run.priority, bulk=True)}
+
+
+def _cannot_advance(cause: object, is_quarantined: bool) -> str:
+    return f"cannot be advanced{', so it has failed' if is_quarantined else ''}: {cause}"
 
 
 def log_error(database: Database, uid: str, what: str, *, traceback: bool = False) -> None:

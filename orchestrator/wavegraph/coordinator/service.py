@@ -13,6 +13,7 @@ from wavegraph.broker.chords import CONNECTION_ERRORS, Chords
 from wavegraph.coordinator.advance import Advancer
 from wavegraph.coordinator.jobs.migration import Migrator
 from wavegraph.coordinator.jobs.spans import start_exporting
+from wavegraph.coordinator.supervisor import Supervisor, prepare_signals
 from wavegraph.exceptions import RedisUnavailable
 from wavegraph.model.routing import Send
 from wavegraph.settings import Settings
@@ -38,12 +39,14 @@ class Coordinator:
         self._member = Member("coordinator")
         self._app = App(endpoint)
         self._allow_rollback = settings.allow_rollback
+        self._supervisor = Supervisor(settings.max_step_seconds, self._advance_in_child)
         self._stopping = False
 
     def run(self) -> None:
         """Serve until SIGTERM or SIGINT. Raises `RedisUnavailable` only if Redis is not there at the start."""
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._stop)
+        prepare_signals()
         self._database.now()
         for check in check_redis(self._database):
             if check.verdict in ("warning", "problem"):
@@ -61,6 +64,7 @@ class Coordinator:
             except Exception:
                 logger.exception("the coordinator broke, and starts over")
                 time.sleep(1)
+        self._supervisor.close()
         with suppress(RedisUnavailable):
             self._members.leave(self._member)
 
@@ -71,15 +75,14 @@ class Coordinator:
             except CONNECTION_ERRORS as error:  # The sweep sends them again, so other runs need not wait.
                 self._note(error)
 
-        advancer = Advancer(self._database, dispatch)
+        advancer = Advancer(self._database, dispatch, self._supervisor)
         chords.listen(advancer.hear)
         next_sweep = next_beat = next_collection = 0.0
         last_message = time.monotonic()
         while not self._stopping:
             if time.monotonic() >= next_beat:
                 self._members.beat(self._member, self._lease)
-                if not self._allow_rollback:  # Until it is told of the members, it uses no feature.
-                    advancer.note_members(self._members.alive())
+                self._choose_features(advancer)
                 next_beat = time.monotonic() + self._lease / 4
             if time.monotonic() >= next_sweep:
                 pause = advancer.sweep(self._lease)
@@ -92,6 +95,16 @@ class Coordinator:
             if chords.wait(min(next_sweep, next_collection) - time.monotonic()):
                 last_message = time.monotonic()
                 next_sweep = min(next_sweep, last_message + BUSY_PAUSE)  # The message may have set a timer.
+
+    def _advance_in_child(self, uid: str) -> None:
+        with closing(Chords(self._app)) as chords:
+            advancer = Advancer(self._database, chords.send)
+            self._choose_features(advancer)
+            advancer.advance(uid)
+
+    def _choose_features(self, advancer: Advancer) -> None:
+        if not self._allow_rollback:  # Until it is told of the members, it uses no feature.
+            advancer.note_members(self._members.alive())
 
     def _note(self, error: Exception) -> None:
         self._app.outage.note(self._database.endpoint.unavailable(error))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import NamedTuple, TypeVar
 from uuid import uuid4
 
@@ -44,6 +45,8 @@ class Reading:
     facts: list[Fact]
     now: float
     format: int
+    begun_ago: float
+    """The seconds since a coordinator first read this revision in order to step it."""
     part: Commit | None = None
     """The next part of an unfinished commit. It must be committed before the record is read."""
 
@@ -74,15 +77,16 @@ class Steps:
         )
         if reply is None:
             return None
-        found, features, revision, now, inbox, has_part, fields = reply
+        found, features, revision, now, inbox, has_part, fields, begun_ago = reply
         check_run_format(found, features)
         facts, source = [fact_of(entry) for entry in inbox], StoredRows(self._database, uid, revision)
+        reading = partial(Reading, facts=facts, now=float(now), format=int(found), begun_ago=float(begun_ago))
         if has_part:
             part = self._database.command("HGET", self._database.keys.parts(uid), revision)
-            return part and Reading(source, Record(), facts, float(now), int(found), json.loads(part))
+            return part and reading(source, Record(), part=json.loads(part))
         if earlier and revision == known:
-            return Reading(earlier.source, earlier.record, facts, float(now), int(found))
-        return Reading(source, record_of(source, fields), facts, float(now), int(found))
+            return reading(earlier.source, earlier.record)
+        return reading(source, record_of(source, fields))
 
     def commit(
         self, reading: Reading, commands: Sequence[Command], events: Sequence[GraphStreamEvent], *, may_split: bool
