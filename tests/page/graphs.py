@@ -179,3 +179,13 @@ def explode(state):
 
 markup = Graph("<b>graph</b>").node(MARKUP, shout).node("<i>", explode).edge(START, MARKUP)
 markup.router(MARKUP, lambda state: "<u>", {"<u>": "<i>"})
+
+
+def nap(state, ctx):
+    ctx.sleep(0.05)
+    ctx.sleep(365 * 86_400)
+
+
+cooling = Graph("cooling").node("cool", nap).edge(START, "cool")
+trial = Graph("trial").node("welcome").node("remind", nap).node("inner", cooling).map("each", nap, over="ns", key="out")
+trial.edge(START, "welcome").edge("welcome", "remind", "inner", "each")

@@ -360,3 +360,23 @@ def test_the_manuals_event_source_reads_a_run(page, site):
     )
 
     assert logged == [event.type for event in run.events()]
+
+
+def test_sleeping_nodes_show_as_waiting_and_ask_nothing(page, visit, site):
+    run = site.client.submit("trial", {"ns": [1, 2, 3]})
+    visit("run", id=run.id)
+
+    expect(region(page, "Explanation").get_by_text("It wakes in 365 days")).to_have_count(3)
+    for name in ("remind", "inner", "each"):
+        expect(node(page, name)).to_have_attribute("data-state", "waiting")
+    expect(node(page, "each")).to_contain_text("3 waiting")
+    spans = page.locator(".lane", has_text="remind").locator(".span")
+    expect(spans.last).to_have_attribute("title", "waiting in ctx.sleep(31536000)")
+    states = spans.evaluate_all("(spans) => spans.map((span) => span.dataset.state)")
+    assert states == ["queued", "done", "waiting"] * 2
+    assert run.interrupts() == [] and status(page).inner_text() == "running"
+
+    run.cancel()
+
+    for name in ("remind", "inner", "each"):
+        expect(node(page, name)).to_have_attribute("data-state", "stopped")

@@ -74,6 +74,8 @@ class RunRow:
     """The ids of exactly the open waits that are questions, oldest first."""
     unattended_waits: int = 0
     """The number of open waits that end with nobody's help, such as sleeps. It is 0 once the run has ended."""
+    untimed: list[str] = field(default_factory=list)
+    """The full names of the nodes that have waited on `ctx`, and of those around them. Metrics do not time them."""
     busy: int = 0
     """The number of work rows whose phase is in `BUSY`. It is 0 once the run has ended."""
     held_back: list[str] = field(default_factory=list)

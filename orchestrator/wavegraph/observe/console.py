@@ -21,10 +21,11 @@ _COLOURS = {"done": "green", "paused": "yellow", "stalled": "yellow", "cancelled
 _NAMES_IN_A_WAVE = 8
 _WAVES_IN_A_PATH = 40
 _ITEM_ERRORS_SHOWN = 5
+_ITEM_WAITS_SHOWN = 3
 _BAR_WIDTH = 20
 _LINES_FOR_A_MAP = 4
 _PLAIN_SIGNS = str.maketrans(  # for a file whose encoding is not Unicode
-    dict(zip("╔╚╟║═─·▶■✗⤷█░", "+++|=-->*x>#.", strict=True)) | {"→": "->", "⇢": "->", "…": "..."}
+    dict(zip("╔╚╟║═─·▶■✗⤷█░◷", "+++|=-->*x>#.~", strict=True)) | {"→": "->", "⇢": "->", "…": "..."}
 )
 
 
@@ -37,7 +38,7 @@ class ConsoleTrace:
         self._is_open = False
         self._maps: dict[str, events.MapProgressEvent] = {}
         """The latest progress of each map that is under way."""
-        self._item_errors = 0
+        self._item_errors = self._item_waits = 0
         self._live_rows = 0
 
     def __call__(self, event: GraphStreamEvent) -> None:
@@ -59,12 +60,15 @@ class ConsoleTrace:
             self._draw_bars()
 
     def _is_left_to_the_bar(self, event: GraphStreamEvent) -> bool:
-        """Whether the event gets no line. Inside a map, only questions and the first few errors get one."""
+        """Whether the event gets no line. Inside a map, only questions and the first errors and waits get one."""
         if not isinstance(event, events.NodeEvent) or event.item is None:
             return False
         if isinstance(event, events.NodeErrorEvent):
             self._item_errors += 1
             return self._item_errors > _ITEM_ERRORS_SHOWN
+        if isinstance(event, events.NodeWaitEvent):
+            self._item_waits += 1
+            return self._item_waits > _ITEM_WAITS_SHOWN
         return not isinstance(event, events.NodeInterruptEvent)
 
     def _show(self, event: GraphStreamEvent) -> None:
@@ -72,7 +76,7 @@ class ConsoleTrace:
             case events.GraphStartEvent():
                 verb = "resumes" if event.resumed else "run"
                 self._line("║ " if self._is_open else "╔═", f"{event.graph} · {verb} {event.run_id}", "bold")
-                self._is_open, self._item_errors = True, 0
+                self._is_open, self._item_errors, self._item_waits = True, 0, 0
             case events.GraphMigrateEvent():
                 self._migration(event)
             case events.NodeStartEvent():
@@ -85,6 +89,9 @@ class ConsoleTrace:
                 self._error(event)
             case events.NodeInterruptEvent():
                 self._inside(event, f"? {_name(event)} asks: {event.interrupt.question}", "yellow")
+            case events.NodeWaitEvent():
+                until = f", until {event.until:%Y-%m-%d %H:%M:%SZ}" if event.until else ""
+                self._inside(event, f"◷ {_name(event)} waits in {event.call}{until}", "blue")
             case events.RouteEvent():
                 label = "on_error" if event.label is None else event.label
                 self._inside(event, f"⤷ {_name(event)} --{label}--> {', '.join(event.targets) or END}", "magenta")

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate, product
@@ -25,8 +25,11 @@ BUCKETS = ("0.01", "0.025", "0.05", "0.1", "0.25", "0.5", "1", "2.5", "5", "10",
 _BOUNDS_IN_MS = [float(bound) * 1000 for bound in BUCKETS]
 
 
-def increments(events: Iterable[GraphStreamEvent]) -> list[dict[str, str]]:
-    """What one step's events add to the counters, as `lua/commit.lua` takes it."""
+def increments(events: Iterable[GraphStreamEvent], untimed: Collection[str] = ()) -> list[dict[str, str]]:
+    """What one step's events add to the counters, as `lua/commit.lua` takes it.
+
+    The `untimed` nodes and their waves are left out of the histograms, where a sleep would read as slowness.
+    """
     found: Counter[tuple[str, str]] = Counter()
 
     def observe(measure: str, subject: str, ms: float) -> None:
@@ -34,12 +37,12 @@ def increments(events: Iterable[GraphStreamEvent]) -> list[dict[str, str]]:
         found[f"{measure} sum", subject] += max(round(ms * 1000), 0)
 
     for event in events:
-        if isinstance(event, NodeEndEvent):
-            observe("node", full_name(event.scope, event.node), event.ms)
+        if isinstance(event, NodeEndEvent) and (name := full_name(event.scope, event.node)) not in untimed:
+            observe("node", name, event.ms)
         elif isinstance(event, NodeErrorEvent):
             found["errors total", ""] += 1
-        elif isinstance(event, SuperstepEndEvent) and not event.scope:  # a subgraph's waves lie within its parent's
-            observe("wave", "", event.ms)
+        elif isinstance(event, SuperstepEndEvent) and not (event.scope or {*event.nodes} & {*untimed}):
+            observe("wave", "", event.ms)  # A subgraph's waves lie within its parent's.
     return [{"field": field, "node": subject, "amount": str(amount)} for (field, subject), amount in found.items()]
 
 

@@ -121,7 +121,7 @@ class Steps:
             "opened_questions": [question for question, is_open in questions.items() if is_open],
             "closed_questions": [question for question, is_open in questions.items() if not is_open],
             "outbox": entries_for(_only(ToOutbox, commands)),
-            "metrics": increments(events),
+            "metrics": increments(events, run.untimed),
         }
         unmarked = {"format": max(reading.format, format_for(run.features)), "features": " ".join(run.features)}
         marker = {"format": FORMAT, "features": " ".join([*run.features, PARTS])}

@@ -1,9 +1,10 @@
 """Why a run is where it is, and what to do about it.
 
-survey     finds the run's unfinished and failed work, at any depth, in a bounded number of reads
-waits      says what the unfinished work waits for
-failures   says what went wrong
-findings   defines the result, and its text
+survey          finds the run's unfinished and failed work, at any depth, in a bounded number of reads
+waits           says what the unfinished work waits for
+context_waits   does so for the waits on `ctx`, such as a sleep
+failures        says what went wrong
+findings        defines the result, and its text
 """
 
 from __future__ import annotations
@@ -57,5 +58,7 @@ def _explain(cluster: ClusterStore, uid: str, summary: RunSummary) -> Explanatio
         "done": f"finished {elapsed} ago, {where}",
         "cancelled": f"was cancelled {elapsed} ago, {where}",
     }.get(stored.status, f"{stored.status} {elapsed} ago, {where}")
+    if stored.status == run.status == "running" and run.unattended_waits and not run.busy:
+        state = f"is waiting {where}"
     headline = f"Run {run.id!r} of {run.graph!r} {state}."
     return Explanation(run.id, run.graph, run.version, stored.status, wave, headline, abridged(findings))

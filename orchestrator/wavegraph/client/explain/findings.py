@@ -20,6 +20,7 @@ Kind: TypeAlias = Literal[
     "lost",
     "backoff",
     "question",
+    "wait",
     "map",
     "deadline",
     "failed",

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import cast
 
 from wavegraph.client.cluster import ClusterStore
+from wavegraph.client.explain import context_waits
 from wavegraph.client.explain.findings import MOST_OF_A_KIND, Finding, Kind, more
 from wavegraph.client.explain.survey import Survey, WorkView, finding_for, grouped, subject
 from wavegraph.client.memory import with_largest_runs
@@ -34,6 +35,7 @@ def findings(cluster: ClusterStore, survey: Survey, status: Status) -> Iterator[
     if not waits.inbox.is_cancelling:
         yield from waits.workers()
         yield from waits.questions()
+        yield from context_waits.findings(cluster, survey)
         yield from waits.maps()
         yield from waits.tasks()
         yield from waits.limits()

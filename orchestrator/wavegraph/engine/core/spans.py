@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from wavegraph.engine.nested import tree
 from wavegraph.model.codec import digest
 from wavegraph.model.outbox import SPANS, ToOutbox
-from wavegraph.model.rows import ENDED, Phase, Scope, Usage, Work, work_key
+from wavegraph.model.rows import ENDED, Scope, Usage, Work, work_key
 from wavegraph.model.spans import Attributes, Note, Span
 from wavegraph.model.topology import END, START
 
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from wavegraph.engine.core.step import Step
 
 _MOST_NOTES = 64
-_NOTED: dict[Phase, str] = {"running": "attempt", "nested": "attempt", "asking": "question"}
 
 
 def status_changed(step: Step) -> None:
@@ -42,9 +41,8 @@ def moved(step: Step, work: Work) -> None:
     if not (step.run.trace and step.run.trace.sampled):
         return
     span = work.span = work.span or _open(step, work)
-    if work.phase in _NOTED and work.stage == "run":
-        worker: Attributes = {"wavegraph.worker": work.worker} if work.worker else {}
-        _note(span, Note(_NOTED[work.phase], step.at, {"wavegraph.attempt": work.attempt, **worker}))
+    if work.phase in ("running", "nested") and work.stage == "run":
+        note(step, work, "attempt")
     if work.phase in ("backoff", "failed", "done"):
         _export_halted(step, tree.inside(step.record, work))
         if work.failure:
@@ -53,6 +51,13 @@ def moved(step: Step, work: Work) -> None:
         span.attributes |= {"wavegraph.attempts": work.attempt} | _usage_attributes(work.usage)
         _export(step, span, error=work.failure.type if work.failure else None)
         work.span = None
+
+
+def note(step: Step, work: Work, name: str) -> None:
+    """Add an event about the current attempt to the work's span, if it has one."""
+    if work.span:
+        worker: Attributes = {"wavegraph.worker": work.worker} if work.worker else {}
+        _note(work.span, Note(name, step.at, {"wavegraph.attempt": work.attempt, **worker}))
 
 
 def transitions(step: Step, scope: Scope, source: str, targets: list[str], kind: str, label: str | None = None) -> None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from datetime import UTC, datetime
 from typing import Any
 
-from wavegraph.engine.core import attempts
+from wavegraph.engine.core import attempts, spans
 from wavegraph.engine.core.step import Step
 from wavegraph.engine.waits import questions, sleeps
 from wavegraph.engine.waits.kind import WaitKind
@@ -19,6 +19,7 @@ from wavegraph.model.events import NodeWaitEndEvent, NodeWaitEvent, WaitOutcome
 from wavegraph.model.formats import WAITS
 from wavegraph.model.rows import Failure, Wait, Work
 from wavegraph.model.state import Ref
+from wavegraph.model.text import full_name
 
 KINDS: dict[str, WaitKind[Any]] = {
     "question": questions.Questions(),
@@ -29,6 +30,8 @@ KINDS: dict[str, WaitKind[Any]] = {
 def suspend(step: Step, work: Work, asks: list[Ask]) -> None:
     """Open a wait for each thing that the node has asked for."""
     step.move(work, "asking")
+    for kind in dict.fromkeys(ask.kind for ask in asks):
+        spans.note(step, work, kind)
     # All are opened first, because a kind may resolve its wait at once, and the work must still wait for the others.
     for wait in [_open(step, work, ask) for ask in asks]:
         KINDS[wait.ask.kind].opened(step, work, wait, wait.ask)
@@ -90,9 +93,16 @@ def _open(step: Step, work: Work, ask: Ask) -> Wait:
         step.commands.append(Wake(wait_timer(ask), wait.due))
     if isinstance(wait.ask, ContextAsk):
         step.require(WAITS)
+        _leave_untimed(step, wait)
         until = None if wait.due is None else datetime.fromtimestamp(wait.due, UTC)
         step.emit_for(NodeWaitEvent, work, wait=ask.id, kind=ask.kind, call=wait.ask.signature.text, until=until)
     return wait
+
+
+def _leave_untimed(step: Step, wait: Wait) -> None:
+    path = [*wait.path, wait.node]
+    names = (full_name(path[:depth], node) for depth, node in enumerate(path))
+    step.run.untimed += [name for name in names if name not in step.run.untimed]
 
 
 def _close(step: Step, work: Work, wait: Wait, outcome: WaitOutcome) -> None:

@@ -29,6 +29,7 @@ function ofItems({ state, items }) {
 function note(lane, state, now) {
   if (lane.items) {
     const { done, total, failed } = lane.items;
+    if (state === "waiting") return `${count(lane.waits.size)} waiting`;
     return failed ? `${count(failed)} of ${count(total)} failed` : `${count(done)} / ${count(total)}`;
   }
   return state === "done" && lane.spans.length ? `done · ${duration(lane.spent("running", now))}` : state;

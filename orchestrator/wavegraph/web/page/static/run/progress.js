@@ -3,6 +3,10 @@
 import { place } from "../words.js";
 import { Tally } from "./tally.js";
 
+/** The most milliseconds of the timeline that go to a stretch in which the run only waits. */
+const LONGEST_WAIT = 1000;
+const WAITING = new Set(["waiting", "asking"]);
+
 /** The run's own graph, or one subgraph. */
 class Level {
   waves = [];
@@ -35,6 +39,8 @@ function textOf(data, before = "\n") {
 /** One visit of a node: its state, and the spans of time that it spent in each. */
 class Lane {
   spans = [];
+  /** The open waits on `ctx` of the node, or of anything inside it: each one's call, by id. */
+  waits = new Map();
 
   constructor(node, at) {
     this.node = node;
@@ -86,7 +92,14 @@ export class Progress {
 
   /** The run's clock stands still while it is paused or ended, so that a night's wait does not flatten the rest. */
   get now() {
-    return this.isResting ? this.#latest : Math.max(Date.now() - this.#rested, this.#latest);
+    if (this.isResting) return this.#latest;
+    const passed = Math.max(Date.now() - this.#rested - this.#latest, 0);
+    return this.#latest + (this.#onlyWaits ? Math.min(passed, LONGEST_WAIT) : passed);
+  }
+
+  get #onlyWaits() {
+    const open = this.level([]).waves.at(-1)?.lanes.filter((lane) => lane.isOpen) ?? [];
+    return open.length > 0 && open.every((lane) => WAITING.has(lane.state));
   }
 
   get isResting() {
@@ -109,6 +122,7 @@ export class Progress {
     const time = Date.parse(event.time);
     if (event.type === "graph_migrate") return; // a paused run stays paused
     if (this.isResting) this.#rested += time - this.#restingSince;
+    else if (this.#onlyWaits) this.#rested += Math.max(time - this.#rested - this.#latest - LONGEST_WAIT, 0);
     this.#restingSince = event.type === "graph_end" ? time : null;
     this.#latest = Math.max(time - this.#rested, this.#latest);
 
@@ -121,6 +135,27 @@ export class Progress {
     if (event.node === undefined) return;
     if (event.item == null) this.#move(event);
     else this.#count(event); // a map is one node, whatever its items do
+    this.#followWaits(event);
+  }
+
+  /** A node waits while it has an open wait, a map while an item has, and a subgraph while all that runs in it does. */
+  #followWaits({ type, scope, node, item, wait, call, outcome }) {
+    const path = [...scope, node];
+    const outermostMap = this.mapsAlong(path)[0] ?? scope.length; // below which there are no lanes
+    for (let depth = outermostMap; depth >= 0; depth--) {
+      const lane = this.level(path.slice(0, depth)).lanes.get(path[depth]);
+      if (type === "node_wait") lane?.waits.set(wait, call);
+      if (type === "node_wait_end") lane?.waits.delete(wait);
+      if (!lane?.isOpen || outcome === "withdrawn") continue;
+      const inner = this.#levels.get(JSON.stringify(path.slice(0, depth + 1)))?.waves.at(-1)?.lanes ?? [];
+      const isWaiting = lane.waits.size > 0 && inner.every((each) => !each.isOpen || WAITING.has(each.state));
+      if (isWaiting && lane.state === "running") {
+        lane.enter("waiting", this.#latest);
+        [lane.spans.at(-1).call] = lane.waits.values();
+      } else if (!isWaiting && lane.state === "waiting") {
+        lane.enter(depth === scope.length && item == null ? "queued" : "running", this.#latest);
+      }
+    }
   }
 
   #count(event) {

@@ -1,7 +1,12 @@
 // What the items of a map have done in the graph that each of them runs.
 
-const STATES = { node_start: "running", node_end: "done", node_interrupt: "asking" };
-const MOST_URGENT_FIRST = ["failed", "asking", "running", "backoff", "stopped", "done"];
+const STATES = {
+  node_start: "running",
+  node_end: "done",
+  node_interrupt: "asking",
+  node_wait: "waiting",
+};
+const MOST_URGENT_FIRST = ["failed", "asking", "running", "backoff", "waiting", "stopped", "done"];
 
 export class Tally {
   /** For each node, the latest state of each item that has come to it. */

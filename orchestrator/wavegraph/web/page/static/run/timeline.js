@@ -11,6 +11,7 @@ const KEY = {
   failed: "failed",
   backoff: "backoff",
   asking: "asked",
+  waiting: "waited",
 };
 
 export function timeline() {
@@ -40,10 +41,11 @@ export function timeline() {
     setText(ran, lane.spans.some((span) => span.state === "running") ? duration(lane.spent("running", end)) : "");
   }
 
-  function bar({ state, from, to, hasFailed }, lane) {
+  function bar({ state, from, to, hasFailed, call }, lane) {
     const ended = hasFailed ? "failed" : lane.state === "stopped" ? "stopped" : "done";
     const shown = state === "running" && to !== undefined ? ended : state;
-    const element = h("i.span", { "data-state": shown, title: `${state} for ${duration((to ?? end) - from)}` });
+    const title = call ? `${state} in ${call}` : `${state} for ${duration((to ?? end) - from)}`;
+    const element = h("i.span", { "data-state": shown, title });
     element.style.left = `${(100 * (from - start)) / (end - start)}%`;
     element.style.width = `${(100 * ((to ?? end) - from)) / (end - start)}%`;
     return element;
