@@ -15,13 +15,13 @@ from celery.app.task import Context
 from celery.worker import state as worker_state
 from kombu import Queue
 from kombu.asynchronous import Hub
-from redis import RedisError
 
 from tests.support.processes import free_port
 from tests.support.waiting import PATIENCE, wait_for
 from wavegraph.broker.app import App
 from wavegraph.broker.chords import CALLBACK, Callback, Chords
 from wavegraph.broker.consumer import Consumer, ProcessPool
+from wavegraph.broker.messages import CHORD_SIZE_KEY
 from wavegraph.model.routing import Send
 from wavegraph.settings import Settings
 from wavegraph.store.endpoint import Endpoint
@@ -67,11 +67,6 @@ def test_a_worker_tries_to_connect_without_backing_off(stranded):
         consumer.ensure_connected(stranded.connection_for_read())
 
 
-def test_a_coordinator_sizes_a_chord_without_backing_off(stranded):
-    with pytest.raises(RedisError):
-        stranded.backend.set_chord_size("chord", 1)
-
-
 def test_a_member_that_cannot_be_counted_is_no_error(stranded, caplog):
     stranded.backend.mark_as_done("task", None, member(), store_result=False)
 
@@ -102,6 +97,10 @@ def test_the_last_member_sends_a_callback_that_a_coordinator_understands(app):
         chords.listen(advanced.append)
         chords.wait(PATIENCE)
     assert advanced == ["uid"]
+
+
+def test_scripts_store_the_size_of_a_chord_where_celery_reads_it(app, cluster):
+    assert app.backend.get_key_for_group("c", ".s").decode() == f"{cluster.prefix}:chord:{CHORD_SIZE_KEY % 'c'}"
 
 
 def test_sending_subscribes_to_no_result(app, cluster, redis_server):

@@ -2,15 +2,18 @@
 
 import pytest
 
-from tests.protocol.rig import parallel, queue_key
+from tests.protocol.rig import LEASE, parallel, queue_key
 from wavegraph import START, Graph
 from wavegraph.coordinator.advance import Advancer
 
 wide = Graph("wide").map("m", abs, over="items", key="out").edge(START, "m")
 
 
-def overtaken(rig):
-    """Queue two messages, of which the one that was stamped first is pushed last. Returns them in the queue's order."""
+def overtaken(rig, then=Advancer.stop):
+    """Queue two messages, of which the one that was stamped first is pushed last. Returns them in the queue's order.
+
+    `then` is what the slow coordinator does next.
+    """
     slow, quick = (rig.submit(parallel("a")) for _ in range(2))
     queued = []
 
@@ -24,13 +27,20 @@ def overtaken(rig):
         rig.database.time += 0.01
         push(sends)
 
-    Advancer(rig.database, push_late).advance(slow._uid)
+    coordinator = Advancer(rig.database, push_late)
+    coordinator.advance(slow._uid)
+    then(coordinator)
     assert float(queued[0].stamp) > float(queued[1].stamp)
     return queued
 
 
-def test_a_message_that_another_coordinator_overtook_is_not_sent_again(rig):
-    overtaken(rig)
+@pytest.mark.parametrize(
+    "then",
+    [lambda coordinator: coordinator.advance("another"), lambda coordinator: coordinator.sweep(LEASE), Advancer.stop],
+    ids=["advance", "sweep", "stop"],
+)
+def test_a_message_that_another_coordinator_overtook_is_not_sent_again(rig, then):
+    overtaken(rig, then)
 
     assert rig.wait(10) == []
 
@@ -41,6 +51,16 @@ def test_an_overtaken_message_that_is_then_lost_is_sent_again(rig):
     holder = rig.claim(first)
 
     assert [send.uid for send in rig.wait(2, renewing=[holder])] == [second.uid]
+
+
+def test_a_small_wave_costs_a_coordinator_one_read_and_one_commit(rig):
+    run, scripts = rig.submit(parallel("a", "b")), []
+    rig.database.around = lambda name, arguments, call: scripts.append(name) or call()
+
+    first, _ = rig.advance(run)
+
+    assert scripts == ["read", "commit"]
+    assert rig.redis.get(rig.key("chord", f"celery-taskset-meta-{first.chord}.s")) == "2"
 
 
 def test_a_batch_that_takes_many_seconds_to_send_is_not_sent_again(rig):

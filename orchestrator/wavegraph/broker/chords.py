@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 
 from celery import Task
@@ -47,11 +47,14 @@ class Chords:
         """Send each task by itself, as a member of its chord.
 
         Celery's `chord()` cannot send one member again under the same ids, and it leaks a subscription for each.
+        The script that asked for the messages has stored the chords' sizes.
         """
-        for chord, size in {send.chord: send.size for send in sends}.items():
-            self._app.backend.set_chord_size(chord, size)
-        for send in sends:
-            self._publish(send)
+        can_batch = len(sends) > 1 and hasattr(
+            self._producer, "batch"
+        )  # From kombu 5.7, one round trip takes them all.
+        with self._producer.batch() if can_batch else nullcontext():
+            for send in sends:
+                self._publish(send)
 
     def listen(self, advance: Callable[[str], object]) -> None:
         """Subscribe to the coordinators' queue. `wait` then calls `advance` with the run uid in each message."""

@@ -9,6 +9,9 @@ from wavegraph.model.formats import BASE_FORMAT
 STAMP_PATH = ("headers", "stamp")
 """Where a task's message, as JSON in its queue, says when it was sent."""
 
+CHORD_SIZE_KEY = "celery-taskset-meta-%s.s"
+"""Where Celery's Redis backend reads how many members a chord has."""
+
 
 def wake_message(uid: str, **headers: str) -> str:
     """A message that asks a coordinator to advance the run. Scripts send it, and so does a chord's callback."""

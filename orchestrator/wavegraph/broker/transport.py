@@ -116,7 +116,6 @@ class Backend(RedisBackend):
     """A result backend that counts the members of chords, and stores nothing else."""
 
     app: Any
-    expires: int
 
     def _create_client(self, **params: Any) -> redis.Redis:
         """Connect through our endpoint. Test: test_a_password_over_a_unix_socket."""
@@ -128,13 +127,6 @@ class Backend(RedisBackend):
         Test: test_a_run_and_a_checkpoint_keep_to_one_slot.
         """
         return self.app.endpoint.keys.chord("").encode() + super()._get_key_for(*parts)  # type: ignore[misc]
-
-    def set_chord_size(self, group_id: str, chord_size: int) -> None:
-        """Store the size in one try. Celery would retry for 20 s, and the coordinator would serve no run meanwhile.
-
-        Test: test_a_coordinator_sizes_a_chord_without_backing_off.
-        """
-        self.client.set(self.get_key_for_group(group_id, ".s"), chord_size, ex=self.expires)
 
     def mark_as_done(self, *args: Any, **kwargs: Any) -> None:
         """Count a member, and ignore any failure: its outcome is already stored, and the sweep will advance the run.

@@ -114,6 +114,10 @@ class Advancer:
         self._deliver(is_due=overdue.outbox > 0)
         return 0 if overdue.runs > _RUNS_IN_A_SWEEP else overdue.pause
 
+    def stop(self) -> None:
+        """Confirm the last messages, which no read or sweep will now do."""
+        self._steps.confirm_rest()
+
     def _deliver(self, *, is_due: bool = False) -> None:
         """Deliver a batch of the outbox. What our own commits have put there does not wait for the next sweep."""
         if is_due or self._has_posted:
@@ -121,11 +125,13 @@ class Advancer:
             self.relay.deliver()
 
     def _send(self, batch: Sequence[Send]) -> None:
-        """Send one script's messages, and confirm each portion, so that no sweep takes a long batch for lost."""
+        """Send one script's messages. A long batch is confirmed portion by portion, so no sweep takes it for lost."""
         for start in range(0, len(batch), _SENDS_IN_A_PORTION):
             end = start + _SENDS_IN_A_PORTION
             self._dispatch(batch[start:end])
-            self._steps.confirm(batch[start:end], first_stamp=batch[0].stamp, has_more=end < len(batch))
+            self._steps.note_sent(batch[start:end])
+            if len(batch) > _SENDS_IN_A_PORTION:
+                self._steps.confirm(first_stamp=batch[0].stamp, has_more=end < len(batch))
 
     def _step_and_commit(self, uid: str) -> list[Send]:
         for _ in range(_RACES):  # A coordinator that commits first may have read fewer facts, so we try again.

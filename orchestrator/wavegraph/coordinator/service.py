@@ -95,6 +95,7 @@ class Coordinator:
             if chords.wait(min(next_sweep, next_collection) - time.monotonic()):
                 last_message = time.monotonic()
                 next_sweep = min(next_sweep, last_message + BUSY_PAUSE)  # The message may have set a timer.
+        advancer.stop()
 
     def _advance_in_child(self, uid: str) -> None:
         with closing(Chords(self._app)) as chords:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import socket
 import time
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+import hiredis
 import redis
 
 _UNBLOCKED = "UNBLOCKED force unblock"  # how a server ends BRPOP and WAIT when it becomes a replica
@@ -51,9 +52,9 @@ class Connection:
         this: Any = super()
         if self.is_outdated():
             this.disconnect()
-        if self._sock is None:  # Noted first, so that a move while it connects makes it outdated.
-            self._moves = self._primary.moves
-        this.connect()
+        if self._sock is None:
+            self._moves = self._primary.moves  # Noted first, so that a move while it connects makes it outdated.
+            this.connect()
 
     def _connect(self) -> Any:
         this: Any = super()
@@ -63,9 +64,21 @@ class Connection:
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, 2 * _PIECE_BYTES)
         return sock
 
-    def send_packed_command(self, command: Iterable[bytes], check_health: bool = True) -> None:
-        """Send in pieces, because the socket's timeout covers the whole of each `sendall`."""
+    def send_command(self, name: Any, *arguments: Any, **options: Any) -> None:
+        """Have hiredis encode the arguments. redis-py does that in Python, and a script or a BRPOP has dozens."""
         this: Any = super()
+        try:
+            command = [hiredis.pack_command((*name.split(), *arguments))]
+        except (TypeError, UnicodeEncodeError):  # redis-py replaces or refuses what hiredis cannot encode
+            command = this.pack_command(name, *arguments)
+        self.send_packed_command(command, options.get("check_health", True))
+
+    def send_packed_command(self, command: Sequence[bytes], check_health: bool = True) -> None:
+        """Send a large command in pieces, because the socket's timeout covers the whole of each `sendall`."""
+        this: Any = super()
+        if sum(map(len, command)) <= _PIECE_BYTES:
+            this.send_packed_command(command, check_health)
+            return
         pieces = [
             memoryview(part)[start : start + _PIECE_BYTES]
             for part in command
@@ -73,7 +86,7 @@ class Connection:
         ]
         began = time.monotonic()
         this.send_packed_command(pieces, check_health)
-        self._sending_seconds = time.monotonic() - began if sum(map(len, pieces)) > _PIECE_BYTES else 0
+        self._sending_seconds = time.monotonic() - began
 
     def read_response(self, *args: Any, **kwargs: Any) -> Any:
         """Read a reply. If it shows that the server is a replica, all the endpoint's connections become outdated.

@@ -65,6 +65,7 @@ def _constants() -> dict[str, object]:
         "PRIORITY_SUFFIXES": {priority: routing.priority_queue("", priority) for priority in routing.PRIORITIES},
         "WAKE_MESSAGE": messages.wake_message("UID"),
         "STAMP_PATH": messages.STAMP_PATH,
+        "CHORD_SIZE_KEY": messages.CHORD_SIZE_KEY,
         "CHORD_KEYS": messages.chord_keys("%s"),
     }
 

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from uuid import uuid4
 
 from wavegraph.model import routing
@@ -68,13 +68,12 @@ class Overdue(NamedTuple):
 class Steps:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._unconfirmed: list[Send] = []
 
     def read(self, uid: str, earlier: Reading | None = None) -> Reading | None:
         """`None` if the run has no new fact. The record of `earlier` is used again if it is still current."""
         known = earlier and earlier.source.revision
-        reply = self._database.script(
-            "read", uid=uid, known_revision=known, most_facts=_FACTS_IN_A_STEP, most_rows=FEW_ROWS
-        )
+        reply = self._confirming("read", uid=uid, known_revision=known, most_facts=_FACTS_IN_A_STEP, most_rows=FEW_ROWS)
         if reply is None:
             return None
         found, features, revision, now, inbox, has_part, fields, begun_ago = reply
@@ -139,14 +138,22 @@ class Steps:
         sends = self._database.script("commit", **part)
         return None if sends is None else [Send(*send) for send in sends]
 
-    def confirm(self, sends: Sequence[Send], *, first_stamp: str, has_more: bool) -> None:
-        """Record that these messages, which are part of the batch that starts at `first_stamp`, have been sent."""
-        tasks = [(routing.priority_queue(send.queue, send.priority), member(send.uid, send.task_id)) for send in sends]
-        self._database.script("confirm", tasks=tasks, first_stamp=first_stamp, has_more=has_more)
+    def note_sent(self, sends: Sequence[Send]) -> None:
+        """Have the next `read`, `sweep` or `confirm` record that these messages are in their queues."""
+        self._unconfirmed += sends
+
+    def confirm(self, *, first_stamp: str, has_more: bool) -> None:
+        """Record the messages sent so far, and whether more follow in the batch that starts at `first_stamp`."""
+        self._confirming("confirm", first_stamp=first_stamp, has_more=has_more)
+
+    def confirm_rest(self) -> None:
+        """Record the messages sent so far, if there are any."""
+        if self._unconfirmed:
+            self.confirm(first_stamp=self._unconfirmed[0].stamp, has_more=False)
 
     def sweep(self, lease: float, lost_after: float = 1) -> Overdue:
         """`lost_after` is for how many seconds a message may be neither in its queue nor claimed."""
-        runs, outbox, lost, permitted, pause = self._database.script(
+        runs, outbox, lost, permitted, pause = self._confirming(
             "sweep", lease_seconds=lease, lost_after=lost_after, busy_pause=BUSY_PAUSE, most=_MOST_IN_A_SWEEP
         )
         return Overdue(runs, outbox, [Send(*send) for send in lost], [Send(*send) for send in permitted], float(pause))
@@ -164,6 +171,12 @@ class Steps:
                 "record_error", uid=uid, operation=uuid4().hex, reason=reason, most_errors=_ERRORS_IN_A_ROW
             )
         )
+
+    def _confirming(self, script: str, **parameters: Any) -> Any:
+        """Run a script that also confirms the messages sent since the last such script, which saves a round trip."""
+        sends, self._unconfirmed = self._unconfirmed, []
+        sent = [(routing.priority_queue(send.queue, send.priority), member(send.uid, send.task_id)) for send in sends]
+        return self._database.script(script, sent=sent, **parameters)
 
 
 def _only(kind: type[C], commands: Iterable[Command]) -> Iterator[C]:

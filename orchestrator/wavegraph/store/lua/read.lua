@@ -1,5 +1,6 @@
 #!lua flags=allow-oom
 -- uses runs
+-- uses sending
 -- Reads a run for a coordinator. Returns its format, features and revision, the time, its new facts, whether a part of
 -- a commit comes next, its whole hash if that is small and the caller lacks it, and how long ago a coordinator first
 -- began this step.
@@ -8,7 +9,9 @@
 ---@param known_revision string?  The revision of the record that the caller has in memory.
 ---@param most_facts     number
 ---@param most_rows      number
+---@param sent           json     The messages to confirm, of any run.
 
+confirm(sent)
 local format, features, revision, fault, stepping =
   unpack(redis.call('HMGET', keys.run(uid), 'format', 'features', 'revision', 'fault', 'stepping'))
 local facts = redis.call('LRANGE', keys.inbox(uid), 0, most_facts - 1)

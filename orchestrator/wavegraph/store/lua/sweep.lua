@@ -3,6 +3,7 @@
 -- uses limits
 -- uses tasks
 -- uses workers
+-- uses sending
 -- Finds all that is overdue, and turns expired leases and due timers into facts. Returns how many runs are overdue, how
 -- many of the outbox's entries are due, the lost messages to send again, the messages of tasks that now have a permit,
 -- and the seconds until the next sweep.
@@ -10,6 +11,7 @@
 ---@param lost_after    number  For how many seconds a message may be neither in its queue nor claimed.
 ---@param busy_pause    number  The seconds between sweeps while any run has work in progress.
 ---@param most          number  How many of each kind to handle.
+---@param sent          json    The messages to confirm.
 
 local IDLE_PAUSE = math.min(1, lease_seconds / 4)
 
@@ -64,7 +66,7 @@ local function grant_permits()
   return sends
 end
 
--- Every message that was confirmed before the watermark has left the queue, as confirm.lua explains. The watermark is 0
+-- Every message that was confirmed before the watermark has left the queue, as sending.lua explains. The watermark is 0
 -- if the oldest message is damaged.
 local function watermark_of(queue)
   local oldest = redis.call('LINDEX', keys.queue(queue), -1)
@@ -112,6 +114,7 @@ local function next_pause()
   return pause
 end
 
+confirm(sent)
 expire_leases()
 fire_timers()
 local permitted = grant_permits()

@@ -92,11 +92,20 @@ end
 
 local function is_leased_to(task, token) return task and task.token == token and task.state ~= STOPPING end
 
+-- Tells Celery how many members the task's chord has. The key lasts for a day, as Celery's own keys do.
+local sized = {}
+local function set_chord_size(task)
+  if sized[task.chord] then return end
+  sized[task.chord] = true
+  redis.call('SET', keys.chord(string.format(CHORD_SIZE_KEY, task.chord)), task.size, 'EX', 24 * 3600)
+end
+
 -- Records that the task's message is about to be sent, and returns the fields of a `routing.Send`. The stamps of one
 -- script are a microsecond apart, so that they keep the order of its messages.
 local stamps = 0
 local function mark_sent(uid, task_id, task, priority)
   remove_from_unclaimed(uid, task_id, task)
+  set_chord_size(task)
   stamps = stamps + 1
   local stamp = seconds(now + stamps * 1e-6)
   task.state, task.line = SENT, priority_queue(task.queue, priority)
