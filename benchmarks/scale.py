@@ -109,7 +109,7 @@ def growing_state(shrink: int) -> None:
             before, run = on.redis_bytes(), on.cluster.client.submit("chat", {"until": entries, "pauses": pauses})
             while (result := run.result(PATIENCE))["_status"] == "paused":
                 run.answer(result["_interrupts"][0]["id"], True)
-            require(len(result["said"]) == entries, "the transcript")
+            require(result["said"] == [f"{n}".ljust(1_000, ".") for n in range(entries)], "the transcript")
             print(f"{entries:,} kB, {'with' if pauses else 'no'} pauses: {(on.redis_bytes() - before) / 1e6:.2f} MB")
 
 
@@ -211,16 +211,27 @@ def waiting_for_replicas(shrink: int) -> None:
         for cluster in (on.cluster, waiting):
             cluster.coordinator()
             cluster.worker(GRAPHS, "benchmarks.workloads", concurrency=SLOTS)
-        jobs = {"a chain": (CHAIN.name, {}), "a map": ("squares", {"items": list(range(1_000 // shrink))})}
-        for title, (graph, state) in jobs.items():
+        items = list(range(1_000 // shrink))
+        jobs = {
+            "a chain": (CHAIN.name, {}, CHAIN.expected()),
+            "a map": ("squares", {"items": items}, {"out": [item * item for item in items]}),
+        }
+        for title, (graph, state, expected) in jobs.items():
             times: dict[Cluster, list[float]] = {on.cluster: [], waiting: []}
-            for _ in range(8):
+            for _ in range(6 if shrink == 1 else 2):  # the first only warms up
                 for cluster, taken in times.items():
+                    waits = _calls(on, "wait")
                     with meter() as reading:
-                        require(cluster.client.submit(graph, state).result(PATIENCE)["_status"] == "done", title)
+                        result = cluster.client.submit(graph, state).result(PATIENCE)
+                    require({key: result.get(key) for key in expected} == expected, title)
+                    require(cluster is not waiting or _calls(on, "wait") > waits + 50, "it did not wait for replicas")
                     taken.append(reading["seconds"])
             without, with_wait = (statistics.median(taken[1:]) for taken in times.values())
             print(f"{title} takes {with_wait / without:.2f} times as long")
+
+
+def _calls(on: Rig, command: str) -> int:
+    return on.server.client.info("commandstats")[f"cmdstat_{command}"]["calls"]
 
 
 def _run_many(on: Rig, graph: str, count: int, is_right: Callable[[int, dict], bool]) -> None:
@@ -251,7 +262,7 @@ def main() -> None:
     parser.add_argument("--shrink", type=int, choices=(1, 10), default=1)
     options = parser.parse_args()
     for name in options.only:
-        print(f"\n{name}: {figures[name].__doc__}")
+        print(f"\n{name}: {figures[name].__doc__}", flush=True)
         figures[name](options.shrink)
 
 

@@ -8,11 +8,6 @@ squares = Graph("squares").map("square", lambda item: item * item, over="items",
 
 naps = Graph("naps").map("nap", lambda item: time.sleep(0.05), over="items", key="out").edge(START, "nap")
 
-huge = Graph("huge").map("fill", lambda item: f"{item}".ljust(15_000_000), over="items", key="out").edge(START, "fill")
-
-nested = Graph("nested").map("lists", naps, over="lists", key="all", item_key="items", result_key="out")
-nested.edge(START, "lists")
-
 tiny = Graph("tiny").node("double", lambda state: {"out": 2 * state["n"]}).edge(START, "double")
 
 asking = Graph("asking").node("draft", lambda state: {"title": f"Order {state['n']}"})
