@@ -102,6 +102,7 @@ class Coordinator:
             advancer = Advancer(self._database, chords.send)
             self._choose_features(advancer)
             advancer.advance(uid)
+            advancer.stop()
 
     def _choose_features(self, advancer: Advancer) -> None:
         if not self._allow_rollback:  # Until it is told of the members, it uses no feature.
