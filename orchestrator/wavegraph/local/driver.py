@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import math
 import time
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -37,6 +38,8 @@ from wavegraph.values.views import with_values
 GRACE = 1
 """Seconds that a stopping driver gives plain nodes to finish, and then any node to unwind."""
 _SAVE_READ_POSITION_SECONDS = 0.25
+_LONGEST_WAIT = 60
+"""Seconds between looks at the clock. A wait does not count the time for which the machine is suspended."""
 
 
 class Driver:
@@ -61,11 +64,14 @@ class Driver:
         self._plugins = plugins
         self._loop = loop or spare_loop()
         self._mailbox = mailbox or Mailbox()
+        self._clock = self._mailbox.clock
         self._buffer = buffer
         self._tracer = tracer()
         self._pruner = Pruner(self._record, self._private)
         self._limiter = TaskLimiter()
         self._visits: dict[int, Visit] = {}
+        self._unwinding: dict[int, float] = {}
+        """The visits that were stopped and have yet to end, each with the monotonic time at which its grace ends."""
         self._timers: dict[str, float] = {}
 
     def run(self) -> State:
@@ -79,7 +85,7 @@ class Driver:
         """Step until the run ends, pauses or is asked to stop. If this raises, the last checkpoint stands."""
         try:
             if self._tracer:
-                self._tracer.begin(self._record.run, time.time())
+                self._tracer.begin(self._record.run, self._clock.now())
             if self._opened.facts:
                 self._apply(self._opened.facts)
             while not self._mailbox.is_stopping and (self._record.run.status == "running" or self._overdue()):
@@ -131,7 +137,13 @@ class Driver:
 
     def _receive(self) -> list[Message]:
         """Wait for messages, or until a step is due without any. Wait longer if a stream's reader is far behind."""
-        timeout = min([self._limiter.next_poll, *self._timers.values()]) - time.time()
+        due, pause = min(self._timers.values(), default=math.inf), self._limiter.next_poll - time.time()
+        self._unwinding = {task_id: end for task_id, end in self._unwinding.items() if end > time.monotonic()}
+        if self._unwinding:
+            pause = min(pause, GRACE)
+        if not self._visits and pause == math.inf:
+            self._clock.idle_until(due)
+        timeout = min(due - self._clock.now(), pause, _LONGEST_WAIT)
         if self._buffer and self._checkpoint and self._checkpoint.unread:
             timeout = min(timeout, _SAVE_READ_POSITION_SECONDS)
         messages = self._mailbox.take(timeout)
@@ -144,8 +156,8 @@ class Driver:
         return messages
 
     def _overdue(self) -> list[str]:
-        now = time.time()
-        return [timer for timer, due in self._timers.items() if due <= now]
+        now = self._clock.now()
+        return sorted((timer for timer, due in self._timers.items() if due <= now), key=self._timers.__getitem__)
 
     def _handle(self, messages: list[Message]) -> None:
         """Take one step on these messages and on the timers that are due, and then acknowledge the messages."""
@@ -165,6 +177,7 @@ class Driver:
                 message.ack.set_result(message.fact.task_id in self._visits)
             elif isinstance(message.fact, Outcome):
                 self._visits.pop(message.fact.task_id, None)
+                self._unwinding.pop(message.fact.task_id, None)
 
     def _apply(self, facts: Sequence[Fact]) -> None:
         commands, events = self._step(facts)
@@ -194,7 +207,7 @@ class Driver:
             self._program.topology,
             self._record,
             facts,
-            time.time(),
+            self._clock.now(),
             engine.StepOptions(bounds().max_value_bytes, {HELD_WAVES}),
         )
 
@@ -229,6 +242,7 @@ class Driver:
         match command:
             case Stop(task_id) if task_id in self._visits:
                 self._visits.pop(task_id).stop()
+                self._unwinding[task_id] = time.monotonic() + GRACE
             case ToOutbox(topic, Span() as span) if topic is SPANS and self._tracer:
                 self._tracer.hand_over([span])
             case LogFailure():

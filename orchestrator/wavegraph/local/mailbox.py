@@ -6,12 +6,12 @@ import asyncio
 import math
 import queue
 import threading
-import time
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from wavegraph.local.clock import REAL_TIME, Clock
 from wavegraph.model.facts import Journalled, Report
 from wavegraph.model.state import Ref
 
@@ -30,14 +30,15 @@ class Message:
 
 
 class Mailbox:
-    def __init__(self) -> None:
+    def __init__(self, clock: Clock = REAL_TIME) -> None:
+        self.clock = clock
         self.is_stopping = False
         self._queue: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
         self._closed: Future[bool] = Future()
         self._pending_reports = 0
 
     def put(self, message: Message) -> None:
-        message.fact.at = time.time()
+        message.fact.at = self.clock.now()
         self._queue.put(message)
 
     def report(self, report: Report, values: dict[Ref, str]) -> bool:

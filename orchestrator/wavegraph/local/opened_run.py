@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from dataclasses import dataclass
 from wavegraph.engine.recovery import compatibility
 from wavegraph.exceptions import InvalidInput, UnknownInterrupt, WavegraphWarning
 from wavegraph.local.checkpoint import RunCheckpoint
+from wavegraph.local.clock import REAL_TIME, Clock
 from wavegraph.model.asks import Question
 from wavegraph.model.commands import DEADLINE_TIMER
 from wavegraph.model.facts import Fact, Recovered, Retried, Woke
@@ -39,6 +39,7 @@ def open_run(
     run_id: str | None = None,
     answers: Mapping[str, object] | None = None,
     deadline: float | None = None,
+    clock: Clock = REAL_TIME,
 ) -> OpenedRun:
     """Resume the run that `checkpoint` holds, or else make a new one."""
     given = Input.of(state, program.topology)
@@ -50,7 +51,7 @@ def open_run(
             raise checkpoint.refusal(f"it is a run with another input. {advice}")
         if run_id not in (None, record.run.id):
             raise checkpoint.refusal(f"it is the run {record.run.id!r}, not {run_id!r}")
-        opened = reopen(program, record, checkpoint, given.private, answers)
+        opened = reopen(program, record, checkpoint, given.private, answers, clock)
         if opened.facts and deadline not in (None, record.run.deadline):
             kept = "no deadline" if record.run.deadline is None else f"its deadline of {record.run.deadline:g} s"
             warnings.warn(f"run {record.run.id!r} goes on with {kept}", WavegraphWarning, stacklevel=3)
@@ -64,7 +65,12 @@ def open_run(
 
 
 def reopen(
-    program: Program, record: Record, checkpoint: RunCheckpoint, private: State, answers: Mapping[str, object] | None
+    program: Program,
+    record: Record,
+    checkpoint: RunCheckpoint,
+    private: State,
+    answers: Mapping[str, object] | None,
+    clock: Clock = REAL_TIME,
 ) -> OpenedRun:
     """Prepare a loaded run to go on. Its failed nodes are retried, unless the caller only came to answer."""
     if problems := compatibility.obstacles(program.topology, record):
@@ -74,14 +80,14 @@ def reopen(
     answered = [answer_to(record, question, value) for question, value in (answers or {}).items()]
     checkpoint.answering = [fact.question for fact in answered]
     for question in checkpoint.answering:
-        if _has_expired(record, question):
+        if _has_expired(record, question, clock):
             raise already_resolved(question)
     if record.run.status == "done":
         return OpenedRun(record, [], private)
     for warning in compatibility.warnings(program.topology, record, private):
         warnings.warn(warning, WavegraphWarning, stacklevel=4)
     retried = Retried(version=program.topology.version, private=list(private), turns=not answered)
-    overdue = [Woke(timer=DEADLINE_TIMER)] if _has_passed(record.run.due) else []  # before any node can start
+    overdue = [Woke(timer=DEADLINE_TIMER)] if _has_passed(record.run.due, clock) else []  # before any node can start
     return OpenedRun(record, [Recovered(), retried, *overdue, *answered], private)
 
 
@@ -99,10 +105,10 @@ def only_question(record: Record) -> str:
     raise UnknownInterrupt(f"run {record.run.id!r} has asked no question. To resume it, leave input out.")
 
 
-def _has_expired(record: Record, question: str) -> bool:
+def _has_expired(record: Record, question: str, clock: Clock = REAL_TIME) -> bool:
     """No timer runs while a run is paused, so the record may still list a question whose time is up."""
-    return _has_passed(record.waits[question].due) or _has_passed(record.run.due)
+    return _has_passed(record.waits[question].due, clock) or _has_passed(record.run.due, clock)
 
 
-def _has_passed(due: float | None) -> bool:
-    return due is not None and due <= time.time()
+def _has_passed(due: float | None, clock: Clock) -> bool:
+    return due is not None and due <= clock.now()

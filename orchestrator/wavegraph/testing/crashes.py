@@ -18,9 +18,10 @@ from wavegraph.graph import Graph
 from wavegraph.graph.builder import program_of
 from wavegraph.model.state import State, is_private
 from wavegraph.model.text import counted, full_name, listing, storable
+from wavegraph.testing.clock import SkippingClock
 from wavegraph.testing.recorder import CallRecorder
 from wavegraph.testing.scripts import ScriptedRun
-from wavegraph.testing.stubs import stubbed
+from wavegraph.testing.stubs import with_stubs
 
 _COMPARED = ("_status", "_waves", "_waiting")
 _PROBLEMS_SHOWN = 10
@@ -72,40 +73,45 @@ def crash_test(
     for name, hook in (("reset", reset), ("effects", effects)):
         if not callable(hook):
             raise InvalidInput(f"{name} must be a function to call for each run, not {type(hook).__name__}")
-    program, script = program_of(stubbed(graph, {} if stubs is None else stubs)), ScriptedRun.of(graph, input, answers)
+    program = program_of(with_stubs(graph, {} if stubs is None else stubs))
+    script = ScriptedRun.of(graph, input, answers)
 
-    def process(checkpointer: Checkpointer) -> tuple[State | None, CallRecorder]:
+    def process(checkpointer: Checkpointer, clock: SkippingClock) -> tuple[State | None, CallRecorder]:
         recorder = CallRecorder()
         try:
-            return script.play(recorder.wrap_program(program), checkpointer), recorder
+            return script.play(recorder.wrap_program(program), checkpointer, clock), recorder
         except _Crash:
             return None, recorder
         finally:
             recorder.close()
+
+    def without_crash() -> State | None:
+        reset()
+        with SkippingClock() as clock:
+            return process(MemoryCheckpointer(), clock)[0]
 
     def outcome(result: State | None) -> dict[str, object]:
         assert result is not None
         kept = {repr(key): value for key, value in result.items() if key in _COMPARED or not is_private(key)}
         return kept | {"effects()": deepcopy(effects())}
 
-    reset()
-    result, _ = process(MemoryCheckpointer())
+    result = without_crash()
     report, expected = CrashReport(result or {}), outcome(result)
     if ending := _early_ending(report.result):
         message = f"even without a crash the run {ending}, so what comes after that is not tested"
         warnings.warn(message, WavegraphWarning, stacklevel=2)
-    reset()
-    varies = _difference(expected, outcome(process(MemoryCheckpointer())[0]))
+    varies = _difference(expected, outcome(without_crash()))
 
     tried: set[Hashable] = set()
     changes: dict[tuple[str, ...], str] = {}
     while True:
         reset()
         storage = MemoryCheckpointer()
-        result, before = process(_CrashingCheckpointer(storage, tried))
-        if result is not None:
-            break
-        result, after = process(storage)
+        with SkippingClock() as clock:  # Time goes on from where the crash left it.
+            result, before = process(_CrashingCheckpointer(storage, tried), clock)
+            if result is not None:
+                break
+            result, after = process(storage, clock)
         report.crashes += 1
         repeated = _note_repeats(report, before, after)
         if not varies and (change := _difference(expected, outcome(result))):

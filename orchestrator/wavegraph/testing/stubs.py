@@ -18,8 +18,21 @@ def stubbed(graph: Graph, stubs: Mapping[str, Any]) -> Graph:
 
     Edges, routers and options stay. A node inside a subgraph is named `outer/inner`.
     """
+    return graph_from(_without_backoff(declaration_of(with_stubs(graph, stubs))))
+
+
+def with_stubs(graph: Graph, stubs: Mapping[str, Any]) -> Graph:
+    """The same, but it keeps its backoffs, for a clock that skips them."""
     check_nodes(graph, stubs, "stubs")
     return graph_from(_stub_graph(declaration_of(graph), stubs, ""))
+
+
+def _without_backoff(graph: Declaration) -> Declaration:
+    def hurried(node: DeclaredNode) -> DeclaredNode:
+        body = _without_backoff(node.body) if isinstance(node.body, Declaration) else node.body
+        return replace(node, body=body, options={**node.options, "backoff": 0})
+
+    return replace(graph, nodes=[hurried(node) for node in graph.nodes])
 
 
 def check_nodes(graph: Graph, names: Mapping[str, Any], what: str) -> None:
@@ -51,7 +64,6 @@ def _stub_graph(graph: Declaration, stubs: Mapping[str, Any], prefix: str) -> De
 
 
 def _stub_node(node: DeclaredNode, stubs: Mapping[str, Any], name: str) -> DeclaredNode:
-    node = replace(node, options={**node.options, "backoff": 0})
     is_subgraph = isinstance(node.body, Declaration)
     if name not in stubs:
         return replace(node, body=_stub_graph(node.body, stubs, f"{name}/")) if is_subgraph else node
