@@ -1,8 +1,11 @@
 """Redis in cluster mode: three primaries with a replica each, and a fleet whose URL names one node."""
 
+import os
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
+import redis
 from redis.crc import key_slot
 
 from tests.support.cluster import Cluster
@@ -11,6 +14,8 @@ from tests.support.waiting import PATIENCE, wait_for
 from wavegraph import START, Client, Graph, RedisUnavailable
 from wavegraph.checkpoints import RedisCheckpointer
 from wavegraph.checkpoints.base import stored_name
+from wavegraph.settings import Settings
+from wavegraph.store.endpoint import Endpoint
 
 
 def hold(state):
@@ -41,9 +46,12 @@ def servers(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def fleet(servers, tmp_path_factory):
-    """With the default prefix, and the URL of a node of another shard."""
+    """With the default prefix, and the URL of a node of another shard. Every write waits for the shard's replica."""
     stranger = next(node for node in servers.nodes if node not in servers.shard("wavegraph"))
-    with Cluster(stranger.url, tmp_path_factory.mktemp("fleet"), prefix="wavegraph") as fleet:
+    folder, waiting = tmp_path_factory.mktemp("fleet"), {"WAVEGRAPH_WAIT_FOR_REPLICAS": "1"}
+    with patch.dict(os.environ, waiting):
+        fleet = Cluster(stranger.url, folder, prefix="wavegraph", **waiting)
+    with fleet:
         coordinator = fleet.coordinator(wait=False)
         fleet.worker(__name__, concurrency=2)
         coordinator.wait_for_line("is ready")
@@ -59,6 +67,12 @@ def held_run(fleet, gate):
 def finish(run, gate):
     (gate / "open").touch()
     assert run.result(PATIENCE)["sum"] == 3
+
+
+def refusal(fleet, gate):
+    with pytest.raises(RedisUnavailable) as refused:
+        fleet.client.submit("gated", {"gate": str(gate)}, run_id="refused")
+    return str(refused.value)
 
 
 def assert_healthy(fleet):
@@ -116,17 +130,35 @@ def test_the_slot_moves_to_another_shard(servers, fleet, tmp_path):
     assert_healthy(fleet)
 
 
+def test_one_connection_that_finds_the_successor_of_a_frozen_primary_moves_the_others(servers, fleet):
+    """A coordinator has several, and would stand still for the timeout of each in turn."""
+    wait_for(servers.is_whole, "the replicas")
+    primary, replica = servers.shard("wavegraph")
+    endpoint = Endpoint.of(Settings(url=fleet.url))
+    with redis.Redis.from_pool(endpoint.pool()) as idle, redis.Redis.from_pool(endpoint.pool()) as new:
+        assert idle.info()["tcp_port"] == primary.port
+        others = [node for node in servers.nodes if node is not primary]
+
+        primary.process.freeze()
+        try:
+            wait_for(lambda: all(servers.view(node, "wavegraph")[0] == replica.port for node in others), "the failover")
+            assert new.info()["tcp_port"] == idle.info()["tcp_port"] == replica.port
+        finally:
+            primary.process.thaw()
+
+
 def test_a_killed_primary_that_the_url_names(servers, fleet, tmp_path):
     wait_for(servers.is_whole, "the replicas")
     primary, replica = servers.shard("wavegraph")
     with Client(primary.url) as client:
         run = client.get(held_run(fleet, tmp_path).id)
-        offset = primary.client.info("replication")["master_repl_offset"]
-        wait_for(lambda: replica.client.info("replication")["master_repl_offset"] >= offset, "the replica")
 
         primary.process.kill()
         wait_for(lambda: replica.client.role()[0] == "master" and is_up(replica), "the failover")
 
+        assert run.status() == "running"
+        wait_for(lambda: "only 0 of 1 replicas" in refusal(fleet, tmp_path), "a write that waits in vain")
+        primary.start()
         finish(run, tmp_path)
     assert_healthy(fleet)
 

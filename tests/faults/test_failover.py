@@ -14,6 +14,8 @@ from tests.support.proxy import Proxy
 from tests.support.redis_server import RedisServer
 from tests.support.waiting import PATIENCE, wait_for
 from wavegraph import CheckpointError, Client, RedisUnavailable
+from wavegraph.broker.app import App
+from wavegraph.broker.chords import Chords
 from wavegraph.checkpoints.redis import RedisCheckpointer
 from wavegraph.embedded.programs import server_program
 from wavegraph.settings import Settings
@@ -184,6 +186,20 @@ def test_a_write_counts_only_once_the_replicas_have_it(stack, tmp_path, monkeypa
     replica.process.thaw()
     trial.finish()
     assert cluster.client.submit("threads", run_id="again").id == "again"
+
+
+def test_closing_does_not_wait_for_a_primary_that_has_gone_silent(stack, redis_server):
+    link = stack.enter_context(Proxy(redis_server.port))
+    chords = Chords(App(Endpoint.of(Settings(url=f"{link.url}?socket_timeout={2 * PATIENCE}", prefix="silent"))))
+    chords.listen(print)
+    chords.wait(0)
+    link.silence_connections()
+    chords._connection.default_channel._reply_deadline = 0
+
+    closer = threading.Thread(target=chords.close, daemon=True)
+    closer.start()
+
+    wait_for(lambda: not closer.is_alive(), "the connection to close")
 
 
 def test_progress_on_a_slow_link_counts_as_life(stack, redis_server):

@@ -58,17 +58,16 @@ class RedisCluster(ExitStack):
             for node in self.nodes
         )
 
+    def view(self, node, prefix):
+        """The ports of the servers of the prefix's slot, the primary first, as that node has them."""
+        slot, ranges = key_slot(prefix.encode()), cluster_command(node, "SLOTS")
+        return tuple(port for first, last, *shard in ranges if first <= slot <= last for _, port, *_ in shard)
+
     def shard(self, prefix):
         """The primary of the prefix's slot and its replica, once all nodes agree on them."""
 
         def agreed():
-            slot = key_slot(prefix.encode())
-            views = {
-                tuple(port for _, port, *_ in shard)
-                for node in self.nodes
-                for first, last, *shard in cluster_command(node, "SLOTS")
-                if first <= slot <= last
-            }
+            views = {self.view(node, prefix) for node in self.nodes}
             return len(views) == 1 and len(ports := views.pop()) == 2 and ports
 
         by_port = {node.port: node for node in self.nodes}

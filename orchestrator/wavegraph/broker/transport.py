@@ -77,6 +77,15 @@ class Channel(_Channel):  # type: ignore[misc]
             connection.disconnect()
             raise redis.TimeoutError(f"no reply for {_SILENCE_SECONDS} s")
 
+    def close(self) -> None:
+        """Give up on a reply that is overdue. kombu would wait for it for the socket's whole timeout.
+
+        Test: test_closing_does_not_wait_for_a_primary_that_has_gone_silent.
+        """
+        with suppress(redis.TimeoutError):
+            self.check_reply()
+        super().close()
+
     def _brpop_read(self, **options: Any) -> Any:
         """Drop a message that kombu cannot parse, which would otherwise end the process.
 

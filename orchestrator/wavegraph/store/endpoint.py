@@ -82,7 +82,7 @@ class Endpoint:
     @cached_property
     def primary(self) -> Primary:
         if not self.sentinels:
-            return Primary()
+            return self.slot or Primary()
         options = {name: value for name, value in self.options.items() if name.startswith("ssl_")}
         options |= {name: self.options.get(f"sentinel_{name}") for name in ("username", "password")}
         options |= {"ssl": "connection_class" in self.options, "socket_timeout": 1, "socket_connect_timeout": 1}

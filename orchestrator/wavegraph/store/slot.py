@@ -15,12 +15,13 @@ import redis
 from redis import exceptions
 from redis.crc import key_slot
 
+from wavegraph.store.connections import Primary
 from wavegraph.store.keys import Keys
 
 Address = tuple[str, int]
 
 
-class Slot:
+class Slot(Primary):
     """The hash slot of one prefix. Nothing connects until it is asked a question."""
 
     def __init__(self, prefix: str, options: dict[str, Any]) -> None:
@@ -31,6 +32,7 @@ class Slot:
         self._options = options
         self._seed: Address = options.get("host", "localhost"), options.get("port", 6379)
         self._nodes: set[Address] = set()
+        self._primary: Address | None = None
         self._is_clustered: bool | None = None
 
     def is_clustered(self) -> bool:
@@ -104,7 +106,12 @@ class Slot:
                 primary = addresses[0]
         if primary is None:
             raise exceptions.ConnectionError(f"no node of its cluster serves hash slot {self.number}")
-        self._nodes = nodes
+        if self._primary not in (
+            None,
+            primary,
+        ):  # Each connection to a frozen primary would otherwise have to time out.
+            self.moves += 1
+        self._nodes, self._primary = nodes, primary
         return primary
 
     @contextmanager
