@@ -4,6 +4,7 @@ import signal
 
 import pytest
 
+from tests.faults.graphs import SHORT_LEASE
 from tests.faults.trials import POOLS, Trial, assert_calm, in_mid_wave, rigged_coordinator, worker
 from tests.support.cluster import Cluster
 from tests.support.waiting import PATIENCE, wait_for
@@ -37,7 +38,7 @@ def test_a_coordinator_is_killed(cluster, faults):
     assert doomed.wait() == -signal.SIGKILL
     assert trial.run.status() == "running"
 
-    cluster.coordinator()
+    cluster.coordinator(WAVEGRAPH_LEASE_SECONDS=SHORT_LEASE)
 
     trial.finish()
 
@@ -76,7 +77,7 @@ def test_a_coordinator_that_is_frozen_replaced_and_thawed_changes_nothing(cluste
     frozen = rigged_coordinator(cluster, fault, "SIGSTOP")
     trial = Trial(cluster, "threads")
     frozen.wait_for_line("struck")
-    successor = cluster.coordinator()
+    successor = cluster.coordinator(WAVEGRAPH_LEASE_SECONDS=SHORT_LEASE)
     trial.finish()
     before = trial.run.result(), list(trial.run.events())
     successor.kill()

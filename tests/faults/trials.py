@@ -4,7 +4,7 @@ import re
 import sys
 import tempfile
 
-from tests.faults.graphs import NODES, WAVES
+from tests.faults.graphs import NODES, SHORT_LEASE, WAVES
 from tests.support.ledger import Ledger
 from tests.support.waiting import PATIENCE
 
@@ -17,8 +17,8 @@ def worker(cluster, pool, *arguments, **options):
 
 
 def start_all(cluster, **options):
-    """A coordinator and a worker of each pool."""
-    coordinator = cluster.coordinator(wait=False)
+    """A coordinator and a worker of each pool. The coordinator's short lease makes it find lost messages sooner."""
+    coordinator = cluster.coordinator(wait=False, **{"WAVEGRAPH_LEASE_SECONDS": SHORT_LEASE} | cluster.env)
     workers = [worker(cluster, pool, wait=False, **options) for pool in POOLS]
     return [coordinator.wait_for_line("is ready"), *(each.wait_for_line("serves") for each in workers)]
 

@@ -113,13 +113,13 @@ class Rig:
         while self.coordinator.relay.deliver():
             pass
 
-    def wait(self, seconds, renewing=()):
+    def wait(self, seconds, renewing=(), lost_after=1):
         """Let time pass while a coordinator sweeps. Returns what it has sent."""
         end = self.database.time + seconds
         while True:
             for claimed in renewing:
                 claimed.renew()
-            self.coordinator.sweep(LEASE)
+            self.coordinator.sweep(LEASE, lost_after)
             if self.database.time >= end:
                 return self._take_sends()
             self.database.time = min(self.database.time + 1, end)

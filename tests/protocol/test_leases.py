@@ -142,13 +142,31 @@ def test_a_message_that_left_a_backlog_and_was_never_claimed_is_sent_again(rig):
     assert [send.task_id for send in rig.wait(2)] == [sends[0].task_id]
 
 
-def test_a_message_on_its_way_from_the_queue_to_a_slot_is_given_time(rig):
+@pytest.mark.parametrize("queued_for", range(30, 35))
+def test_a_message_has_half_a_lease_to_get_from_its_queue_to_a_slot_and_is_replaced_within_one(rig, queued_for):
     _, send = rig.start(parallel("a"))
     rig.enqueue(send)
-    rig.wait(30)
+    rig.wait(queued_for, lost_after=None)
     rig.redis.rpop(queue_key(rig.database, send))
 
-    assert rig.wait(1) == []
+    assert rig.wait(LEASE / 2, lost_after=None) == []
+    assert [again.task_id for again in rig.wait(LEASE / 2, lost_after=None)] == [send.task_id]
+
+
+def test_more_lost_tasks_than_one_sweep_sends_do_not_wait_for_another_check(rig, monkeypatch):
+    monkeypatch.setattr("wavegraph.store.steps._MOST_IN_A_SWEEP", 1)
+    rig.start(parallel(*(f"n{number}" for number in range(25))))
+
+    assert [len(rig.wait(seconds)) for seconds in (2, 0, 0)] == [10, 10, 5]
+
+
+def test_sweeps_slow_down_a_second_after_the_last_task(rig):
+    run, send = rig.start(parallel("a"))
+    busy = rig.steps.sweep(LEASE).pause
+    rig.finish(run, send)
+    rig.database.time += 1
+
+    assert busy < rig.steps.sweep(LEASE).pause == 1
 
 
 def test_lost_leases_hand_backs_and_pauses_cost_no_attempt(rig):

@@ -70,7 +70,7 @@ def test_a_batch_that_takes_many_seconds_to_send_is_not_sent_again(rig):
         for send in sends:
             sent.append(rig.claim(send))  # Workers keep up, so the queue is always empty.
             rig.database.time += 0.018
-            again.extend(rig.steps.sweep(100).lost)
+            again.extend(rig.steps.sweep(100, lost_after=1).lost)
 
     Advancer(rig.database, send_slowly).advance(run._uid)
 

@@ -96,7 +96,7 @@ class Advancer:
         else:
             self._send(sends)
 
-    def sweep(self, lease: float, lost_after: float = 1) -> float:
+    def sweep(self, lease: float, lost_after: float | None = None) -> float:
         """Do whatever is overdue. Returns the seconds until the next sweep."""
         for run, cause in self._supervisor.deaths() if self._supervisor else ():
             is_quarantined = self._steps.record_error(run, cause)

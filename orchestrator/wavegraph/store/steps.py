@@ -151,8 +151,12 @@ class Steps:
         if self._unconfirmed:
             self.confirm(first_stamp=self._unconfirmed[0].stamp, has_more=False)
 
-    def sweep(self, lease: float, lost_after: float = 1) -> Overdue:
-        """`lost_after` is for how many seconds a message may be neither in its queue nor claimed."""
+    def sweep(self, lease: float, lost_after: float | None = None) -> Overdue:
+        """`lost_after` is for how many seconds a message may be neither in its queue nor claimed.
+
+        A lost message is found within twice that time. So by default it is half a lease, but from 1 to 5 seconds.
+        """
+        lost_after = lost_after or min(max(lease / 2, 1), 5)
         runs, outbox, lost, permitted, pause = self._confirming(
             "sweep", lease_seconds=lease, lost_after=lost_after, busy_pause=BUSY_PAUSE, most=_MOST_IN_A_SWEEP
         )

@@ -88,21 +88,29 @@ end
 local function find_lost_tasks()
   local sends = {}
   if now - tonumber(redis.call('HGET', keys.sweep(), 'checked') or 0) < lost_after then return sends end
-  redis.call('HSET', keys.sweep(), 'checked', seconds(now))
-  local sent_before = sending_since()
-  for _, queue in ipairs(redis.call('SMEMBERS', keys.busy_queues())) do
+  local sent_before, queues = sending_since(), redis.call('SMEMBERS', keys.busy_queues())
+  for _, queue in ipairs(queues) do
     local unclaimed = keys.unclaimed(queue)
     local watermark = seconds(math.min(redis.call('HGET', keys.watermarks(), queue) or 0, sent_before))
     local lost = redis.call('ZRANGE', unclaimed, '-inf', '(' .. watermark, 'BYSCORE', 'LIMIT', 0, 10 * most)
     drain(unclaimed, lost, function(uid, task_id) send_if(sends, SENT, uid, task_id, RECOVERY_PRIORITY) end)
-    if redis.call('EXISTS', unclaimed) == 1 then
-      redis.call('HSET', keys.watermarks(), queue, seconds(watermark_of(queue)))
-    else
+    if #lost == 10 * most then return sends end -- The next sweep goes on with this check.
+  end
+  redis.call('HSET', keys.sweep(), 'checked', seconds(now))
+  for _, queue in ipairs(queues) do redis.call('HSET', keys.watermarks(), queue, seconds(watermark_of(queue))) end
+  return sends
+end
+
+-- This runs more often than the check for lost tasks, because sweeps stay frequent while any queue counts as busy.
+local function forget_idle_queues()
+  if now - tonumber(redis.call('HGET', keys.sweep(), 'tidied') or 0) < 1 then return end
+  redis.call('HSET', keys.sweep(), 'tidied', seconds(now))
+  for _, queue in ipairs(redis.call('SMEMBERS', keys.busy_queues())) do
+    if redis.call('EXISTS', keys.unclaimed(queue)) == 0 then
       redis.call('HDEL', keys.watermarks(), queue)
       redis.call('SREM', keys.busy_queues(), queue)
     end
   end
-  return sends
 end
 
 local function next_pause()
@@ -119,5 +127,6 @@ expire_leases()
 fire_timers()
 local permitted = grant_permits()
 local lost = find_lost_tasks()
+forget_idle_queues()
 local function count_due(key) return redis.call('ZCOUNT', key, '-inf', now) end
 return {count_due(keys.due()), count_due(keys.outbox()), lost, permitted, seconds(next_pause())}
