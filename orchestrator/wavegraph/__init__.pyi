@@ -53,6 +53,7 @@ from .model.events import (
     RouteEvent as RouteEvent,
     SuperstepEndEvent as SuperstepEndEvent,
     SuperstepStartEvent as SuperstepStartEvent,
+    UndoProgressEvent as UndoProgressEvent,
 )
 from .model.interrupts import Interrupt as Interrupt
 from .model.limits import Limit as Limit

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, V
 from wavegraph.exceptions import ConfigurationError
 
 MAX_VALUE_BYTES = 16 * 2**20
+LEASE_SECONDS = 10
 
 
 def _variable(field: object) -> str:
@@ -38,7 +39,7 @@ class Settings(Environment):
 
     url: str | None = Field(None, repr=False)
     prefix: str = Field("wavegraph", pattern=r"^[\w.:-]+$")
-    lease_seconds: PositiveFloat = 10
+    lease_seconds: PositiveFloat = LEASE_SECONDS
     grace_seconds: float = Field(25, ge=0)
     max_step_seconds: float = Field(60, gt=0, le=86_400)
     migrate_after_seconds: float = Field(300, ge=0)

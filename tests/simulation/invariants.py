@@ -1,8 +1,11 @@
 """The invariants that `model/rows.py` states beside its fields, as checks on a record that holds all its rows."""
 
+import re
+from collections import Counter
+
 from wavegraph.engine.nested import tree
 from wavegraph.engine.waits.waiting import KINDS
-from wavegraph.model.rows import BUSY, ENDED, GRAPH, ROOT, work_key
+from wavegraph.model.rows import BUSY, ENDED, GRAPH, ROOT, UNDOING, work_key
 
 
 def check(record):
@@ -16,6 +19,7 @@ def check(record):
     found += [(f"scope {key}", _scope(record, scope, rows)) for key, scope in rows["scope"].items()]
     found += [(f"work {key}", _work(record, work, rows)) for key, work in rows["work"].items()]
     found += [(f"wait {key}", _wait(wait)) for key, wait in rows["question"].items()]
+    found += [("undo", _undo(record, record.run.undo, rows))] if record.run.undo else []
     return [f"{row}: {name}" for row, invariants in found for name, holds in invariants.items() if not holds]
 
 
@@ -29,12 +33,18 @@ def _run(run, rows):
     root, works = rows["scope"][str(ROOT)], rows["work"].values()
     task_ids = [work.task_id for work in works if work.task_id is not None]
     open_waits = [wait.ask for wait in rows["question"].values() if wait.closed is None]
-    is_moving = run.busy or run.unattended_waits
+    log = run.undo
+    is_undoing = log and log.status == "undoing"
+    on_end = run.on_end and run.on_end.work and rows["work"][run.on_end.work]
+    has_ended = root.status in ENDED and not is_undoing and not (on_end and on_end.phase != "failed")
+    final_status = "failed" if log and log.status == "failed" else root.status
+    is_moving = run.busy or run.unattended_waits or (is_undoing and log.stopping and not log.batch)
     return {
-        "status": run.status == (root.status if root.status in ENDED else "running" if is_moving else "paused")
+        "status": run.status == (final_status if has_ended else "running" if is_moving else "paused")
         and (open_waits or run.status != "paused"),
         "ended": (run.ended is None) == (run.status == "running"),
-        "due": run.due is None or run.status not in ENDED,
+        "due": run.due is None or root.status not in ENDED,
+        "on_end": not on_end or (run.on_end.is_current and root.status in ENDED and not is_undoing),
         "questions": sorted(run.questions) == sorted(ask.id for ask in open_waits if ask.kind == "question"),
         "unattended_waits": run.unattended_waits == sum(not KINDS[ask.kind].needs_someone for ask in open_waits)
         and not (run.unattended_waits and run.status in ENDED),
@@ -53,8 +63,11 @@ def _scope(record, scope, rows):
     nodes = {key.removeprefix(prefix): node for key, node in rows["node"].items() if key.startswith(prefix)}
     waves = [record.waves.peek(f"{prefix}{number}") for number in range(1, scope.waves + 1)]
     parent = rows["work"].get(scope.parent)
+    handlers = {work.scope for work in tree.handlers(record)} if scope.is_handler else ()
     return {
-        "parent": parent.child == scope.id if parent else scope.id == ROOT,
+        "parent": parent.child == scope.id if parent else scope.id == ROOT or scope.id in handlers,
+        "rewound": all(0 < first <= last <= scope.waves - scope.in_wave for first, last in scope.rewound)
+        and (scope.id == ROOT or not scope.rewound),
         "slack": scope.slack >= 0,
         "waves": all(wave and (wave.ended is None) == (wave.state is None) for wave in waves),
         "steps": scope.steps <= scope.waves,
@@ -89,6 +102,28 @@ def _work(record, work, rows):
         "begun": not items or items.size >= items.begun == items.done + len(items.in_flight) + items.tail - items.head,
         "in_flight": not items or all(work_key(work.scope, work.node, i) in rows["work"] for i in items.in_flight),
         "tail": not items or items.head <= items.granted <= items.tail,
+    }
+
+
+def _undo(record, log, rows):
+    entries, root = _rows(record, record.undo_entries), rows["scope"][str(ROOT)]
+    batch = [rows["work"][key] for key in log.batch]
+    names = Counter("/".join(place.node for place in entry.places) for entry in entries.values())
+    return {
+        "size": sorted(map(int, entries)) == sorted([*range(log.size), *(work.undoes for work in batch)]),
+        "left": log.left == sum(entry.began for entry in entries.values()),
+        "nodes": names == {re.sub(r"\[\w+\]", "", name): count for name, count in log.nodes.items()},
+        "stopping": not {*log.stopping} & {work.task_id for work in rows["work"].values()},
+        "status": (log.status is None) == (root.status in ("running", "done")),
+        "errors": (UNDOING in root.errors) == (log.status in ("failed", "stopped")),
+        "failed": {*log.failed} == {work.key for work in batch if work.phase == "failed"},
+        "first_wave": (log.first_wave is None) == (log.before is None) and (log.first_wave or not batch),
+        "listed": sorted(map(int, _rows(record, record.undone))) == list(range(log.listed)),
+        "journals": all(
+            record.journal.peek(f"{entry.identity}/{index}")
+            for entry in entries.values()
+            for index in range(entry.steps)
+        ),
     }
 
 

@@ -127,6 +127,9 @@ def refs_in(rows: Mapping[str, str], events: Iterable[str] = ()) -> set[Ref]:
 def snapshots_in_use(record: Record) -> list[Snapshot]:
     snapshots = [scope.state for scope in record.every(record.scopes)]
     snapshots += [work.snapshot for work in record.every(record.work)]
+    if log := record.run.undo:
+        snapshots += [each for entry in record.every(record.undo_entries) for each in (entry.snapshot, entry.before)]
+        snapshots += [log.before] if log.before else []
     return list({_patch_name(snapshot): snapshot for snapshot in snapshots}.values())
 
 

@@ -110,10 +110,15 @@ def retry(
 
 
 @on_run
-def cancel(run: Run, wait: WaitFlag = False, as_json: AsJson = False) -> None:
-    """Stop a run. Finished work stands, and `retry` goes on from there."""
+def cancel(
+    run: Run,
+    no_undo: Annotated[bool, typer.Option("--no-undo", help="Undo nothing, and stop any undoing.")] = False,
+    wait: WaitFlag = False,
+    as_json: AsJson = False,
+) -> None:
+    """Stop a run, and undo the nodes that have an undo. `retry` revives it."""
     with acknowledged(run, wait, as_json):
-        if not run.cancel():
+        if not run.cancel(undo=not no_undo):
             say(f"run {run.id!r} had ended already, as {run.status()}")
 
 

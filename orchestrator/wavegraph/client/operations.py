@@ -11,6 +11,7 @@ from uuid import uuid4
 from wavegraph.client.arguments import check_flag, node_names
 from wavegraph.client.cluster import MAP_WINDOW, ClusterStore
 from wavegraph.client.history import state_at, waves_of
+from wavegraph.engine.ending import rewind
 from wavegraph.engine.recovery import compatibility, forking
 from wavegraph.exceptions import InvalidInput, RunConflict
 from wavegraph.model.codec import digest
@@ -48,9 +49,16 @@ class Operation(ABC):
         """Check the request against the run, and store its fact."""
 
 
+@dataclass
 class CancelRun(Operation):
+    undo: bool = True
+
+    def __post_init__(self) -> None:
+        check_flag(self.undo, "undo")
+        super().__post_init__()
+
     def apply(self, cluster: ClusterStore, uid: str) -> Receipt:
-        return Receipt(cluster.runs.request(uid, Request(Cancelled(), cancels=True)))
+        return Receipt(cluster.runs.request(uid, Request(Cancelled(undo=self.undo), cancels=True)))
 
 
 @dataclass
@@ -126,6 +134,11 @@ class ForkRun(Operation):
         source = cluster.runs.glance(uid).record
         old, topology = source.run, cluster.catalog.current(source.run.graph)
         given = Input.of(state_at(source, wave) | patch | private | {"errors": {}}, topology)
+        if first := rewind.undone_from(source, wave):
+            raise RunConflict(
+                f"cannot fork run {old.id!r} after wave {wave}: its visits from wave {first} on are undone, and the "
+                f"fork would take their effects for granted. Fork after wave {first - 1} or an earlier one."
+            )
         record, submitted = new_run(
             topology, given, self.run_id, window=MAP_WINDOW, deadline=old.deadline, priority=old.priority
         )

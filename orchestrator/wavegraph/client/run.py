@@ -70,9 +70,12 @@ class Run:
         """Record an answer. Only the first is accepted: any other raises `InterruptAlreadyResolved`."""
         perform(self, AnswerQuestion(interrupt_id, value, by=by))
 
-    def cancel(self) -> bool:
-        """Ask the run to stop. Returns False if it had ended. A run that is just finishing may still finish."""
-        return perform(self, CancelRun()).accepted
+    def cancel(self, *, undo: bool = True) -> bool:
+        """Ask the run to stop. Returns False if it had ended. A run that is just finishing may still finish.
+
+        `undo=False` leaves its visits as they are, and stops any undoing that is under way.
+        """
+        return perform(self, CancelRun(undo)).accepted
 
     def retry(self, nodes: Iterable[str] = (), *, fresh: bool = False, private: State | None = None) -> None:
         """Give an ended run's failed nodes another turn, on the graph's current version. A `done` run stays so.

@@ -26,7 +26,7 @@ from wavegraph.model.routing import Send, task_priority
 from wavegraph.model.rows import RunRow
 from wavegraph.nodes.failure_log import log_failure
 from wavegraph.observe.tracing import tracer
-from wavegraph.settings import bounds
+from wavegraph.settings import LEASE_SECONDS, bounds
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.database import Database
 from wavegraph.store.members import Member
@@ -47,7 +47,7 @@ _SENDS_IN_A_PORTION = 50
 
 class Advancer:
     def __init__(
-        self, database: Database, dispatch: Callable[[Sequence[Send]], object], supervisor: Supervisor | None = None
+        self, database: Database, dispatch: Callable[[Sequence[Send]], object], supervisor: Supervisor | None = None, lease_seconds: float = LEASE_SECONDS
     ) -> None:
         self._supervisor = supervisor
         self._database = database
@@ -57,7 +57,7 @@ class Advancer:
         self.relay = Relay(database)
         self._has_posted = False
         self._tracer = tracer()
-        self.options = engine.StepOptions(bounds().max_value_bytes)
+        self.options = engine.StepOptions(bounds().max_value_bytes, lease_seconds=lease_seconds)
         self._by_priority = cycle(_BY_PRIORITY)
         self._kept: LRUCache[str, Reading] = LRUCache(_RECORDS_KEPT)  # Each is used only while its revision is current.
         self._is_topping_up: LRUCache[str, bool] = LRUCache(_RECORDS_KEPT)

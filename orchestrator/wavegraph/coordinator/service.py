@@ -75,7 +75,7 @@ class Coordinator:
             except CONNECTION_ERRORS as error:  # The sweep sends them again, so other runs need not wait.
                 self._note(error)
 
-        advancer = Advancer(self._database, dispatch, self._supervisor)
+        advancer = Advancer(self._database, dispatch, self._supervisor, self._lease)
         chords.listen(advancer.hear)
         next_sweep = next_beat = next_collection = 0.0
         last_message = time.monotonic()

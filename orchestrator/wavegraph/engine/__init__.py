@@ -45,6 +45,14 @@ The rest of `core` supports them:
     bound          holds both back while the run has too many tasks
     tree           finding and deleting nested work
 
+`ending` is what runs between the end of the graph and the end of the run:
+
+    sequence       the undoing, then `on_end`, and what a cancel or a retry does to them
+    handlers       an undo or `on_end`, as ordinary work
+    undo_log       records the visits that may have to be undone
+    undo           undoes them, latest first
+    rewind         takes a wholly undone run back to before those visits
+
 `recovery` continues a run that has stopped, or whose graph has changed:
 
     resume         halts work, and gives it another turn

@@ -18,14 +18,14 @@ from wavegraph.exceptions import GraphError, InvalidInput, WavegraphWarning
 from wavegraph.graph.compiler import compile_graph
 from wavegraph.graph.declaration import Declaration, DeclaredNode
 from wavegraph.graph.model_warnings import model_warnings
-from wavegraph.graph.node import Body, Node, NodeOptions
+from wavegraph.graph.node import Body, HandlerOptions, Node, NodeOptions
 from wavegraph.local.checkpoint import RunCheckpoint
 from wavegraph.local.driver import Driver
 from wavegraph.local.opened_run import open_run
 from wavegraph.model.events import Plugin
 from wavegraph.model.state import State, is_private
 from wavegraph.model.text import listing
-from wavegraph.model.topology import Join, MapSpec, Reducer
+from wavegraph.model.topology import ON_END, Join, MapSpec, Reducer, undo_name
 from wavegraph.nodes.asking import request_human_input
 from wavegraph.nodes.program import Program
 from wavegraph.nodes.templates import Template
@@ -134,6 +134,13 @@ class Graph:
         self._declared.routers.append((node, fn, routes))
         return self._edited()
 
+    def on_end(self, fn: Callable[..., Any] | Node, *shared: Node, **options: Unpack[HandlerOptions]) -> Self:
+        """Call `fn(result)` durably whenever a run ends, after any undoing. It cannot change the result."""
+        if self._declared.on_end:
+            self._declared.problems.append("on_end is declared twice, and a graph can have one")
+        self._declared.on_end = self._declare(ON_END, fn, shared, options)
+        return self._edited()
+
     def check(self) -> list[str]:
         """Raise `GraphError` if the graph cannot run. Otherwise return warnings about its plan and its state model."""
         plan = plan_of(self)
@@ -192,6 +199,16 @@ class Graph:
         key: str | None = None,
         mapping: MapSpec | None = None,
     ) -> Self:
+        node = self._declare(name, fn, shared, options)
+        node.key, node.map = node.key if key is None else key, mapping
+        if (undo := node.options.pop("undo", None)) is not None:
+            node.undo = self._declare(undo_name(name), undo, (), {})
+        self._declared.nodes.append(node)
+        return self._edited()
+
+    def _declare(
+        self, name: str, fn: Body | Node | None, shared: Sequence[Node], options: Mapping[str, Any]
+    ) -> DeclaredNode:
         parts = [part if isinstance(part, Node) else Node(part) for part in (fn, *shared)]
         bodies = [part.fn._declared if isinstance(part.fn, Graph) else part.fn for part in parts if part.fn is not None]
         if len(bodies) > 1:
@@ -199,10 +216,7 @@ class Graph:
         merged = {
             option: value for each in (*(part.options for part in parts), options) for option, value in each.items()
         }
-        self._declared.nodes.append(
-            DeclaredNode(name, bodies[0] if bodies else None, merged, parts[0].key if key is None else key, mapping)
-        )
-        return self._edited()
+        return DeclaredNode(name, bodies[0] if bodies else None, merged, parts[0].key)
 
     def _edited(self) -> Self:
         Graph._edits += 1

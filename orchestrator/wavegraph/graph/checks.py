@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from wavegraph.exceptions import InvalidInput
 from wavegraph.graph.declaration import Declaration, DeclaredNode
+from wavegraph.graph.node import HandlerOptions
 from wavegraph.model.limits import Limit
 from wavegraph.model.state import ENGINE_KEYS, is_own_public
 from wavegraph.model.text import did_you_mean, listing
@@ -56,7 +57,9 @@ _NODE_OPTIONS: dict[str, _Rule] = {
     "timeout": (lambda value: value is None or is_duration(value), "a positive number of seconds"),
     "queue": (_is_queue, "letters, digits, '_', '.' or '-'"),
     "limit": (lambda value: value is None or isinstance(value, Limit), "a Limit"),
+    "undo": (callable, "a function"),  # The builder has taken it out. It is listed so that a misspelling gets a hint.
 }
+_HANDLER_OPTIONS = {name: _NODE_OPTIONS[name] for name in HandlerOptions.__annotations__}
 _MAP_OPTIONS: dict[str, _Rule] = {
     "over": _KEY,
     "key": _KEY,
@@ -73,6 +76,10 @@ def problems(graph: Declaration, enclosing: tuple[Declaration, ...] = ()) -> lis
     names = {node.name: None for node in graph.nodes if isinstance(node.name, str)}
     for node in graph.nodes:
         found += (f"node {node.name!r}: {problem}" for problem in _node(node, names, (*enclosing, graph)))
+    if graph.on_end:
+        found += (f"on_end: {problem}" for problem in _handler(graph.on_end, "(result)"))
+    if graph.on_end and enclosing:
+        found.append(f"{graph.name!r} has on_end, which a subgraph cannot have. Put it on the outermost graph.")
     return list(dict.fromkeys([*found, *_edges(graph, names), *_routers(graph, names)]))
 
 
@@ -135,12 +142,24 @@ def _node(node: DeclaredNode, names: Mapping[str, None], enclosing: tuple[Declar
             yield "key and errors_key must differ"
     elif node.key is not None and (not isinstance(node.key, str) or node.key in ENGINE_KEYS):
         yield f"key must be one of your own keys of the state, not {node.key!r}"
+    if node.undo:
+        yield from (f"its undo: {each}" for each in _handler(node.undo, "(item, state)" if node.map else "(state)"))
+        if node.undo.name in names:
+            yield f"its undo runs under the name {node.undo.name!r}, which another node has"
     if node.body in enclosing:
         yield "a graph cannot contain itself"
     elif isinstance(node.body, Declaration):
         yield from problems(node.body, enclosing)
     elif node.body is not None or node.map:
         yield from _callable(node.body, "(item, state)" if node.map else "(state)")
+
+
+def _handler(handler: DeclaredNode, arguments: str) -> Iterator[str]:
+    yield from _options(handler.options, _HANDLER_OPTIONS)
+    if isinstance(handler.body, Declaration):
+        yield "expected a function, not a graph"
+    else:
+        yield from _callable(handler.body, arguments)
 
 
 def _callable(call: Any, arguments: str) -> Iterator[str]:
@@ -150,7 +169,7 @@ def _callable(call: Any, arguments: str) -> Iterator[str]:
         yield f"expected a function, not {type(call).__name__}{hint}"
         return
     try:
-        UserFunction.of(call, None, per_item=arguments != "(state)")
+        UserFunction.of(call, None, per_item=arguments == "(item, state)")
     except TypeError as error:
         yield f"its function must take {arguments}, and may take ctx: {error}"
 

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
-from pydantic import PydanticUserError
+from pydantic import BaseModel, PydanticUserError
 
 from wavegraph.exceptions import GraphError, InvalidInput
 from wavegraph.graph import checks
-from wavegraph.graph.declaration import Declaration
+from wavegraph.graph.declaration import Declaration, DeclaredNode
+from wavegraph.graph.node import HandlerOptions
+from wavegraph.model.formats import UNDO
 from wavegraph.model.state import Schema
 from wavegraph.model.topology import END, Edge, NodeSpec, Reducer, Topology
-from wavegraph.nodes.program import NodeCode, Program, UserFunction, label_text
+from wavegraph.nodes.program import NodeCode, Program, RetryOn, UserFunction, label_text
 from wavegraph.values.schemas import schema_of
 from wavegraph.values.versions import version_of
 
@@ -31,11 +34,7 @@ def _compile(graph: Declaration, inherited: Mapping[str, Reducer]) -> Program:
     routers = {name: (call, routes) for name, call, routes in graph.routers}
     specs, code = [], {}
     for node in graph.nodes:
-        options = {"join": graph.join, **node.options}
-        retry_on = options.pop("retry_on", BaseException)
-        for name in ("backoff", "timeout"):  # so that 5 and 5.0 give one version
-            if options.get(name) is not None:
-                options[name] = float(options[name])
+        options, retry_on = _split({"join": graph.join, **node.options})
         body: UserFunction | Program
         if isinstance(node.body, Declaration):
             body = _compile(node.body, {} if node.map else reducers)
@@ -49,11 +48,39 @@ def _compile(graph: Declaration, inherited: Mapping[str, Reducer]) -> Program:
             call, routes = routers[node.name]
             router = UserFunction.of(call, graph.model)
             options["routes"] = {label_text(label): _targets(route) for label, route in routes.items()}
+        if node.undo:
+            options["undo"], code[node.undo.name] = _handler(node.undo, graph.model, node)
         specs.append(NodeSpec(node.name, key=node.key, map=node.map, **options))
         code[node.name] = NodeCode(body, router, retry_on)
     pinned = graph.pinned or any(spec.graph.pinned for spec in specs if spec.graph)
     topology = Topology(graph.name, tuple(specs), _edges(graph), graph.max_steps, reducers, _schema(graph), pinned)
+    if graph.on_end:
+        on_end, code[graph.on_end.name] = _handler(graph.on_end, None)
+        topology = replace(topology, on_end=on_end)
+    if topology.on_end or topology.undoable:
+        topology = replace(topology, features=(UNDO,))
     return Program(topology, code, graph.model)
+
+
+def _split(declared: Mapping[str, Any]) -> tuple[dict[str, Any], RetryOn]:
+    """The options that are published, and `retry_on`, which is code."""
+    options = dict(declared)
+    retry_on = options.pop("retry_on", BaseException)
+    for name in ("backoff", "timeout"):  # so that 5 and 5.0 give one version
+        if options.get(name) is not None:
+            options[name] = float(options[name])
+    return options, retry_on
+
+
+def _handler(
+    handler: DeclaredNode, model: type[BaseModel] | None, node: DeclaredNode | None = None
+) -> tuple[NodeSpec, NodeCode]:
+    """Compile `on_end`, or the undo of `node`. An undo has its node's options, unless it has its own."""
+    given = node.options if node else {}
+    inherited = {name: given[name] for name in HandlerOptions.__annotations__ if name in given}
+    options, retry_on = _split(inherited | handler.options)
+    function = UserFunction.of(handler.body, model, per_item=bool(node and node.map))
+    return NodeSpec(handler.name, **options), NodeCode(function, None, retry_on)
 
 
 def _nothing(state: object) -> None:

@@ -16,6 +16,8 @@ class DeclaredNode:
     options: dict[str, Any]
     key: str | None = None
     map: MapSpec | None = None
+    undo: DeclaredNode | None = None
+    """Its options are only those that it has of its own."""
 
 
 @dataclass(eq=False)
@@ -31,3 +33,4 @@ class Declaration:
     routers: list[tuple[str, Any, Any]] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     """The problems that the builder's methods found in their own arguments."""
+    on_end: DeclaredNode | None = None

@@ -15,16 +15,22 @@ if TYPE_CHECKING:
 Body: TypeAlias = "Callable[..., Any] | Graph"
 
 
-class NodeOptions(TypedDict, total=False):
-    join: Join
-    max_visits: int
+class HandlerOptions(TypedDict, total=False):
+    """The options of a node that an undo and `on_end` have too."""
+
     retries: int
     backoff: float
     retry_on: RetryOn
-    on_error: str | None
     timeout: float | None
     queue: str
     limit: Limit | None
+
+
+class NodeOptions(HandlerOptions, total=False):
+    join: Join
+    max_visits: int
+    on_error: str | None
+    undo: Callable[..., Any] | Node | None
 
 
 class Node:

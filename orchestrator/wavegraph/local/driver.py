@@ -7,6 +7,7 @@ import math
 import time
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from wavegraph import engine
@@ -19,7 +20,7 @@ from wavegraph.local.opened_run import OpenedRun
 from wavegraph.local.pruner import Pruner
 from wavegraph.model.commands import Command, LogFailure, Start, Stop, Task, Wake
 from wavegraph.model.events import GraphStreamEvent, Plugin
-from wavegraph.model.facts import Fact, Failed, Outcome, Started, Woke
+from wavegraph.model.facts import Fact, Failed, Outcome, Revoked, Started, Woke
 from wavegraph.model.formats import HELD_WAVES
 from wavegraph.model.outbox import SPANS, ToOutbox
 from wavegraph.model.spans import Span
@@ -32,7 +33,7 @@ from wavegraph.nodes.program import Program
 from wavegraph.nodes.visit import Delivery, Visit
 from wavegraph.observe.plugins import notify
 from wavegraph.observe.tracing import tracer
-from wavegraph.settings import bounds
+from wavegraph.settings import Settings, bounds
 from wavegraph.values.views import with_values
 
 GRACE = 1
@@ -66,6 +67,9 @@ class Driver:
         self._mailbox = mailbox or Mailbox()
         self._clock = self._mailbox.clock
         self._buffer = buffer
+        self._options = engine.StepOptions(bounds().max_value_bytes, {HELD_WAVES})
+        if program.topology.undoable:  # Nothing else in one process depends on the cluster's settings.
+            self._options = replace(self._options, lease_seconds=Settings.read().lease_seconds)
         self._tracer = tracer()
         self._pruner = Pruner(self._record, self._private)
         self._limiter = TaskLimiter()
@@ -203,13 +207,7 @@ class Driver:
         self._pruner.after_step(self._checkpoint.unread if self._checkpoint else ())
 
     def _step(self, facts: Sequence[Fact]) -> tuple[list[Command], list[GraphStreamEvent]]:
-        return engine.step(
-            self._program.topology,
-            self._record,
-            facts,
-            self._clock.now(),
-            engine.StepOptions(bounds().max_value_bytes, {HELD_WAVES}),
-        )
+        return engine.step(self._program.topology, self._record, facts, self._clock.now(), self._options)
 
     def _split(self, commands: list[Command]) -> tuple[Iterable[Task], list[Command]]:
         """Return the tasks to start, and the other commands. A task that is stopped before it starts is dropped."""
@@ -243,6 +241,8 @@ class Driver:
             case Stop(task_id) if task_id in self._visits:
                 self._visits.pop(task_id).stop()
                 self._unwinding[task_id] = time.monotonic() + GRACE
+            case Stop(task_id, awaited=True):  # It is not running, so no outcome will come.
+                self._mailbox.put(Message(Revoked(task_id=task_id), {}))
             case ToOutbox(topic, Span() as span) if topic is SPANS and self._tracer:
                 self._tracer.hand_over([span])
             case LogFailure():

@@ -11,6 +11,16 @@ from wavegraph.model.limits import Quota
 from wavegraph.model.outbox import ToOutbox
 from wavegraph.model.rows import Failure, Snapshot, Stage
 from wavegraph.model.state import Ref
+from wavegraph.model.topology import ON_END
+
+
+@dataclass(frozen=True, slots=True)
+class UndoneVisit:
+    """The visit that a task is to undo."""
+
+    node: str
+    identity: str
+    steps: int
 
 
 @dataclass(slots=True)
@@ -35,11 +45,18 @@ class Task:
     """The calls that began its waits on `ctx`, by id, whether or not they have a result."""
     private: list[str] = field(default_factory=list)
     output: dict[str, Ref] | None = None
+    """The output to finish, or that of the visit to undo. For `on_end`, it has `OnEnd.summary` under the key ""."""
+    undoes: UndoneVisit | None = None
     traceparent: str | None = None
     quota: Quota | None = None
     """The shared limit that this task needs a permit of."""
     awaited: bool = False
     """Other work waits for this one alone, so its outcome should not wait for the rest of its chord."""
+
+    @property
+    def is_handler(self) -> bool:
+        """Whether it is an undo or `on_end`. What those return is ignored."""
+        return self.undoes is not None or self.node == ON_END
 
 
 @dataclass(slots=True)
@@ -59,6 +76,8 @@ class Stop:
     """Revoke a task."""
 
     task_id: int
+    awaited: bool = False
+    """Report the task's outcome, or else `Revoked`, once its code has stopped."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +89,7 @@ class Wake:
 
 
 DEADLINE_TIMER = "run/"
+STOPPING_TIMER = "stopping/"
 
 
 def work_timer(key: str) -> str:

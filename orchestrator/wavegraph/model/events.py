@@ -15,7 +15,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from wavegraph.model.codec import Codec
 from wavegraph.model.formats import NewerFormat
 from wavegraph.model.interrupts import Interrupt
-from wavegraph.model.rows import Status, Usage
+from wavegraph.model.rows import Status, UndoStatus, Usage
 
 
 class Event(BaseModel):
@@ -150,6 +150,16 @@ class SuperstepEndEvent(Event):
     ms: float
 
 
+class UndoProgressEvent(Event):
+    """The undoing has begun, has finished a batch, or has ended. Each undo also has the events of a node."""
+
+    type: Literal["undo_progress"] = "undo_progress"
+    status: UndoStatus
+    done: int
+    left: int
+    """These count visits, and each item of a map as one."""
+
+
 WAVE_COUNT = "_waves"
 """A stored `GraphEndEvent` may leave `waves` empty, and give their number under this key of its `state`."""
 
@@ -182,6 +192,7 @@ GraphStreamEvent: TypeAlias = (
     | NodeWaitEndEvent
     | RouteEvent
     | SuperstepEndEvent
+    | UndoProgressEvent
     | GraphEndEvent
 )
 Plugin: TypeAlias = Callable[[GraphStreamEvent], object]

@@ -41,6 +41,8 @@ class Answered(_Fact):
 @dataclass(kw_only=True, slots=True)
 class Cancelled(_Fact):
     type: Literal["cancelled"] = "cancelled"
+    undo: bool = True
+    """The release of format 1 ignores this, which does no harm, since none of its runs has anything to undo."""
 
 
 @dataclass(kw_only=True, slots=True)
@@ -119,6 +121,13 @@ class Lost(Report):
 
 
 @dataclass(kw_only=True, slots=True)
+class Revoked(Report):
+    """A revoked task's code has stopped, or never started. It is reported only for a `Stop` that is `awaited`."""
+
+    type: Literal["revoked"] = "revoked"
+
+
+@dataclass(kw_only=True, slots=True)
 class Succeeded(Report):
     type: Literal["succeeded"] = "succeeded"
     output: dict[str, Ref]
@@ -147,6 +156,6 @@ class Asked(Report):
 
 Outcome: TypeAlias = Succeeded | Failed | Asked
 _Request: TypeAlias = Submitted | Answered | Cancelled | Retried | Migrated
-Fact: TypeAlias = _Request | Recovered | Woke | Started | Emitted | Journalled | Lost | Outcome
+Fact: TypeAlias = _Request | Recovered | Woke | Started | Emitted | Journalled | Lost | Revoked | Outcome
 
 FACT: Codec[Fact] = Codec(Annotated[Fact, Field(discriminator="type")], "a fact in the run's inbox", defaults=True)

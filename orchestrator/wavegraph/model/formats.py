@@ -27,7 +27,10 @@ WAITS = "waits"
 HELD_WAVES = "held_waves"
 """A subgraph waits between two waves, and only `RunRow.held_back` says that it is to go on."""
 
-FEATURES = {SEGMENTS, PARTS, WAITS, HELD_WAVES}
+UNDO = "undo"
+"""The graph has a node with `undo=`, or has `on_end`."""
+
+FEATURES = {SEGMENTS, PARTS, WAITS, HELD_WAVES, UNDO}
 """The features that this release supports. A feature names an addition that an older process must not ignore."""
 
 

@@ -25,12 +25,17 @@ Stage: TypeAlias = Literal["admit", "run", "finish"]
 Phase: TypeAlias = Literal["idle", "queued", "running", "lost", "backoff", "asking", "nested", "done", "failed"]
 """Where a piece of work is. `engine.core.attempts` draws the transitions. "asking" stands for any kind of wait."""
 
+UndoStatus: TypeAlias = Literal["undoing", "undone", "failed", "stopped"]
+"""The undoing is under way, is complete, was ended by an undo that failed, or was ended by `cancel(undo=False)`."""
+
 BUSY: frozenset[Phase] = frozenset({"queued", "running", "lost", "backoff"})
 """The phases that work leaves without anyone's help."""
 ENDED: frozenset[Status] = frozenset({"done", "failed", "stalled", "cancelled"})
 ROOT = 0
 GRAPH = "_graph"
 """The key in `errors` for an error of the graph as a whole."""
+UNDOING = "_undo"
+"""The key in `errors` that says why the undoing is incomplete."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +64,10 @@ class RunRow:
     window: int
     """How many items of a map may be in flight when it sets no `concurrency`. It also bounds `busy`."""
     status: Status = "running"
-    """The root scope's status once that has ended. Until then it is "running" while it `can_move`, or "paused"."""
+    """The root scope's status once that and its handlers have ended, but "failed" if an undo has failed.
+
+    Until then it is "running" while it `can_move`, or "paused".
+    """
     created: float = 0
     ended: float | None = None
     """When it ended or paused. It is `None` exactly while the run is running."""
@@ -93,6 +101,10 @@ class RunRow:
     """By node, as 'subgraph/node'."""
     features: list[Feature] = field(default_factory=list)
     """What a process must support to handle this run. It includes those of each version that the run has been on."""
+    undo: UndoLog | None = None
+    """It is set once a node that has an undo has been reached."""
+    on_end: OnEnd | None = None
+    """It is set once the graph's `on_end` has been begun."""
 
     @property
     def can_move(self) -> bool:
@@ -116,9 +128,84 @@ class Snapshot:
     errors: Ref = "{}"
 
 
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Where work stands in its scope."""
+
+    wave: int
+    node: str
+    item: int | None = None
+
+
+@dataclass(slots=True)
+class UndoEntry:
+    """One visit of a node that has an undo, or one item of it. The row follows the work, and outlives it."""
+
+    places: list[Place]
+    """Those of the work that encloses it, outermost first, and then its own."""
+    identity: str
+    visit: int
+    snapshot: Snapshot
+    before: Snapshot
+    """The root scope's state before the wave that it lies in."""
+    began: bool = False
+    """Its code has started. If not, there is nothing to undo."""
+    steps: int = 0
+    """The length of its journal, whose rows are kept."""
+    output: dict[str, Ref] | None = None
+    """It is set if the visit has finished."""
+
+
+@dataclass(slots=True)
+class UndoLog:
+    """What a run has to undo if it does not end as "done", and how far the undoing has come."""
+
+    size: int = 0
+    """The entries below this position wait for their undo. Each has a row, as has each entry of `batch`."""
+    left: int = 0
+    """The number of entries that began and have not been undone."""
+    nodes: dict[str, int] = field(default_factory=dict)
+    """The number of entries by node, named as in `Topology.undoable`. No number is 0."""
+    stopping: list[int] = field(default_factory=list)
+    """The ids of revoked tasks whose code may still be running. No undo starts while there are any."""
+    stopped_by: float = 0
+    """When the last of their leases runs out."""
+    status: UndoStatus | Literal["skipped"] | None = None
+    """It is `None` exactly while the root scope is running or done."""
+    batch: list[str] = field(default_factory=list)
+    """The keys of the undos that have been begun and have not succeeded. Each has a work row."""
+    failed: list[str] = field(default_factory=list)
+    """Those of `batch` that have failed for good."""
+    done: int = 0
+    """The number of entries that have been undone since the run last went forward."""
+    first_wave: int | None = None
+    before: Snapshot | None = None
+    """The earliest root wave in which an undo has been begun since then, and the state before it, or both `None`."""
+    listed: int = 0
+    """The length of the result's `_undone`. Each name has a row."""
+    listed_maps: list[str] = field(default_factory=list)
+    """The nodes in maps that `_undone` has already for `first_wave`."""
+
+
+@dataclass(slots=True)
+class OnEnd:
+    """The latest call of the graph's `on_end`."""
+
+    visit: int
+    summary: Ref
+    """The keys of the result that are the engine's."""
+    work: str | None = None
+    """The key of its work, until that has succeeded."""
+    is_current: bool = True
+    """False once a retry has revived the run, whose next end gets another call."""
+
+
 @dataclass(slots=True)
 class Scope:
-    """One running graph: the run's own, or a subgraph. The lists hold names of its nodes."""
+    """One running graph: the run's own, or a subgraph. The lists hold names of its nodes.
+
+    A handler, which is an undo or `on_end`, has a scope to itself. That only says where it stands, and has no wave.
+    """
 
     id: int
     identity: str
@@ -128,7 +215,7 @@ class Scope:
     path: list[str] = field(default_factory=list)
     """The subgraph nodes that enclose it, outermost first."""
     parent: str | None = None
-    """The key of the work that this subgraph is, whose `child` is this scope. Only the root has none."""
+    """The key of the work that this subgraph is, whose `child` is this scope. The root and handlers have none."""
     item: int | None = None
     """The index of the nearest enclosing item of a map."""
     outer_items: list[int] = field(default_factory=list)
@@ -174,6 +261,18 @@ class Scope:
     """Why those inputs never came, in words."""
     stalled: list[str] = field(default_factory=list)
     """The node that each of `stalls` is about."""
+    keeps_patches: bool = False
+    """An entry of the undo log refers to its state, so its patches outlive it."""
+    rewound: list[tuple[int, int]] = field(default_factory=list)
+    """The first and last of each span of merged waves that a retry has taken back. Only the root has any."""
+
+    @property
+    def is_handler(self) -> bool:
+        return self.parent is None and self.id != ROOT
+
+    def stands(self, wave: int) -> bool:
+        """Whether the wave with this number has not been taken back."""
+        return not any(first <= wave <= last for first, last in self.rewound)
 
     @property
     def item_path(self) -> list[int]:
@@ -327,6 +426,10 @@ class Work:
     span: Span | None = None
     usage: Usage | None = None
     """Of this visit, with its items and subgraph."""
+    logged_at: int | None = None
+    """The position of its entry in the undo log. It counts only while the entry there has the same identity."""
+    undoes: int | None = None
+    """For an undo, the position of the entry that it undoes."""
 
     @property
     def key(self) -> str:

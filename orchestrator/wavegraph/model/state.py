@@ -22,7 +22,9 @@ STORED = "#"
 SEGMENTED = "+"
 HANDLE = "~"
 
-ENGINE_KEYS = frozenset({"errors", "_path", "_waves", "_waiting", "_run_id", "_ms", "_status", "_interrupts"})
+ENGINE_KEYS = frozenset(
+    {"errors", "_path", "_waves", "_waiting", "_run_id", "_ms", "_status", "_interrupts", "_undone"}
+)
 
 
 def is_private(key: str) -> bool:

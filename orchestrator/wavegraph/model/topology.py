@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Literal, TypeAlias
@@ -17,9 +17,16 @@ from wavegraph.model.state import Schema
 START = "START"
 END = "END"
 DEFAULT_QUEUE = "default"
+ON_END = "_on_end"
+"""The name under which a graph's `on_end` runs."""
 
 Reducer: TypeAlias = Literal["append", "merge", "sum"]
 Join: TypeAlias = Literal["all", "any", "settled"]
+
+
+def undo_name(node: str) -> str:
+    """The name under which a node's undo runs."""
+    return f"{node}:undo"
 
 
 @dataclass(frozen=True)
@@ -49,6 +56,12 @@ class NodeSpec:
     graph: Topology | None = None
     map: MapSpec | None = None
     limit: Limit | None = None
+    undo: NodeSpec | None = None
+
+    @property
+    def signature(self) -> str:
+        """Its name, and the list that it maps over. An undo can only be called while these stay the same."""
+        return f"{self.name}[{self.map.over}]" if self.map else self.name
 
     @property
     def jumps(self) -> list[str]:
@@ -77,18 +90,27 @@ class Topology:
     """Its runs change version only on request. True as well if any subgraph is pinned."""
     features: tuple[Feature, ...] = ()
     """What a process must support to handle runs of this graph, its subgraphs included."""
+    on_end: NodeSpec | None = None
     version: Annotated[str, Field(exclude=True)] = field(default="", compare=False)
     """Filled in by the compiler or the catalog, and empty in a subgraph. It is not stored with the topology."""
 
     @cached_property
     def specs(self) -> dict[str, NodeSpec]:
-        return {node.name: node for node in self.nodes}
+        """Its nodes by name, and after them its handlers: the undos and `on_end`."""
+        handlers = filter(None, [*(node.undo for node in self.nodes), self.on_end])
+        return {node.name: node for node in (*self.nodes, *handlers)}
+
+    @cached_property
+    def undoable(self) -> frozenset[str]:
+        """The nodes that have an undo, at any depth, each as the `signature`s that lead to it."""
+        inner = (f"{node.signature}/{each}" for node in self.nodes if node.graph for each in node.graph.undoable)
+        return frozenset([*inner, *(node.signature for node in self.nodes if node.undo)])
 
     @cached_property
     def queues(self) -> frozenset[str]:
         """The queues that a run of this graph can send work to."""
         inner = (node.graph.queues for node in self.nodes if node.graph)
-        return frozenset(node.queue for node in self.nodes).union(*inner)
+        return frozenset(spec.queue for spec in self.specs.values()).union(*inner)
 
     @cached_property
     def largest_concurrency(self) -> int:
@@ -109,6 +131,10 @@ class Topology:
     def in_order(self, names: Iterable[str]) -> list[str]:
         """Each name once, as the nodes were declared."""
         return sorted(set(names), key=self._rank.__getitem__)
+
+    def along(self, names: Sequence[str]) -> list[NodeSpec]:
+        """The specs of a node and of the subgraph nodes that enclose it, outermost first."""
+        return [self.at(names[:depth]).specs[name] for depth, name in enumerate(names)]
 
     def at(self, path: Iterable[str]) -> Topology:
         """The subgraph that these enclosing nodes lead to."""

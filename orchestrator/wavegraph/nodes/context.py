@@ -27,6 +27,7 @@ from wavegraph.nodes.calls import call_on_loop
 from wavegraph.nodes.forks import refuse_in_fork
 from wavegraph.nodes.inputs import Inputs
 from wavegraph.nodes.sleeping import sleep_ask
+from wavegraph.nodes.undoing import Undoing
 from wavegraph.nodes.waiting import wait_for
 from wavegraph.values.encoding import encode
 from wavegraph.values.refs import refer
@@ -129,6 +130,8 @@ class Context:
         """The item's index, in the body of a map."""
         self.idempotency_key = execution.task.identity
         """The same for every start of this visit, and for no other visit."""
+        self.undoing = Undoing.of(execution.task, execution.inputs)
+        """In an undo, the visit that is being undone. Elsewhere it is `None`."""
 
     @property
     def cancelled(self) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, NoReturn, TypeAlias, TypeVar
 
 from pydantic import BaseModel
 
-from wavegraph.model.commands import Task
+from wavegraph.model.commands import Task, UndoneVisit
 from wavegraph.model.state import Ref, State, is_private, public
 from wavegraph.values.cache import ByteCache
 from wavegraph.values.encoding import decode_all
@@ -40,6 +40,8 @@ class Inputs:
     answers: dict[str, str]
     private: Mapping[str, Any] = field(repr=False)
     """Private values by handle. Those that the caller gave are stored by name."""
+    undone_journal: dict[str, str] = field(default_factory=dict)
+    """For an undo, the journal of the visit that it undoes."""
 
     @classmethod
     def read(cls, task: Task, refs: Mapping[str, Ref], record: Record, private: Mapping[str, Any]) -> Inputs:
@@ -48,8 +50,12 @@ class Inputs:
         state = {name: name for name in task.private if name in private} | state
         output = record.texts(task.output or {})
         answers = record.texts(task.answers)
-        journal = record.texts({each.name: each.value for each in record.journal_of(task.identity, task.steps)})
-        return cls(state, output, journal, answers, private)
+        undone_journal = _journal(record, task.undoes) if task.undoes else {}
+        return cls(state, output, _journal(record, task), answers, private, undone_journal)
+
+
+def _journal(record: Record, visit: Task | UndoneVisit) -> dict[str, str]:
+    return record.texts({each.name: each.value for each in record.journal_of(visit.identity, visit.steps)})
 
 
 def own_copy(texts: Mapping[str, str], private: Mapping[str, Any], shared: Collection[str] = ()) -> State:

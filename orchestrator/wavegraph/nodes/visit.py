@@ -139,6 +139,10 @@ class Visit:
 
     async def _run_and_route(self, call: Call) -> Succeeded:
         code, state = self._program.code[self._task.node], self._inputs.state
+        if self._task.is_handler:
+            assert isinstance(code.body, UserFunction)
+            await call(self._bind_handler(code.body))
+            return Succeeded(output={})
         if self._task.stage == "finish":
             output = self._inputs.output
         elif self._task.item is None:
@@ -146,7 +150,7 @@ class Visit:
             output = self._check_output(await call(self._bind(code.body, state)))
         else:
             assert isinstance(code.body, UserFunction)
-            value = await call(self._bind_item(code.body, self._task.item))
+            value = await call(self._bind_item(code.body, self._task.node, self._task.item))
             return Succeeded(output=self._refs({"": encode_item(self._root, self._task, value)}))
         merged = self._as_merged(output)
         if self._program.model:
@@ -185,8 +189,17 @@ class Visit:
             state = own_copy(texts, self._all_private(), self._lists_mapped)
         return self._with_ctx(function, state)
 
-    def _bind_item(self, function: UserFunction, index: int) -> Callable[[], Any]:
-        mapping = self._program.topology.specs[self._task.node].map
+    def _bind_handler(self, function: UserFunction) -> Callable[[], Any]:
+        """`on_end` takes the result. An undo takes what its visit took, with that visit's output in the state."""
+        task, inputs = self._task, self._inputs
+        if task.undoes is None:
+            return self._with_ctx(function, own_copy(inputs.state, inputs.private) | json.loads(inputs.output[""]))
+        if task.item is None:
+            return self._bind(function, self._as_merged(inputs.output))
+        return self._bind_item(function, task.undoes.node, task.item)
+
+    def _bind_item(self, function: UserFunction, node: str, index: int) -> Callable[[], Any]:
+        mapping = self._program.topology.specs[node].map
         assert mapping
         texts = self._inputs.state
         shared = shared_copy(texts, self._inputs.private)

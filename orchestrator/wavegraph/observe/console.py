@@ -14,7 +14,7 @@ from rich.text import Text
 
 from wavegraph.model import events
 from wavegraph.model.events import GraphStreamEvent
-from wavegraph.model.text import encodable, full_name, printable
+from wavegraph.model.text import counted, encodable, full_name, printable
 from wavegraph.model.topology import END
 
 _COLOURS = {"done": "green", "paused": "yellow", "stalled": "yellow", "cancelled": "yellow"}
@@ -24,6 +24,7 @@ _ITEM_ERRORS_SHOWN = 5
 _ITEM_WAITS_SHOWN = 3
 _BAR_WIDTH = 20
 _LINES_FOR_A_MAP = 4
+_UNDOS_WITHOUT_PROGRESS = 20
 _PLAIN_SIGNS = str.maketrans(  # for a file whose encoding is not Unicode
     dict(zip("╔╚╟║═─·▶■✗⤷█░◷", "+++|=-->*x>#.~", strict=True)) | {"→": "->", "⇢": "->", "…": "..."}
 )
@@ -40,6 +41,8 @@ class ConsoleTrace:
         """The latest progress of each map that is under way."""
         self._item_errors = self._item_waits = 0
         self._live_rows = 0
+        self._undone_share: int | None = None
+        """The quarter that the undoing had reached at its last line, while it is under way."""
 
     def __call__(self, event: GraphStreamEvent) -> None:
         if isinstance(event, events.NodeStreamEvent) or self._is_left_to_the_bar(event):
@@ -95,6 +98,8 @@ class ConsoleTrace:
             case events.RouteEvent():
                 label = "on_error" if event.label is None else event.label
                 self._inside(event, f"⤷ {_name(event)} --{label}--> {', '.join(event.targets) or END}", "magenta")
+            case events.UndoProgressEvent():
+                self._undoing(event)
             case events.GraphEndEvent():
                 self._end(event)
 
@@ -114,6 +119,18 @@ class ConsoleTrace:
         has_moved = _share(event, _LINES_FOR_A_MAP) > (_share(before, _LINES_FOR_A_MAP) if before else 0)
         if is_over or (has_moved and not self._console.is_interactive):
             self._inside(event, _bar(event), "cyan")
+
+    def _undoing(self, event: events.UndoProgressEvent) -> None:
+        """Show the start and the end of the undoing, and each quarter of a long one."""
+        total = event.done + event.left
+        share = event.done * _LINES_FOR_A_MAP // total if total > _UNDOS_WITHOUT_PROGRESS else 0
+        if event.status != "undoing":
+            word = "undone" if event.status == "undone" else f"undoing {event.status}"
+            self._line("╟─", f"{word}: {event.done:,} of {counted(total, 'visit')}", "red" if event.left else "yellow")
+        elif share != self._undone_share:
+            self._maps.clear()
+            self._line("╟─", f"undoing: {counted(event.left, 'visit')} to go", "yellow")
+        self._undone_share = share if event.status == "undoing" else None
 
     def _erase_bars(self) -> None:
         for _ in range(self._live_rows):

@@ -15,9 +15,10 @@ from itertools import accumulate, product
 from typing import get_args
 
 from wavegraph.exceptions import DamagedRecord
-from wavegraph.model.events import GraphStreamEvent, NodeEndEvent, NodeErrorEvent, SuperstepEndEvent
+from wavegraph.model.events import GraphStreamEvent, NodeEndEvent, NodeErrorEvent, SuperstepEndEvent, UndoProgressEvent
 from wavegraph.model.rows import Status
 from wavegraph.model.text import full_name
+from wavegraph.model.topology import ON_END
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.database import Database
 
@@ -41,6 +42,10 @@ def increments(events: Iterable[GraphStreamEvent], untimed: Collection[str] = ()
             observe("node", name, event.ms)
         elif isinstance(event, NodeErrorEvent):
             found["errors total", ""] += 1
+            if event.node == ON_END and event.retry_in is None:
+                found["on_end_failures total", ""] += 1
+        elif isinstance(event, UndoProgressEvent) and event.status != "undoing":
+            found[f"undoing {event.status}", ""] += 1
         elif isinstance(event, SuperstepEndEvent) and not (event.scope or {*event.nodes} & {*untimed}):
             observe("wave", "", event.ms)  # A subgraph's waves lie within its parent's.
     return [{"field": field, "node": subject, "amount": str(amount)} for (field, subject), amount in found.items()]
@@ -56,6 +61,9 @@ class Tally:
 
     def total(self, measure: str, subject: str = "") -> int:
         return self._number(measure, "total", subject)
+
+    def undoings(self, status: str) -> int:
+        return self._number("undoing", status, "")
 
     def subjects(self, measure: str) -> list[str]:
         start = f"{measure} sum "

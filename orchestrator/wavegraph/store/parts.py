@@ -29,6 +29,7 @@ _COSTS = {
     "opened_questions": 5,
     "timers": 5,
     "revoked": 15,
+    "awaited_stops": 25,
     "starts": 18,
     "metrics": 3,
 }

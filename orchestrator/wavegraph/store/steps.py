@@ -96,7 +96,7 @@ class Steps:
         """
         run, source = reading.record.run, reading.source
         changes, revision = reading.record.flush(), uuid4().hex
-        revoked = {stop.task_id: None for stop in _only(Stop, commands)}
+        revoked = {stop.task_id: stop.awaited for stop in _only(Stop, commands)}
         latest = {start.task.id: start for start in _only(Start, commands)}
         starts = [start for task_id, start in latest.items() if task_id not in revoked]
         questions = {each.question: each.open for each in _only(ListQuestion, commands)}
@@ -115,7 +115,8 @@ class Steps:
             "events": [EVENT.dump(event) for event in events],
             "starts": list(_new_tasks(run, [start for start in starts if not start.again])),
             "restarts": [_task_entry(start) for start in starts if start.again],
-            "revoked": list(revoked),
+            "revoked": [task_id for task_id, is_awaited in revoked.items() if not is_awaited],
+            "awaited_stops": [task_id for task_id, is_awaited in revoked.items() if is_awaited],
             "timers": {wake.timer: "" if wake.at is None else wake.at for wake in _only(Wake, commands)},
             "opened_questions": [question for question, is_open in questions.items() if is_open],
             "closed_questions": [question for question, is_open in questions.items() if not is_open],

@@ -16,6 +16,7 @@ from wavegraph.checkpoints.protocol import Checkpoint, Checkpointer
 from wavegraph.exceptions import InvalidInput, WavegraphError, WavegraphWarning
 from wavegraph.graph import Graph
 from wavegraph.graph.builder import program_of
+from wavegraph.model.rows import UNDOING
 from wavegraph.model.state import State, is_private
 from wavegraph.model.text import counted, full_name, listing, storable
 from wavegraph.testing.clock import SkippingClock
@@ -23,7 +24,7 @@ from wavegraph.testing.recorder import CallRecorder
 from wavegraph.testing.scripts import ScriptedRun
 from wavegraph.testing.stubs import with_stubs
 
-_COMPARED = ("_status", "_waves", "_waiting")
+_COMPARED = ("_status", "_waves", "_waiting", "_undone")
 _PROBLEMS_SHOWN = 10
 _ADVICE = "Give ctx.idempotency_key to whatever a node changes, and put what varies in a ctx.step."
 
@@ -126,6 +127,8 @@ def crash_test(
 
 def _early_ending(result: State) -> str | None:
     """How the run ended early, if it did. A wrong input or a missing answer would otherwise pass the test."""
+    if result.get("_undone") and UNDOING not in result["errors"] and result["_status"] != "paused":
+        return None  # Its undos are what is being tested.
     match result["_status"]:
         case "failed":
             return f"fails ({'; '.join(f'{node}: {error}' for node, error in result['errors'].items())})"

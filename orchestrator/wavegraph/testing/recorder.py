@@ -98,7 +98,7 @@ class CallRecorder:
     def _returned(self, call: Call, value: Any) -> Any:
         public = {k: v for k, v in value.items() if not is_private(str(k))} if isinstance(value, dict) else value
         try:
-            self.calls[call] = encode(public, "output")
+            self.calls[call] = encode(None if POSITION.get().execution.task.is_handler else public, "output")
         except WavegraphError:  # the node is about to fail for this, in the engine's words
             self.calls[call] = "no JSON"
         return value

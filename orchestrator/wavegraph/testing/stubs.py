@@ -16,7 +16,8 @@ from wavegraph.model.text import did_you_mean
 def stubbed(graph: Graph, stubs: Mapping[str, Any]) -> Graph:
     """A copy whose named nodes return a dict, raise an exception or call a function instead. Retries do not wait.
 
-    Edges, routers and options stay. A node inside a subgraph is named `outer/inner`.
+    Edges, routers and options stay. A node inside a subgraph is named `outer/inner`. An undo is named
+    `node:undo`, and `on_end` is named `_on_end`.
     """
     return graph_from(_without_backoff(declaration_of(with_stubs(graph, stubs))))
 
@@ -51,16 +52,32 @@ def _names(graph: Declaration, enclosing: tuple[Declaration, ...]) -> Iterator[s
     if graph in enclosing:
         raise InvalidInput(f"the graph {graph.name!r} contains itself")
     for node in graph.nodes:
-        yield str(node.name)
+        yield from (str(each.name) for each in (node, node.undo) if each)
         if isinstance(node.body, Declaration):
             yield from (f"{node.name}/{inner}" for inner in _names(node.body, (*enclosing, graph)))
+    if graph.on_end:
+        yield graph.on_end.name
 
 
 def _stub_graph(graph: Declaration, stubs: Mapping[str, Any], prefix: str) -> Declaration:
-    nodes = [_stub_node(node, stubs, f"{prefix}{node.name}") for node in graph.nodes]
+    nodes = [_stub_undo(node, _stub_node(node, stubs, f"{prefix}{node.name}"), stubs, prefix) for node in graph.nodes]
+    on_end = graph.on_end and _stub_node(graph.on_end, stubs, graph.on_end.name)
     return replace(
-        graph, nodes=nodes, edges=list(graph.edges), routers=list(graph.routers), problems=list(graph.problems)
+        graph,
+        nodes=nodes,
+        on_end=on_end,
+        edges=list(graph.edges),
+        routers=list(graph.routers),
+        problems=list(graph.problems),
     )
+
+
+def _stub_undo(real: DeclaredNode, node: DeclaredNode, stubs: Mapping[str, Any], prefix: str) -> DeclaredNode:
+    """Stub the undo of `node`, which stands in for `real`. If a map has become one node, it has no items to undo."""
+    if not node.undo:
+        return node
+    name = f"{prefix}{node.undo.name}"
+    return replace(node, undo=_stub_node(node.undo, {name: None} if real.map and not node.map else stubs, name))
 
 
 def _stub_node(node: DeclaredNode, stubs: Mapping[str, Any], name: str) -> DeclaredNode:

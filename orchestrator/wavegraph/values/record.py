@@ -11,7 +11,19 @@ from typing import Any, Generic, Protocol, TypeVar
 from wavegraph.exceptions import DamagedRecord
 from wavegraph.model.asks import Question
 from wavegraph.model.codec import Codec, UnknownField
-from wavegraph.model.rows import ROOT, JournalEntry, NodeState, RunRow, Scope, Snapshot, Wait, Wave, Work, work_key
+from wavegraph.model.rows import (
+    ROOT,
+    JournalEntry,
+    NodeState,
+    RunRow,
+    Scope,
+    Snapshot,
+    UndoEntry,
+    Wait,
+    Wave,
+    Work,
+    work_key,
+)
 from wavegraph.model.state import SEGMENTED, Ref, State, is_stored, public
 from wavegraph.model.upgrades import upgrade
 from wavegraph.values.encoding import decode_all, dumps
@@ -104,7 +116,7 @@ class Table(Generic[R]):
         return upgrade(row)
 
 
-_MUTABLE = {"run", "scope", "node", "work", "question"}
+_MUTABLE = {"run", "scope", "node", "work", "question", "undo"}
 _CODECS: dict[str, Codec[Any]] = {
     kind: Codec(shape, f"a {kind} row of the run's record")
     for kind, shape in {
@@ -117,6 +129,8 @@ _CODECS: dict[str, Codec[Any]] = {
         "patch": dict[str, Ref],
         "step": JournalEntry,
         "item": Ref,
+        "undo": UndoEntry,
+        "undone": str,
     }.items()
 }
 
@@ -149,6 +163,8 @@ class Record:
         self.patches: Table[dict[str, Ref]] = self._tables["patch"]
         self.journal: Table[JournalEntry] = self._tables["step"]
         self.items: Table[Ref] = self._tables["item"]
+        self.undo_entries: Table[UndoEntry] = self._tables["undo"]
+        self.undone: Table[str] = self._tables["undone"]
 
     @property
     def run(self) -> RunRow:
@@ -172,6 +188,10 @@ class Record:
 
     def waves_of(self, scope: Scope) -> list[Wave]:
         return self.waves.many(f"{scope.id}/{number}" for number in range(1, scope.waves + 1))
+
+    def standing_waves(self, scope: Scope) -> list[Wave]:
+        """The scope's waves, less those that a retry has taken back."""
+        return [wave for number, wave in enumerate(self.waves_of(scope), 1) if scope.stands(number)]
 
     def journal_of(self, identity: str, length: int) -> list[JournalEntry]:
         return self.journal.many(f"{identity}/{index}" for index in range(length))
@@ -291,7 +311,7 @@ class Record:
             self.every(table)
         self.waits.many(self.run.questions)
         for scope in (self.root, *self.every(self.scopes)):
-            waves = self.waves_of(scope)
+            waves = self.standing_waves(scope)
             ran = [name for wave in waves for name in wave.nodes]
             self.node_states.many(f"{scope.id}/{name}" for name in {*ran, *scope.triggered})
             current = [name for wave in waves[-1:] for name in wave.nodes] if scope.in_wave else scope.prelude
@@ -299,11 +319,13 @@ class Record:
                 work_key(scope.id, name) for name in (*current, *scope.failed, *scope.handled, *scope.retry_pending)
             )
             self.texts(self.refs(scope.state))
-        for work in self.every(self.work):
+        self.undo_entries.many(map(str, range(self.run.undo.size if self.run.undo else 0)))
+        visits: list[Work | UndoEntry] = [*self.every(self.work), *self.every(self.undo_entries)]
+        for work in visits:
             self.texts(self.refs(work.snapshot))
             self.texts(work.output or {})
             self.texts({entry.name: entry.value for entry in self.journal_of(work.identity, work.steps)})
-            self.waits.many(work.waits)
+        self.waits.many(wait for work in self.every(self.work) for wait in work.waits)
         self._folded = None  # A checkpoint's reader has yet to put the public state into its patch.
 
     def flush(self) -> Changes:

@@ -52,6 +52,7 @@ def _counters(tallies: list[Tally]) -> Iterator[Metric]:
         ("runs_started", "started", "Runs submitted or forked."),
         ("node_errors", "errors", "Attempts of nodes, items and routers that failed."),
         ("leases_expired", "expired", "Nodes whose process died or fell silent."),
+        ("on_end_failures", "on_end_failures", "Calls of on_end that failed for good."),
     ):
         counter = CounterMetricFamily(f"wavegraph_{name}", text, labels=_VERSION)
         for tally in tallies:
@@ -62,6 +63,11 @@ def _counters(tallies: list[Tally]) -> Iterator[Metric]:
         for status in sorted(ENDED):
             ended.add_metric((tally.graph, tally.version, status), tally.total("ended", status))
     yield ended
+    undoings = CounterMetricFamily("wavegraph_undoings_ended", "Ends of runs' undoing.", labels=(*_VERSION, "status"))
+    for tally in tallies:
+        for end in ("failed", "stopped", "undone"):
+            undoings.add_metric((tally.graph, tally.version, end), tally.undoings(end))
+    yield undoings
 
 
 def _histograms(tallies: list[Tally]) -> Iterator[Metric]:

@@ -19,6 +19,7 @@ from wavegraph.web.problems import Refusal, documented, errors_in
 from wavegraph.web.questions import QuestionListing, QuestionView, check_unchanged
 from wavegraph.web.schemas import (
     Answer,
+    Cancel,
     Count,
     Cursor,
     Fork,
@@ -106,9 +107,9 @@ async def stream_events(services: TheServices, run: TheRun, after: Count = 0, la
 
 
 @router.post("/{id}/cancel", status_code=202, response_model=RunView)
-async def cancel_run(run: TheRun) -> Json:
+async def cancel_run(run: TheRun, body: Cancel | None = None) -> Json:
     """Ask for the run to stop. One that has ended stays as it is."""
-    await run.cancel()
+    await run.cancel(undo=(body or Cancel()).undo)
     return Json(await _view(run), 202)
 
 

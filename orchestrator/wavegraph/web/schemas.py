@@ -69,6 +69,11 @@ class Submission(_Body):
     priority: Priority = "normal"
 
 
+class Cancel(_Body):
+    undo: bool = True
+    """False undoes nothing, and stops any undoing that is under way."""
+
+
 class Retry(_Body):
     nodes: list[str] = []
     """Failures that `on_error` handled, to be retried as well."""

@@ -4,13 +4,14 @@ survey          finds the run's unfinished and failed work, at any depth, in a b
 waits           says what the unfinished work waits for
 context_waits   does so for the waits on `ctx`, such as a sleep
 failures        says what went wrong
+handlers        says how the undoing and `on_end` stand
 findings        defines the result, and its text
 """
 
 from __future__ import annotations
 
 from wavegraph.client.cluster import ClusterStore
-from wavegraph.client.explain import failures, waits
+from wavegraph.client.explain import failures, handlers, waits
 from wavegraph.client.explain.findings import Explanation, Finding, abridged
 from wavegraph.client.explain.survey import Survey
 from wavegraph.client.phrases import command, duration
@@ -44,7 +45,8 @@ def _explain(cluster: ClusterStore, uid: str, summary: RunSummary) -> Explanatio
     survey = Survey(cluster.catalog.topology(run.version), stored.record, cluster.database.now())
     findings = [] if stored.status in ENDED else list(waits.findings(cluster, survey, stored.status))
     if stored.status in ENDED or run.status not in ENDED:  # Otherwise a pending retry will clear the failures.
-        findings += failures.findings(survey)
+        findings = [*handlers.findings(survey), *findings]
+        findings += handlers.without_stale_advice(survey, failures.findings(survey))
     if survey.unexamined:
         findings.append(Finding("more", f"{counted(survey.unexamined, 'more task')} inside it went unexamined."))
 

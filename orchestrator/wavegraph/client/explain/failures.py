@@ -36,6 +36,7 @@ def _failures(survey: Survey) -> Iterator[Finding]:
         for view in survey.views
         if view.work.failure and view.work.phase in ("done", "failed") and view.work.key not in reported_inside
     ]
+    failed = [view for view in failed if not view.frame.scope.is_handler]  # `handlers` reports those.
     for views in grouped(failed, _group_key).values():
         first = views[0]
         failure = first.work.failure or Failure("")

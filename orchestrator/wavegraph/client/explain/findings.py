@@ -31,6 +31,9 @@ Kind: TypeAlias = Literal[
     "damaged",
     "more",
     "redis_full",
+    "undo",
+    "undo_failed",
+    "on_end",
 ]
 
 MOST_OF_A_KIND = 5

@@ -26,14 +26,14 @@ _NAMES_SHOWN = 3
 
 @dataclass(frozen=True)
 class Frame:
-    """One running instance of a graph: the root, or a subgraph with the work that owns it."""
+    """One running instance of a graph: the root, a subgraph with the work that owns it, or a handler's scope."""
 
     scope: Scope
     graph: Topology
     owner: WorkView | None = None
 
     def name(self, node: str) -> str:
-        return f"{self.owner.name}/{node}" if self.owner else node
+        return f"{self.owner.name}/{node}" if self.owner else full_name(self.scope.path, node, *self.scope.item_path)
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Survey:
         self.frames: list[Frame] = []
         self.views: list[WorkView] = []
         self.unexamined = 0
-        level = self._enter([Frame(record.root, topology)]) if self.run.scopes else []
+        level = self._enter([Frame(record.root, topology)]) + self._handlers() if self.run.scopes else []
         while level:
             record.work.load(key for _, key in level)
             views = [WorkView(frame, work) for frame, key in level if (work := record.work.peek(key))]
@@ -92,6 +92,18 @@ class Survey:
     def _clock(self, time: float) -> str:
         is_today = moment(time).date() == moment(self.now).date()
         return moment(time).strftime("%H:%M:%SZ" if is_today else "%Y-%m-%d %H:%M:%SZ")
+
+    def _handlers(self) -> list[tuple[Frame, str]]:
+        """The keys of the undos and the `on_end` that have been begun. The undos that have failed come first."""
+        log, record = self.run.undo, self.record
+        keys = list(dict.fromkeys([*log.failed, *log.batch])) if log else []
+        self.unexamined += len(keys[_ROWS_IN_A_LEVEL:])
+        keys[_ROWS_IN_A_LEVEL:] = [self.run.on_end.work] if self.run.on_end and self.run.on_end.work else []
+        record.work.load(keys)
+        works = [work for key in keys if (work := record.work.peek(key))]
+        record.scopes.load(str(work.scope) for work in works)
+        scopes = ((record.scopes.peek(str(work.scope)), work.key) for work in works)
+        return [(Frame(scope, self.topology.at(scope.path)), key) for scope, key in scopes if scope]
 
     def _inside(self, views: list[WorkView]) -> list[tuple[Frame, str]]:
         """The keys of the next level's work: that of subgraphs, and the items that are running or have failed."""

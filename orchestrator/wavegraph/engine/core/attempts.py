@@ -11,13 +11,14 @@ from __future__ import annotations
 
 from wavegraph.engine.core import reduction
 from wavegraph.engine.core.step import Step
+from wavegraph.engine.ending import handlers, undo_log
 from wavegraph.model.asks import ContextAsk
 from wavegraph.model.codec import digest
 from wavegraph.model.commands import LogFailure, Start, Stop, Task
 from wavegraph.model.events import NodeEndEvent, NodeErrorEvent, NodeStartEvent, NodeStreamEvent
 from wavegraph.model.facts import Journalled, Succeeded
 from wavegraph.model.limits import Limit, Quota
-from wavegraph.model.rows import Failure, JournalEntry, Usage, Work, work_key
+from wavegraph.model.rows import Failure, JournalEntry, Usage, Work
 from wavegraph.model.state import Ref, public
 from wavegraph.model.text import did_you_mean, full_name, listing
 from wavegraph.model.topology import NodeSpec
@@ -41,7 +42,7 @@ def dispatch(step: Step, work: Work, spec: NodeSpec) -> None:
 def revoke(step: Step, work: Work) -> None:
     """Stop the work's task, if it has one. Its later reports are ignored."""
     if work.task_id is not None:
-        step.commands.append(Stop(work.task_id))
+        step.commands.append(Stop(work.task_id, awaited=undo_log.await_stop(step, work)))
         work.revoked, work.task_id = work.task_id, None
 
 
@@ -77,6 +78,7 @@ def journalled(step: Step, work: Work, fact: Journalled) -> None:
     """Add the result of a `ctx.step` to the work's journal."""
     step.record.journal[f"{work.identity}/{work.steps}"] = JournalEntry(fact.name, fact.value)
     work.steps += 1
+    undo_log.update(step, work)
     if fact.usage:
         _add_usage(step, work, fact.usage)
     if fact.streamed is not None:
@@ -162,7 +164,7 @@ def _add_usage(step: Step, work: Work, usage: Usage) -> None:
     while key is not None:
         owner = step.record.work[key]
         owner.usage = (owner.usage or Usage()) + usage
-        key = step.scope_of(owner).parent if owner.item is None else work_key(owner.scope, owner.node)
+        key = step.owner_of(owner)
 
 
 def _choose_route(step: Step, work: Work, label: str) -> None:
@@ -194,6 +196,8 @@ def _send(step: Step, work: Work, spec: NodeSpec, *, again: bool) -> None:
             task.signatures[wait.ask.id] = wait.ask.signature
     if work.stage == "finish":
         task.output = work.output
+    if scope.is_handler:
+        handlers.add_inputs(step, work, task)
     if work.stage == "run" and spec.limit:
         task.quota = _quota(step, work, spec.limit)
     if run.trace:

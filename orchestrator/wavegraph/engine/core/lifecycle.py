@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from wavegraph.engine.core import outcome, spans, waves
 from wavegraph.engine.core.step import Step
+from wavegraph.engine.ending import sequence
 from wavegraph.engine.nested import maps, tree
 from wavegraph.engine.recovery import resume
 from wavegraph.model.commands import DEADLINE_TIMER, Wake
@@ -20,7 +21,7 @@ def submit(step: Step, fact: Submitted) -> None:
     step.run.created = step.at
     root = waves.open_scope(step, step.run.uid, fact.state)
     step.emit(GraphStartEvent, root, graph=step.run.graph)
-    _set_deadline(step, step.run.deadline)
+    set_deadline(step, step.run.deadline)
 
 
 def retry(step: Step, fact: Retried) -> None:
@@ -34,17 +35,28 @@ def retry(step: Step, fact: Retried) -> None:
         resume.fit_to_graph(step, root)
     if not fact.turns:
         return
-    if run.status in ENDED:
-        _resume(step)
-        _set_deadline(step, run.deadline)
+    has_ended = run.status in ENDED
+    if has_ended:
+        revive(step)
+    if not sequence.retry(step, fact, has_ended=has_ended):
+        return
+    if has_ended:
+        set_deadline(step, run.deadline)
     if fact.fresh:
-        resume.reset_identities(step, root, fact.fresh)
-    resume.grant_turns(step, root, fact.nodes)
+        resume.reset_identities(step, tree.kept_work(step.record, root), fact.fresh)
+    resume.grant_turns(step, root, [name for name in fact.nodes if name in root.handled])
 
 
-def abort(step: Step, status: Status, error: str | None = None) -> None:
-    """End the run now, because it was cancelled or has passed its deadline."""
+def abort(step: Step, status: Status, error: str | None = None, *, undo: bool = True) -> None:
+    """End the graph now, because the run was cancelled or has passed its deadline. Its handlers run next.
+
+    If the graph has ended already, its status stands and its handlers go on. Only `undo=False` changes anything then.
+    """
     root = step.record.root
+    if not undo:
+        sequence.skip_undoing(step)
+    if root.status in ENDED:
+        return
     resume.halt(step, tree.current_work(step.record, root))
     root.status = status
     if error:
@@ -54,19 +66,18 @@ def abort(step: Step, status: Status, error: str | None = None) -> None:
 def update_status(step: Step) -> None:
     """Set the run's status from the state of its work. It is called after each fact."""
     run, root = step.run, step.record.root
-    status = root.status if root.status in ENDED else "running" if run.can_move else "paused"
+    status = sequence.status(step) or ("running" if run.can_move else "paused")
     if status == run.status:
         return
     if status == "running":
-        _resume(step)
+        revive(step)
         return
     maps.announce_progress(step)
     run.status, run.ended = status, step.at
     spans.status_changed(step)
     if status != "paused":
-        _set_deadline(step, None)
-    if root.in_wave:
-        root.waiting, root.stalls, root.stalled = outcome.waiting(step, root), [], []
+        set_deadline(step, None)
+    note_waiting(step)
     state, listed = public(step.record.refs(root.state)), []
     # A long run's event holds only the number of its waves. Otherwise each pause would store all of them again.
     if root.waves > _FEW_WAVES and step.use(SEGMENTS):
@@ -86,13 +97,21 @@ def update_status(step: Step) -> None:
     )
 
 
-def _resume(step: Step) -> None:
+def note_waiting(step: Step) -> None:
+    """Record which inputs the root's nodes lack, if the run stops in the middle of a wave."""
+    root = step.record.root
+    if root.in_wave:
+        root.waiting, root.stalls, root.stalled = outcome.waiting(step, root), [], []
+
+
+def revive(step: Step) -> None:
+    """Make a run that has paused or ended a running one."""
     step.run.status, step.run.ended = "running", None
     spans.status_changed(step)
     step.emit(GraphStartEvent, step.record.root, graph=step.run.graph, resumed=True)
 
 
-def _set_deadline(step: Step, seconds: float | None) -> None:
+def set_deadline(step: Step, seconds: float | None) -> None:
     due = None if seconds is None else step.at + seconds
     if due != step.run.due:
         step.run.due = due

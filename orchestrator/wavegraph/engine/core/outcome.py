@@ -9,7 +9,8 @@ from wavegraph.engine.core.paths import reach
 from wavegraph.engine.core.step import Step, milliseconds
 from wavegraph.engine.core.wiring import wiring_of
 from wavegraph.exceptions import InvalidInput, StateCollision
-from wavegraph.model.rows import GRAPH, Scope, work_key
+from wavegraph.model.formats import UNDO
+from wavegraph.model.rows import GRAPH, UNDOING, Scope, Status, work_key
 from wavegraph.model.state import State
 from wavegraph.model.topology import START
 from wavegraph.values.record import Record
@@ -25,7 +26,7 @@ def end(step: Step, scope: Scope) -> None:
     scope.waiting, scope.stalls, scope.stalled = waiting(step, scope), [], []
     stalled: list[str] = []
     if scope.waiting:
-        ran = {START, *(name for wave in step.record.waves_of(scope) for name in wave.nodes)}
+        ran = {START, *(name for wave in step.record.standing_waves(scope) for name in wave.nodes)}
         skipped = {*scope.handled, *reach(wiring_of(graph).paths, scope.handled, through=lambda name: name not in ran)}
         stalled = [name for name, missing in scope.waiting.items() if not skipped.issuperset(missing)]
         if GRAPH not in scope.errors:
@@ -47,21 +48,32 @@ def waiting(step: Step, scope: Scope) -> dict[str, list[str]]:
 def result(record: Record) -> State:
     """The result of a run that has ended or paused, without its private keys."""
     run, root = record.run, record.root
-    if root.collided:
-        raise StateCollision(root.errors[GRAPH])
-    if root.prelude == [START] and (failure := record.work[work_key(root.id, START)].failure):
+    if root.collided and run.status != "paused":
+        raise StateCollision("; ".join(root.errors[key] for key in (GRAPH, UNDOING) if key in root.errors))
+    if (
+        root.prelude == [START]
+        and run.status != "paused"
+        and (failure := record.work[work_key(root.id, START)].failure)
+    ):
         raise InvalidInput(failure.message)
+    return record.public(record.refs(root.state)) | summary(record, run.status, run.ended or run.created)
+
+
+def summary(record: Record, status: Status, ended: float) -> State:
+    """The keys of a result that are the engine's."""
+    run, root = record.run, record.root
     waves = [list(wave.nodes) for wave in record.waves_of(root)]
-    return record.public(record.refs(root.state)) | {
+    undone = record.undone.many(map(str, range(run.undo.listed if run.undo else 0)))
+    return {
         "errors": dict(root.errors),
         "_path": [name for wave in waves for name in wave],
         "_waves": waves,
         "_waiting": dict(root.waiting),
         "_run_id": run.id,
-        "_ms": milliseconds((run.ended or run.created) - run.created),
-        "_status": run.status,
+        "_ms": milliseconds(ended - run.created),
+        "_status": status,
         "_interrupts": [_as_json(record, question) for question in run.questions],
-    }
+    } | ({"_undone": undone} if UNDO in run.features else {})
 
 
 def _as_json(record: Record, question: str) -> State:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from wavegraph.engine.nested import tree
 from wavegraph.model.codec import digest
 from wavegraph.model.outbox import SPANS, ToOutbox
-from wavegraph.model.rows import ENDED, Scope, Usage, Work, work_key
+from wavegraph.model.rows import ENDED, Scope, Usage, Work
 from wavegraph.model.spans import Attributes, Note, Span
 from wavegraph.model.topology import END, START
 
@@ -25,10 +25,12 @@ def status_changed(step: Step) -> None:
         return
     root = run.trace.root
     if run.status in ENDED:
-        _export_halted(step, tree.kept_work(step.record, step.record.root))
+        _export_halted(step, tree.kept_work(step.record, step.record.root) + tree.handlers(step.record))
         root.start = max(root.start, run.created)
         root.attributes |= {"wavegraph.version": run.version, "wavegraph.status": run.status}
         root.attributes |= _usage_attributes(run.total_usage)
+        if run.undo:
+            root.attributes["wavegraph.undo"] = run.undo.status or "none"
         _export(step, root, error=run.status if run.status in ("failed", "stalled") else None)
     elif root.end is None:
         _note(root, Note("paused" if run.status == "paused" else "resumed", step.at))
@@ -74,11 +76,10 @@ def transitions(step: Step, scope: Scope, source: str, targets: list[str], kind:
 
 def _open(step: Step, work: Work) -> Span:
     attributes: Attributes = {"wavegraph.node": work.node, "wavegraph.visit": work.visit, "wavegraph.turn": work.turn}
-    if work.item is None:
-        owner = step.scope_of(work).parent
-    else:
-        owner, attributes["wavegraph.item"] = work_key(work.scope, work.node), work.item
-    return _child(step, _enclosing(step, owner), "graph.input" if work.node == START else work.node, attributes)
+    if work.item is not None:
+        attributes["wavegraph.item"] = work.item
+    name = "graph.input" if work.node == START else work.node
+    return _child(step, _enclosing(step, step.owner_of(work)), name, attributes)
 
 
 def _enclosing(step: Step, key: str | None) -> Span:

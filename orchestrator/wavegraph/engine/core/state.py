@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from wavegraph.engine.core.step import Step
 from wavegraph.model.rows import Scope, Snapshot
 from wavegraph.model.state import Ref
+
+if TYPE_CHECKING:
+    from wavegraph.engine.core.step import Step
 
 _SLACK = 16
 

@@ -10,11 +10,12 @@ from typing import Any
 
 from wavegraph.engine.core import spans
 from wavegraph.engine.core.wiring import wiring_of
+from wavegraph.engine.ending import undo_log
 from wavegraph.model.commands import Command, Wake, work_timer
 from wavegraph.model.events import GraphStreamEvent
-from wavegraph.model.rows import BUSY, Failure, Phase, Scope, Work
+from wavegraph.model.rows import BUSY, Failure, Phase, Scope, Work, work_key
 from wavegraph.model.topology import START, NodeSpec, Topology
-from wavegraph.settings import MAX_VALUE_BYTES
+from wavegraph.settings import LEASE_SECONDS, MAX_VALUE_BYTES
 from wavegraph.values.record import Record
 
 
@@ -25,6 +26,8 @@ class StepOptions:
     max_value_bytes: int = MAX_VALUE_BYTES
     features: Collection[str] = ()
     """The features that the engine may use, because every process that may handle the run supports them."""
+    lease_seconds: float = LEASE_SECONDS
+    """The longest that an undo waits for the code of a revoked task to stop."""
 
 
 class Step:
@@ -68,11 +71,17 @@ class Step:
         """Every item that the work is or lies inside, outermost first."""
         return self.scope_of(work).item_path + ([] if work.item is None else [work.item])
 
+    def owner_of(self, work: Work) -> str | None:
+        """The key of the map or subgraph that the work is directly inside."""
+        scope = self.scope_of(work)
+        return scope.parent if work.item is None or scope.is_handler else work_key(work.scope, work.node)
+
     def move(self, work: Work, phase: Phase, *, wake_in: float | None = None) -> None:
         """Change the work's phase. A phase has at most one timer, which is cleared when the phase ends."""
         self.run.busy += (phase in BUSY) - (work.phase in BUSY)
         work.phase, work.since = phase, self.at
         spans.moved(self, work)
+        undo_log.moved(self, work)
         due = None if wake_in is None else self.at + wake_in
         if due != work.due:
             work.due = due

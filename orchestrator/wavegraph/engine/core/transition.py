@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from wavegraph.engine.core import attempts, lifecycle, waves
 from wavegraph.engine.core.step import Step, StepOptions
+from wavegraph.engine.ending import sequence, undo_log
 from wavegraph.engine.nested import bound, maps, subgraphs
 from wavegraph.engine.recovery import migration, resume
 from wavegraph.engine.waits import waiting
@@ -33,11 +34,11 @@ def step(
     results = (fact.output.get("") for fact in inbox if isinstance(fact, facts.Succeeded))
     record.load_sizes(filter(None, results))
     for fact in inbox:
-        if this.run.status in ENDED and not isinstance(fact, facts.Retried | facts.Journalled):
+        if this.run.status in ENDED and not isinstance(fact, facts.Retried | facts.Started | facts.Journalled):
             continue
         this.at = fact.at or now
         _apply(this, fact)
-        while this.agenda or bound.release(this):
+        while this.agenda or bound.release(this) or sequence.advance(this):
             if this.agenda:
                 _follow_up(this, this.agenda.popleft())
         lifecycle.update_status(this)
@@ -53,6 +54,7 @@ def version_for(run: RunRow, fact: Fact) -> str:
 def _apply(step: Step, fact: Fact) -> None:
     match fact:
         case facts.Report():
+            undo_log.note_stop(step, fact)
             if work := step.record.work.get(fact.work):
                 _apply_report(step, work, fact)
         case facts.Submitted():
@@ -60,7 +62,7 @@ def _apply(step: Step, fact: Fact) -> None:
         case facts.Answered():
             waiting.resolve(step, fact.question, fact.value, fact.by)
         case facts.Cancelled():
-            lifecycle.abort(step, "cancelled")
+            lifecycle.abort(step, "cancelled", undo=fact.undo)
         case facts.Retried():
             lifecycle.retry(step, fact)
         case facts.Migrated():
@@ -77,6 +79,8 @@ def _apply_report(step: Step, work: Work, report: facts.Report) -> None:
         # has been sent, because the new task was given the journal without it.
         if isinstance(report, facts.Journalled) and report.task_id == work.revoked and work.task_id is None:
             attempts.journalled(step, work, report)
+        elif isinstance(report, facts.Started) and report.task_id == work.revoked:
+            undo_log.update(step, work, began=True)  # A worker claimed it before the revocation was committed.
         return
     match report:
         case facts.Started():
@@ -99,7 +103,10 @@ def _apply_report(step: Step, work: Work, report: facts.Report) -> None:
 
 
 def _wake(step: Step, kind: str, key: str) -> None:
-    """Handle a timer: the run's deadline, a wait's timeout, the end of a backoff, or a node's timeout."""
+    """Handle a timer: the run's deadline, a wait's timeout, the end of a backoff, or a node's timeout.
+
+    `STOPPING_TIMER` needs no rule here, since `sequence.advance` looks at the time after every fact.
+    """
 
     def is_due(due: float | None) -> bool:  # The timer may have been set to a later time since it went off.
         return due is not None and due <= step.at + _CLOCK_RESOLUTION
@@ -127,6 +134,8 @@ def _follow_up(step: Step, subject: Work | Scope) -> None:
             subgraphs.end(step, subject)
     elif subject.phase == "idle":
         _begin(step, subject)
+    elif step.scope_of(subject).is_handler:
+        sequence.handler_ended(step, subject)
     elif subject.item is not None:
         maps.item_ended(step, subject)
     else:

@@ -20,6 +20,12 @@ def kept_work(record: Record, scope: Scope) -> list[Work]:
     return current_work(record, scope) + record.work.many(work_key(scope.id, name) for name in names)
 
 
+def handlers(record: Record) -> list[Work]:
+    """The undos and the `on_end` that have been begun and have not succeeded."""
+    log, on_end = record.run.undo, record.run.on_end
+    return record.work.many([*(log.batch if log else ()), *([on_end.work] if on_end and on_end.work else ())])
+
+
 def inside(record: Record, work: Work) -> list[Work]:
     """The unfinished items of a map, or the kept work of a subgraph."""
     if work.items:
@@ -43,7 +49,7 @@ def forget(record: Record, work: Work) -> None:
 
 
 def forget_journal(record: Record, work: Work) -> None:
-    for index in range(work.steps):
+    for index in range(work.steps if work.logged_at is None else 0):  # An undo may yet read the journal.
         del record.journal[f"{work.identity}/{index}"]
     work.steps = 0
 
@@ -67,6 +73,6 @@ def _forget_scope(record: Record, scope: Scope) -> None:
         del record.node_states[f"{scope.id}/{name}"]
     for number in range(1, scope.waves + 1):
         del record.waves[f"{scope.id}/{number}"]
-    for index in range(scope.state.top + 1):
+    for index in range(0 if scope.keeps_patches else scope.state.top + 1):
         del record.patches[f"{scope.id}/{index}"]
     del record.scopes[str(scope.id)]

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
+from wavegraph.engine.ending import rewind
 from wavegraph.engine.nested import tree
-from wavegraph.model.rows import ROOT, NodeState, Scope, Work
+from wavegraph.model.rows import ENDED, ROOT, NodeState, Scope, Work
 from wavegraph.model.text import did_you_mean, listing
 from wavegraph.model.topology import START, NodeSpec, Topology
 from wavegraph.values.record import Record
@@ -23,7 +24,23 @@ def obstacles(topology: Topology, record: Record, nodes: Iterable[str] = ()) -> 
         for name in nodes
         if name not in failed
     ]
+    problems += _obstacles_to_handlers(topology, record)
+    if rewind.is_due(record):  # A retry drops the work that is left.
+        return problems + list(_missing(topology, rewind.needed(topology, record)))
     return problems + list(dict.fromkeys(_obstacles(topology, record, record.root, set(nodes))))
+
+
+def _obstacles_to_handlers(topology: Topology, record: Record) -> Iterator[str]:
+    run = record.run
+    if gone := sorted(set(run.undo.nodes if run.undo else ()) - topology.undoable):
+        yield f"it may still have to undo {listing(gone)}, for which the graph {topology.name!r} no longer has an undo"
+    if run.on_end and run.on_end.is_current and run.status not in ENDED and not topology.on_end:
+        yield f"its on_end has begun, and the graph {topology.name!r} no longer has one"
+
+
+def _missing(graph: Topology, needed: set[str]) -> Iterator[str]:
+    if gone := sorted(needed - set(graph.specs)):
+        yield f"it still needs {listing(gone)}, which the graph {graph.name!r} no longer has"
 
 
 def _obstacles(graph: Topology, record: Record, scope: Scope, also: set[str]) -> Iterator[str]:
@@ -31,9 +48,7 @@ def _obstacles(graph: Topology, record: Record, scope: Scope, also: set[str]) ->
     works = [work for work in tree.kept_work(record, scope) if work.node != START and work.node not in not_retried]
     routed = [name for work in works for name in work.targets]
     unfinished = [work.node for work in works if work.phase != "done" or work.failure]
-    needed = {*scope.triggered, *scope.jumps, *scope.limited, *scope.collided, *routed, *unfinished}
-    if gone := sorted(needed - set(graph.specs)):
-        yield f"it still needs {listing(gone)}, which the graph {graph.name!r} no longer has"
+    yield from _missing(graph, {*scope.triggered, *scope.jumps, *scope.limited, *scope.collided, *routed, *unfinished})
     if START in scope.prelude and graph.schema is None:
         yield f"its input has yet to be checked, and the graph {graph.name!r} no longer has a state model"
     for work in works:
@@ -77,6 +92,8 @@ def warnings(topology: Topology, record: Record, private: Iterable[str], *, is_f
     if (is_fork or topology.version != record.run.version) and record.run.scopes:
         record.node_states.load(f"{ROOT}/{name}" for name in topology.specs)
         node = {name: record.node_states.peek(f"{ROOT}/{name}") or NodeState() for name in topology.specs}
+        if rewind.is_due(record):
+            node = rewind.node_states(topology, record)
         node[START] = NodeState(succeeded=record.root.prelude != [START])
         found += [
             f"the edge {edge.source!r} -> {edge.target!r} is new and {edge.source!r} has finished, so it has not fired"

@@ -28,6 +28,7 @@ def fork(
     run = step.run
     run.scopes, run.created, run.status = 1, now, "cancelled"
     _copy_past(source, waves, into)
+    standing = [wave for number, wave in enumerate(waves, 1) if source.root.stands(number)]
     root = into.scopes[str(ROOT)] = Scope(
         ROOT,
         identity=run.uid,
@@ -37,15 +38,19 @@ def fork(
         jumps=list(last.jumps),
         failed=list(last.failed),
         handled=list(last.handled),
+        rewound=[span for span in source.root.rewound if span[0] <= len(waves)],
     )
     # A node that `max_visits` left out is triggered again, so the ready rule will decide on it anew.
     errors = into.value(last.state.errors)
     errors |= upgrades.own_errors(errors) if last.own_errors is None else last.own_errors
     root.errors = {node: error for node, error in errors.items() if error}
-    _rebuild_node_states(step, root, source, waves)
+    for name, node in replay(topology, source, standing).items():
+        if node.visits or node.fired:
+            into.node_states[f"{ROOT}/{name}"] = node
+            root.triggered += [name] if node.unconsumed else []
     refs = {**into.refs(root.state), **patch}
     for name in (*root.failed, *root.handled):
-        work = _failed_visit(step, root, name, waves, refs, patch)
+        work = _failed_visit(step, root, name, standing, refs, patch)
         into.work[work.key] = work
     state.write_whole(step, root, refs)
 
@@ -65,14 +70,14 @@ def _copy_past(source: Record, waves: Sequence[Wave], into: Record) -> None:
         into.waves[f"{ROOT}/{number}"] = wave
 
 
-def _rebuild_node_states(step: Step, root: Scope, source: Record, waves: Sequence[Wave]) -> None:
+def replay(topology: Topology, source: Record, waves: Sequence[Wave]) -> dict[str, NodeState]:
     """Replay the waves to find each node's visits and fired edges.
 
     The source may have changed version on its way. So the edges are those that it has really fired, and the nodes
     include all that it has run, even those that its present version lacks.
     """
     ran = (name for wave in source.waves_of(source.root) for name in wave.nodes)
-    names = list(dict.fromkeys([*step.topology.specs, *ran]))
+    names = list(dict.fromkeys([*topology.specs, *ran, *source.root.triggered]))
     source.node_states.load(f"{ROOT}/{name}" for name in names)
     targets: dict[str, list[str]] = {}
     for name in names:
@@ -97,12 +102,7 @@ def _rebuild_node_states(step: Step, root: Scope, source: Record, waves: Sequenc
             if name not in raised:
                 node[name].succeeded = True
                 fire(name)
-    for name in names:
-        if node[name].visits or fired[name]:
-            step.record.node_states[f"{ROOT}/{name}"] = replace(
-                node[name], fired=[*fired[name]], unconsumed=[*unconsumed[name]]
-            )
-    root.triggered = [name for name in names if unconsumed[name]]
+    return {name: replace(node[name], fired=[*fired[name]], unconsumed=[*unconsumed[name]]) for name in names}
 
 
 def _failed_visit(

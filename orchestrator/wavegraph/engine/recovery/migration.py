@@ -26,6 +26,8 @@ def migrate(step: Step, fact: Migrated) -> None:
     )
     step.change_version(fact.version)
     _migrate_scope(step, record.root)
+    for work in tree.handlers(record):
+        _migrate_work(step, work)
 
 
 def _migrate_scope(step: Step, scope: Scope) -> None:

@@ -27,7 +27,9 @@ def recover(step: Step) -> None:
     """Send every outstanding task again, and set every timer again. No failed node gets another turn."""
     if step.run.due is not None:
         step.commands.append(Wake(DEADLINE_TIMER, step.run.due))
-    for work in tree.walk(step.record, tree.current_work(step.record, step.record.root)):
+    if step.run.undo:
+        step.run.undo.stopping = []
+    for work in tree.walk(step.record, tree.current_work(step.record, step.record.root) + tree.handlers(step.record)):
         if work.task_id is not None:
             attempts.revoke(step, work)
             step.begin(work)
@@ -64,9 +66,9 @@ def grant_turns(step: Step, scope: Scope, also: Iterable[str] = ()) -> None:
         step.agenda.append(scope)
 
 
-def reset_identities(step: Step, root: Scope, salt: str) -> None:
-    """Give all work that may run again a new idempotency key, an empty journal and no answers."""
-    for work in tree.walk(step.record, tree.kept_work(step.record, root)):
+def reset_identities(step: Step, works: Iterable[Work], salt: str) -> None:
+    """Give these and all the work inside them a new idempotency key, an empty journal and no answers."""
+    for work in tree.walk(step.record, works):
         tree.forget_journal(step.record, work)
         work.identity, work.waits = digest(work.identity, salt), []
         if work.child is not None:

@@ -18,6 +18,7 @@
 ---@param starts           json    New tasks, as {id, payload, state, priority}.
 ---@param restarts         json    Tasks whose lease expired, as {id, payload}.
 ---@param revoked          list    Task ids.
+---@param awaited_stops    list    The same, for those whose stop the engine is to be told of.
 ---@param timers           pairs   Each timer's time, or '' to clear it.
 ---@param opened_questions list
 ---@param closed_questions list
@@ -27,7 +28,8 @@
 local MOST_METRIC_FIELDS = 500
 
 local sends = {}
-local current, requested, fault = unpack(redis.call('HMGET', keys.run(uid), 'revision', 'requested', 'fault'))
+local current, requested, fault, is_cancelling =
+  unpack(redis.call('HMGET', keys.run(uid), 'revision', 'requested', 'fault', 'cancelling'))
 if current == revision then -- This is a replay. The first reply was lost, so its messages have not been sent.
   for _, start in ipairs(starts) do send_if(sends, SENT, uid, start.id, start.priority) end
   for _, restart in ipairs(restarts) do send_if(sends, SENT, uid, restart.id, RECOVERY_PRIORITY) end
@@ -98,6 +100,7 @@ local function start_and_revoke_tasks()
     sends[#sends + 1] = mark_sent(uid, start.id, task, start.priority)
   end
   for _, task_id in ipairs(revoked) do revoke_task(uid, task_id) end
+  for _, task_id in ipairs(awaited_stops) do revoke_and_await(uid, task_id) end
 end
 
 local function restart_tasks(consumed)
@@ -131,7 +134,10 @@ return isolated(uid, function()
   store_timers_and_questions()
   -- The run shows as running until the engine has seen every client's request. It shows as ended only once its inbox
   -- is empty, so that its revision no longer changes under a client that is about to retry it.
-  if (tonumber(requested) or 0) <= consumed and not (ENDED[status] and has_more) then set_status(uid, status) end
+  local has_seen_requests = (tonumber(requested) or 0) <= consumed
+  if has_seen_requests and not (ENDED[status] and has_more) then set_status(uid, status) end
+  -- A run that outlives its cancel is undoing, and an undo's questions accept answers.
+  if is_cancelling and has_seen_requests and not ENDED[status] then redis.call('HDEL', keys.run(uid), 'cancelling') end
   restart_tasks(consumed)
   if #events > 0 then redis.pcall('PUBLISH', keys.events_channel(uid), '') end
   if facts_used == 0 then wake(uid) end

@@ -1,7 +1,7 @@
 -- The state of each task that has been sent and has not finished. Include it after `runs` and `limits`.
 --
 --   WAITING ◀─no permit─▶ SENT ──claim──▶ RUNNING ──lease runs out──▶ EXPIRED ──commit──▶ SENT
---                                            └──revoked while it has a permit──▶ STOPPING
+--                                            └──revoked while it has a permit, or an undo waits for it──▶ STOPPING
 --
 -- A worker's token stays valid until another claim replaces it. So a worker that was only slow gets its expired task
 -- back when it next reports or renews. That does not hold if the task had a permit, which has gone to another by then.
@@ -29,8 +29,18 @@ local function remove_from_unclaimed(uid, task_id, task)
   if task.state == SENT then redis.call('ZREM', keys.unclaimed(task.line), member(uid, task_id)) end
 end
 
+-- Tells the engine that a revoked task's code is not running. One script wakes a coordinator once for each run.
+local woken = {}
+local function report_revoked(uid, task_id)
+  if redis.call('EXISTS', keys.run(uid)) == 0 then return end
+  add_fact(uid, cjson.encode({type = 'revoked', ticket = tonumber(task_id)}))
+  if not woken[uid] then wake(uid) end
+  woken[uid] = true
+end
+
 local function delete_task(uid, task_id, task)
   if task then remove_from_unclaimed(uid, task_id, task) end
+  if task and task.is_awaited then report_revoked(uid, task_id) end
   release_all(uid, task_id)
   redis.call('ZREM', keys.leases(), member(uid, task_id))
   redis.call('HDEL', keys.task_states(uid), task_id)
@@ -46,6 +56,18 @@ local function revoke_task(uid, task_id)
     save_task(uid, task_id, task)
   else
     delete_task(uid, task_id, task)
+  end
+end
+
+-- Like `revoke_task`, and the engine is told once the task's code has stopped or its lease has run out.
+local function revoke_and_await(uid, task_id)
+  local task = read_task(uid, task_id)
+  if task and task.state == RUNNING then
+    task.state, task.is_awaited = STOPPING, true
+    save_task(uid, task_id, task)
+  else
+    delete_task(uid, task_id, task)
+    report_revoked(uid, task_id)
   end
 end
 

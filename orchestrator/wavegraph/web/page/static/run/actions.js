@@ -19,13 +19,15 @@ export function actions(id, onchange) {
   const secrets = () => jsonField("Private values", "a JSON object, if its nodes need them", { isSecret: true });
 
   function cancel() {
-    const note = "Its running nodes are stopped. A retry goes on from there.";
-    ask("Cancel run", note, () => post(`${runPath(id)}/cancel`));
+    const keep = checkbox("Undo nothing, and stop any undoing");
+    const note = "Its running nodes are stopped, and those that have an undo are undone. A retry revives it.";
+    ask("Cancel run", note, () => post(`${runPath(id)}/cancel`, { undo: !keep.read() }), [keep]);
   }
 
   function retry() {
     const [fresh, given] = [checkbox("With new idempotency keys and empty journals"), secrets()];
-    const note = "Nodes that failed or were stopped get another turn. Those that finished do not run again.";
+    const note =
+      "Nodes that failed or were stopped get another turn. Those that finished run again only if undone.";
     const act = () => post(`${runPath(id)}/retry`, { fresh: fresh.read(), private: given.read() });
     ask("Retry run", note, act, [fresh, given]);
   }

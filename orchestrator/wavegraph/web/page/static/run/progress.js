@@ -132,7 +132,9 @@ export class Progress {
     if (event.type === "graph_start") for (const lane of this.#halted.splice(0)) lane.enter("queued", this.#latest);
     if (event.type === "superstep_start") this.#openWave(event);
     if (event.type === "map_progress") this.level(event.scope).maps.add(event.node);
+    if (event.type === "undo_progress") this.#stop(this.#levels.keys());
     if (event.node === undefined) return;
+    if (event.type === "node_start" && event.item == null) this.#openHandler(event);
     if (event.item == null) this.#move(event);
     else this.#count(event); // a map is one node, whatever its items do
     this.#followWaits(event);
@@ -182,6 +184,17 @@ export class Progress {
     if (wave === 1) level.taken = new Set([edgeKey("START", null)]);
     level.waves.push({ number: wave, lanes });
     for (const lane of lanes) level.lanes.set(lane.node, lane);
+  }
+
+  /** An undo and `on_end` are in no wave, so each gets a row of its own. */
+  #openHandler({ scope, node }) {
+    const number = node === "_on_end" ? "end" : node.endsWith(":undo") && "undo";
+    const level = this.level(scope);
+    if (!number || level.lanes.get(node)?.isOpen) return;
+    if (number === "end") this.#stop(this.#levels.keys());
+    const lane = new Lane(node, this.#latest);
+    level.waves.push({ number, lanes: [lane] });
+    level.lanes.set(node, lane);
   }
 
   #move(event) {

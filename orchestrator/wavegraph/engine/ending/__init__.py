@@ -1,0 +1,1 @@
+"""What runs between the end of a graph and the end of its run: the undoing, and then `on_end`."""
