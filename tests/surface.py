@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from wavegraph import AsyncClient
 from wavegraph.cli.app import app
-from wavegraph.graph.node import NodeOptions
+from wavegraph.graph.node import HandlerOptions, NodeOptions
 from wavegraph.testing import fixtures
 from wavegraph.web import create_app
 
@@ -84,8 +84,8 @@ def _signature(function):
     """Without annotations, and with a node's options spelt out."""
     parameters = []
     for each in inspect.signature(function).parameters.values():
-        if "NodeOptions" in str(each.annotation):
-            options = NodeOptions.__annotations__
+        if kinds := [kind for kind in (NodeOptions, HandlerOptions) if kind.__name__ in str(each.annotation)]:
+            options = kinds[0].__annotations__
             parameters += [inspect.Parameter(name, each.KEYWORD_ONLY, default=...) for name in options]
         elif each.name != "self":
             default = ... if inspect.isfunction(each.default) else each.default

@@ -47,7 +47,11 @@ _SENDS_IN_A_PORTION = 50
 
 class Advancer:
     def __init__(
-        self, database: Database, dispatch: Callable[[Sequence[Send]], object], supervisor: Supervisor | None = None, lease_seconds: float = LEASE_SECONDS
+        self,
+        database: Database,
+        dispatch: Callable[[Sequence[Send]], object],
+        supervisor: Supervisor | None = None,
+        lease_seconds: float = LEASE_SECONDS,
     ) -> None:
         self._supervisor = supervisor
         self._database = database

@@ -26,10 +26,16 @@ class HandlerOptions(TypedDict, total=False):
     limit: Limit | None
 
 
-class NodeOptions(HandlerOptions, total=False):
+class NodeOptions(TypedDict, total=False):
     join: Join
     max_visits: int
+    retries: int
+    backoff: float
+    retry_on: RetryOn
     on_error: str | None
+    timeout: float | None
+    queue: str
+    limit: Limit | None
     undo: Callable[..., Any] | Node | None
 
 
