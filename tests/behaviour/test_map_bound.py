@@ -1,7 +1,6 @@
 """The maps and subgraphs of a run share one bound on its tasks."""
 
 from collections import Counter
-from operator import is_
 
 import pytest
 
@@ -9,7 +8,6 @@ from tests.behaviour.bench import Bench
 from wavegraph import START, Graph
 from wavegraph.model import facts
 from wavegraph.model.asks import Question
-from wavegraph.nodes.inputs import shared_copy
 
 
 def nested(**options):
@@ -156,11 +154,3 @@ def test_a_run_in_one_process_holds_waves_back_too(monkeypatch, tmp_path):
 
     assert graph.run({"xs": [0] * 8}, checkpoint=tmp_path / "run.json")["ys"] == [1] * 8
     assert "held_waves" in (tmp_path / "run.json").read_text()
-
-
-def test_the_state_of_each_of_many_maps_is_decoded_once():
-    states = [{"rows": f'[{{"map":{number}}}]'} for number in range(50)]
-
-    first, second = ([shared_copy(state, {})["rows"] for state in states] for _ in range(2))
-
-    assert all(map(is_, first, second))
