@@ -9,7 +9,7 @@ from tests.protocol.rig import LEASE, parallel
 from tests.support.waiting import PATIENCE, wait_for
 from wavegraph import Limit
 from wavegraph.nodes.limits import Limited
-from wavegraph.store import leases
+from wavegraph.store import permit_waiters
 
 ONE = Limit("api", concurrent=1)
 
@@ -28,7 +28,7 @@ async def awaiting(state):
 @pytest.fixture
 def holder(rig, monkeypatch):
     """A task that has the only permit. Nothing but a notification makes a waiter ask again."""
-    monkeypatch.setattr(leases, "RECHECK_SECONDS", 2 * PATIENCE)
+    monkeypatch.setattr(permit_waiters, "RECHECK_SECONDS", 2 * PATIENCE)
     return rig.claim(rig.start(parallel("a", graph="holder", limit=ONE))[1])
 
 
@@ -68,3 +68,47 @@ def test_a_call_that_misses_its_turn_no_longer_relies_on_notifications(rig, hold
 
     assert limiter.should_ask("call")
     limiter.release(ONE.quota(), "call")
+
+
+@pytest.fixture
+def crowd(rig, holder):
+    """A limiter with 20 waiting calls, which have all asked again since they subscribed."""
+    limiter, calls = rig.claim(rig.start(parallel("agent"))[1]).limiter, [f"call{number}" for number in range(20)]
+    for call in calls:
+        assert not limiter.acquire(ONE.quota(), call)
+    wait_for(lambda: all(map(limiter.should_ask, calls)), "the subscriptions")
+    for call in calls:
+        assert not limiter.acquire(ONE.quota(), call)
+    yield limiter, calls
+    for call in calls:
+        limiter.release(ONE.quota(), call)
+
+
+def ask(limiter, calls):
+    """Returns whether each call that had reason to ask got its permit."""
+    return {call: limiter.acquire(ONE.quota(), call) for call in calls if limiter.should_ask(call)}
+
+
+def test_one_waiter_checks_for_all_and_wakes_one_whose_notification_was_lost(rig, holder, crowd):
+    limiter, calls = crowd
+    group = limiter.waiters["call0"].group
+    assert ask(limiter, calls) == {}
+
+    group.checked_at -= 2 * PATIENCE
+    assert ask(limiter, calls) == {"call0": False}
+    holder.succeed()
+    request = limiter.waiters["call7"].request
+    rig.redis.zrem(rig.key("limit", "parked", "api"), request)
+    rig.redis.zadd(rig.key("limit", "called", "api"), {request: rig.database.time + 2})
+    group.checked_at -= 2 * PATIENCE
+
+    assert ask(limiter, calls) == {"call0": False, "call7": True}
+
+
+def test_a_new_subscription_costs_one_check_for_all_waiters(crowd):
+    limiter, calls = crowd
+
+    for waiter in limiter.waiters.values():
+        waiter.on_subscribed()
+
+    assert ask(limiter, calls) == {"call0": False}

@@ -68,7 +68,7 @@ def simulate(url, seed, folder, edits=(), kind=None):
         patch("wavegraph.engine.step", checked_step),
         patch("os.urandom", Random(seed).randbytes),  # uids and tokens
         patch("wavegraph.nodes.limits.ASK_AGAIN_SECONDS", 0),  # the wait is simulated instead
-        patch("wavegraph.store.leases.RECHECK_SECONDS", 0),
+        patch("wavegraph.store.permit_waiters.RECHECK_SECONDS", 0),
     ):
         world = (kind or World)(database, seed, folder)
         try:

@@ -5,10 +5,7 @@ from __future__ import annotations
 import json
 import logging
 import os
-import threading
-import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any, Literal, TypeAlias, cast
@@ -20,8 +17,8 @@ from wavegraph.model.formats import NewerFormat
 from wavegraph.model.limits import Limiter, Quota
 from wavegraph.model.state import Ref
 from wavegraph.model.text import printable
-from wavegraph.store.database import Database
-from wavegraph.store.notifier import RECHECK_SECONDS, Notifier
+from wavegraph.store.database import Database, member
+from wavegraph.store.permit_waiters import PermitWaiters, Waiter
 from wavegraph.store.records import check_run_format
 from wavegraph.values.encoding import dumps
 
@@ -58,7 +55,7 @@ class Leases:
         self._database = database
         self._worker = worker
         self._seconds = seconds
-        self._notifier = Notifier(database)
+        self.waiters = PermitWaiters(database)
 
     def claim(self, lease: Lease) -> Claim | None:
         """`None` if the task has finished, was revoked, is another worker's, or has to wait for a shared limit."""
@@ -109,10 +106,6 @@ class Leases:
         """Request a permit for one call inside the lease's node. Returns "acquired", "waiting" or "missed"."""
         return str(self._under(lease, "acquire", call=call, quota=asdict(quota)))
 
-    def waiter(self, call: str) -> _Waiter:
-        """Subscribe to the notification that a permit is reserved for the call."""
-        return _Waiter(self._notifier, self._database.keys.permit_channel(call))
-
     def release(self, lease: Lease, call: str) -> None:
         self._database.script("release", uid=lease.uid, task_id=lease.task_id, call=call)
 
@@ -131,37 +124,24 @@ class Leases:
         )
 
 
-class _Waiter:
-    """A call that waits for a permit, and is notified when one is reserved for it."""
-
-    def __init__(self, notifier: Notifier, channel: str) -> None:
-        self.notified = threading.Event()
-        self.asked_at = time.monotonic()
-        self.must_poll = False
-        """It has missed a reservation, so no notification reaches it. Coordinators of the first release send none."""
-        self.subscription = ExitStack()
-        self.subscription.enter_context(notifier.subscribed(channel, self.notified.set))
-
-    def should_ask(self) -> bool:
-        return self.must_poll or self.notified.is_set() or time.monotonic() - self.asked_at >= RECHECK_SECONDS
-
-
 @dataclass
 class _LeasedLimiter:
     leases: Leases
     lease: Lease
     retry_forever: Callable[[Callable[[], Any]], Any]
-    waiters: dict[str, _Waiter] = field(default_factory=dict)
+    waiters: dict[str, Waiter] = field(default_factory=dict)
 
     def acquire(self, quota: Quota, call: str) -> bool:
         if waiter := self.waiters.get(call):
+            if waiter.must_check:
+                self.retry_forever(partial(self.leases.waiters.check, waiter))
             waiter.notified.clear()  # before asking, so that a notification during the request is kept
-            waiter.asked_at = time.monotonic()
         reply = self.retry_forever(partial(self.leases.acquire, self.lease, quota, call))
         if reply == "acquired":
             self._stop_waiting(call)
             return True
-        waiter = self.waiters[call] = waiter or self.leases.waiter(call)
+        request = member(self.lease.uid, f"{self.lease.task_id} {call}")
+        waiter = self.waiters[call] = waiter or self.leases.waiters.add(quota.key, request, call)
         waiter.must_poll |= reply == "missed"
         return False
 
@@ -174,4 +154,4 @@ class _LeasedLimiter:
 
     def _stop_waiting(self, call: str) -> None:
         if waiter := self.waiters.pop(call, None):
-            waiter.subscription.close()
+            self.leases.waiters.remove(waiter)

@@ -14,7 +14,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from wavegraph.store.database import Database
 from wavegraph.store.endpoint import RECONNECT_SECONDS
@@ -27,22 +27,33 @@ RECHECK_SECONDS = 5
 _FAILOVER_CHECK_SECONDS = 1
 
 
+class _Callbacks(NamedTuple):
+    on_message: Callable[[], object]
+    on_subscribed: Callable[[], object]
+
+
 class Notifier:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._listeners: dict[int, _Listener] = {}  # by process, since a thread does not survive a fork
 
     @contextmanager
-    def subscribed(self, channel: str, wake: Callable[[], object]) -> Iterator[None]:
-        """Call `wake` for each notification on the channel. It is called on another thread, and must not block."""
+    def subscribed(
+        self, channel: str, wake: Callable[[], object], on_subscribed: Callable[[], object] | None = None
+    ) -> Iterator[None]:
+        """Call `wake` for each notification on the channel. It is called on another thread, and must not block.
+
+        `on_subscribed` is called in its place whenever the subscription takes effect.
+        """
+        callbacks = _Callbacks(wake, on_subscribed or wake)
         listener = self._listeners.get(os.getpid()) or self._listeners.setdefault(
             os.getpid(), _Listener(self._database)
         )
-        listener.add(channel, wake)
+        listener.add(channel, callbacks)
         try:
             yield
         finally:
-            listener.remove(channel, wake)
+            listener.remove(channel, callbacks)
 
 
 class _Listener:
@@ -51,12 +62,12 @@ class _Listener:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._lock = threading.Lock()
-        self._waiters: dict[str, list[Callable[[], object]]] = {}
+        self._waiters: dict[str, list[_Callbacks]] = {}
         self._poke: socket.socket | None = None
 
-    def add(self, channel: str, wake: Callable[[], object]) -> None:
+    def add(self, channel: str, callbacks: _Callbacks) -> None:
         with self._lock:
-            self._waiters.setdefault(channel, []).append(wake)
+            self._waiters.setdefault(channel, []).append(callbacks)
             if self._poke is None:
                 self._poke, poked = socket.socketpair()
                 self._poke.setblocking(False)
@@ -64,9 +75,9 @@ class _Listener:
             with suppress(BlockingIOError):
                 self._poke.send(b".")
 
-    def remove(self, channel: str, wake: Callable[[], object]) -> None:
+    def remove(self, channel: str, callbacks: _Callbacks) -> None:
         with self._lock:
-            self._waiters[channel].remove(wake)
+            self._waiters[channel].remove(callbacks)
             if not self._waiters[channel]:
                 del self._waiters[channel]
 
@@ -105,7 +116,7 @@ class _Listener:
             while subscription.connection.can_read(timeout=0):
                 kind, channel, _ = subscription.parse_response()
                 if kind != "unsubscribe":
-                    self._notify(channel)
+                    self._notify(channel, kind)
             with selectors.DefaultSelector() as selector:
                 selector.register(subscription.connection._sock, selectors.EVENT_READ)
                 selector.register(poked, selectors.EVENT_READ)
@@ -119,8 +130,9 @@ class _Listener:
             if poked in ready:
                 poked.recv(4096)
 
-    def _notify(self, channel: str) -> None:
+    def _notify(self, channel: str, kind: str) -> None:
         with self._lock:
-            for wake in self._waiters.get(channel, ()):
+            for callbacks in self._waiters.get(channel, ()):
+                wake = callbacks.on_subscribed if kind == "subscribe" else callbacks.on_message
                 with suppress(RuntimeError):  # its event loop has closed
                     wake()
