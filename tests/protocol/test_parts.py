@@ -1,22 +1,25 @@
 """No script is given more than its budget, however large a step, a fork or a delete is."""
 
+import json
 from collections import Counter
 from functools import partial
 
 import pytest
 
-from tests.protocol.rig import parallel
+from tests.protocol.rig import LEASE, parallel
+from tests.simulation import invariants
 from wavegraph import START, Graph
 from wavegraph.coordinator.advance import Advancer
 from wavegraph.model import formats
 from wavegraph.store.members import Member
+from wavegraph.store.migrations import Migrations
 
 NAMES = [f"n{number}" for number in range(30)]
 
 
 @pytest.fixture
 def rig(rig, monkeypatch):
-    monkeypatch.setattr("wavegraph.store.parts.BUDGET", 100)
+    monkeypatch.setattr("wavegraph.store.parts.BUDGET", 210)
     rig.coordinator.note_members([Member("worker", features=[*formats.FEATURES])])
     return rig
 
@@ -55,7 +58,7 @@ def test_a_large_step_is_committed_in_parts_and_gives_the_same_run(rig):
 
     assert {name: result[name] for name in NAMES} == {name: name * 40 for name in NAMES}
     assert max(len(each["starts"]) for each in commits) == 5
-    assert max(len(each["fields"]) + len(each["values"]) for each in commits) <= 52
+    assert max(len(each["fields"]) + len(each["values"]) for each in commits) <= 55
     assert [event.seq for event in run.events()] == list(range(1, run.summary().seq + 1))
     assert rig.redis.hmget(rig.key("run", run._uid), "format", "features") == ["1", ""]
 
@@ -144,3 +147,97 @@ def test_a_run_with_many_tasks_is_deleted_in_several_scripts(own_rig):
 
     assert len(deletes) > 1
     assert run._uid not in str({key: each for key, each in rig.database.contents().items() if "queue" not in key})
+
+
+def test_many_losses_are_restarted_by_several_steps(rig, monkeypatch):
+    monkeypatch.setattr("wavegraph.store.steps.MOST_RESTARTS", 8)
+    run = rig.submit(wide())
+    assert all(rig.claim(send) for send in settle(rig, run))
+    rig.outlast_lease()
+
+    assert [len(settle(rig, run)) for _ in range(5)] == [8, 8, 8, 6, 0]
+
+
+def test_a_step_reads_no_more_large_facts_than_a_script_has_time_for(rig):
+    run = rig.submit(wide())
+    fact = json.dumps({"type": "woke", "timer": "x" * 50_000})
+    rig.redis.rpush(rig.key("run", run._uid, "inbox"), *[f"1 0 {fact}"] * 120)
+
+    assert len(rig.steps.read(run._uid).facts) == 50
+
+
+def test_an_export_is_of_one_revision_however_busy_the_run_is(rig):
+    run = rig.submit(wide())
+    sends, command = settle(rig, run), rig.database.command
+
+    def after_a_commit(*words):
+        if words[0] == "HSCAN" and sends:
+            rig.perform(sends.pop())
+            rig.advance(run)
+        return command(*words)
+
+    rig.database.command = after_a_commit
+    record, _ = rig.client._cluster.runs.whole(run._uid)
+    del rig.database.command
+
+    assert sends, "the export waited until the run had no more to do"
+    assert invariants.check(record) == []
+    rig.database.time += 1
+    assert finish(rig, run, sends)["_status"] == "done"
+
+
+@pytest.fixture
+def crowd(rig):
+    """A run with more tasks than one script revokes or sends again."""
+    rig.coordinator.note_members([Member("coordinator")])
+    return rig.start(parallel(*(f"n{number}" for number in range(600))))
+
+
+def quarantine(rig, run, send):
+    rig.perform(send)
+    while not rig.steps.record_error(run._uid, "a bug"):
+        pass
+
+
+def test_the_sweep_revokes_the_rest_of_a_quarantined_runs_tasks(rig, crowd):
+    quarantine(rig, *crowd[:2])
+    tasks = [rig.key("run", crowd[0]._uid, part) for part in ("holds", "orders")]
+    assert 300 < rig.redis.hlen(tasks[0]) < 500
+
+    for _ in range(4):
+        rig.steps.sweep(LEASE)
+
+    assert not rig.redis.exists(*tasks, rig.key("revoking"))
+
+
+def test_a_retry_just_after_a_quarantine_keeps_its_new_tasks(rig, crowd):
+    run = crowd[0]
+    quarantine(rig, *crowd[:2])
+    run.retry()
+    assert len(rig.advance(run) + rig.advance(run)) == 599
+
+    rig.steps.sweep(LEASE)
+
+    assert (rig.redis.hlen(rig.key("run", run._uid, "holds")), rig.redis.exists(rig.key("revoking"))) == (599, 0)
+
+
+def test_many_lost_messages_are_sent_again_by_several_sweeps_and_once_each(rig, crowd):
+    rig.database.time += 1
+    rig.steps.sweep(LEASE)
+    rig.database.time += LEASE / 2
+
+    assert [len(rig.steps.sweep(LEASE).lost) for _ in range(4)] == [300, 300, 0, 0]
+
+
+def test_the_runs_of_a_large_orphaned_version_are_marked_by_several_scripts(rig):
+    old, new = rig.publish(parallel("a")), rig.publish(parallel("a", "b"))
+    rig.redis.zadd(rig.key("serving", new), {"worker": "+inf"})
+    rig.redis.sadd(rig.key("version", old, "unfinished"), *(f"uid{number}" for number in range(5_000)))
+    rig.database.time += 1
+
+    def marked():
+        assert Migrations(rig.database).orphans(grace=0, longest_gap=LEASE)
+        return rig.redis.scard(rig.key("version", old, "unjudged"))
+
+    first, *_, last = (marked() for _ in range(4))
+    assert (first < 2_500, last, rig.redis.exists(rig.key("marking"))) == (True, 5_000, 0)

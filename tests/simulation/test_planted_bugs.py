@@ -125,7 +125,7 @@ def test_it_finds_a_bug_in_python(redis_server, tmp_path, monkeypatch, target, p
 
 
 def test_it_finds_runs_that_a_deploy_left_behind(redis_server, tmp_path):
-    never_checked = ("redis.call('SUNIONSTORE', keys.unchecked(version), keys.unfinished(version))", "")
+    never_checked = ("call_with('SADD', keys.unchecked(version), uids)", "")
 
     assert_found("stuck", lambda seed: simulate(redis_server.url, seed, tmp_path, [never_checked], DeployingWorld))
 

@@ -64,7 +64,7 @@ def simulate(url, seed, folder, edits=(), kind=None):
         closing(_OneConnection(url, edits)) as database,
         features_by_actor(),
         patch("wavegraph.engine.core.reduction._SMALL_BYTES", 64),  # so that short lists are stored in segments
-        patch("wavegraph.store.parts.BUDGET", 40 if seed % 4 == 3 else BUDGET),  # so that some commits have parts
+        patch("wavegraph.store.parts.BUDGET", 100 if seed % 4 == 3 else BUDGET),  # so that some commits have parts
         patch("wavegraph.engine.step", checked_step),
         patch("os.urandom", Random(seed).randbytes),  # uids and tokens
         patch("wavegraph.nodes.limits.ASK_AGAIN_SECONDS", 0),  # the wait is simulated instead

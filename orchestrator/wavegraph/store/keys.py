@@ -76,6 +76,7 @@ class Keys:
     busy_queues = Key("lines")
     watermarks = Key("horizons")
     sending = Key("sending")
+    revoking = Key("revoking")
     sweep = Key("sweep")
     run_counter = Key("submitted")
     question_counter = Key("asked")
@@ -105,6 +106,7 @@ class Keys:
     served = Key("served")
     orphaned_since = Key("watches")
     target_versions = Key("heirs")
+    marking = Key("marking")
 
     # Processes
     alive = Key("alive")

@@ -17,28 +17,31 @@ Commit: TypeAlias = dict[str, Any]
 """The parameters of `commit.lua`."""
 
 BUDGET = 25_000
-"""What one script may do, in units of about a microsecond."""
+"""What one script may do, in units of about a microsecond. `benchmarks/scripts.py` checks the costs below."""
 
 _COSTS = {
-    "values": 2,
-    "fields": 2,
-    "deleted_rows": 1,
-    "events": 1,
-    "outbox": 5,
-    "closed_questions": 5,
-    "opened_questions": 5,
-    "timers": 5,
-    "revoked": 15,
-    "awaited_stops": 25,
-    "starts": 18,
-    "metrics": 3,
+    "values": 4,
+    "fields": 4,
+    "deleted_rows": 2,
+    "events": 2,
+    "outbox": 15,
+    "closed_questions": 10,
+    "opened_questions": 15,
+    "timers": 10,
+    "revoked": 35,
+    "awaited_stops": 50,
+    "starts": 40,
+    "metrics": 8,
 }
 """The cost of one member of each parameter. Parts keep this order, so that nothing comes before what it refers to."""
 
 _UNTIL_THE_LAST: Commit = {"facts_used": 0, "status": "running", "restarts": []}
 """Only the last part has these of the commit's. A task is restarted only once the fact of its loss has been used."""
 
-_BYTES_A_UNIT = 1_000
+MOST_RESTARTS = 200
+"""The most losses that one step handles, since its restarts come on top of its last part."""
+
+_BYTES_A_UNIT = 160
 _HEAD_ROWS = ("scope/", "run/")
 
 
@@ -90,5 +93,7 @@ def _members(parameter: Any) -> Iterable[Any]:
 
 
 def _size(member: object) -> float:
+    if isinstance(member, dict):
+        return sum(map(_size, member.values()))
     text = member[1] if isinstance(member, tuple) else member
     return len(text) / _BYTES_A_UNIT if isinstance(text, str) else 0

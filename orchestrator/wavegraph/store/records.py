@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from wavegraph.exceptions import DamagedRecord
@@ -18,6 +18,8 @@ FEW_ROWS = 300
 """A record with no more rows than this is read whole."""
 
 _FIELDS_IN_A_READ = 5_000
+_VALUES_IN_A_FIRST_READ = 32
+_BYTES_IN_A_READ = 2_000_000
 
 
 class Outdated(Exception):
@@ -40,7 +42,13 @@ class StoredRows:
         return texts
 
     def values(self, refs: Sequence[Ref]) -> Sequence[str | None]:
-        return self._read(self.database.keys.values(self.uid), refs)
+        texts: list[str | None] = []
+        count = _VALUES_IN_A_FIRST_READ
+        while len(texts) < len(refs):
+            page = self._read(self.database.keys.values(self.uid), refs[len(texts) : len(texts) + count])
+            texts += page
+            count = next_page_size(count, page)
+        return texts
 
     def sizes(self, refs: Sequence[Ref]) -> Sequence[int]:
         return self.database.pipeline(("HSTRLEN", self.database.keys.values(self.uid), ref) for ref in refs)
@@ -49,6 +57,12 @@ class StoredRows:
         """Read many fields in batches, so that no command holds Redis up. The last field is read last."""
         batches = (fields[first : first + _FIELDS_IN_A_READ] for first in range(0, len(fields), _FIELDS_IN_A_READ))
         return [text for batch in batches for text in self.database.command("HMGET", key, *batch)]
+
+
+def next_page_size(count: int, page: Iterable[str | None]) -> int:
+    """How many fields to read after a page of `count`. It follows their size, which may be bytes or megabytes."""
+    size = sum(map(len, filter(None, page)))
+    return max(min(count * _BYTES_IN_A_READ // (size + 1), 8 * count, _FIELDS_IN_A_READ), 1)
 
 
 def record_of(source: StoredRows, fields: list[str] | None) -> Record:

@@ -44,7 +44,8 @@ class Retention:
 
     def unfinished(self, version: str) -> set[str]:
         """The uids of the version's running and paused runs."""
-        return set(self._database.command("SMEMBERS", self._database.keys.unfinished(version)))
+        database = self._database
+        return database.call(lambda: set(database.redis.sscan_iter(database.keys.unfinished(version), count=1_000)))
 
     def _retire(self, version: str, idle: float) -> None:
         try:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -15,6 +14,7 @@ from wavegraph.model.facts import FACT, Fact, Retried, Submitted
 from wavegraph.model.rows import Status
 from wavegraph.model.state import Ref
 from wavegraph.model.text import did_you_mean
+from wavegraph.store.contents import read_contents
 from wavegraph.store.database import Database
 from wavegraph.store.parts import hash_batches
 from wavegraph.store.records import (
@@ -194,19 +194,13 @@ class Runs:
 
     def whole(self, uid: str) -> tuple[Record, list[Fact]]:
         """The whole record at one revision, and its unread facts. A quarantined run's facts are left out."""
-        reads = [
-            ("HGETALL", self._keys.run(uid)),
-            ("HGETALL", self._keys.values(uid)),
-            ("LRANGE", self._keys.inbox(uid), 0, -1),
-            ("HGETALL", self._keys.parts(uid)),
-        ]
-        fields, values, inbox, parts = self._database.pipeline(reads, atomic=True)
+        stored = read_contents(self._database, uid)
+        fields, values, inbox = stored.fields, stored.values, stored.inbox
         if not fields:
             raise _gone()
         check_run_format(fields.get("format"), fields.get("features"))
-        while text := parts.get(fields.get("revision")):  # A commit is unfinished, so its other parts are applied here.
-            part = json.loads(text)
-            fields |= part["fields"] | {"revision": part["revision"]}
+        for part in stored.parts:
+            fields |= part["fields"]
             values |= part["values"]
             for name in part["deleted_rows"]:
                 fields.pop(name, None)

@@ -12,7 +12,7 @@ from uuid import uuid4
 from wavegraph.model import routing
 from wavegraph.model.commands import TASK, Command, ListQuestion, Start, Stop, Wake
 from wavegraph.model.events import EVENT, GraphStreamEvent
-from wavegraph.model.facts import Fact
+from wavegraph.model.facts import Fact, Lost
 from wavegraph.model.formats import FORMAT, PARTS, format_for
 from wavegraph.model.outbox import ToOutbox
 from wavegraph.model.routing import Send
@@ -21,7 +21,7 @@ from wavegraph.model.text import storable
 from wavegraph.store.database import Database, member
 from wavegraph.store.metrics import increments
 from wavegraph.store.outbox import entries_for
-from wavegraph.store.parts import Commit, split
+from wavegraph.store.parts import MOST_RESTARTS, Commit, split
 from wavegraph.store.records import FEW_ROWS, StoredRows, check_run_format, fact_of, format_fields, record_of
 from wavegraph.values.record import Record
 
@@ -80,6 +80,9 @@ class Steps:
         check_run_format(found, features)
         facts, source = [fact_of(entry) for entry in inbox], StoredRows(self._database, uid, revision)
         reading = partial(Reading, facts=facts, now=float(now), format=int(found), begun_ago=float(begun_ago))
+        losses = [index for index, fact in enumerate(facts) if isinstance(fact, Lost)]
+        if len(losses) > MOST_RESTARTS:
+            del facts[losses[MOST_RESTARTS] :]
         if has_part:
             part = self._database.command("HGET", self._database.keys.parts(uid), revision)
             return part and reading(source, Record(), part=json.loads(part))

@@ -7,7 +7,7 @@
 ---@param uid       string
 ---@param ended_for number?  For how many seconds the run must have been ended. Without it, a live run is deleted too.
 
-local MOST = 500 -- How many tasks, timers, questions and chords one call deletes.
+local MOST = 250 -- How many tasks, timers, questions and chords one call deletes.
 
 local id, graph, status, version = unpack(redis.pcall('HMGET', keys.run(uid), 'id', 'graph', 'status', 'version'))
 local ended = tonumber(redis.call('ZSCORE', keys.ended(), uid))

@@ -12,7 +12,23 @@
 local function forget(version)
   redis.call('HDEL', keys.orphaned_since(), version)
   redis.call('HDEL', keys.target_versions(), version)
+  redis.call('HDEL', keys.marking(), version)
   redis.call('UNLINK', keys.unchecked(version))
+end
+
+-- A version may have any number of runs, so they are marked a page at a time.
+local marks_left = 2000
+local function mark_more(version)
+  local position = marks_left > 0 and redis.call('HGET', keys.marking(), version)
+  if not position then return end
+  local next_position, uids = unpack(redis.call('SSCAN', keys.unfinished(version), position, 'COUNT', marks_left))
+  call_with('SADD', keys.unchecked(version), uids)
+  marks_left = marks_left - #uids
+  if next_position == '0' then
+    redis.call('HDEL', keys.marking(), version)
+  else
+    redis.call('HSET', keys.marking(), version, next_position)
+  end
 end
 
 local function target_of(version)
@@ -36,8 +52,9 @@ for _, version in ipairs(redis.call('ZRANGE', keys.served(), '-inf', now - 1e-6,
   if target and now - tonumber(redis.call('HGET', keys.orphaned_since(), version)) >= grace_seconds then
     if redis.call('HGET', keys.target_versions(), version) ~= target then
       redis.call('HSET', keys.target_versions(), version, target)
-      redis.call('SUNIONSTORE', keys.unchecked(version), keys.unfinished(version))
+      redis.call('HSET', keys.marking(), version, 0)
     end
+    mark_more(version)
     for _, uid in ipairs(redis.call('SRANDMEMBER', keys.unchecked(version), most_runs - #runs)) do
       runs[#runs + 1] = {uid, version, target}
     end

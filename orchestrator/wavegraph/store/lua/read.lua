@@ -11,10 +11,26 @@
 ---@param most_rows      number
 ---@param sent           json     The messages to confirm, of any run.
 
+local FACTS_IN_A_PAGE = 50
+local MOST_BYTES = 2e6
+
+local function first_facts()
+  local facts, bytes = {}, 0
+  repeat
+    local page = redis.call('LRANGE', keys.inbox(uid), #facts, math.min(#facts + FACTS_IN_A_PAGE, most_facts) - 1)
+    for _, fact in ipairs(page) do
+      facts[#facts + 1] = fact
+      bytes = bytes + #fact
+    end
+  until #page < FACTS_IN_A_PAGE or #facts == most_facts or bytes > MOST_BYTES
+  return facts
+end
+
 confirm(sent)
-local format, features, revision, fault, stepping =
-  unpack(redis.call('HMGET', keys.run(uid), 'format', 'features', 'revision', 'fault', 'stepping'))
-local facts = redis.call('LRANGE', keys.inbox(uid), 0, most_facts - 1)
+local format, features, revision, fault, stepping, held_until =
+  unpack(redis.call('HMGET', keys.run(uid), 'format', 'features', 'revision', 'fault', 'stepping', 'held_until'))
+if now < (tonumber(held_until) or 0) then return false end -- It stays due. See hold.lua.
+local facts = first_facts()
 if not revision or fault or #facts == 0 then
   redis.call('ZREM', keys.due(), uid)
   return false

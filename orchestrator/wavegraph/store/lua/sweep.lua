@@ -50,12 +50,22 @@ local function fire_timers()
   end)
 end
 
+-- A run that has been retried since its quarantine revokes its old tasks itself, and its new ones must stay.
+local function finish_quarantines()
+  for _, uid in ipairs(redis.call('HRANDFIELD', keys.revoking(), 1)) do
+    local status = redis.pcall('HGET', keys.run(uid), 'status')
+    local is_live = type(status) == 'string' and not ENDED[status]
+    if is_live or not pcall(revoke_more, uid) then redis.call('HDEL', keys.revoking(), uid) end
+  end
+end
+
 -- A task whose queue has no worker is sent without a reservation, so that it holds up no task of another queue. When a
 -- worker claims it at last, it asks for its permit at its old position.
 local function grant_permits()
-  local sends = {}
+  local sends, left = {}, 2 * most
   for _, quota_key in ipairs(overdue(keys.limits())) do
-    reserve_for_waiting(quota_key, most, function(uid, task_id)
+    if left <= 0 then break end
+    left = left - reserve_for_waiting(quota_key, most, function(uid, task_id)
       return isolated(uid, function()
         send_if(sends, WAITING, uid, task_id, PERMIT_PRIORITY)
         local task = read_task(uid, task_id)
@@ -88,13 +98,14 @@ end
 local function find_lost_tasks()
   local sends = {}
   if now - tonumber(redis.call('HGET', keys.sweep(), 'checked') or 0) < lost_after then return sends end
-  local sent_before, queues = sending_since(), redis.call('SMEMBERS', keys.busy_queues())
+  local sent_before, queues, left = sending_since(), redis.call('SMEMBERS', keys.busy_queues()), 3 * most
   for _, queue in ipairs(queues) do
     local unclaimed = keys.unclaimed(queue)
     local watermark = seconds(math.min(redis.call('HGET', keys.watermarks(), queue) or 0, sent_before))
-    local lost = redis.call('ZRANGE', unclaimed, '-inf', '(' .. watermark, 'BYSCORE', 'LIMIT', 0, 10 * most)
+    local lost = redis.call('ZRANGE', unclaimed, '-inf', '(' .. watermark, 'BYSCORE', 'LIMIT', 0, left)
     drain(unclaimed, lost, function(uid, task_id) send_if(sends, SENT, uid, task_id, RECOVERY_PRIORITY) end)
-    if #lost == 10 * most then return sends end -- The next sweep goes on with this check.
+    left = left - #lost
+    if left == 0 then return sends end -- The next sweep goes on with this check, under the same watermarks.
   end
   redis.call('HSET', keys.sweep(), 'checked', seconds(now))
   for _, queue in ipairs(queues) do redis.call('HSET', keys.watermarks(), queue, seconds(watermark_of(queue))) end
@@ -114,7 +125,8 @@ local function forget_idle_queues()
 end
 
 local function next_pause()
-  local pause = redis.call('EXISTS', keys.leases(), keys.due(), keys.busy_queues()) > 0 and busy_pause or IDLE_PAUSE
+  local pause = redis.call('EXISTS', keys.leases(), keys.due(), keys.busy_queues(), keys.revoking()) > 0
+    and busy_pause or IDLE_PAUSE
   for _, key in ipairs({keys.timers(), keys.limits(), keys.outbox()}) do
     local time = redis.call('ZRANGE', key, 0, 0, 'WITHSCORES')[2]
     if time then pause = math.min(pause, math.max(time - now, 0)) end
@@ -125,6 +137,7 @@ end
 confirm(sent)
 expire_leases()
 fire_timers()
+finish_quarantines()
 local permitted = grant_permits()
 local lost = find_lost_tasks()
 forget_idle_queues()

@@ -92,14 +92,16 @@ end
 
 -- Reserves the free permits for the oldest requests, `most` of them at most. Calls `send` for each whole task among
 -- them, which returns whether a worker can claim the task. A call inside a node is notified instead.
+-- Returns how many requests it handled.
 local function reserve_for_waiting(quota_key, most, send)
-  local waiting, reserved = keys.limit_waiting(quota_key), keys.limit_reserved(quota_key)
+  local waiting, reserved, handled = keys.limit_waiting(quota_key), keys.limit_reserved(quota_key), 0
   redis.call('ZREM', keys.limits(), quota_key)
   remove_expired(quota_key)
   for index, request in ipairs(redis.call('ZRANGE', waiting, 0, most - 1)) do
     local uid, task_id, call = string.match(request, '^(%S+) (%S+) (%S+)$')
     local _, quota = pcall(requested_quota, uid, task_id, call)
     if is_quota(quota) and free_permits(quota) <= 0 then break end
+    handled = index
     redis.call('ZREM', waiting, request)
     if call ~= WHOLE_TASK or send(uid, task_id) then redis.call('ZADD', reserved, now + RESERVED_SECONDS, request) end
     if call and call ~= WHOLE_TASK then redis.pcall('PUBLISH', keys.permit_channel(call), '') end
@@ -113,4 +115,5 @@ local function reserve_for_waiting(quota_key, most, send)
     local time = redis.call('ZRANGE', key, which, which, 'WITHSCORES')[2]
     if time then check_quota_at(quota_key, time) end
   end
+  return handled
 end

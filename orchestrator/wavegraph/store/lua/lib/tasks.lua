@@ -71,21 +71,33 @@ local function revoke_and_await(uid, task_id)
   end
 end
 
--- Calls `act` for each of the run's tasks, even if the run's keys are damaged.
-local function for_each_task(uid, act)
+-- Goes on revoking the tasks of a quarantined run, even if its keys are damaged. What one script has no time for stays
+-- in `revoking` for the sweep, as the number of the hash that is being scanned and the cursor in it.
+local revocations_left = 200
+local function revoke_more(uid)
   local hashes = {keys.task_states(uid), keys.tasks(uid)}
   for _, key in ipairs(hashes) do
     if redis.call('TYPE', key).ok ~= 'hash' then redis.call('UNLINK', key) end
   end
-  for _, key in ipairs(hashes) do
-    for _, task_id in ipairs(redis.call('HKEYS', key)) do pcall(act, uid, task_id) end
+  local which, position = split(redis.call('HGET', keys.revoking(), uid) or '1 0')
+  which = tonumber(which)
+  while hashes[which] and revocations_left > 0 do
+    local page = redis.call('HSCAN', hashes[which], position, 'COUNT', revocations_left)
+    for i = 1, #page[2], 2 do pcall(revoke_task, uid, page[2][i]) end
+    position, revocations_left = page[1], revocations_left - #page[2] / 2
+    if position == '0' then which = which + 1 end
+  end
+  if hashes[which] then
+    redis.call('HSET', keys.revoking(), uid, member(which, position))
+  else
+    redis.call('HDEL', keys.revoking(), uid)
   end
 end
 
 -- Fails a run that cannot be advanced, and stores the reason. Its record and inbox stay, so a retry can go on from them.
 local function quarantine(uid, reason)
   redis.call('ZREM', keys.due(), uid)
-  for_each_task(uid, revoke_task)
+  revoke_more(uid)
   if redis.call('TYPE', keys.run(uid)).ok ~= 'hash' or ENDED[redis.call('HGET', keys.run(uid), 'status')] then return end
   redis.call('HSET', keys.run(uid), 'fault', reason)
   set_status(uid, 'failed')
