@@ -51,6 +51,8 @@ from .model.events import (
     NodeWaitEndEvent as NodeWaitEndEvent,
     NodeWaitEvent as NodeWaitEvent,
     RouteEvent as RouteEvent,
+    SignalEvent as SignalEvent,
+    SignalSetAsideEvent as SignalSetAsideEvent,
     SuperstepEndEvent as SuperstepEndEvent,
     SuperstepStartEvent as SuperstepStartEvent,
     UndoProgressEvent as UndoProgressEvent,
@@ -58,6 +60,7 @@ from .model.events import (
 from .model.interrupts import Interrupt as Interrupt
 from .model.limits import Limit as Limit
 from .model.rows import Usage as Usage
+from .model.signals import Signal as Signal
 from .model.topology import END as END, START as START
 from .nodes.asking import request_human_input as request_human_input
 from .nodes.context import Context as Context

@@ -16,6 +16,7 @@ from wavegraph.graph.builder import Graph, graphs_named, program_of
 from wavegraph.local.background_run import BackgroundRun
 from wavegraph.local.checkpoint import RunCheckpoint
 from wavegraph.local.opened_run import OpenedRun, only_question, open_run, reopen
+from wavegraph.local.signals import Signals
 from wavegraph.model.events import GraphStreamEvent, Plugin
 from wavegraph.model.rows import RunRow
 from wavegraph.model.state import State
@@ -34,9 +35,11 @@ class Runner:
         checkpointer: Checkpointer | str | None = None,
         thread_id: str | None = None,
         plugins: Iterable[Plugin] = (),
+        *,
+        signals: Signals | None = None,
     ) -> State:
         """Run until the graph ends or pauses, and return the result. If the thread exists, go on from it."""
-        return await _new_run(_program(graph), initial_state, checkpointer, thread_id, plugins).result()
+        return await _new_run(_program(graph), initial_state, checkpointer, thread_id, plugins, signals).result()
 
     @staticmethod
     def arun_graph_streamed(
@@ -45,9 +48,11 @@ class Runner:
         checkpointer: Checkpointer | str | None = None,
         thread_id: str | None = None,
         plugins: Iterable[Plugin] = (),
+        *,
+        signals: Signals | None = None,
     ) -> AsyncGenerator[GraphStreamEvent, None]:
         """`arun_graph`, as events. Leaving the stream early stops the run where it can be resumed."""
-        return _new_run(_program(graph), initial_state, checkpointer, thread_id, plugins).stream()
+        return _new_run(_program(graph), initial_state, checkpointer, thread_id, plugins, signals).stream()
 
     @staticmethod
     async def arun_graph_from_checkpoint(
@@ -56,12 +61,13 @@ class Runner:
         input: Any = ...,
         *,
         answers: Mapping[str, object] | None = None,
+        signals: Signals | None = None,
         graph: Graph | None = None,
         private: State | None = None,
         plugins: Iterable[Plugin] = (),
     ) -> State:
         """Carry a run on. `input`, even `None`, answers its one open question; `answers` names questions by id."""
-        opener = _resume(checkpointer, thread_id, input, answers, graph, private)
+        opener = _resume(checkpointer, thread_id, input, answers, signals, graph, private)
         return await BackgroundRun(thread_id, opener, plugins).result()
 
     @staticmethod
@@ -71,13 +77,14 @@ class Runner:
         input: Any = ...,
         *,
         answers: Mapping[str, object] | None = None,
+        signals: Signals | None = None,
         graph: Graph | None = None,
         private: State | None = None,
         plugins: Iterable[Plugin] = (),
         after: int | None = None,
     ) -> AsyncGenerator[GraphStreamEvent, None]:
         """`arun_graph_from_checkpoint`, as events: from the first unread one, or from the one after `seq` `after`."""
-        opener = _resume(checkpointer, thread_id, input, answers, graph, private)
+        opener = _resume(checkpointer, thread_id, input, answers, signals, graph, private)
         return BackgroundRun(thread_id, opener, plugins).stream(after)
 
 
@@ -87,17 +94,18 @@ def _new_run(
     checkpointer: Checkpointer | str | None,
     given: str | None,
     plugins: Iterable[Plugin],
+    signals: Signals | None,
 ) -> BackgroundRun:
     thread_id = uuid4().hex if given is None else given
-    return BackgroundRun(thread_id, _start(program, state, checkpointer, thread_id), plugins)
+    return BackgroundRun(thread_id, _start(program, state, checkpointer, thread_id, signals), plugins)
 
 
 @contextmanager
 def _start(
-    program: Program, state: object, checkpointer: Checkpointer | str | None, thread_id: str
+    program: Program, state: object, checkpointer: Checkpointer | str | None, thread_id: str, signals: Signals | None
 ) -> Iterator[tuple[Program, OpenedRun, RunCheckpoint | None]]:
     with nullcontext() if checkpointer is None else _checkpoint_of(checkpointer, thread_id) as checkpoint:
-        yield program, open_run(program, state, checkpoint, run_id=thread_id), checkpoint
+        yield program, open_run(program, state, checkpoint, run_id=thread_id, signals=signals), checkpoint
 
 
 @contextmanager
@@ -106,6 +114,7 @@ def _resume(
     thread_id: str,
     input: Any,
     answers: Mapping[str, object] | None,
+    signals: Signals | None,
     graph: Graph | None,
     private: State | None,
 ) -> Iterator[tuple[Program, OpenedRun, RunCheckpoint | None]]:
@@ -118,7 +127,7 @@ def _resume(
         if input is not ...:
             answers = {only_question(record): input}
         program = _program(_graph_of(record.run) if graph is None else graph)
-        yield program, reopen(program, record, checkpoint, check_private(private), answers), checkpoint
+        yield program, reopen(program, record, checkpoint, check_private(private), answers, signals=signals), checkpoint
 
 
 @contextmanager

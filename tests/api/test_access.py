@@ -53,6 +53,27 @@ def test_all_but_health_and_signing_in_needs_a_token(locked):
     assert locked.get("/").headers["location"] == "/sign-in"
 
 
+def test_the_signal_token_only_signals(client):
+    relay = browser(client, token="writer", read_token="reader", signal_token="relay")
+    paths = relay.get("/v1/openapi.json", headers=READER).json()["paths"]
+    routes = [(method, path) for path in paths for method in paths[path]] + [("get", "/metrics"), ("get", "/")]
+    headers = {"authorization": "Bearer relay"}
+
+    assert {route for route in routes if relay.request(*route, headers=headers).status_code != 403} == {
+        ("get", "/v1/health"),
+        ("get", "/v1/ready"),
+        ("post", "/v1/session"),
+        ("delete", "/v1/session"),
+        ("post", "/v1/signals"),
+        ("post", "/v1/runs/{id}/signals"),
+    }
+    assert relay.post("/v1/runs/a%2Fb/signals", json={"name": "paid"}, headers=headers).status_code == 202
+    assert problem(relay.post("/v1/session", json={"token": "relay"})) == (403, "signal_only")
+    assert problem(relay.post("/v1/signals", json={"name": "paid", "match": 1}, headers=READER)) == (403, "read_only")
+    with pytest.raises(ConfigurationError, match=r"WAVEGRAPH_API_SIGNAL_TOKEN: .*the same"):
+        create_app(client, token="secret", signal_token="secret")
+
+
 def test_the_read_only_token_only_reads(locked):
     assert locked.get("/v1/session", headers=READER).json() == {"read_only": True, "token_required": True}
     assert problem(locked.post("/v1/runs", json=SUBMISSION, headers=READER)) == (403, "read_only")

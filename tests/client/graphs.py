@@ -115,3 +115,10 @@ forked_router.node("pick", lambda state: {"own": "long" * 200, "log": ["pick"]})
 forked_router.node("beside", lambda state: {"sibling": 1, "shared": "new", "log": ["beside"]})
 forked_router.node("after", lambda state: {"later": 1}).node("blind")
 forked_router.router("pick", choose, {True: END, False: "blind"})
+
+
+def await_payments(state, ctx):
+    return {"paid": [ctx.receive("paid", match=state.get("key")).value for _ in range(state.get("count", 1))]}
+
+
+payments = Graph("payments").node("wait", await_payments).edge(START, "wait")

@@ -6,6 +6,7 @@ from collections import Counter
 from wavegraph.engine.nested import tree
 from wavegraph.engine.waits.waiting import KINDS
 from wavegraph.model.rows import BUSY, ENDED, GRAPH, ROOT, UNDOING, work_key
+from wavegraph.model.signals import address_of
 
 
 def check(record):
@@ -16,6 +17,7 @@ def check(record):
         table.kind: _rows(record, table) for table in (record.scopes, record.work, record.waits, record.node_states)
     }
     found = [("run", _run(record.run, rows))]
+    found += [("run", _signals(record, rows))]
     found += [(f"scope {key}", _scope(record, scope, rows)) for key, scope in rows["scope"].items()]
     found += [(f"work {key}", _work(record, work, rows)) for key, work in rows["work"].items()]
     found += [(f"wait {key}", _wait(wait)) for key, wait in rows["question"].items()]
@@ -52,6 +54,21 @@ def _run(run, rows):
         "held_back": len({*run.held_back}) == len(run.held_back) and (run.busy or not run.held_back),
         "scopes": all(scope.id < run.scopes for scope in rows["scope"].values()),
         "last_task_id": len({*task_ids}) == len(task_ids) and max(task_ids, default=0) <= run.last_task_id,
+    }
+
+
+def _signals(record, rows):
+    run, held = record.run, _rows(record, record.signals)
+    asks = [wait.ask for wait in rows["question"].values() if wait.closed is None and wait.ask.kind == "receive"]
+    wanted = {address_of(name, match) for ask in asks for name in ask.names for match in (None, ask.match)}
+    listed = [(address, number) for address, numbers in run.signals.items() for number in numbers]
+    return {
+        "receives": run.receives == {ask.id: ask.names for ask in asks},
+        "refusal": all(ask.refusal is None for ask in asks),
+        "signalled": all(number <= run.signalled for _, number in listed),
+        "signals": sorted(listed) == sorted((signal.address, int(key)) for key, signal in held.items())
+        and all(numbers and numbers == sorted(numbers) for numbers in run.signals.values())
+        and not wanted & {*run.signals},
     }
 
 

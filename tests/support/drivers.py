@@ -3,6 +3,7 @@
 from uuid import uuid4
 
 from tests.support.waiting import PATIENCE
+from wavegraph import Signal
 
 
 class LocalDriver:
@@ -21,6 +22,9 @@ class LocalDriver:
 
     def answer(self, interrupt_id, value):
         return self._go(None, answers={interrupt_id: value})
+
+    def signal(self, name, value=None, id=None, match=None):
+        return self._go(None, signals=[Signal(name, value, id)] if match is None else {(name, match): value})
 
     def look(self):
         """The result as it stands now. In one process nothing happens to a paused run until it is resumed."""
@@ -46,6 +50,13 @@ class ClusterDriver:
 
     def answer(self, interrupt_id, value):
         self.handle.answer(interrupt_id, value)
+        return self.handle.result(PATIENCE)
+
+    def signal(self, name, value=None, id=None, match=None):
+        if match is None:
+            self.handle.signal(name, value, id)
+        else:
+            self.cluster.client.signal(name, value, match=match, id=id)
         return self.handle.result(PATIENCE)
 
     def look(self):

@@ -11,7 +11,19 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from wavegraph.cli import demo, diagnostics, history, local, migration, plans, processes, questions, runs, server
+from wavegraph.cli import (
+    demo,
+    diagnostics,
+    history,
+    local,
+    migration,
+    plans,
+    processes,
+    questions,
+    runs,
+    server,
+    signals,
+)
 from wavegraph.cli.connection import Command
 from wavegraph.cli.output import Exit, say
 from wavegraph.exceptions import RedisUnavailable, ResultTimeout, StateCollision, WavegraphError
@@ -28,6 +40,7 @@ _COMMANDS: dict[str, list[Command]] = {
         runs.cancel,
         questions.questions,
         questions.answer,
+        signals.signal,
         history.fork,
         history.export,
         runs.delete,

@@ -19,6 +19,7 @@ from wavegraph.cli.output import exit_with, say, show, show_json
 from wavegraph.cli.processes import Modules, Pool
 from wavegraph.cli.results import follow
 from wavegraph.cli.server import PORT, serve_in_background
+from wavegraph.exceptions import RunConflict
 from wavegraph.model.text import listing
 
 if TYPE_CHECKING:
@@ -34,23 +35,31 @@ _SLOTS = 4
 def run(
     target: Annotated[str, typer.Argument(metavar="MODULE[:GRAPH]", help="A dotted module or a .py file.")],
     input: RunInput = "{}",
+    signals: Annotated[
+        str, typer.Option("--signals", metavar="JSON|@FILE|-", help="To send to the run: their values, by name.")
+    ] = "{}",
     local: Annotated[bool, typer.Option("--local", help="In this process, with no server.")] = False,
     concurrency: Slots = _SLOTS,
     pool: Pool = "prefork",
 ) -> None:
     """Run a graph once on a cluster of its own, and print the result."""
     state, graph = read_object(input, "the input"), one_graph(target)
+    given = read_object(signals, "--signals")
     _warn_of([graph])
     if local:
-        _run_here(graph, state)
+        _run_here(graph, state, given)
 
     from wavegraph.embedded.cluster import EmbeddedCluster
     from wavegraph.graph.builder import program_of
     from wavegraph.local.opened_run import open_run
 
-    open_run(program_of(graph), state, None)  # refuses bad input before any process starts
+    open_run(program_of(graph), state, None, signals=given)  # refuses bad input before any process starts
     with supervised(EmbeddedCluster([target], pool=pool, concurrency=concurrency)) as cluster:
-        follow(cluster.client.submit(graph.name, state))
+        handle = cluster.client.submit(graph.name, state)
+        with suppress(RunConflict):  # The run has ended without waiting for them all.
+            for name, value in given.items():
+                handle.signal(name, value)
+        follow(handle)
 
 
 def dev(
@@ -98,10 +107,10 @@ def _warn_of(graphs: Iterable[Graph]) -> None:
             say(f"warning: {warning}")
 
 
-def _run_here(graph: Graph, state: dict[str, Any]) -> NoReturn:
+def _run_here(graph: Graph, state: dict[str, Any], signals: dict[str, Any]) -> NoReturn:
     from wavegraph.model.state import ENGINE_KEYS, is_private
 
     with redirect_stdout(sys.stderr):  # what nodes print is no part of the result
-        result = graph.run(state, trace=True)
+        result = graph.run(state, trace=True, signals=signals)
     show_json({key: value for key, value in result.items() if key in ENGINE_KEYS or not is_private(key)})
     exit_with(result["_status"])

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from datetime import timedelta
 from typing import Self, TypeVar
+from uuid import UUID
 
 from pydantic import BaseModel
 
@@ -13,16 +15,19 @@ from wavegraph.client.doctor import examine
 from wavegraph.client.fleet import Fleet, GraphInfo, fleet_of, graph_info
 from wavegraph.client.migration import with_blocked
 from wavegraph.client.run import Run
+from wavegraph.client.signals import send_to_key
 from wavegraph.exceptions import UnknownGraph
 from wavegraph.graph.builder import Graph, program_of
 from wavegraph.model.interrupts import Interrupt
 from wavegraph.model.rows import Priority, Status
+from wavegraph.model.signals import KEEP_SECONDS
 from wavegraph.model.state import State
 from wavegraph.model.text import listing
 from wavegraph.model.topology import Topology
 from wavegraph.settings import Settings
 from wavegraph.store.health import Check
 from wavegraph.store.runs import RunSummary
+from wavegraph.values.signals import CheckedSignal
 from wavegraph.values.submission import Input, check_id, new_run
 
 T = TypeVar("T")
@@ -74,6 +79,22 @@ class Client:
 
     def get(self, run_id: str) -> Run:
         return Run(self._cluster, run_id, self._cluster.uid(run_id))
+
+    def signal(
+        self,
+        name: str,
+        value: object = None,
+        *,
+        match: str | int | UUID,
+        id: str | None = None,
+        keep: float | timedelta = KEEP_SECONDS,
+        by: str | None = None,
+    ) -> None:
+        """Send a signal to the run that has waited longest in `ctx.receive(name, match=match)`.
+
+        If there is none, the signal is kept for `keep` seconds. For as long, a repeat of its `id` is dropped.
+        """
+        send_to_key(self._cluster, CheckedSignal.of(name, value, id, by, match), keep)
 
     def runs(
         self,

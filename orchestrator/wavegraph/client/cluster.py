@@ -15,6 +15,7 @@ from wavegraph.store.questions import Questions
 from wavegraph.store.queues import Queues
 from wavegraph.store.retention import Retention
 from wavegraph.store.runs import Runs
+from wavegraph.store.signals import Signals
 from wavegraph.values.submission import check_id
 
 MAP_WINDOW = 1_000
@@ -30,6 +31,7 @@ class ClusterStore:
         self.members = Members(self.database)
         self.queues = Queues(self.database)
         self.questions = Questions(self.database)
+        self.signals = Signals(self.database)
         self.limits = Limits(self.database)
         self.retention = Retention(self.database)
         self.migrations = Migrations(self.database)

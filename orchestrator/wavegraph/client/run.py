@@ -14,6 +14,7 @@ from wavegraph.client.fleet import GraphInfo, graph_info
 from wavegraph.client.history import WaveSummary, checkpoint_of, history_of, state_at
 from wavegraph.client.migration import with_blocked
 from wavegraph.client.operations import AnswerQuestion, CancelRun, ForkRun, Operation, Receipt, RetryRun
+from wavegraph.client.signals import SignalRun
 from wavegraph.client.subscription import Subscription
 from wavegraph.exceptions import (
     DamagedRecord,
@@ -69,6 +70,10 @@ class Run:
     def answer(self, interrupt_id: str, value: object, by: str | None = None) -> None:
         """Record an answer. Only the first is accepted: any other raises `InterruptAlreadyResolved`."""
         perform(self, AnswerQuestion(interrupt_id, value, by=by))
+
+    def signal(self, name: str, value: object = None, id: str | None = None, by: str | None = None) -> None:
+        """Send a signal, which the run keeps until a `ctx.receive` takes it. A repeat of a name and `id` is dropped."""
+        perform(self, SignalRun(name, value, id, by=by))
 
     def cancel(self, *, undo: bool = True) -> bool:
         """Ask the run to stop. Returns False if it had ended. A run that is just finishing may still finish.

@@ -37,6 +37,8 @@ The rest of `core` supports them:
     kind           what one kind may add to them
     questions      the kind whose result is a person's answer
     sleeps         the kind that only its timeout ends
+    receives       the kind whose result is a signal
+    signals        a signal arrives, and goes to a receive or waits for one
 
 `nested` is work that contains other work:
 

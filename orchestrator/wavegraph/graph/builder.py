@@ -22,6 +22,7 @@ from wavegraph.graph.node import Body, HandlerOptions, Node, NodeOptions
 from wavegraph.local.checkpoint import RunCheckpoint
 from wavegraph.local.driver import Driver
 from wavegraph.local.opened_run import open_run
+from wavegraph.local.signals import Signals
 from wavegraph.model.events import Plugin
 from wavegraph.model.state import State, is_private
 from wavegraph.model.text import listing
@@ -168,14 +169,15 @@ class Graph:
         run_id: str | None = None,
         answers: Mapping[str, object] | None = None,
         deadline: float | None = None,
+        signals: Signals | None = None,
     ) -> State:
         """Run in this process and return the result. If the file `checkpoint` exists, go on from it.
 
-        `trace` prints the run to stderr; by default it does if that is a terminal.
+        `trace` prints the run to stderr; by default it does if that is a terminal. `signals` are for `ctx.receive`.
         """
         program = program_of(self)
         saved = None if checkpoint is None else RunCheckpoint(SingleFile(checkpoint), "", os.fspath(checkpoint))
-        opened = open_run(program, state, saved, run_id=run_id, answers=answers, deadline=deadline)
+        opened = open_run(program, state, saved, run_id=run_id, answers=answers, deadline=deadline, signals=signals)
         return Driver(program, opened, saved, _with_trace(check_plugins(plugins), trace)).run()
 
     def __repr__(self) -> str:

@@ -109,7 +109,8 @@ class Driver:
 
     def warn_if_unresumable(self, stacklevel: int) -> None:
         if self._record.run.status == "paused" and not self._checkpoint:
-            problem = "has paused for a question, and cannot be resumed: it has no checkpoint. Run it with one."
+            awaited = "a question" if self._record.run.questions else "a signal"
+            problem = f"has paused for {awaited}, and cannot be resumed: it has no checkpoint. Run it with one."
             warnings.warn(f"{self._record.run.graph!r} {problem}", WavegraphWarning, stacklevel)
 
     def _save_last_results(self) -> None:

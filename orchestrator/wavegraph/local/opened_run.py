@@ -10,6 +10,7 @@ from wavegraph.engine.recovery import compatibility
 from wavegraph.exceptions import InvalidInput, UnknownInterrupt, WavegraphWarning
 from wavegraph.local.checkpoint import RunCheckpoint
 from wavegraph.local.clock import REAL_TIME, Clock
+from wavegraph.local.signals import Signals, signal_facts
 from wavegraph.model.asks import Question
 from wavegraph.model.commands import DEADLINE_TIMER
 from wavegraph.model.facts import Fact, Recovered, Retried, Woke
@@ -40,6 +41,7 @@ def open_run(
     answers: Mapping[str, object] | None = None,
     deadline: float | None = None,
     clock: Clock = REAL_TIME,
+    signals: Signals | None = None,
 ) -> OpenedRun:
     """Resume the run that `checkpoint` holds, or else make a new one."""
     given = Input.of(state, program.topology)
@@ -51,7 +53,7 @@ def open_run(
             raise checkpoint.refusal(f"it is a run with another input. {advice}")
         if run_id not in (None, record.run.id):
             raise checkpoint.refusal(f"it is the run {record.run.id!r}, not {run_id!r}")
-        opened = reopen(program, record, checkpoint, given.private, answers, clock)
+        opened = reopen(program, record, checkpoint, given.private, answers, clock, signals)
         if opened.facts and deadline not in (None, record.run.deadline):
             kept = "no deadline" if record.run.deadline is None else f"its deadline of {record.run.deadline:g} s"
             warnings.warn(f"run {record.run.id!r} goes on with {kept}", WavegraphWarning, stacklevel=3)
@@ -61,7 +63,7 @@ def open_run(
     record, submitted = new_run(program.topology, given, run_id, window=_WINDOW, deadline=deadline)
     if program.model:
         program.defaults(given.public)  # refuses an invalid input before anything is stored
-    return OpenedRun(record, [submitted], given.private)
+    return OpenedRun(record, [submitted, *signal_facts(record, signals, clock.now())], given.private)
 
 
 def reopen(
@@ -71,8 +73,9 @@ def reopen(
     private: State,
     answers: Mapping[str, object] | None,
     clock: Clock = REAL_TIME,
+    signals: Signals | None = None,
 ) -> OpenedRun:
-    """Prepare a loaded run to go on. Its failed nodes are retried, unless the caller only came to answer."""
+    """Prepare a loaded run to go on. Its failed nodes are retried, unless the caller came to answer or to signal."""
     if problems := compatibility.obstacles(program.topology, record):
         raise checkpoint.refusal("; ".join(problems))
     if not isinstance(answers, Mapping | None):
@@ -82,13 +85,14 @@ def reopen(
     for question in checkpoint.answering:
         if _has_expired(record, question, clock):
             raise already_resolved(question)
+    signalled = signal_facts(record, signals, clock.now())
     if record.run.status == "done":
         return OpenedRun(record, [], private)
     for warning in compatibility.warnings(program.topology, record, private):
         warnings.warn(warning, WavegraphWarning, stacklevel=4)
-    retried = Retried(version=program.topology.version, private=list(private), turns=not answered)
+    retried = Retried(version=program.topology.version, private=list(private), turns=not (answered or signals))
     overdue = [Woke(timer=DEADLINE_TIMER)] if _has_passed(record.run.due, clock) else []  # before any node can start
-    return OpenedRun(record, [Recovered(), retried, *overdue, *answered], private)
+    return OpenedRun(record, [Recovered(), retried, *overdue, *answered, *signalled], private)
 
 
 def only_question(record: Record) -> str:

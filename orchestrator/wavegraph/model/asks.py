@@ -58,11 +58,26 @@ class Sleep(ContextAsk):
     until: float | None = None
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Receive(ContextAsk):
+    kind: Literal["receive"]
+    names: list[str]
+    match: str | None = None
+    schema: Schema | None = None
+    typed: bool = False
+    aliased: bool = False
+    """These three are as in `Question`."""
+    refusal: str | None = None
+    """Why the node has refused the signal that this wait gave it. Only a report has one."""
+    due: float | None = None
+    """When it times out. The engine notes this, so that a refusal does not begin the timeout again."""
+
+
 def _kind_of(ask: Any) -> str:
     return ask.get("kind", Question.kind) if isinstance(ask, dict) else getattr(ask, "kind", Question.kind)
 
 
 Ask: TypeAlias = Annotated[
-    Annotated[Question, Tag("question")] | Annotated[Sleep, Tag("sleep")],
+    Annotated[Question, Tag("question")] | Annotated[Sleep, Tag("sleep")] | Annotated[Receive, Tag("receive")],
     Discriminator(_kind_of),
 ]

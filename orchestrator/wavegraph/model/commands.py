@@ -110,6 +110,28 @@ class ListQuestion:
 
 
 @dataclass(frozen=True, slots=True)
+class ListReceive:
+    """Add a receive that has a key to the index that all runs share, under the address of each of its names."""
+
+    wait: str
+    addresses: list[str]
+    since: float
+
+
+@dataclass(frozen=True, slots=True)
+class UnlistReceive:
+    wait: str
+
+
+@dataclass(frozen=True, slots=True)
+class SettleOffer:
+    """Delete an offered signal from that index if the run has taken it, or else free it for the next waiter."""
+
+    token: str
+    is_taken: bool
+
+
+@dataclass(frozen=True, slots=True)
 class LogFailure:
     """Log a failed attempt that raised nothing in its node, such as a timeout. The node's own process logs the rest."""
 
@@ -123,6 +145,8 @@ class LogFailure:
     is_last: bool
 
 
-Command: TypeAlias = Start | Stop | Wake | ListQuestion | LogFailure | ToOutbox
+Command: TypeAlias = (
+    Start | Stop | Wake | ListQuestion | ListReceive | UnlistReceive | SettleOffer | LogFailure | ToOutbox
+)
 
 TASK: Codec[Task] = Codec(Task, "a task")

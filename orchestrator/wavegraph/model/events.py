@@ -136,6 +136,26 @@ class NodeWaitEndEvent(WaitEvent):
     ms: float
 
 
+class SignalEvent(Event):
+    """A signal has reached the run. If no node waits for it, the run keeps it, and a paused run stays paused."""
+
+    type: Literal["signal"] = "signal"
+    name: str
+    signal_id: str | None = None
+    match: str | None = None
+    by: str | None = None
+
+
+class SignalSetAsideEvent(NodeEvent):
+    """A signal did not fit the schema of its receive, which goes on waiting."""
+
+    type: Literal["signal_set_aside"] = "signal_set_aside"
+    name: str
+    signal_id: str | None = None
+    value: Any
+    problem: str
+
+
 class RouteEvent(NodeEvent):
     type: Literal["route"] = "route"
     label: str | None
@@ -190,6 +210,8 @@ GraphStreamEvent: TypeAlias = (
     | NodeInterruptEvent
     | NodeWaitEvent
     | NodeWaitEndEvent
+    | SignalEvent
+    | SignalSetAsideEvent
     | RouteEvent
     | SuperstepEndEvent
     | UndoProgressEvent

@@ -11,6 +11,7 @@ from wavegraph.model.asks import Ask, Question
 from wavegraph.model.codec import Codec, stored_as
 from wavegraph.model.formats import BASE_FORMAT, FORMAT
 from wavegraph.model.rows import Failure, Usage
+from wavegraph.model.signals import SentSignal
 from wavegraph.model.state import Ref
 
 
@@ -36,6 +37,29 @@ class Answered(_Fact):
     question: str
     value: Ref
     by: str | None = None
+
+
+@dataclass(kw_only=True, slots=True)
+class Signalled(_Fact):
+    """Someone has sent a signal to this run."""
+
+    type: Literal["signalled"] = "signalled"
+    signal: SentSignal
+
+    @property
+    def format(self) -> int:
+        return FORMAT
+
+
+@dataclass(kw_only=True, slots=True)
+class SignalOffered(_Fact):
+    """A signal that was sent to a key is offered to one receive. `store/lua/lib/signals.lua` writes this fact."""
+
+    type: Literal["signal_offered"] = "signal_offered"
+    signal: SentSignal
+    wait: str
+    token: str = ""
+    """The signal's name in the shared index."""
 
 
 @dataclass(kw_only=True, slots=True)
@@ -154,8 +178,9 @@ class Asked(Report):
         return BASE_FORMAT if all(isinstance(ask, Question) for ask in self.asks) else FORMAT
 
 
+SignalFact: TypeAlias = Signalled | SignalOffered
 Outcome: TypeAlias = Succeeded | Failed | Asked
 _Request: TypeAlias = Submitted | Answered | Cancelled | Retried | Migrated
-Fact: TypeAlias = _Request | Recovered | Woke | Started | Emitted | Journalled | Lost | Revoked | Outcome
+Fact: TypeAlias = _Request | SignalFact | Recovered | Woke | Started | Emitted | Journalled | Lost | Revoked | Outcome
 
 FACT: Codec[Fact] = Codec(Annotated[Fact, Field(discriminator="type")], "a fact in the run's inbox", defaults=True)

@@ -35,5 +35,8 @@ class ToOutbox:
     message: object
 
 
+SIGNALS: Topic[str] = Topic("signals", Codec(list[str], "an address of signals"))
+"""An address at which signals can be offered to the receives of other runs. `store/lua/lib/signals.lua` posts it."""
+
 SPANS: Topic[Span] = Topic("spans", Codec(list[Span], "an entry of the span outbox"), most_entries=50_000)
 """Finished spans. They are capped, so that an outage of the collector cannot fill Redis."""

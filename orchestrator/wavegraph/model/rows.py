@@ -84,6 +84,12 @@ class RunRow:
     """The number of open waits that end with nobody's help, such as sleeps. It is 0 once the run has ended."""
     untimed: list[str] = field(default_factory=list)
     """The full names of the nodes that have waited on `ctx`, and of those around them. Metrics do not time them."""
+    receives: dict[str, list[str]] = field(default_factory=dict)
+    """For exactly the open waits that are receives, oldest first, the names of the signals that they take."""
+    signalled: int = 0
+    """The number of signals that have been sent to the run itself, repeats included. It numbers them."""
+    signals: dict[str, list[int]] = field(default_factory=dict)
+    """By address, the numbers of those that it has yet to receive, in order. Each has a row, and no open receive."""
     busy: int = 0
     """The number of work rows whose phase is in `BUSY`. It is 0 once the run has ended."""
     held_back: list[str] = field(default_factory=list)
@@ -110,6 +116,10 @@ class RunRow:
     def can_move(self) -> bool:
         """Whether it will go on without an answer or a signal."""
         return bool(self.busy or self.unattended_waits)
+
+    @property
+    def unreceived_signals(self) -> int:
+        return sum(map(len, self.signals.values()))
 
     @property
     def total_usage(self) -> Usage | None:

@@ -23,7 +23,7 @@ SEGMENTED = "+"
 HANDLE = "~"
 
 ENGINE_KEYS = frozenset(
-    {"errors", "_path", "_waves", "_waiting", "_run_id", "_ms", "_status", "_interrupts", "_undone"}
+    {"errors", "_path", "_waves", "_waiting", "_run_id", "_ms", "_status", "_interrupts", "_receiving", "_undone"}
 )
 
 

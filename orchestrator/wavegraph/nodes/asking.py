@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import json
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from wavegraph.exceptions import DoNotRetry, InterruptException, InvalidInput
 from wavegraph.model.asks import Question
 from wavegraph.model.codec import digest
 from wavegraph.model.interrupts import Interrupt, follow_up_id, refusal_note
-from wavegraph.model.state import Schema
 from wavegraph.model.text import first_problem, is_unicode, storable
 from wavegraph.nodes.context import current_position
 from wavegraph.values import schemas
@@ -71,7 +69,7 @@ def _ask(question_id: str, question: str, schema: Any, timeout: float | None, de
     ask = Question(
         id=question_id,
         question=storable(question, _LONGEST_QUESTION),
-        schema=None if schema is None else _json_schema(schema),
+        schema=None if schema is None else schemas.schema_given(schema),
         metadata=encode(metadata, "metadata"),
         timeout=timeout,
         default="null" if default is None else None,
@@ -89,13 +87,3 @@ def _ask(question_id: str, question: str, schema: Any, timeout: float | None, de
         except ValidationError as error:
             raise InvalidInput(f"the default does not fit its schema: {first_problem(error)}") from None
     return ask
-
-
-def _json_schema(schema: Any) -> Schema:
-    with suppress(PydanticUserError):
-        if not isinstance(schema, str):  # which pydantic would evaluate
-            return schemas.schema_of(schema)
-    raise InvalidInput(
-        f"schema must be a JSON Schema or a type that pydantic can describe, not {schema!r}. "
-        'For a choice, write Literal["a", "b"].'
-    )

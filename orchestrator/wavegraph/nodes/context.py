@@ -12,6 +12,7 @@ from datetime import datetime, timedelta
 from functools import partial
 from itertools import count
 from typing import Any, Protocol
+from uuid import UUID
 
 from pydantic import BaseModel
 
@@ -22,10 +23,12 @@ from wavegraph.model.commands import Task
 from wavegraph.model.facts import Emitted, Journalled, Report
 from wavegraph.model.limits import Limiter
 from wavegraph.model.rows import Usage
+from wavegraph.model.signals import Signal
 from wavegraph.model.state import Ref
 from wavegraph.nodes.calls import call_on_loop
 from wavegraph.nodes.forks import refuse_in_fork
 from wavegraph.nodes.inputs import Inputs
+from wavegraph.nodes.receiving import receive
 from wavegraph.nodes.sleeping import sleep_ask
 from wavegraph.nodes.undoing import Undoing
 from wavegraph.nodes.waiting import wait_for
@@ -161,6 +164,20 @@ class Context:
     def sleep(self, duration: float | timedelta | None = None, *, until: datetime | None = None) -> None:
         """Stop this node for that many seconds, or until that time. It holds no slot, and then starts again."""
         wait_for(self._execution, sleep_ask(self._next_wait_id("sleep"), duration, until))
+
+    def receive(
+        self,
+        *names: str,
+        match: str | int | UUID | None = None,
+        schema: Any = None,
+        timeout: float | timedelta | None = None,
+    ) -> Signal | None:
+        """Stop this node until a signal with one of these names arrives. It then starts again, and gets the signal.
+
+        With `match`, it also takes signals that were sent to that key. `schema` is a type or a JSON Schema for the
+        value. After `timeout` seconds it returns `None`.
+        """
+        return receive(self._execution, partial(self._next_wait_id, "receive"), names, match, schema, timeout)
 
     def _next_wait_id(self, kind: str, *names: str) -> str:
         if self.cancelled:

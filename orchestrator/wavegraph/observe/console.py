@@ -72,7 +72,7 @@ class ConsoleTrace:
         if isinstance(event, events.NodeWaitEvent):
             self._item_waits += 1
             return self._item_waits > _ITEM_WAITS_SHOWN
-        return not isinstance(event, events.NodeInterruptEvent)
+        return not isinstance(event, events.NodeInterruptEvent | events.SignalSetAsideEvent)
 
     def _show(self, event: GraphStreamEvent) -> None:
         match event:
@@ -95,6 +95,11 @@ class ConsoleTrace:
             case events.NodeWaitEvent():
                 until = f", until {event.until:%Y-%m-%d %H:%M:%SZ}" if event.until else ""
                 self._inside(event, f"◷ {_name(event)} waits in {event.call}{until}", "blue")
+            case events.SignalEvent():
+                sender = f", from {event.by}" if event.by else ""
+                self._line("║ " if self._is_open else "  ", f"→ signal {event.name}{sender}", "blue")
+            case events.SignalSetAsideEvent():
+                self._inside(event, f"✗ {_name(event)} sets {event.name} aside: {event.problem}", "yellow")
             case events.RouteEvent():
                 label = "on_error" if event.label is None else event.label
                 self._inside(event, f"⤷ {_name(event)} --{label}--> {', '.join(event.targets) or END}", "magenta")

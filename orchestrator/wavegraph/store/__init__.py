@@ -22,6 +22,6 @@ What each process does:
     members      every process says that it is alive
     catalog      workers publish graphs, and the others read them
 
-The rest is one topic each: `records`, `questions`, `queues`, `limits`, `outbox`, `streams`, `migrations`, `retention`,
-`metrics`, `health` and `sizes`.
+The rest is one topic each: `records`, `questions`, `signals`, `queues`, `limits`, `outbox`, `streams`, `migrations`,
+`retention`, `metrics`, `health` and `sizes`.
 """

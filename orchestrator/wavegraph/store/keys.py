@@ -60,6 +60,8 @@ class Keys:
     requests = Key("run:{uid}:requests")
     run_timers = Key("run:{uid}:timers")
     run_questions = Key("run:{uid}:questions")
+    run_receives = Key("run:{uid}:receives")
+    run_offers = Key("run:{uid}:offers")
     run_chords = Key("run:{uid}:chords")
     status_channel = Key("run:{uid}:status")
     events_channel = Key("run:{uid}:events")
@@ -83,6 +85,13 @@ class Keys:
     outbox = Key("outbox")
     outbox_counter = Key("posted")
     stream = Key("{topic}")
+
+    # Signals that are sent to a key
+    signal = Key("signal:{token}")
+    signal_id = Key("signal:id:{identity}")
+    kept_signals = Key("signals:{address}")
+    receives = Key("receives:{address}")
+    signal_counter = Key("signalled")
 
     # Shared limits
     limit_waiting = Key("limit:parked:{quota}")

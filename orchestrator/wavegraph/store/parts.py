@@ -28,6 +28,7 @@ _COSTS = {
     "closed_questions": 10,
     "opened_questions": 15,
     "timers": 10,
+    "receives": 80,
     "revoked": 35,
     "awaited_stops": 50,
     "starts": 40,

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from wavegraph.store.endpoint import Endpoint
 
 REPLICATED_SCRIPTS = frozenset(
-    {"submit", "request", "migrate", "delete", "report", "commit"}
+    {"submit", "request", "send_signal", "migrate", "delete", "report", "commit"}
     | {"claim"}  # No node starts on a commit that a failover could undo.
     | {"publish", "preload", "stage"}  # The submit or commit that relies on these may go to the next primary.
     | {"acquire", "release"}  # A call's permit would otherwise be given out twice, or never be freed.

@@ -10,7 +10,7 @@ from uuid import uuid4
 
 from wavegraph.exceptions import RunConflict, UnknownRun
 from wavegraph.model.events import GraphStreamEvent, known_events
-from wavegraph.model.facts import FACT, Fact, Retried, Submitted
+from wavegraph.model.facts import FACT, Fact, Retried, SignalFact, Submitted
 from wavegraph.model.rows import Status
 from wavegraph.model.state import Ref
 from wavegraph.model.text import did_you_mean
@@ -68,6 +68,8 @@ class Unread:
     since: float | None
     """When the oldest was added."""
     is_cancelling: bool
+    is_signal: bool = False
+    """The oldest is a signal."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,8 @@ class Request:
     """This question must be open, and accepts no other answer afterwards."""
     cancels: bool = False
     """The run accepts no answer afterwards."""
+    most_signals: int | None = None
+    """The fact is a signal, and the run must have been sent fewer than this in all."""
 
 
 class EventBatch(NamedTuple):
@@ -129,11 +133,13 @@ class Runs:
             uid=uid,
             operation=uuid4().hex,
             fact=FACT.dump(request.fact),
+            format=request.fact.format,
             values=request.values,
             private=_json(request.private),
             ended_revision=request.ended_revision,
             question=request.question,
             cancels=request.cancels,
+            most_signals=request.most_signals,
         )
         if reply == "unknown":
             raise _gone()
@@ -190,7 +196,8 @@ class Runs:
         oldest, is_cancelling = self._database.pipeline(
             [("LINDEX", self._keys.inbox(uid), 0), ("HEXISTS", self._keys.run(uid), "cancelling")]
         )
-        return Unread(fact_of(oldest).at if oldest else None, is_cancelling)
+        fact = fact_of(oldest) if oldest else None
+        return Unread(fact.at if fact else None, is_cancelling, isinstance(fact, SignalFact))
 
     def whole(self, uid: str) -> tuple[Record, list[Fact]]:
         """The whole record at one revision, and its unread facts. A quarantined run's facts are left out."""

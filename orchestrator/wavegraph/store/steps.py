@@ -23,6 +23,7 @@ from wavegraph.store.metrics import increments
 from wavegraph.store.outbox import entries_for
 from wavegraph.store.parts import MOST_RESTARTS, Commit, split
 from wavegraph.store.records import FEW_ROWS, StoredRows, check_run_format, fact_of, format_fields, record_of
+from wavegraph.store.signals import receive_changes
 from wavegraph.values.record import Record
 
 C = TypeVar("C")
@@ -123,6 +124,7 @@ class Steps:
             "timers": {wake.timer: "" if wake.at is None else wake.at for wake in _only(Wake, commands)},
             "opened_questions": [question for question, is_open in questions.items() if is_open],
             "closed_questions": [question for question, is_open in questions.items() if not is_open],
+            "receives": receive_changes(commands),
             "outbox": entries_for(_only(ToOutbox, commands)),
             "metrics": increments(events, run.untimed),
         }

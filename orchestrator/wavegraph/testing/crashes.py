@@ -65,17 +65,18 @@ def crash_test(
     answers: Mapping[str, Any] | None = None,
     reset: Callable[[], object] = lambda: None,
     effects: Callable[[], object] = lambda: None,
+    signals: Mapping[str, Any] | None = None,
 ) -> CrashReport:
     """Crash and resume the graph at each point where it saves. Raise `CrashTestFailed` if that changes anything.
 
     `reset` is called before each run, to put fake services back as they were. What `effects` returns after each run,
-    such as the charges made, must be the same too. `stubs` and `answers` are as for `run_graph`.
+    such as the charges made, must be the same too. `stubs`, `answers` and `signals` are as for `run_graph`.
     """
     for name, hook in (("reset", reset), ("effects", effects)):
         if not callable(hook):
             raise InvalidInput(f"{name} must be a function to call for each run, not {type(hook).__name__}")
     program = program_of(with_stubs(graph, {} if stubs is None else stubs))
-    script = ScriptedRun.of(graph, input, answers)
+    script = ScriptedRun.of(graph, input, answers, signals)
 
     def process(checkpointer: Checkpointer, clock: SkippingClock) -> tuple[State | None, CallRecorder]:
         recorder = CallRecorder()
@@ -132,6 +133,9 @@ def _early_ending(result: State) -> str | None:
     match result["_status"]:
         case "failed":
             return f"fails ({'; '.join(f'{node}: {error}' for node, error in result['errors'].items())})"
+        case "paused" if not result["_interrupts"]:
+            receivers = dict.fromkeys(full_name(each["scope"], each["node"]) for each in result["_receiving"])
+            return f"pauses, for want of signals= for {listing(receivers)}"
         case "paused":
             askers = dict.fromkeys(full_name(each["scope"], each["node"]) for each in result["_interrupts"])
             return f"pauses, for want of answers= for {listing(askers)}"

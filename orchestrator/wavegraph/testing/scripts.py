@@ -32,6 +32,7 @@ from wavegraph.model.state import State
 from wavegraph.model.text import full_name
 from wavegraph.nodes.program import Program
 from wavegraph.testing.clock import SkippingClock
+from wavegraph.testing.signals import ScriptedSignals
 from wavegraph.testing.stubs import check_nodes, with_stubs
 from wavegraph.values import schemas
 from wavegraph.values.answers import answer_to
@@ -51,13 +52,16 @@ def run_graph(
     answers: Mapping[str, Any] | None = None,
     plugins: Iterable[Plugin] = (),
     deadline: float | None = None,
+    signals: Mapping[str, Any] | None = None,
 ) -> State:
     """Run with `stubs` in place of some nodes, and return the result.
 
     `answers` gives, by node, an answer, an iterator of answers, or a function of the `Interrupt`. If only other nodes'
     questions are open, the result is `paused`. Whenever no node is running, time skips to the next timer.
+
+    `signals` gives, by node, what its `ctx.receive` returns: a `Signal` or `None`, an iterator of those, or a function.
     """
-    script = ScriptedRun.of(graph, input, answers)
+    script = ScriptedRun.of(graph, input, answers, signals)
     script.deadline = deadline
     program = program_of(with_stubs(graph, {} if stubs is None else stubs))
     with SkippingClock() as clock:
@@ -70,15 +74,23 @@ class ScriptedRun:
 
     state: State | BaseModel | None
     answers: Mapping[str, Any]
+    signals: ScriptedSignals = field(default_factory=ScriptedSignals)
     deadline: float | None = None
     _uid: str = field(default_factory=lambda: uuid4().hex)
     _given: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, graph: Graph, state: State | BaseModel | None, answers: Mapping[str, Any] | None) -> ScriptedRun:
+    def of(
+        cls,
+        graph: Graph,
+        state: State | BaseModel | None,
+        answers: Mapping[str, Any] | None,
+        signals: Mapping[str, Any] | None,
+    ) -> ScriptedRun:
         answers = {} if answers is None else answers
         check_nodes(graph, answers, "answers")
-        return cls(state, answers)
+        check_nodes(graph, {} if signals is None else signals, "signals")
+        return cls(state, answers, ScriptedSignals(signals))
 
     def play(
         self, program: Program, checkpointer: Checkpointer, clock: SkippingClock, plugins: Sequence[Plugin] = ()
@@ -100,9 +112,10 @@ class ScriptedRun:
             opened.record.run.uid = self._uid
             # As on a cluster, coming back from a crash gives a failed node no other turn.
             opened.facts = [replace(f, turns=False) if isinstance(f, Retried) else f for f in opened.facts]
+            opened.facts += self.signals.offers_to(opened.record)
             result = Driver(program, opened, checkpoint, plugins, mailbox=scripted.attach(opened.record)).run()
             answers = self.answers_to(opened.record)
-            if not (answers or self._skip_pause(opened.record, clock)):
+            if not (answers or self.signals.offers_to(opened.record) or self._skip_pause(opened.record, clock)):
                 return result
 
     def answers_to(self, record: Record) -> dict[str, Any]:
@@ -135,7 +148,7 @@ class ScriptedRun:
 
 
 class _ScriptedClock(Clock):
-    """What the driver sees. When the run is idle it gives the scripted answers, or else skips."""
+    """What the driver sees. When the run is idle it gives the scripted answers and signals, or else skips."""
 
     def __init__(self, script: ScriptedRun, clock: SkippingClock) -> None:
         self._script = script
@@ -152,6 +165,9 @@ class _ScriptedClock(Clock):
         if answers := self._script.answers_to(self._record):
             for question, answer in answers.items():
                 self._mailbox.put(Message(answer_to(self._record, question, answer), {}))
+        elif offers := self._script.signals.offers_to(self._record):
+            for offer in offers:
+                self._mailbox.put(Message(offer, {}))
         elif math.isfinite(due):
             waits = _open_waits(self._record)
             if self._clock.is_process_behind and any(isinstance(each.ask, Sleep) and each.ask.until for each in waits):

@@ -24,6 +24,7 @@ from wavegraph.model.rows import (
     Work,
     work_key,
 )
+from wavegraph.model.signals import SentSignal
 from wavegraph.model.state import SEGMENTED, Ref, State, is_stored, public
 from wavegraph.model.upgrades import upgrade
 from wavegraph.values.encoding import decode_all, dumps
@@ -131,6 +132,8 @@ _CODECS: dict[str, Codec[Any]] = {
         "item": Ref,
         "undo": UndoEntry,
         "undone": str,
+        "signal": SentSignal,
+        "signal_id": int,
     }.items()
 }
 
@@ -165,6 +168,8 @@ class Record:
         self.items: Table[Ref] = self._tables["item"]
         self.undo_entries: Table[UndoEntry] = self._tables["undo"]
         self.undone: Table[str] = self._tables["undone"]
+        self.signals: Table[SentSignal] = self._tables["signal"]
+        self.signal_ids: Table[int] = self._tables["signal_id"]
 
     @property
     def run(self) -> RunRow:
@@ -309,7 +314,9 @@ class Record:
         """Raise `DamagedRecord` now, rather than in mid-run, for what cannot be read or is missing."""
         for table in self._tables.values():
             self.every(table)
-        self.waits.many(self.run.questions)
+        self.waits.many([*self.run.questions, *self.run.receives])
+        for signal in self.signals.many(str(number) for numbers in self.run.signals.values() for number in numbers):
+            self.text(signal.value)
         for scope in (self.root, *self.every(self.scopes)):
             waves = self.standing_waves(scope)
             ran = [name for wave in waves for name in wave.nodes]

@@ -7,11 +7,12 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from fractions import Fraction
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
-from pydantic import TypeAdapter
+from pydantic import PydanticUserError, TypeAdapter
 
 from wavegraph.exceptions import InvalidInput
 from wavegraph.model.state import Schema
@@ -48,6 +49,17 @@ def schema_of(shape: Any) -> Schema:
             raise _dangling(error.args[0]) from None
     _check_refs(schema)
     return schema
+
+
+def schema_given(schema: Any) -> Schema:
+    """`schema_of` for the `schema=` of a question or a receive."""
+    with suppress(PydanticUserError):
+        if not isinstance(schema, str):  # which pydantic would evaluate
+            return schema_of(schema)
+    raise InvalidInput(
+        f"schema must be a JSON Schema or a type that pydantic can describe, not {schema!r}. "
+        'For a choice, write Literal["a", "b"].'
+    )
 
 
 def has_aliases(shape: Any) -> bool:

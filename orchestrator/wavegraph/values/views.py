@@ -4,7 +4,14 @@ from __future__ import annotations
 
 from datetime import UTC, datetime
 
-from wavegraph.model.events import WAVE_COUNT, GraphEndEvent, GraphStreamEvent, NodeEndEvent, NodeStreamEvent
+from wavegraph.model.events import (
+    WAVE_COUNT,
+    GraphEndEvent,
+    GraphStreamEvent,
+    NodeEndEvent,
+    NodeStreamEvent,
+    SignalSetAsideEvent,
+)
 from wavegraph.model.interrupts import Interrupt
 from wavegraph.model.rows import ROOT
 from wavegraph.values.record import Record
@@ -22,6 +29,8 @@ def with_values(event: GraphStreamEvent, record: Record) -> GraphStreamEvent:
             return event.model_copy(update={"state": record.public(event.state), "waves": waves})
         case NodeStreamEvent():
             return event.model_copy(update={"data": record.value(event.data)})
+        case SignalSetAsideEvent():
+            return event.model_copy(update={"value": record.value(event.value)})
     return event
 
 

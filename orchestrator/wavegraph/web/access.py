@@ -12,7 +12,7 @@ from pydantic import Field, PositiveInt, StringConstraints, ValidationInfo, fiel
 
 from wavegraph.settings import Environment
 
-Right: TypeAlias = Literal["read", "write"]
+Right: TypeAlias = Literal["read", "write", "signal"]
 
 COOKIE = "wavegraph_session"
 SESSION_SECONDS = 7 * 86_400
@@ -24,6 +24,7 @@ _Host = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True)]
 class Access(Environment):
     api_token: str | None = Field(None, pattern=_TOKEN, repr=False)
     api_read_token: str | None = Field(None, pattern=_TOKEN, repr=False)
+    api_signal_token: str | None = Field(None, pattern=_TOKEN, repr=False)
     api_hosts: list[_Host] = Field(default_factory=list)
     api_max_body_bytes: PositiveInt = 16 * 2**20
 
@@ -39,9 +40,20 @@ class Access(Environment):
             raise ValueError("it is the same as WAVEGRAPH_API_TOKEN, so its holders could write")
         return token
 
+    @field_validator("api_signal_token")
+    @classmethod
+    def _is_its_own(cls, token: str | None, info: ValidationInfo) -> str | None:
+        if token and token in (info.data.get("api_token"), info.data.get("api_read_token")):
+            raise ValueError("it is the same as another token, so its holders could do more than signal")
+        return token
+
     @property
     def tokens(self) -> dict[Right, str]:
-        given: dict[Right, str | None] = {"write": self.api_token, "read": self.api_read_token}
+        given: dict[Right, str | None] = {
+            "write": self.api_token,
+            "read": self.api_read_token,
+            "signal": self.api_signal_token,
+        }
         return {right: token for right, token in given.items() if token}
 
     def right_of_token(self, given: str) -> Right | None:

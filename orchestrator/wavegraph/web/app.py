@@ -9,7 +9,7 @@ from fastapi import Depends, FastAPI
 
 from wavegraph.client import AsyncClient, cluster_of
 from wavegraph.exceptions import ConfigurationError
-from wavegraph.web import cluster, metrics, page, problems, runs, session
+from wavegraph.web import cluster, metrics, page, problems, runs, session, signals
 from wavegraph.web.access import Access
 from wavegraph.web.guard import Guard
 from wavegraph.web.openapi import Api
@@ -24,13 +24,14 @@ def create_app(
     *,
     token: str | None = None,
     read_token: str | None = None,
+    signal_token: str | None = None,
     hosts: Iterable[str] | None = None,
 ) -> FastAPI:
     """Serve it, or mount it under any path. What is not given comes from the `WAVEGRAPH_*` variables."""
     client = AsyncClient() if client is None else client
     if not isinstance(client, AsyncClient):
         raise ConfigurationError(f"create_app takes an AsyncClient, not {type(client).__name__}")
-    access = Access.read(api_token=token, api_read_token=read_token, api_hosts=hosts)
+    access = Access.read(api_token=token, api_read_token=read_token, api_signal_token=signal_token, api_hosts=hosts)
     app = Api(
         title="wavegraph",
         version=version("wavegraph"),
@@ -42,7 +43,7 @@ def create_app(
     )
     store = cluster_of(client)
     app.state.services = Services(client, store, access, Streams(store), Shutdown())
-    for router in (runs.router, cluster.router, session.router):
+    for router in (runs.router, signals.router, cluster.router, session.router):
         app.include_router(router, prefix="/v1", dependencies=[Depends(refuse_unknown_parameters)])
     app.include_router(metrics.router)
     app.include_router(page.router)

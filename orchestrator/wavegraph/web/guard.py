@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from urllib.parse import quote, unquote
 
 from starlette.datastructures import Headers, MutableHeaders
@@ -19,6 +20,7 @@ RIGHT = "wavegraph.right"
 _READS = ("GET", "HEAD")
 _SESSION = "/v1/session"
 _SCRATCH_PAD = "/page/plan"  # posted to, but it changes nothing
+_SIGNALS = re.compile(r"/v1(/runs/[^/]+)?/signals")
 _HEALTH = ("/v1/health", "/v1/ready")
 _LONGEST_ANONYMOUS_BODY = 4_096
 _HEADERS = {
@@ -100,6 +102,8 @@ def _check_right(right: Right | None, method: str, path: str) -> None:
         return
     if right is None:
         raise Refusal(401, "unauthorized", "send a valid token as 'Authorization: Bearer TOKEN', or sign in")
+    if right == "signal" and not (method == "POST" and _SIGNALS.fullmatch(path)):
+        raise Refusal(403, "signal_only", "this token may only send signals")
     if right == "read" and method not in _READS and path != _SCRATCH_PAD:
         raise Refusal(403, "read_only", "this token is read-only")
 

@@ -13,6 +13,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from wavegraph.client import RunSummary
 from wavegraph.client.arguments import CURSOR, LARGEST_COUNT, LONGEST_PAGE
 from wavegraph.model.rows import Priority
+from wavegraph.model.signals import KEEP_SECONDS, LONGEST_KEEP
 from wavegraph.model.text import listing
 from wavegraph.values.submission import check_id, check_private
 from wavegraph.web.problems import Refusal
@@ -52,6 +53,10 @@ LastEvent = Annotated[int | None, Header(alias="Last-Event-ID", ge=0, le=LARGEST
 Key = Annotated[
     Annotated[str, AfterValidator(_key_in), _IS_ID] | None,
     Header(alias="Idempotency-Key", description="Becomes the run's id. Bare, or in double quotes."),
+]
+SignalKey = Annotated[
+    Annotated[str, AfterValidator(_key_in), _IS_ID] | None,
+    Header(alias="Idempotency-Key", description="Becomes the signal's id. Bare, or in double quotes."),
 ]
 
 
@@ -94,6 +99,21 @@ class Answer(_Body):
     by: Id | None = None
     fingerprint: str | None = None
     """That of the question as it was read. If the question has another by now, the answer is refused."""
+
+
+class RunSignal(_Body):
+    name: Id
+    value: Any = None
+    id: Id | None = None
+    """A signal with the name and id of an earlier one is dropped."""
+    by: Id | None = None
+
+
+class KeyedSignal(RunSignal):
+    match: Id | int
+    """The key that a run waits for."""
+    keep: float = Field(KEEP_SECONDS, ge=1, le=LONGEST_KEEP)
+    """For how many seconds the signal waits for such a run, and its id is remembered."""
 
 
 class SignIn(_Body):

@@ -27,6 +27,8 @@ async def sign_in(services: TheServices, body: SignIn, request: Request, respons
         return SessionView(read_only=False, token_required=False)
     if (right := access.right_of_token(body.token)) is None:
         raise Refusal(401, "unauthorized", "that is not a token of this server")
+    if right == "signal":
+        raise Refusal(403, "signal_only", "this token may only send signals")
     # The plain name is the one in the OpenAPI document. Another server on this host may overwrite it in a browser.
     names = (COOKIE, access.cookie_name(right))
     for name in names:

@@ -8,8 +8,9 @@ from typing import NamedTuple, cast
 
 from wavegraph.client.cluster import ClusterStore
 from wavegraph.client.explain.findings import Finding
+from wavegraph.client.explain.signals import held_signals, how_to_send
 from wavegraph.client.explain.survey import Survey, WorkView, finding_for, subject
-from wavegraph.model.asks import ContextAsk
+from wavegraph.model.asks import ContextAsk, Receive
 from wavegraph.model.rows import Wait
 
 _MOST_WAITS_READ = 5_000
@@ -29,8 +30,14 @@ def _sleep_words(cluster: ClusterStore, survey: Survey, wait: Wait) -> Words:
     return Words(f"It wakes {survey.until(wait.due or 0)}.")
 
 
+def _receive_words(cluster: ClusterStore, survey: Survey, wait: Wait) -> Words:
+    text = timeout_words(cluster, survey, wait).text + held_signals(survey.record)
+    return Words(text, how_to_send(survey.run.id, cast(Receive, wait.ask)))
+
+
 WORDING: dict[str, Callable[[ClusterStore, Survey, Wait], Words]] = {
     "sleep": _sleep_words,
+    "receive": _receive_words,
 }
 
 

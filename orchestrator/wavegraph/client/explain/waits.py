@@ -64,7 +64,8 @@ class _Waits:
 
     def coordinators(self, status: Status) -> Iterator[Finding]:
         if not self._coordinators:
-            effect = "an answer would be kept, but not acted on" if status == "paused" else "the run cannot move on"
+            awaited = "an answer" if self._run.questions else "a signal"
+            effect = f"{awaited} would be kept, but not acted on" if status == "paused" else "the run cannot move on"
             yield Finding("no_coordinator", f"No coordinator is alive, so {effect}.", START_COORDINATOR)
         waited = 0 if self.inbox.since is None else self._survey.now - self.inbox.since
         remedy = ""
@@ -75,6 +76,8 @@ class _Waits:
             request = "A cancel"
         elif not self._run.scopes:
             request = "The submit"
+        elif self.inbox.is_signal:
+            request = "A signal"
         elif status == "running" and self._run.status != "running":
             request = "An answer" if self._run.status not in ENDED else "A retry" if self._run.seq else "The fork"
         if request:

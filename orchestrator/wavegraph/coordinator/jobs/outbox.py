@@ -14,9 +14,10 @@ from cachetools import LRUCache
 
 from wavegraph.exceptions import DamagedRecord, WavegraphError
 from wavegraph.model.formats import NewerFormat
-from wavegraph.model.outbox import Topic
+from wavegraph.model.outbox import SIGNALS, Topic
 from wavegraph.store.database import Database
 from wavegraph.store.outbox import Entry, Outbox
+from wavegraph.store.signals import Signals
 
 logger = logging.getLogger("wavegraph")
 
@@ -24,7 +25,7 @@ _PROBLEMS_REMEMBERED = 1_000
 
 
 def handlers(database: Database) -> dict[Topic[Any], Callable[[Any], object]]:
-    return {}
+    return {SIGNALS: Signals(database).match}
 
 
 class Relay:

@@ -14,6 +14,7 @@ from wavegraph.model.rows import GRAPH, UNDOING, Scope, Status, work_key
 from wavegraph.model.state import State
 from wavegraph.model.topology import START
 from wavegraph.values.record import Record
+from wavegraph.values.signals import receiving
 from wavegraph.values.views import interrupt_of
 
 
@@ -73,6 +74,7 @@ def summary(record: Record, status: Status, ended: float) -> State:
         "_ms": milliseconds(ended - run.created),
         "_status": status,
         "_interrupts": [_as_json(record, question) for question in run.questions],
+        **({"_receiving": receiving(record)} if run.receives else {}),
     } | ({"_undone": undone} if UNDO in run.features else {})
 
 

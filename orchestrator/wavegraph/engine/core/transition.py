@@ -9,7 +9,7 @@ from wavegraph.engine.core.step import Step, StepOptions
 from wavegraph.engine.ending import sequence, undo_log
 from wavegraph.engine.nested import bound, maps, subgraphs
 from wavegraph.engine.recovery import migration, resume
-from wavegraph.engine.waits import waiting
+from wavegraph.engine.waits import signals, waiting
 from wavegraph.model import facts
 from wavegraph.model.commands import Command
 from wavegraph.model.events import GraphStreamEvent
@@ -19,6 +19,8 @@ from wavegraph.model.topology import Topology
 from wavegraph.values.record import Record
 
 _CLOCK_RESOLUTION = 0.001
+_AFTER_THE_END = facts.Retried | facts.Started | facts.Journalled | facts.SignalFact
+"""The facts that count even when the run has ended."""
 
 
 def step(
@@ -34,7 +36,7 @@ def step(
     results = (fact.output.get("") for fact in inbox if isinstance(fact, facts.Succeeded))
     record.load_sizes(filter(None, results))
     for fact in inbox:
-        if this.run.status in ENDED and not isinstance(fact, facts.Retried | facts.Started | facts.Journalled):
+        if this.run.status in ENDED and not isinstance(fact, _AFTER_THE_END):
             continue
         this.at = fact.at or now
         _apply(this, fact)
@@ -61,6 +63,10 @@ def _apply(step: Step, fact: Fact) -> None:
             lifecycle.submit(step, fact)
         case facts.Answered():
             waiting.resolve(step, fact.question, fact.value, fact.by)
+        case facts.Signalled():
+            signals.arrive(step, fact.signal)
+        case facts.SignalOffered():
+            signals.consider(step, fact)
         case facts.Cancelled():
             lifecycle.abort(step, "cancelled", undo=fact.undo)
         case facts.Retried():

@@ -36,6 +36,7 @@ def recover(step: Step) -> None:
         elif work.due is not None:
             step.commands.append(Wake(work_timer(work.key), work.due))
         for wait in waiting.open_waits(step, work):
+            waiting.KINDS[wait.ask.kind].recovered(step, wait, wait.ask)
             if wait.due is not None:
                 step.commands.append(Wake(wait_timer(wait.ask), wait.due))
 

@@ -6,7 +6,9 @@ from typing import Generic, TypeVar
 
 from wavegraph.engine.core.step import Step
 from wavegraph.model.asks import Ask
+from wavegraph.model.events import WaitOutcome
 from wavegraph.model.rows import Wait, Work
+from wavegraph.model.state import Ref
 
 A = TypeVar("A", bound=Ask)
 
@@ -19,8 +21,18 @@ class WaitKind(Generic[A]):
         """When the wait times out. A retry may open a wait again, and its timeout then starts anew."""
         return None if ask.timeout is None else step.at + ask.timeout
 
+    def reopened(self, step: Step, work: Work, earlier: Wait, ask: A) -> Ask:
+        """What a wait on `ctx` asks for when its node asks again. By default the first call's arguments count."""
+        return earlier.ask
+
     def opened(self, step: Step, work: Work, wait: Wait, ask: A) -> None:
         """Tell the world outside, so that a result can arrive."""
+
+    def recovered(self, step: Step, wait: Wait, ask: A) -> None:
+        """The wait is open, and its run has been quarantined or had no driver. Tell the world again, if need be."""
+
+    def result_at_hand(self, step: Step, wait: Wait, ask: A) -> tuple[Ref, WaitOutcome] | None:
+        """The result of a wait that has just been opened, if the run has one already."""
 
     def closed(self, step: Step, wait: Wait, ask: A) -> None:
         """Undo what `opened` did. The wait has its result, has timed out, or was withdrawn."""

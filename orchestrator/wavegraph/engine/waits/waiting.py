@@ -11,7 +11,7 @@ from typing import Any
 
 from wavegraph.engine.core import attempts, spans
 from wavegraph.engine.core.step import Step
-from wavegraph.engine.waits import questions, sleeps
+from wavegraph.engine.waits import questions, receives, sleeps
 from wavegraph.engine.waits.kind import WaitKind
 from wavegraph.model.asks import Ask, ContextAsk
 from wavegraph.model.commands import Wake, wait_timer
@@ -24,6 +24,7 @@ from wavegraph.model.text import full_name
 KINDS: dict[str, WaitKind[Any]] = {
     "question": questions.Questions(),
     "sleep": sleeps.Sleeps(),
+    "receive": receives.Receives(),
 }
 
 
@@ -35,6 +36,8 @@ def suspend(step: Step, work: Work, asks: list[Ask]) -> None:
     # All are opened first, because a kind may resolve its wait at once, and the work must still wait for the others.
     for wait in [_open(step, work, ask) for ask in asks]:
         KINDS[wait.ask.kind].opened(step, work, wait, wait.ask)
+        if at_hand := KINDS[wait.ask.kind].result_at_hand(step, wait, wait.ask):
+            resolve(step, wait.ask.id, at_hand[0], outcome=at_hand[1])
 
 
 def resolve(step: Step, wait_id: str, result: Ref, by: str | None = None, outcome: WaitOutcome = "result") -> None:
@@ -79,11 +82,10 @@ def _open(step: Step, work: Work, ask: Ask) -> Wait:
     kind, earlier = KINDS[ask.kind], None
     if ask.id not in work.waits:
         work.waits.append(ask.id)
-    elif isinstance(ask, ContextAsk):  # It keeps the arguments and the time of its first call.
+    elif isinstance(ask, ContextAsk):  # It keeps the time of its first call.
         earlier = step.record.waits[ask.id]
-    wait = Wait(
-        earlier.ask if earlier else ask, work.key, work.node, step.scope_of(work).path, step.item_of(work), step.at
-    )
+        ask = kind.reopened(step, work, earlier, ask)
+    wait = Wait(ask, work.key, work.node, step.scope_of(work).path, step.item_of(work), step.at)
     if earlier:
         wait.opened, wait.openings = earlier.opened, earlier.openings + 1
     wait.due = kind.due(step, wait.ask, wait.opened)

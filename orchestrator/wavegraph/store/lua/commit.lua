@@ -2,6 +2,7 @@
 -- uses runs
 -- uses limits
 -- uses tasks
+-- uses signals
 -- Stores one step of a run: its changes, its events, and what is to happen next. No other script changes the revision.
 -- Returns the messages to send, or nothing if another coordinator committed first.
 ---@param uid              string
@@ -22,6 +23,7 @@
 ---@param timers           pairs   Each timer's time, or '' to clear it.
 ---@param opened_questions list
 ---@param closed_questions list
+---@param receives         json    The commands ListReceive, UnlistReceive and SettleOffer, in order.
 ---@param outbox           json    As {topic, text, most_entries}. Only a capped topic has `most_entries`.
 ---@param metrics          json    As {field, node, amount}.
 
@@ -132,6 +134,10 @@ return isolated(uid, function()
   local has_more = trim_inbox()
   start_and_revoke_tasks()
   store_timers_and_questions()
+  if #receives > 0 then
+    store_receives(uid, receives)
+    requested = redis.call('HGET', keys.run(uid), 'requested') -- A signal that was kept may have been offered just now.
+  end
   -- The run shows as running until the engine has seen every client's request. It shows as ended only once its inbox
   -- is empty, so that its revision no longer changes under a client that is about to retry it.
   local has_seen_requests = (tonumber(requested) or 0) <= consumed

@@ -2,12 +2,13 @@
 -- uses runs
 -- uses limits
 -- uses tasks
+-- uses signals
 -- Deletes a run, even a damaged one. Returns 'deleted', also if it was gone already; 'more' if some of its keys are left
 -- for another call; 'newer' if it needs a newer release; or its status, if it is too early to delete.
 ---@param uid       string
 ---@param ended_for number?  For how many seconds the run must have been ended. Without it, a live run is deleted too.
 
-local MOST = 250 -- How many tasks, timers, questions and chords one call deletes.
+local MOST = 250 -- How many tasks, timers, questions, receives and chords one call deletes.
 
 local id, graph, status, version = unpack(redis.pcall('HMGET', keys.run(uid), 'id', 'graph', 'status', 'version'))
 local ended = tonumber(redis.call('ZSCORE', keys.ended(), uid))
@@ -46,6 +47,14 @@ end
 for _, index in ipairs({TIMERS, QUESTIONS}) do
   some_of('SPOP', index.own(uid), function(name) remove_entry(index, uid, name) end)
 end
+some_of('HRANDFIELD', keys.run_receives(uid), function(wait)
+  pcall(unlist_receive, uid, wait)
+  redis.call('HDEL', keys.run_receives(uid), wait)
+end)
+some_of('SPOP', keys.run_offers(uid), function(token) -- The run never took these signals, so other runs may.
+  local address = keep_signal(token)
+  if address then match_signals(address, uid) end
+end)
 some_of('SPOP', keys.run_chords(uid), function(chord)
   for _, template in ipairs(CHORD_KEYS) do redis.call('UNLINK', keys.chord(string.format(template, chord))) end
 end)

@@ -5,11 +5,13 @@
 ---@param uid            string
 ---@param operation      string   A random id. The replay of an accepted request is accepted, and adds nothing.
 ---@param fact           string
+---@param format         number   Of the fact.
 ---@param values         pairs
 ---@param private        pairs
 ---@param ended_revision string?  The run must have ended, at this revision. Without it, the run must not have ended.
 ---@param question       string?  This question must be open, and is closed.
 ---@param cancels        boolean  The run accepts no answer after this request.
+---@param most_signals   number?  The request is a signal, and the run may be sent so many in all.
 
 local status, revision, fault, is_cancelling =
   unpack(redis.call('HMGET', keys.run(uid), 'status', 'revision', 'fault', 'cancelling'))
@@ -23,12 +25,16 @@ if ended_revision then
 elseif ENDED[status] or (question and (is_cancelling or not remove_entry(QUESTIONS, uid, question))) then
   return 'refused'
 end
+if most_signals then
+  if tonumber(redis.call('HGET', keys.run(uid), 'signals') or 0) >= most_signals then return 'refused' end
+  redis.call('HINCRBY', keys.run(uid), 'signals', 1)
+end
 if cancels then redis.call('HSET', keys.run(uid), 'cancelling', 1) end
 
 redis.call('SADD', keys.requests(uid), operation)
 call_with('HSET', keys.values(uid), values)
 call_with('HSET', keys.private(uid), private)
-redis.call('HSET', keys.run(uid), 'requested', add_fact(uid, fact))
+redis.call('HSET', keys.run(uid), 'requested', add_fact(uid, fact, format))
 set_status(uid, 'running')
 wake(uid)
 return 'accepted'

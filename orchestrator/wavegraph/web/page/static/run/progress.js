@@ -120,13 +120,16 @@ export class Progress {
 
   add(event) {
     const time = Date.parse(event.time);
-    if (event.type === "graph_migrate") return; // a paused run stays paused
+    if (event.type === "graph_migrate" || event.type === "signal") return; // a paused run stays paused
     if (this.isResting) this.#rested += time - this.#restingSince;
     else if (this.#onlyWaits) this.#rested += Math.max(time - this.#rested - this.#latest - LONGEST_WAIT, 0);
     this.#restingSince = event.type === "graph_end" ? time : null;
     this.#latest = Math.max(time - this.#rested, this.#latest);
 
     if (event.type === "node_error") this.errors.push(event);
+    if (event.type === "signal_set_aside") {
+      this.errors.push({ ...event, error: `The signal "${event.name}" was set aside: ${event.problem}` });
+    }
     if (event.type === "node_stream" || event.void_from) this.#stream(event);
     if (event.type === "graph_end" && event.status !== "paused") this.#halted = this.#stop(this.#levels.keys());
     if (event.type === "graph_start") for (const lane of this.#halted.splice(0)) lane.enter("queued", this.#latest);

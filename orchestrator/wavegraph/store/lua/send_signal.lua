@@ -1,0 +1,36 @@
+#!lua
+-- uses runs
+-- uses signals
+-- Keeps a signal that was sent to a key, and offers it if a receive waits for it. Returns 'accepted', also for a repeat,
+-- or 'full'. All that it stores expires by itself.
+---@param token     string  Random. It names the signal.
+---@param identity  string  Equal for the signal and its repeats. It is the token if the sender gave no id.
+---@param address   string
+---@param signal    string
+---@param values    pairs   The signal's value, if it is too long to be its own ref.
+---@param keep      number  In seconds.
+---@param most_kept number
+
+local REPLAY_SECONDS = 300 -- For so long this very call is recognized, however short `keep` is.
+
+local seen_token, seen_until = split(redis.call('GET', keys.signal_id(identity)) or '- 0')
+if seen_token == token or tonumber(seen_until) > now then return 'accepted' end
+
+local kept = keys.kept_signals(address)
+if redis.call('ZCARD', kept) >= most_kept then
+  for _, each in ipairs(redis.call('ZRANGE', kept, 0, -1)) do
+    if not expiry_of(each) then redis.call('ZREM', kept, each) end
+  end
+  if redis.call('ZCARD', kept) >= most_kept then return 'full' end
+end
+
+local expires, key = now + keep, keys.signal(token)
+local remembered_until = math.max(now + REPLAY_SECONDS, identity == token and 0 or expires)
+redis.call('SET', keys.signal_id(identity), member(token, seconds(expires)), 'PX', milliseconds_until(remembered_until))
+local number = redis.call('INCR', keys.signal_counter())
+redis.call('HSET', key, 'address', address, 'number', number, 'expires', seconds(expires), 'signal', signal)
+if values[1] then redis.call('HSET', key, 'ref', values[1], 'value', values[2]) end
+redis.call('PEXPIRE', key, milliseconds_until(expires))
+keep_signal(token)
+match_signals(address)
+return 'accepted'
