@@ -5,8 +5,10 @@ from collections import Counter
 
 from wavegraph.engine.nested import tree
 from wavegraph.engine.waits.waiting import KINDS
+from wavegraph.model.formats import WAITS
 from wavegraph.model.rows import BUSY, ENDED, GRAPH, ROOT, UNDOING, work_key
 from wavegraph.model.signals import address_of
+from wavegraph.model.text import full_name
 
 
 def check(record):
@@ -35,6 +37,7 @@ def _run(run, rows):
     root, works = rows["scope"][str(ROOT)], rows["work"].values()
     task_ids = [work.task_id for work in works if work.task_id is not None]
     open_waits = [wait.ask for wait in rows["question"].values() if wait.closed is None]
+    context_waits = [wait for wait in rows["question"].values() if wait.ask.kind != "question"]
     log = run.undo
     is_undoing = log and log.status == "undoing"
     on_end = run.on_end and run.on_end.work and rows["work"][run.on_end.work]
@@ -50,6 +53,8 @@ def _run(run, rows):
         "questions": sorted(run.questions) == sorted(ask.id for ask in open_waits if ask.kind == "question"),
         "unattended_waits": run.unattended_waits == sum(not KINDS[ask.kind].needs_someone for ask in open_waits)
         and not (run.unattended_waits and run.status in ENDED),
+        "untimed": {*run.untimed} >= {full_name(w.path, w.node) for w in context_waits},
+        "features": WAITS in run.features or not context_waits,
         "busy": run.busy == sum(work.phase in BUSY for work in works) and not (run.busy and run.status in ENDED),
         "held_back": len({*run.held_back}) == len(run.held_back) and (run.busy or not run.held_back),
         "scopes": all(scope.id < run.scopes for scope in rows["scope"].values()),
@@ -145,4 +150,9 @@ def _undo(record, log, rows):
 
 
 def _wait(wait):
-    return {"due": wait.closed is None or wait.due is None, "result": wait.closed is not None or wait.result is None}
+    return {
+        "due": wait.due is None if wait.closed is not None else wait.due is not None or wait.ask.kind != "sleep",
+        "result": wait.closed is not None or wait.result is None,
+        "failed_in": wait.failed_in is None or wait.result is not None,
+        "openings": wait.openings >= 1 and (wait.openings == 1 or wait.ask.kind != "question"),
+    }

@@ -151,7 +151,7 @@ class Advancer:
                 continue
             if sends is not None:
                 self._is_topping_up[uid] = _tops_up_a_wide_map(reading.record.run, sends)
-                if reading.record.run.status == "running":
+                if reading.record.run.busy:  # Sleeping runs would push the busy ones out of the cache.
                     reading.record.forget_values()
                     self._kept[uid] = reading
                 return sends

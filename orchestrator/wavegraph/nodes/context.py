@@ -16,7 +16,7 @@ from uuid import UUID
 
 from pydantic import BaseModel
 
-from wavegraph.exceptions import WavegraphError
+from wavegraph.exceptions import DoNotRetry, WavegraphError
 from wavegraph.model.asks import Ask
 from wavegraph.model.codec import digest
 from wavegraph.model.commands import Task
@@ -71,6 +71,8 @@ class Execution:
     """The graph's state model."""
     is_stopped: bool = False
     asks: dict[str, Ask] = field(default_factory=dict)
+    refusal: DoNotRetry | None = None
+    """Why a wait was refused. It fails the node, whatever the node does next."""
     secrets: set[str] = field(default_factory=set, repr=False)
     """Texts to keep out of a failure, such as API keys."""
     pid: int = field(default_factory=os.getpid)

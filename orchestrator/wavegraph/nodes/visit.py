@@ -126,6 +126,9 @@ class Visit:
                 outcome = self._admit() if self._task.stage == "admit" else await self._run_and_route(call)
             except BaseException as error:
                 outcome = self._failed(error)
+            if self._execution.refusal:
+                self._execution.asks.clear()
+                outcome, self._values, self._private = self._failed(self._execution.refusal), {}, {}
             if self._log_failure:  # outside `except`, because Sentry may send local variables such as `error`
                 self._log_failure()
         if self._execution.asks:  # even if the node wrapped or swallowed the `Suspended`

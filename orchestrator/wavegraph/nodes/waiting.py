@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 from wavegraph.exceptions import DoNotRetry, Suspended
 from wavegraph.model.asks import Ask, ContextAsk
@@ -19,15 +19,22 @@ def wait_for(execution: Execution, ask: Ask) -> str:
     assert isinstance(ask, ContextAsk)
     signatures, now = execution.task.signatures, ask.signature
     if (before := signatures.get(ask.id)) and before.digest != now.digest:
-        raise DoNotRetry(
+        refuse(
+            execution,
             f"this visit called {before.text} in an earlier start, and now calls {now.text} in its place. A node must "
-            "repeat its waits with the same arguments: compute those that vary in a ctx.step."
+            "repeat its waits with the same arguments: compute those that vary in a ctx.step.",
         )
     if (result := execution.inputs.answers.get(ask.id)) is not None:
         return result
     if not before and len(signatures) >= MOST_WAITS:
-        raise DoNotRetry(
-            f"one visit may wait {MOST_WAITS:,} times. To wait more often, loop in the graph or use a map."
+        refuse(
+            execution, f"one visit may wait {MOST_WAITS:,} times. To wait more often, loop in the graph or use a map."
         )
     execution.asks[ask.id] = ask
     raise Suspended(now.text)
+
+
+def refuse(execution: Execution, problem: str) -> NoReturn:
+    """Fail the node for good. It is unwound as for a wait, so that `except Exception` cannot let it go on."""
+    execution.refusal = execution.refusal or DoNotRetry(problem)
+    raise Suspended(problem)

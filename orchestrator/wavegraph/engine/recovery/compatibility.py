@@ -57,8 +57,9 @@ def _obstacles(graph: Topology, record: Record, scope: Scope, also: set[str]) ->
             continue
         if change := _change_of_map(spec, record, work):
             yield f"{work.node!r} has begun as a map{change}"
-        if work.waits and work.phase not in ("done", "failed") and (spec.graph or spec.map):
-            yield f"{work.node!r} has asked a question, and a subgraph or a map would not get the answer"
+        # At the stage "finish" the waits are its router's, which a subgraph or a map has too.
+        if work.waits and work.stage == "run" and work.phase not in ("done", "failed") and (spec.graph or spec.map):
+            yield f"{work.node!r} has asked a question or begun a wait, and a subgraph or a map would lose its result"
         for inner in [work, *(tree.inside(record, work) if work.items else ())]:
             if inner.child is None:
                 continue
