@@ -31,9 +31,9 @@ def with_stubs(graph: Graph, stubs: Mapping[str, Any]) -> Graph:
 def _without_backoff(graph: Declaration) -> Declaration:
     def hurried(node: DeclaredNode) -> DeclaredNode:
         body = _without_backoff(node.body) if isinstance(node.body, Declaration) else node.body
-        return replace(node, body=body, options={**node.options, "backoff": 0})
+        return replace(node, body=body, undo=node.undo and hurried(node.undo), options={**node.options, "backoff": 0})
 
-    return replace(graph, nodes=[hurried(node) for node in graph.nodes])
+    return replace(graph, nodes=[hurried(node) for node in graph.nodes], on_end=graph.on_end and hurried(graph.on_end))
 
 
 def check_nodes(graph: Graph, names: Mapping[str, Any], what: str) -> None:
