@@ -20,6 +20,7 @@ MODULES = ["wavegraph", "wavegraph.agents", "wavegraph.checkpoints", "wavegraph.
 ONLY_RETURNED = {
     *("AsyncRun", "Check", "Context", "CrashReport", "CrashTestFailed", "Explanation", "Finding", "Fleet", "GraphInfo"),
     *("Interrupt", "InterruptException", "Page", "QueueInfo", "Run", "RunSummary", "WaveSummary", "WorkerInfo"),
+    "TaskFailed",
 }
 """Their constructors are not public, nor are those of events."""
 INTERNAL = {"ConsoleTrace": {"note"}, "Limit": {"missing_key", "quota"}, "Node": {"fn", "key", "options"}}

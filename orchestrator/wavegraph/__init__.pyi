@@ -30,6 +30,7 @@ from .exceptions import (
     RunConflict as RunConflict,
     StateCollision as StateCollision,
     Suspended as Suspended,
+    TaskFailed as TaskFailed,
     UnknownGraph as UnknownGraph,
     UnknownInterrupt as UnknownInterrupt,
     UnknownRun as UnknownRun,

@@ -65,6 +65,17 @@ class ResultTimeout(WavegraphError, TimeoutError):
     """The run was still going when the wait ran out. It carries on."""
 
 
+class TaskFailed(WavegraphError):
+    """The Celery task of a `ctx.task` failed, was revoked, timed out or could not be sent."""
+
+    def __init__(self, message: str, task: str = "", task_id: str = "", type: str = "", traceback: str = "") -> None:
+        """`type` is the class name of the task's exception, and `traceback` is its worker's."""
+        super().__init__(message)
+        self.task, self.task_id, self.type, self.traceback = task, task_id, type, traceback
+        if task_id:
+            self.add_note(f"The task's id is {task_id}.\n{traceback}".rstrip())
+
+
 class DoNotRetry(WavegraphError):
     """Raise this in a node to fail it at once, whatever `retries` it has left."""
 

@@ -16,7 +16,8 @@ def check(record):
     if not record.run.scopes:
         return []
     rows = {
-        table.kind: _rows(record, table) for table in (record.scopes, record.work, record.waits, record.node_states)
+        table.kind: _rows(record, table)
+        for table in (record.scopes, record.work, record.waits, record.watches, record.node_states)
     }
     found = [("run", _run(record.run, rows))]
     found += [("run", _signals(record, rows))]
@@ -24,6 +25,7 @@ def check(record):
     found += [(f"work {key}", _work(record, work, rows)) for key, work in rows["work"].items()]
     found += [(f"wait {key}", _wait(wait)) for key, wait in rows["question"].items()]
     found += [("undo", _undo(record, record.run.undo, rows))] if record.run.undo else []
+    found += [(f"watch {key}", _watch(watch, rows)) for key, watch in rows["watch"].items()]
     return [f"{row}: {name}" for row, invariants in found for name, holds in invariants.items() if not holds]
 
 
@@ -35,7 +37,7 @@ def _rows(record, table):
 
 def _run(run, rows):
     root, works = rows["scope"][str(ROOT)], rows["work"].values()
-    task_ids = [work.task_id for work in works if work.task_id is not None]
+    task_ids = [each.task_id for each in (*works, *rows["watch"].values()) if each.task_id is not None]
     open_waits = [wait.ask for wait in rows["question"].values() if wait.closed is None]
     context_waits = [wait for wait in rows["question"].values() if wait.ask.kind != "question"]
     log = run.undo
@@ -55,6 +57,8 @@ def _run(run, rows):
         and not (run.unattended_waits and run.status in ENDED),
         "untimed": {*run.untimed} >= {full_name(w.path, w.node) for w in context_waits},
         "features": WAITS in run.features or not context_waits,
+        "watches": sorted(run.watches) == sorted(rows["watch"])
+        and all(ask.task_id in run.watches for ask in open_waits if ask.kind == "task"),
         "busy": run.busy == sum(work.phase in BUSY for work in works) and not (run.busy and run.status in ENDED),
         "held_back": len({*run.held_back}) == len(run.held_back) and (run.busy or not run.held_back),
         "scopes": all(scope.id < run.scopes for scope in rows["scope"].values()),
@@ -118,6 +122,8 @@ def _work(record, work, rows):
         "due": work.due is None or work.phase in ("backoff", "running", "lost", "nested"),
         "steps": all(record.journal.peek(f"{work.identity}/{index}") for index in range(work.steps)),
         "waits": any(rows["question"][key].closed is None for key in work.waits) == (work.phase == "asking"),
+        "sending": not (work.sending and work.phase in ("idle", "done", "failed"))
+        and all(rows["question"][key].closed is not None for key in work.sending if key in work.waits),
         "output": work.phase not in ("done", "failed") or (work.output is None) == (work.phase == "failed"),
         "failure": work.phase != "failed" or work.failure,
         "child": not (items and work.child is not None) and (work.phase != "nested" or items or work.child is not None),
@@ -147,6 +153,12 @@ def _undo(record, log, rows):
             for index in range(entry.steps)
         ),
     }
+
+
+def _watch(watch, rows):
+    wait = rows["question"].get(watch.call.ask.id)
+    is_awaited = bool(wait and wait.closed is None and wait.ask == watch.call.ask)
+    return {"call": (watch.call.action == "poll") == is_awaited, "due": (watch.due is None) != (watch.task_id is None)}
 
 
 def _wait(wait):

@@ -11,9 +11,11 @@ from typing import TypeVar
 from wavegraph.exceptions import RedisUnavailable
 from wavegraph.model.commands import Task
 from wavegraph.model.facts import Failed
+from wavegraph.nodes.celery_calls import make_call
 from wavegraph.nodes.failure_log import log_failure
 from wavegraph.nodes.failures import failure_of, presentable
 from wavegraph.nodes.hooks import StartHooks
+from wavegraph.nodes.inputs import private_values
 from wavegraph.nodes.program import Program
 from wavegraph.nodes.visit import Delivery, Visit
 from wavegraph.observe.logs import logged_as
@@ -69,6 +71,8 @@ class NodeTask:
         task = spec = None
         try:
             task = claim.task
+            if task.celery_call:
+                return self._call_celery(job, task)
             job.title, report.awaited = f"{task.node!r} of run {task.run_id!r}", task.awaited
             self._slots.set_title(job)
             program = self._program(claim.version)
@@ -79,11 +83,21 @@ class NodeTask:
             job.visit = Visit(program, task, inputs, report, portable=True, limiter=limiter)
         except Exception as error:
             failure = failure_of(error, ())
-            if task:
+            if task and not task.celery_call:
                 is_last = not spec or task.attempt > spec.retries
                 log_failure(task, failure, presentable(error, ()), is_last=is_last)
             return Delivery(Failed(work=claim.work, task_id=job.lease.task_id, failure=failure))
         return self.hooks.new_context().run(_run, job.visit, task)
+
+    def _call_celery(self, job: Job, task: Task) -> Delivery:
+        def read_secrets() -> list[object]:
+            inputs = self._retry_forever(partial(self._reader.inputs, job.lease.uid, task))
+            return list(private_values(inputs.state, inputs.private).values())
+
+        job.title = f"a poll or revoke of a Celery task of run {task.run_id!r}"
+        self._slots.set_title(job)
+        self.hooks.run_pending([])
+        return self.hooks.new_context().run(make_call, task, read_secrets)
 
     def _program(self, version: str) -> Program:
         """The program of that version, or of the one that it is equivalent to."""

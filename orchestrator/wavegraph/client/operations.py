@@ -19,6 +19,7 @@ from wavegraph.model.facts import Cancelled, Retried
 from wavegraph.model.rows import ENDED
 from wavegraph.model.state import State, is_own_public
 from wavegraph.model.text import listing
+from wavegraph.store.records import Outdated
 from wavegraph.store.runs import Request, StoredRun
 from wavegraph.values.answers import already_resolved, answer_to
 from wavegraph.values.encoding import check_keys
@@ -107,6 +108,9 @@ class RetryRun(Operation):
         fresh = uuid4().hex if self.fresh else None
         fact = Retried(version=topology.version, nodes=nodes, fresh=fresh, private=list(private))
         if not cluster.runs.request(run.uid, Request(fact, private=private, ended_revision=stored.revision)):
+            now = cluster.runs.glance(run.uid)
+            if now.status in ENDED and now.record.run.seq == run.seq and now.revision != stored.revision:
+                raise Outdated  # Nobody has retried it. It has only gone on revoking a Celery task.
             raise RunConflict(f"run {run.id!r} has just been retried by someone else")
         return Receipt(warnings=warnings)
 

@@ -39,6 +39,9 @@ The rest of `core` supports them:
     sleeps         the kind that only its timeout ends
     receives       the kind whose result is a signal
     signals        a signal arrives, and goes to a receive or waits for one
+    celery_tasks   the kind whose result is that of a task of the user's Celery app
+    watches        has workers poll and revoke those tasks
+    celery_reports what the workers report of them
 
 `nested` is work that contains other work:
 

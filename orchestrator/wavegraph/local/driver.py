@@ -30,6 +30,7 @@ from wavegraph.nodes.django_db import close_idle, warn_if_in_transaction
 from wavegraph.nodes.failure_log import log_failure
 from wavegraph.nodes.inputs import Inputs, private_values
 from wavegraph.nodes.program import Program
+from wavegraph.nodes.threads import in_thread
 from wavegraph.nodes.visit import Delivery, Visit
 from wavegraph.observe.plugins import notify
 from wavegraph.observe.tracing import tracer
@@ -76,6 +77,7 @@ class Driver:
         self._visits: dict[int, Visit] = {}
         self._unwinding: dict[int, float] = {}
         """The visits that were stopped and have yet to end, each with the monotonic time at which its grace ends."""
+        self._celery_calls: set[int] = set()
         self._timers: dict[str, float] = {}
 
     def run(self) -> State:
@@ -92,7 +94,7 @@ class Driver:
                 self._tracer.begin(self._record.run, self._clock.now())
             if self._opened.facts:
                 self._apply(self._opened.facts)
-            while not self._mailbox.is_stopping and (self._record.run.status == "running" or self._overdue()):
+            while not self._mailbox.is_stopping and self._has_work():
                 self._handle(self._receive())
             if self._mailbox.is_stopping:
                 self._save_last_results()
@@ -112,6 +114,10 @@ class Driver:
             awaited = "a question" if self._record.run.questions else "a signal"
             problem = f"has paused for {awaited}, and cannot be resumed: it has no checkpoint. Run it with one."
             warnings.warn(f"{self._record.run.graph!r} {problem}", WavegraphWarning, stacklevel)
+
+    def _has_work(self) -> bool:
+        """A run that has ended still makes one try to revoke its Celery tasks."""
+        return self._record.run.status == "running" or bool(self._celery_calls or self._overdue())
 
     def _save_last_results(self) -> None:
         """Cancel the async nodes. Plain ones cannot be cancelled, so save the results of those that finish soon."""
@@ -183,6 +189,7 @@ class Driver:
             elif isinstance(message.fact, Outcome):
                 self._visits.pop(message.fact.task_id, None)
                 self._unwinding.pop(message.fact.task_id, None)
+                self._celery_calls.discard(message.fact.task_id)
 
     def _apply(self, facts: Sequence[Fact]) -> None:
         commands, events = self._step(facts)
@@ -244,6 +251,8 @@ class Driver:
                 self._unwinding[task_id] = time.monotonic() + GRACE
             case Stop(task_id, awaited=True):  # It is not running, so no outcome will come.
                 self._mailbox.put(Message(Revoked(task_id=task_id), {}))
+            case Stop(task_id):
+                self._celery_calls.discard(task_id)
             case ToOutbox(topic, Span() as span) if topic is SPANS and self._tracer:
                 self._tracer.hand_over([span])
             case LogFailure():
@@ -254,6 +263,9 @@ class Driver:
                 self._timers[timer] = due
 
     def _launch(self, task: Task) -> None:
+        if task.celery_call:
+            self._launch_celery_call(task)
+            return
         inputs = Inputs.read(task, self._record.refs(task.snapshot), self._record, self._private)
         visit = Visit(self._program, task, inputs, self._mailbox.report, self._loop)
         try:
@@ -262,6 +274,15 @@ class Driver:
         except BaseException:  # Ctrl-C can arrive when the node is already running
             visit.stop()
             raise
+
+    def _launch_celery_call(self, task: Task) -> None:
+        from wavegraph.nodes.celery_calls import make_call  # Celery is slow to import
+
+        secrets = list(self._private.values())
+        in_thread(partial(make_call, task, lambda: secrets)).add_done_callback(
+            lambda done: self._deliver(task, done.result())
+        )
+        self._celery_calls.add(task.id)
 
     def _deliver(self, task: Task, delivery: Delivery) -> None:
         self._limiter.release(task)

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from wavegraph.local.clock import REAL_TIME, Clock
-from wavegraph.model.facts import Journalled, Report
+from wavegraph.model.facts import Journalled, Report, Sent
 from wavegraph.model.state import Ref
 
 _MAX_PENDING_REPORTS = 256
@@ -42,13 +42,13 @@ class Mailbox:
         self._queue.put(message)
 
     def report(self, report: Report, values: dict[Ref, str]) -> bool:
-        """The nodes' `ReportSink`. It waits until a journalled step is saved.
+        """The nodes' `ReportSink`. It waits until a journalled step or a sent task is saved.
 
         It also waits when nodes emit faster than the driver steps, unless that would block an event loop.
         """
         self._pending_reports += 1
         is_on_loop = asyncio._get_running_loop() is not None
-        if not isinstance(report, Journalled) and (is_on_loop or self._pending_reports < _MAX_PENDING_REPORTS):
+        if not isinstance(report, Journalled | Sent) and (is_on_loop or self._pending_reports < _MAX_PENDING_REPORTS):
             self.put(Message(report, values))
             return True
         ack: Future[bool] = Future()

@@ -43,6 +43,8 @@ class Signature:
 class ContextAsk:
     """What every wait on `ctx` has. A subclass adds a `kind` with no default, since a default would not be stored."""
 
+    keeps_first_call: ClassVar[bool] = True
+    """A wait that is opened again is the same call. If not, it is a new one, and its arguments may differ."""
     id: str
     signature: Signature
     timeout: float | None = None
@@ -73,11 +75,39 @@ class Receive(ContextAsk):
     """When it times out. The engine notes this, so that a refusal does not begin the timeout again."""
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CeleryTask(ContextAsk):
+    """A task of the user's own Celery app, or a chain of them."""
+
+    keeps_first_call: ClassVar[bool] = False
+    kind: Literal["task"]
+    app: str
+    """The name of the app, by which a worker finds it again."""
+    module: str
+    """Where the first task is defined, or "" if the node had only its name."""
+    names: list[str]
+    ids: list[str]
+    """With `names`, one for each task, in the order in which they run."""
+    longest_pause: float
+    """Between two polls. It is well below the time for which the app keeps a result."""
+
+    @property
+    def name(self) -> str:
+        return self.names[-1]
+
+    @property
+    def task_id(self) -> str:
+        return self.ids[-1]
+
+
 def _kind_of(ask: Any) -> str:
     return ask.get("kind", Question.kind) if isinstance(ask, dict) else getattr(ask, "kind", Question.kind)
 
 
 Ask: TypeAlias = Annotated[
-    Annotated[Question, Tag("question")] | Annotated[Sleep, Tag("sleep")] | Annotated[Receive, Tag("receive")],
+    Annotated[Question, Tag("question")]
+    | Annotated[Sleep, Tag("sleep")]
+    | Annotated[Receive, Tag("receive")]
+    | Annotated[CeleryTask, Tag("task")],
     Discriminator(_kind_of),
 ]

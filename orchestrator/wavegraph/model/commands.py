@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Annotated, TypeAlias
 
 from wavegraph.model.asks import Ask, Signature
+from wavegraph.model.celery_tasks import CeleryCall, Sending
 from wavegraph.model.codec import Codec, stored_as
 from wavegraph.model.limits import Quota
 from wavegraph.model.outbox import ToOutbox
@@ -52,6 +53,10 @@ class Task:
     """The shared limit that this task needs a permit of."""
     awaited: bool = False
     """Other work waits for this one alone, so its outcome should not wait for the rest of its chord."""
+    sending: dict[str, Sending] = field(default_factory=dict)
+    """The Celery tasks that earlier starts of this attempt have reported, and not yet waited for, by wait id."""
+    celery_call: CeleryCall | None = None
+    """If set, the task makes this call and runs no node. It is in no chord."""
 
     @property
     def is_handler(self) -> bool:

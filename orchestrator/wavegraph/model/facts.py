@@ -8,6 +8,7 @@ from typing import Annotated, Literal, TypeAlias
 from pydantic import Field
 
 from wavegraph.model.asks import Ask, Question
+from wavegraph.model.celery_tasks import Result, Sending
 from wavegraph.model.codec import Codec, stored_as
 from wavegraph.model.formats import BASE_FORMAT, FORMAT
 from wavegraph.model.rows import Failure, Usage
@@ -178,9 +179,37 @@ class Asked(Report):
         return BASE_FORMAT if all(isinstance(ask, Question) for ask in self.asks) else FORMAT
 
 
+@dataclass(kw_only=True, slots=True)
+class Sent(Report):
+    """The node is about to send a task of the user's Celery app, or has."""
+
+    type: Literal["sent"] = "sent"
+    sending: Sending
+
+    @property
+    def format(self) -> int:
+        return FORMAT
+
+
+@dataclass(kw_only=True, slots=True)
+class Called(Report):
+    """A worker has polled or revoked such a task, or has failed to because of `problem`."""
+
+    type: Literal["called"] = "called"
+    state: str = ""
+    result: Result | None = None
+    problem: str = ""
+
+    @property
+    def format(self) -> int:
+        return FORMAT
+
+
 SignalFact: TypeAlias = Signalled | SignalOffered
-Outcome: TypeAlias = Succeeded | Failed | Asked
+Outcome: TypeAlias = Succeeded | Failed | Asked | Called
 _Request: TypeAlias = Submitted | Answered | Cancelled | Retried | Migrated
-Fact: TypeAlias = _Request | SignalFact | Recovered | Woke | Started | Emitted | Journalled | Lost | Revoked | Outcome
+Fact: TypeAlias = (
+    _Request | SignalFact | Recovered | Woke | Started | Emitted | Journalled | Sent | Lost | Revoked | Outcome
+)
 
 FACT: Codec[Fact] = Codec(Annotated[Fact, Field(discriminator="type")], "a fact in the run's inbox", defaults=True)

@@ -11,6 +11,7 @@ from operator import add
 from typing import Annotated, Literal, TypeAlias
 
 from wavegraph.model.asks import Ask
+from wavegraph.model.celery_tasks import Sending
 from wavegraph.model.codec import stored_as
 from wavegraph.model.formats import Feature
 from wavegraph.model.spans import Span, Trace
@@ -90,6 +91,8 @@ class RunRow:
     """The number of signals that have been sent to the run itself, repeats included. It numbers them."""
     signals: dict[str, list[int]] = field(default_factory=dict)
     """By address, the numbers of those that it has yet to receive, in order. Each has a row, and no open receive."""
+    watches: list[str] = field(default_factory=list)
+    """The ids of exactly the user's Celery tasks that have a `Watch`. Once the run has ended, all are revokes."""
     busy: int = 0
     """The number of work rows whose phase is in `BUSY`. It is 0 once the run has ended."""
     held_back: list[str] = field(default_factory=list)
@@ -421,6 +424,8 @@ class Work:
     """The length of its journal. Each entry has a row."""
     waits: Annotated[list[str], stored_as("questions")] = field(default_factory=list)
     """The ids of all its waits. One or more are open exactly while the phase is "asking"."""
+    sending: dict[str, Sending] = field(default_factory=dict)
+    """The Celery tasks that this attempt has reported, by the id of a wait that is not open. Ended work has none."""
     stream_from: int | None = None
     """The `seq` of the first stream event that its next start makes void."""
     output: dict[str, Ref] | None = None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -41,7 +41,7 @@ class ReportSink(Protocol):
     def __call__(self, report: Report, values: dict[Ref, str], /) -> bool:
         """Send the driver a report and the values that it refers to. Return False if the task should stop.
 
-        A `Journalled` is durable by the time this returns.
+        A `Journalled` or a `Sent` is durable by the time this returns.
         """
 
 
@@ -112,6 +112,9 @@ class Position:
 
 POSITION: ContextVar[Position] = ContextVar("wavegraph_position")
 
+TASK_STUBS: ContextVar[Mapping[str, Callable[..., object]] | None] = ContextVar("wavegraph_task_stubs", default=None)
+"""Set by the test kit. `ctx.task` then sends nothing: it calls the stub of that name, or runs the task in the node."""
+
 
 def current_position(caller: str) -> Position:
     if (position := POSITION.get(None)) is None:
@@ -180,6 +183,15 @@ class Context:
         value. After `timeout` seconds it returns `None`.
         """
         return receive(self._execution, partial(self._next_wait_id, "receive"), names, match, schema, timeout)
+
+    def task(self, signature: object, timeout: float | timedelta | None = None) -> Any:
+        """Send a task of your own Celery app, and return its value in JSON form, or raise `TaskFailed`.
+
+        This node stops, holding no slot, and starts again once the task has ended.
+        """
+        from wavegraph.nodes.celery_tasks import call_task  # Celery is slow to import
+
+        return call_task(self._execution, self._next_wait_id, signature, timeout)
 
     def _next_wait_id(self, kind: str, *names: str) -> str:
         if self.cancelled:

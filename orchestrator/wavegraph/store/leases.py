@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeAlias, cast
 from uuid import uuid4
 
 from wavegraph.model.commands import TASK, Task
-from wavegraph.model.facts import FACT, Fact, Journalled, Outcome, Report, Succeeded
+from wavegraph.model.facts import FACT, Fact, Journalled, Outcome, Report, Sent, Succeeded
 from wavegraph.model.formats import NewerFormat
 from wavegraph.model.limits import Limiter, Quota
 from wavegraph.model.state import Ref
@@ -83,7 +83,7 @@ class Leases:
     ) -> bool:
         """Store the lease's `number`th report, counting from 1. Returns False if its token is no longer valid."""
         # A success can wait for the rest of its chord, and no coordinator has to act on a journal entry.
-        is_urgent = awaited if isinstance(report, Succeeded) else not isinstance(report, Journalled)
+        is_urgent = awaited if isinstance(report, Succeeded) else not isinstance(report, Journalled | Sent)
         reply = self._under(
             lease,
             "report",

@@ -198,18 +198,21 @@ def _task_entry(start: Start) -> dict[str, object]:
 
 
 def _new_tasks(run: RunRow, starts: list[Start]) -> Iterator[dict[str, object]]:
-    """The tasks as `commit.lua` takes them. All that one step starts in one scope form one chord."""
-    chords: dict[int, list[Start]] = {}
+    """The tasks as `commit.lua` takes them. All that one step starts in one scope form one chord.
+
+    A poll or a revoke of a user's Celery task is in none, or the run's set of chords would grow with each.
+    """
+    chords: dict[int | None, list[Start]] = {}
     for start in starts:
-        chords.setdefault(start.task.snapshot.scope, []).append(start)
-    for members in chords.values():
+        chords.setdefault(None if start.task.celery_call else start.task.snapshot.scope, []).append(start)
+    for scope, members in chords.items():
         for position, start in enumerate(members):
             task = start.task
             state: dict[str, object] = {
                 "work": task.work,
                 "version": run.version,
                 "queue": routing.queue_name(run.graph, run.version, start.queue),
-                "chord": f"{run.uid}.{members[0].task.id}",
+                "chord": "" if scope is None else f"{run.uid}.{members[0].task.id}",
                 "position": position,
                 "size": len(members),
                 "traceparent": task.traceparent or "",

@@ -19,6 +19,7 @@ from wavegraph.graph.builder import program_of
 from wavegraph.model.rows import UNDOING
 from wavegraph.model.state import State, is_private
 from wavegraph.model.text import counted, full_name, listing, storable
+from wavegraph.testing.celery_tasks import without_a_broker
 from wavegraph.testing.clock import SkippingClock
 from wavegraph.testing.recorder import CallRecorder
 from wavegraph.testing.scripts import ScriptedRun
@@ -63,6 +64,7 @@ def crash_test(
     *,
     stubs: Mapping[str, Any] | None = None,
     answers: Mapping[str, Any] | None = None,
+    tasks: Mapping[Any, Any] | None = None,
     reset: Callable[[], object] = lambda: None,
     effects: Callable[[], object] = lambda: None,
     signals: Mapping[str, Any] | None = None,
@@ -70,7 +72,7 @@ def crash_test(
     """Crash and resume the graph at each point where it saves. Raise `CrashTestFailed` if that changes anything.
 
     `reset` is called before each run, to put fake services back as they were. What `effects` returns after each run,
-    such as the charges made, must be the same too. `stubs`, `answers` and `signals` are as for `run_graph`.
+    such as the charges made, must be the same too. `stubs`, `answers`, `signals` and `tasks` are as for `run_graph`.
     """
     for name, hook in (("reset", reset), ("effects", effects)):
         if not callable(hook):
@@ -81,7 +83,8 @@ def crash_test(
     def process(checkpointer: Checkpointer, clock: SkippingClock) -> tuple[State | None, CallRecorder]:
         recorder = CallRecorder()
         try:
-            return script.play(recorder.wrap_program(program), checkpointer, clock), recorder
+            with without_a_broker(tasks):
+                return script.play(recorder.wrap_program(program), checkpointer, clock), recorder
         except _Crash:
             return None, recorder
         finally:
@@ -187,7 +190,7 @@ class _CrashingCheckpointer:
     def save(self, thread_id: str, text: str, expected: str | None) -> str:
         record = document.read(text)
         unfinished: set[Hashable] = {
-            (work.identity, work.stage, work.phase, work.attempt, work.steps, len(work.waits))
+            (work.identity, work.stage, work.phase, work.attempt, work.steps, len(work.waits), len(work.sending))
             for work in record.every(record.work)
             if work.phase not in ("done", "failed")
         }

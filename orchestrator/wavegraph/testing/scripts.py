@@ -31,6 +31,7 @@ from wavegraph.model.rows import Wait
 from wavegraph.model.state import State
 from wavegraph.model.text import full_name
 from wavegraph.nodes.program import Program
+from wavegraph.testing.celery_tasks import without_a_broker
 from wavegraph.testing.clock import SkippingClock
 from wavegraph.testing.signals import ScriptedSignals
 from wavegraph.testing.stubs import check_nodes, with_stubs
@@ -53,6 +54,7 @@ def run_graph(
     plugins: Iterable[Plugin] = (),
     deadline: float | None = None,
     signals: Mapping[str, Any] | None = None,
+    tasks: Mapping[Any, Any] | None = None,
 ) -> State:
     """Run with `stubs` in place of some nodes, and return the result.
 
@@ -60,11 +62,12 @@ def run_graph(
     questions are open, the result is `paused`. Whenever no node is running, time skips to the next timer.
 
     `signals` gives, by node, what its `ctx.receive` returns: a `Signal` or `None`, an iterator of those, or a function.
+    `ctx.task` runs its Celery task in the node, or the stub that `tasks` gives for it.
     """
     script = ScriptedRun.of(graph, input, answers, signals)
     script.deadline = deadline
     program = program_of(with_stubs(graph, {} if stubs is None else stubs))
-    with SkippingClock() as clock:
+    with SkippingClock() as clock, without_a_broker(tasks):
         return script.play(program, MemoryCheckpointer(), clock, list(plugins))
 
 

@@ -10,6 +10,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from wavegraph.exceptions import DamagedRecord
 from wavegraph.model.asks import Question
+from wavegraph.model.celery_tasks import Watch
 from wavegraph.model.codec import Codec, UnknownField
 from wavegraph.model.rows import (
     ROOT,
@@ -117,7 +118,7 @@ class Table(Generic[R]):
         return upgrade(row)
 
 
-_MUTABLE = {"run", "scope", "node", "work", "question", "undo"}
+_MUTABLE = {"run", "scope", "node", "work", "question", "undo", "watch"}
 _CODECS: dict[str, Codec[Any]] = {
     kind: Codec(shape, f"a {kind} row of the run's record")
     for kind, shape in {
@@ -126,6 +127,7 @@ _CODECS: dict[str, Codec[Any]] = {
         "node": NodeState,
         "work": Work,
         "question": Wait,
+        "watch": Watch,
         "wave": Wave,
         "patch": dict[str, Ref],
         "step": JournalEntry,
@@ -162,6 +164,7 @@ class Record:
         self.node_states: Table[NodeState] = self._tables["node"]
         self.work: Table[Work] = self._tables["work"]
         self.waits: Table[Wait] = self._tables["question"]
+        self.watches: Table[Watch] = self._tables["watch"]
         self.waves: Table[Wave] = self._tables["wave"]
         self.patches: Table[dict[str, Ref]] = self._tables["patch"]
         self.journal: Table[JournalEntry] = self._tables["step"]
@@ -317,6 +320,7 @@ class Record:
         self.waits.many([*self.run.questions, *self.run.receives])
         for signal in self.signals.many(str(number) for numbers in self.run.signals.values() for number in numbers):
             self.text(signal.value)
+        self.watches.many(self.run.watches)
         for scope in (self.root, *self.every(self.scopes)):
             waves = self.standing_waves(scope)
             ran = [name for wave in waves for name in wave.nodes]

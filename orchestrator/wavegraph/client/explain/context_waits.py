@@ -10,7 +10,7 @@ from wavegraph.client.cluster import ClusterStore
 from wavegraph.client.explain.findings import Finding
 from wavegraph.client.explain.signals import held_signals, how_to_send
 from wavegraph.client.explain.survey import Survey, WorkView, finding_for, subject
-from wavegraph.model.asks import ContextAsk, Receive
+from wavegraph.model.asks import CeleryTask, ContextAsk, Receive
 from wavegraph.model.rows import Wait
 
 _MOST_WAITS_READ = 5_000
@@ -35,9 +35,20 @@ def _receive_words(cluster: ClusterStore, survey: Survey, wait: Wait) -> Words:
     return Words(text, how_to_send(survey.run.id, cast(Receive, wait.ask)))
 
 
+def _task_words(cluster: ClusterStore, survey: Survey, wait: Wait) -> Words:
+    watch = survey.record.watches.peek(cast(CeleryTask, wait.ask).task_id)
+    timeout = timeout_words(cluster, survey, wait).text if wait.due else "Its time is up, and one more poll decides."
+    if watch and watch.problem:
+        return Words(f"The last poll failed: {watch.problem}. {timeout}", "The log of wavegraph's workers has more.")
+    state = watch.state if watch else "PENDING"
+    remedy = "To Celery, a task that is queued, running or lost is PENDING. Look for its id in your workers' logs."
+    return Words(f"Its state is {state}. {timeout}", remedy if state == "PENDING" else "")
+
+
 WORDING: dict[str, Callable[[ClusterStore, Survey, Wait], Words]] = {
     "sleep": _sleep_words,
     "receive": _receive_words,
+    "task": _task_words,
 }
 
 

@@ -12,6 +12,7 @@ from __future__ import annotations
 from wavegraph.engine.core import reduction
 from wavegraph.engine.core.step import Step
 from wavegraph.engine.ending import handlers, undo_log
+from wavegraph.engine.waits import watches
 from wavegraph.model.asks import ContextAsk
 from wavegraph.model.codec import digest
 from wavegraph.model.commands import LogFailure, Start, Stop, Task
@@ -107,6 +108,7 @@ def fail(step: Step, work: Work, failure: Failure, *, retryable: bool = True, is
 
     `is_logged` says that the cause is in the log already, from the node that raised it.
     """
+    watches.revoke_unawaited(step, work)
     spec = step.spec(work)
     delay = None
     if retryable and work.attempt <= spec.retries:
@@ -136,6 +138,7 @@ def deliver(step: Step, work: Work, output: dict[str, Ref]) -> None:
 
 def succeed(step: Step, work: Work, fact: Succeeded, *, finished: bool = True) -> None:
     """Take the work's output. Unless it is `finished`, a task has yet to validate it and call the router."""
+    watches.revoke_unawaited(step, work)
     if work.item is None and (failure := reduction.check(step, work, fact.output, is_final=finished)):
         fail(step, work, failure, retryable=False)
         return
@@ -192,8 +195,10 @@ def _send(step: Step, work: Work, spec: NodeSpec, *, again: bool) -> None:
     for wait in step.record.waits.many(work.waits):
         if (result := wait.result_for(work)) is not None:
             task.answers[wait.ask.id] = result
-        if isinstance(wait.ask, ContextAsk):
+        if isinstance(wait.ask, ContextAsk) and (result is not None or wait.ask.keeps_first_call):
             task.signatures[wait.ask.id] = wait.ask.signature
+    for wait_id, sending in work.sending.items():
+        task.sending[wait_id], task.signatures[wait_id] = sending, sending.ask.signature
     if work.stage == "finish":
         task.output = work.output
     if scope.is_handler:

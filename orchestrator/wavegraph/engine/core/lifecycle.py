@@ -7,6 +7,7 @@ from wavegraph.engine.core.step import Step
 from wavegraph.engine.ending import sequence
 from wavegraph.engine.nested import maps, tree
 from wavegraph.engine.recovery import resume
+from wavegraph.engine.waits import watches
 from wavegraph.model.commands import DEADLINE_TIMER, Wake
 from wavegraph.model.events import WAVE_COUNT, GraphEndEvent, GraphStartEvent
 from wavegraph.model.facts import Retried, Submitted
@@ -33,6 +34,7 @@ def retry(step: Step, fact: Retried) -> None:
     if run.version != fact.version:
         step.change_version(fact.version)
         resume.fit_to_graph(step, root)
+    watches.restart(step)
     if not fact.turns:
         return
     has_ended = run.status in ENDED

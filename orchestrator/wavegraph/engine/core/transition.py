@@ -9,7 +9,7 @@ from wavegraph.engine.core.step import Step, StepOptions
 from wavegraph.engine.ending import sequence, undo_log
 from wavegraph.engine.nested import bound, maps, subgraphs
 from wavegraph.engine.recovery import migration, resume
-from wavegraph.engine.waits import signals, waiting
+from wavegraph.engine.waits import celery_reports, signals, waiting
 from wavegraph.model import facts
 from wavegraph.model.commands import Command
 from wavegraph.model.events import GraphStreamEvent
@@ -36,7 +36,7 @@ def step(
     results = (fact.output.get("") for fact in inbox if isinstance(fact, facts.Succeeded))
     record.load_sizes(filter(None, results))
     for fact in inbox:
-        if this.run.status in ENDED and not isinstance(fact, _AFTER_THE_END):
+        if this.run.status in ENDED and not (isinstance(fact, _AFTER_THE_END) or celery_reports.concerns(fact)):
             continue
         this.at = fact.at or now
         _apply(this, fact)
@@ -55,6 +55,8 @@ def version_for(run: RunRow, fact: Fact) -> str:
 
 def _apply(step: Step, fact: Fact) -> None:
     match fact:
+        case _ if celery_reports.concerns(fact):
+            celery_reports.apply(step, fact)
         case facts.Report():
             undo_log.note_stop(step, fact)
             if work := step.record.work.get(fact.work):

@@ -6,6 +6,7 @@ from wavegraph.engine.core import attempts
 from wavegraph.engine.core.step import Step
 from wavegraph.engine.nested import tree
 from wavegraph.engine.recovery import compatibility, resume
+from wavegraph.engine.waits import watches
 from wavegraph.model.events import GraphMigrateEvent
 from wavegraph.model.facts import Migrated
 from wavegraph.model.rows import Scope, Work
@@ -28,6 +29,7 @@ def migrate(step: Step, fact: Migrated) -> None:
     _migrate_scope(step, record.root)
     for work in tree.handlers(record):
         _migrate_work(step, work)
+    watches.restart(step)
 
 
 def _migrate_scope(step: Step, scope: Scope) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from wavegraph.engine.core import attempts, waves
 from wavegraph.engine.core.step import Step
 from wavegraph.engine.nested import maps, tree
-from wavegraph.engine.waits import waiting
+from wavegraph.engine.waits import waiting, watches
 from wavegraph.model.codec import digest
 from wavegraph.model.commands import DEADLINE_TIMER, Wake, wait_timer, work_timer
 from wavegraph.model.rows import GRAPH, Scope, Work
@@ -20,6 +20,7 @@ def halt(step: Step, works: Iterable[Work]) -> None:
         if work.phase not in ("done", "failed"):
             attempts.revoke(step, work)
             waiting.withdraw(step, work)
+            watches.revoke_unawaited(step, work)
             step.move(work, "idle")
 
 

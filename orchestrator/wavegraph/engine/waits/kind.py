@@ -37,6 +37,10 @@ class WaitKind(Generic[A]):
     def closed(self, step: Step, wait: Wait, ask: A) -> None:
         """Undo what `opened` did. The wait has its result, has timed out, or was withdrawn."""
 
+    def defer_timeout(self, step: Step, wait: Wait, ask: A) -> bool:
+        """The wait's time is up. Return True to leave it open, and then resolve it soon."""
+        return False
+
     def timeout_problem(self, ask: A) -> str:
         """The node's error, if the wait times out and has no default."""
         return f"its wait got no result within timeout={ask.timeout:g}"

@@ -11,7 +11,7 @@ from typing import Any
 
 from wavegraph.engine.core import attempts, spans
 from wavegraph.engine.core.step import Step
-from wavegraph.engine.waits import questions, receives, sleeps
+from wavegraph.engine.waits import celery_tasks, questions, receives, sleeps
 from wavegraph.engine.waits.kind import WaitKind
 from wavegraph.model.asks import Ask, ContextAsk
 from wavegraph.model.commands import Wake, wait_timer
@@ -25,6 +25,7 @@ KINDS: dict[str, WaitKind[Any]] = {
     "question": questions.Questions(),
     "sleep": sleeps.Sleeps(),
     "receive": receives.Receives(),
+    "task": celery_tasks.CeleryTasks(),
 }
 
 
@@ -58,6 +59,8 @@ def resolve(step: Step, wait_id: str, result: Ref, by: str | None = None, outcom
 
 def time_out(step: Step, wait: Wait) -> None:
     """Give the wait its default, or fail its work."""
+    if KINDS[wait.ask.kind].defer_timeout(step, wait, wait.ask):
+        return
     if wait.ask.default is not None:
         resolve(step, wait.ask.id, wait.ask.default, outcome="timeout")
         return
@@ -82,7 +85,7 @@ def _open(step: Step, work: Work, ask: Ask) -> Wait:
     kind, earlier = KINDS[ask.kind], None
     if ask.id not in work.waits:
         work.waits.append(ask.id)
-    elif isinstance(ask, ContextAsk):  # It keeps the time of its first call.
+    elif isinstance(ask, ContextAsk) and ask.keeps_first_call:  # and the time of that call
         earlier = step.record.waits[ask.id]
         ask = kind.reopened(step, work, earlier, ask)
     wait = Wait(ask, work.key, work.node, step.scope_of(work).path, step.item_of(work), step.at)

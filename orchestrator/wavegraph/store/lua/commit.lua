@@ -98,7 +98,7 @@ local function start_and_revoke_tasks()
     local task = start.state
     task.reports, task.lapsed_at = 0, 0
     redis.call('HSET', keys.tasks(uid), start.id, start.payload)
-    if task.position == 0 then redis.call('SADD', keys.run_chords(uid), task.chord) end
+    if task.position == 0 and task.chord ~= '' then redis.call('SADD', keys.run_chords(uid), task.chord) end
     sends[#sends + 1] = mark_sent(uid, start.id, task, start.priority)
   end
   for _, task_id in ipairs(revoked) do revoke_task(uid, task_id) end

@@ -129,7 +129,7 @@ local function is_leased_to(task, token) return task and task.token == token and
 -- Tells Celery how many members the task's chord has. The key lasts for a day, as Celery's own keys do.
 local sized = {}
 local function set_chord_size(task)
-  if sized[task.chord] then return end
+  if task.chord == '' or sized[task.chord] then return end
   sized[task.chord] = true
   redis.call('SET', keys.chord(string.format(CHORD_SIZE_KEY, task.chord)), task.size, 'EX', 24 * 3600)
 end
