@@ -72,15 +72,15 @@ def node_timeouts(factor, move=Step.move):
     return planted
 
 
-def deadlines(factor, set_deadline=lifecycle._set_deadline):
+def deadlines(factor, set_deadline=lifecycle.set_deadline):
     return lambda step, seconds: set_deadline(step, seconds and seconds * factor)
 
 
 PYTHON_BUGS = {
     "a timeout that comes early": ("engine.core.step.Step.move", node_timeouts(0.9), "timed out early"),
     "a timeout that never comes": ("engine.core.step.Step.move", node_timeouts(1000), "stuck"),
-    "a deadline that comes early": ("engine.core.lifecycle._set_deadline", deadlines(0.9), "before its deadline"),
-    "a deadline that comes late": ("engine.core.lifecycle._set_deadline", deadlines(1.5), "after its deadline"),
+    "a deadline that comes early": ("engine.core.lifecycle.set_deadline", deadlines(0.9), "before its deadline"),
+    "a deadline that comes late": ("engine.core.lifecycle.set_deadline", deadlines(1.5), "after its deadline"),
     "a newer format taken for damage": ("coordinator.advance.NewerFormat", ZeroDivisionError, "needs the feature"),
     "a miscount of busy work": ("engine.core.step.BUSY", {"queued", "running", "backoff", "asking"}, "invariant"),
     "a feature written as format 1": ("store.records.format_for", lambda features: 1, "the wrong format"),
