@@ -1,12 +1,12 @@
 """The rules that all kinds of wait share."""
 
-from dataclasses import replace
+import re
 from itertools import count
 
 from tests.behaviour.bench import Bench
 from wavegraph import START, Graph
 from wavegraph.model import facts
-from wavegraph.model.asks import Question, Signature
+from wavegraph.model.asks import Question
 from wavegraph.model.spans import Span, Trace
 from wavegraph.nodes import waiting
 from wavegraph.nodes.sleeping import sleep_ask
@@ -17,10 +17,8 @@ def test_a_replay_that_meets_another_wait_fails_even_if_the_node_catches_it():
     starts, effects = count(), []
 
     def fickle(state, ctx):
-        name = f"call({next(starts)})"  # Sleeps are not compared, so this stands for a kind that is.
-        ask = replace(sleep_ask(ctx._next_wait_id("sleep"), 1, None), signature=Signature(name, name))
         try:
-            waiting.wait_for(ctx._execution, ask)
+            ctx.receive("paid", match=f"key-{next(starts)}", timeout=60)
         except Exception:
             effects.append("went on")
         except BaseException:
@@ -28,7 +26,7 @@ def test_a_replay_that_meets_another_wait_fails_even_if_the_node_catches_it():
 
     result = run_graph(Graph("g").node("fickle", fickle, retries=3).edge(START, "fickle"))
 
-    assert "called call(0) in an earlier start, and now calls call(1)" in result["errors"]["fickle"]
+    assert re.search("called .*key-0.* in an earlier start, and now calls .*key-1", result["errors"]["fickle"])
     assert (effects, next(starts), "swallowed" in result) == ([], 2, False)
 
 
