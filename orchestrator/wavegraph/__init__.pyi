@@ -18,6 +18,7 @@ from .client import (
 from .exceptions import (
     CheckpointConflictError as CheckpointConflictError,
     CheckpointError as CheckpointError,
+    ChildFailed as ChildFailed,
     ConfigurationError as ConfigurationError,
     DamagedRecord as DamagedRecord,
     DoNotRetry as DoNotRetry,

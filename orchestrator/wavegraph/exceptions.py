@@ -80,6 +80,20 @@ class DoNotRetry(WavegraphError):
     """Raise this in a node to fail it at once, whatever `retries` it has left."""
 
 
+class ChildFailed(WavegraphError):
+    """The run that `ctx.call` started did not end as done. The message gives the cause."""
+
+    def __init__(
+        self, message: str, *, run_id: str = "", status: str = "failed", errors: dict[str, str] | None = None
+    ) -> None:
+        super().__init__(message)
+        self.run_id = run_id
+        self.status = status
+        """The child's status, or "deleted"."""
+        self.errors = errors or {}
+        """The `errors` of its result."""
+
+
 class WavegraphWarning(UserWarning):
     """A run goes on, but perhaps not as its owner meant."""
 

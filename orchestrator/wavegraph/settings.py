@@ -59,6 +59,7 @@ class Bounds(Environment):
 
     max_value_bytes: PositiveInt = MAX_VALUE_BYTES
     max_depth: int = Field(100, gt=0, le=180)
+    max_call_depth: PositiveInt = 100
     max_nodes: PositiveInt = 20_000
     max_events: PositiveInt = 1_000_000
     max_id_length: PositiveInt = 200

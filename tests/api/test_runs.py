@@ -224,3 +224,13 @@ def test_any_other_bad_request_is_a_problem(http):
     assert problem(http.put("runs")) == (405, "method_not_allowed")
     assert problem(http.get("runs?limit=0")) == (422, "invalid_input", "limit")
     assert problem(http.post("runs", data={"graph": "double"})) == (415, "not_json")
+
+
+def test_a_parent_lists_its_children_and_each_names_it(http):
+    run = submit(http, "delegate", n=2)
+    parent = rest(http, run)
+
+    [child] = http.get(f"{run}/children").json()["items"]
+
+    assert (parent["parent"], parent["result"]["n"]) == (None, 4)
+    assert child["parent"] == http.get(f"runs/{child['id']}").json()["parent"] == parent["id"]

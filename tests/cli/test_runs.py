@@ -138,3 +138,13 @@ def test_export_to_a_checkpointer(wavegraph, live, client):
     assert wavegraph("export", run.id, "--to", live.url).code == 0
 
     assert asyncio.run(Runner.arun_graph_from_checkpoint(live.url, run.id, True, graph=graphs.approval))["ok"] is True
+
+
+def test_a_parent_and_its_child_name_each_other(wavegraph):
+    trace = wavegraph("submit", "delegate", "--id", "elder", "--input", '{"n": 2}', "--wait").err
+
+    [child] = wavegraph("children", "elder", "--json").json["runs"]
+
+    assert child["id"] in trace and child["id"] in wavegraph("children", "elder").out
+    assert re.search(r"parent +elder", wavegraph("status", child["id"]).out)
+    assert "child of elder" in wavegraph("watch", child["id"]).out

@@ -122,3 +122,4 @@ def await_payments(state, ctx):
 
 
 payments = Graph("payments").node("wait", await_payments).edge(START, "wait")
+delegate = chain("delegate", ("call", lambda state, ctx: {"n": ctx.call("double", {"n": state["n"]})["n"]}))

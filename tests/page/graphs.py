@@ -189,3 +189,7 @@ def nap(state, ctx):
 cooling = Graph("cooling").node("cool", nap).edge(START, "cool")
 trial = Graph("trial").node("welcome").node("remind", nap).node("inner", cooling).map("each", nap, over="ns", key="out")
 trial.edge(START, "welcome").edge("welcome", "remind", "inner", "each")
+
+errand = Graph("errand").node("go").edge(START, "go")
+errands = Graph("errands").map("each", lambda n, ctx: ctx.call("errand")["_status"], over="ns", key="out")
+errands.edge(START, "each")

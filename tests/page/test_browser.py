@@ -380,3 +380,19 @@ def test_sleeping_nodes_show_as_waiting_and_ask_nothing(page, visit, site):
 
     for name in ("remind", "inner", "each"):
         expect(node(page, name)).to_have_attribute("data-state", "stopped")
+
+
+def test_a_parent_and_its_children_link_to_each_other(page, visit, site):
+    run = site.client.submit("errands", {"ns": list(range(11))})
+    run.result(PATIENCE)
+    visit("run", id=run.id)
+    links, oldest = region(page, "Children").get_by_role("link"), run.children()[-1].id
+
+    expect(links).to_have_count(10)
+    press(page, "Older")
+    expect(links).to_have_text([oldest])
+    links.click()
+    expect(page.locator("h1")).to_have_text(oldest)
+    expect(region(page, "Children")).to_be_hidden()
+    page.get_by_role("link", name=run.id).click()
+    expect(page.locator("h1")).to_have_text(run.id)

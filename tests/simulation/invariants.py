@@ -61,6 +61,8 @@ def _run(run, rows):
         and all(ask.task_id in run.watches for ask in open_waits if ask.kind == "task"),
         "busy": run.busy == sum(work.phase in BUSY for work in works) and not (run.busy and run.status in ENDED),
         "held_back": len({*run.held_back}) == len(run.held_back) and (run.busy or not run.held_back),
+        "parent": run.parent is None or "waits" in run.features,
+        "depth": run.parent is not None or not run.depth,
         "scopes": all(scope.id < run.scopes for scope in rows["scope"].values()),
         "last_task_id": len({*task_ids}) == len(task_ids) and max(task_ids, default=0) <= run.last_task_id,
     }
@@ -166,5 +168,6 @@ def _wait(wait):
         "due": wait.due is None if wait.closed is not None else wait.due is not None or wait.ask.kind != "sleep",
         "result": wait.closed is not None or wait.result is None,
         "failed_in": wait.failed_in is None or wait.result is not None,
+        "is_refused": wait.failed_in or not wait.is_refused,
         "openings": wait.openings >= 1 and (wait.openings == 1 or wait.ask.kind != "question"),
     }

@@ -35,3 +35,5 @@ interrupted = Graph("interrupted").node("gated", gated).ask("approve", "Publish 
 interrupted.edge(START, "gated").edge("gated", "approve").edge("approve", "last")
 
 failing = Graph("failing").node("flaky", flaky).edge(START, "flaky")
+
+calling = Graph("calling").node("call", lambda state, ctx: ctx.call("inner") and None).edge(START, "call")

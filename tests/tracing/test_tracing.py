@@ -72,6 +72,16 @@ def check_the_tree(collector, root):
     assert not any(SECRET.encode() in body for body in collector.bodies)
 
 
+def test_a_child_run_is_beneath_the_node_that_called_it(traced, collector):
+    run = traced.client.submit("calling")
+    root = collector.root_of(run.id)
+    [call] = wait_for(lambda: collector.named("call", root.trace), "the node's span")
+
+    child = collector.root_of(run.children()[0].id)
+
+    assert (child.trace, child.parent) == (root.trace, call.id)
+
+
 def test_a_run_on_a_cluster_is_one_trace_beneath_the_submitters_span(traced, collector):
     with TracerProvider().get_tracer(__name__).start_as_current_span("request") as request:
         run = traced.client.submit("traced", STATE)

@@ -35,6 +35,7 @@ _COMMANDS: dict[str, list[Command]] = {
         runs.submit,
         runs.runs,
         runs.status,
+        runs.children,
         runs.watch,
         runs.retry,
         runs.cancel,

@@ -26,7 +26,7 @@ from wavegraph.exceptions import ResultTimeout
 from wavegraph.model.text import counted
 
 if TYPE_CHECKING:
-    from wavegraph.client import Client, Run
+    from wavegraph.client import Client, Page, Run, RunSummary
     from wavegraph.model.rows import Usage
 
 _FAILURE_KINDS = ("blocked", "failed", "handled", "exhausted", "stalled", "damaged")
@@ -61,7 +61,16 @@ def runs(
     as_json: AsJson = False,
 ) -> None:
     """List runs, newest first."""
-    page = client.runs(graph, cast(Any, status), limit=limit, cursor=cursor)
+    _show_runs(client.runs(graph, cast(Any, status), limit=limit, cursor=cursor), as_json)
+
+
+@on_run
+def children(run: Run, limit: PageSize = 50, cursor: Cursor = None, as_json: AsJson = False) -> None:
+    """List the runs that a run has called or spawned, newest first."""
+    _show_runs(run.children(limit=limit, cursor=cursor), as_json)
+
+
+def _show_runs(page: Page[RunSummary], as_json: bool) -> None:
     if as_json:
         show_json({"runs": [asdict(run) for run in page], "cursor": page.cursor})
         return
@@ -158,6 +167,8 @@ def status(run: Run, as_json: AsJson = False) -> None:
         "since": clock(summary.changed),
         "waves": explanation.wave,
     }
+    if summary.parent:
+        facts["parent"] = summary.parent
     show_table((), facts.items())
     if usage:
         show("")

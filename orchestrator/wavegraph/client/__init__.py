@@ -1,10 +1,11 @@
 """Submitting runs to a cluster and following them. It needs Redis alone: no Celery, and none of the graph's code."""
 
 from wavegraph.client.asynchronous import AsyncClient, AsyncRun, cluster_of
-from wavegraph.client.client import Client, Page
+from wavegraph.client.client import Client
 from wavegraph.client.explain import Explanation, Finding
 from wavegraph.client.fleet import Fleet, GraphInfo, QueueInfo, WorkerInfo
 from wavegraph.client.history import WaveSummary
+from wavegraph.client.page import Page
 from wavegraph.client.run import Run
 from wavegraph.store.health import Check
 from wavegraph.store.runs import RunSummary

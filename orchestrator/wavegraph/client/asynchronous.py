@@ -51,6 +51,7 @@ class AsyncRun(_AsyncWrapper[Run]):
 
     status = _awaited(Run.status)
     summary = _awaited(Run.summary)
+    children = _awaited(Run.children)
     interrupts = _awaited(Run.interrupts)
     answer = _awaited(Run.answer)
     signal = _awaited(Run.signal)

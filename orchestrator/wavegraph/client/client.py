@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from datetime import timedelta
-from typing import Self, TypeVar
+from typing import Self
 from uuid import UUID
 
 from pydantic import BaseModel
@@ -14,6 +13,7 @@ from wavegraph.client.cluster import MAP_WINDOW, ClusterStore
 from wavegraph.client.doctor import examine
 from wavegraph.client.fleet import Fleet, GraphInfo, fleet_of, graph_info
 from wavegraph.client.migration import with_blocked
+from wavegraph.client.page import Page
 from wavegraph.client.run import Run
 from wavegraph.client.signals import send_to_key
 from wavegraph.exceptions import UnknownGraph
@@ -29,16 +29,6 @@ from wavegraph.store.health import Check
 from wavegraph.store.runs import RunSummary
 from wavegraph.values.signals import CheckedSignal
 from wavegraph.values.submission import Input, check_id, new_run
-
-T = TypeVar("T")
-
-
-class Page(list[T]):
-    """One page of a listing. Pass `cursor` back for the next page; on the last it is `None`."""
-
-    def __init__(self, members: Iterable[T], next_start: int | None) -> None:
-        super().__init__(members)
-        self.cursor = None if next_start is None else str(next_start)
 
 
 class Client:

@@ -7,13 +7,14 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 
 from wavegraph import engine
-from wavegraph.client.arguments import check_count, check_flag, check_timeout
+from wavegraph.client.arguments import PAGE_SIZE, check_count, check_flag, check_timeout, page_start
 from wavegraph.client.cluster import ClusterStore
 from wavegraph.client.explain import Explanation, explain
 from wavegraph.client.fleet import GraphInfo, graph_info
 from wavegraph.client.history import WaveSummary, checkpoint_of, history_of, state_at
 from wavegraph.client.migration import with_blocked
 from wavegraph.client.operations import AnswerQuestion, CancelRun, ForkRun, Operation, Receipt, RetryRun
+from wavegraph.client.page import Page
 from wavegraph.client.signals import SignalRun
 from wavegraph.client.subscription import Subscription
 from wavegraph.exceptions import (
@@ -48,6 +49,12 @@ class Run:
 
     def summary(self) -> RunSummary:
         return with_blocked(self._cluster, [self._cluster.runs.summary(self._uid)])[0]
+
+    def children(self, *, limit: int = PAGE_SIZE, cursor: str | None = None) -> Page[RunSummary]:
+        """The runs that it has called or spawned, newest first."""
+        self._cluster.runs.summary(self._uid)  # Raises if the run is gone.
+        summaries, next_start = self._cluster.runs.children(self._uid, limit, page_start(limit, cursor))
+        return Page(with_blocked(self._cluster, summaries), next_start)
 
     def result(self, timeout: float | None = None) -> State:
         """Wait until the run has ended or paused. Raises `TimeoutError` after `timeout` seconds; the run carries on."""

@@ -23,7 +23,7 @@ from wavegraph.model.facts import Migrated, Retried
 from wavegraph.model.formats import NewerFormat
 from wavegraph.model.outbox import ToOutbox
 from wavegraph.model.routing import Send, task_priority
-from wavegraph.model.rows import RunRow
+from wavegraph.model.rows import ENDED, RunRow
 from wavegraph.nodes.failure_log import log_failure
 from wavegraph.observe.tracing import tracer
 from wavegraph.settings import LEASE_SECONDS, bounds
@@ -173,6 +173,7 @@ class Advancer:
             if isinstance(command, LogFailure):
                 log_failure(command, command.failure, None, is_last=command.is_last)
             self._has_posted |= isinstance(command, ToOutbox) and not command.topic.most_entries
+        self._has_posted |= run.depth > 0 and run.status in ENDED  # The script tells a called run's parent.
         return sends
 
 

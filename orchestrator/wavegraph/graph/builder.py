@@ -14,7 +14,7 @@ from weakref import WeakSet
 from pydantic import BaseModel
 
 from wavegraph.checkpoints.files import SingleFile
-from wavegraph.exceptions import GraphError, InvalidInput, WavegraphWarning
+from wavegraph.exceptions import GraphError, InvalidInput, UnknownGraph, WavegraphWarning
 from wavegraph.graph.compiler import compile_graph
 from wavegraph.graph.declaration import Declaration, DeclaredNode
 from wavegraph.graph.model_warnings import model_warnings
@@ -28,7 +28,7 @@ from wavegraph.model.state import State, is_private
 from wavegraph.model.text import listing
 from wavegraph.model.topology import ON_END, Join, MapSpec, Reducer, undo_name
 from wavegraph.nodes.asking import request_human_input
-from wavegraph.nodes.program import Program
+from wavegraph.nodes.program import Callees, Program
 from wavegraph.nodes.templates import Template
 from wavegraph.observe.plugins import check_plugins
 from wavegraph.values.schemas import schema_of
@@ -46,6 +46,8 @@ class Graph:
 
     _edits = 0
     """Counts the changes to all graphs. It is global because changing a subgraph outdates its parents' programs."""
+    _is_copy = False
+    """It has stubs, so it is not what a child run of that name means."""
 
     def __init__(
         self,
@@ -220,6 +222,9 @@ class Graph:
         }
         return DeclaredNode(name, bodies[0] if bodies else None, merged, parts[0].key)
 
+    def _program(self) -> Program:
+        return program_of(self)
+
     def _edited(self) -> Self:
         Graph._edits += 1
         return self
@@ -231,20 +236,33 @@ def graphs_named(name: str) -> list[Graph]:
         return [graph for graph in _DEFINED if graph.name == name]
 
 
+def find_callee(name: str, passed: Program | None, caller: Program) -> Program:
+    """The graph that a node has called in one process: the one passed, its own, or the only one with that name."""
+    if passed or name == caller.topology.name:
+        return passed or caller
+    match [graph for graph in graphs_named(name) if not graph._is_copy]:
+        case [only]:
+            return program_of(only)
+        case []:
+            raise UnknownGraph(f"this process has no graph named {name!r}. Import the module that defines it.")
+        case several:
+            raise UnknownGraph(f"this process has {len(several)} graphs named {name!r}. Pass the Graph that is meant.")
+
+
 def declaration_of(graph: Graph) -> Declaration:
     return graph._declared
 
 
 def graph_from(declaration: Declaration) -> Graph:
     graph = Graph(declaration.name)
-    graph._declared = declaration
+    graph._declared, graph._is_copy = declaration, True
     return graph
 
 
 def program_of(graph: Graph) -> Program:
     """Compile the graph, or reuse its last program. Raises `GraphError` if it cannot run."""
     if graph._compiled is None or graph._compiled[0] != Graph._edits:
-        graph._compiled = Graph._edits, compile_graph(graph._declared)
+        graph._compiled = Graph._edits, replace(compile_graph(graph._declared), callees=Callees(find_callee))
     return graph._compiled[1]
 
 

@@ -13,6 +13,7 @@ from functools import partial
 from wavegraph import engine
 from wavegraph.exceptions import WavegraphWarning
 from wavegraph.local.checkpoint import RunCheckpoint
+from wavegraph.local.children import Children
 from wavegraph.local.event_buffer import EventBuffer
 from wavegraph.local.limiter import TaskLimiter
 from wavegraph.local.mailbox import Mailbox, Message
@@ -22,7 +23,7 @@ from wavegraph.model.commands import Command, LogFailure, Start, Stop, Task, Wak
 from wavegraph.model.events import GraphStreamEvent, Plugin
 from wavegraph.model.facts import Fact, Failed, Outcome, Revoked, Started, Woke
 from wavegraph.model.formats import HELD_WAVES
-from wavegraph.model.outbox import SPANS, ToOutbox
+from wavegraph.model.outbox import SPANS, Link, ToOutbox
 from wavegraph.model.spans import Span
 from wavegraph.model.state import State
 from wavegraph.nodes.calls import spare_loop
@@ -74,6 +75,9 @@ class Driver:
         self._tracer = tracer()
         self._pruner = Pruner(self._record, self._private)
         self._limiter = TaskLimiter()
+        self._children = Children(
+            program, self._record, self._private, self._mailbox, self._child_driver, is_durable=bool(checkpoint)
+        )
         self._visits: dict[int, Visit] = {}
         self._unwinding: dict[int, float] = {}
         """The visits that were stopped and have yet to end, each with the monotonic time at which its grace ends."""
@@ -116,8 +120,15 @@ class Driver:
             warnings.warn(f"{self._record.run.graph!r} {problem}", WavegraphWarning, stacklevel)
 
     def _has_work(self) -> bool:
-        """A run that has ended still makes one try to revoke its Celery tasks."""
-        return self._record.run.status == "running" or bool(self._celery_calls or self._overdue())
+        """A run that has ended still waits for its cancelled children, and tries once to revoke its Celery tasks."""
+        return self._record.run.status == "running" or bool(
+            self._children.running or self._celery_calls or self._overdue()
+        )
+
+    def _child_driver(
+        self, program: Program, opened: OpenedRun, checkpoint: RunCheckpoint | None, mailbox: Mailbox
+    ) -> Driver:
+        return Driver(program, opened, checkpoint, loop=self._loop, mailbox=mailbox)
 
     def _save_last_results(self) -> None:
         """Cancel the async nodes. Plain ones cannot be cancelled, so save the results of those that finish soon."""
@@ -133,6 +144,7 @@ class Driver:
         self._limiter.close()
         for visit in self._visits.values():
             visit.stop()
+        self._children.close(GRACE)
 
     def _wait_for_threads(self) -> None:
         """Give the plain nodes that were told to stop some time to unwind."""
@@ -152,8 +164,9 @@ class Driver:
         self._unwinding = {task_id: end for task_id, end in self._unwinding.items() if end > time.monotonic()}
         if self._unwinding:
             pause = min(pause, GRACE)
-        if not self._visits and pause == math.inf:
-            self._clock.idle_until(due)
+        if not self._visits and pause == math.inf and (theirs := self._children.idle_due()):
+            self._clock.idle_until(min(due, theirs))
+        self._children.wake_overdue()
         timeout = min(due - self._clock.now(), pause, _LONGEST_WAIT)
         if self._buffer and self._checkpoint and self._checkpoint.unread:
             timeout = min(timeout, _SAVE_READ_POSITION_SECONDS)
@@ -182,7 +195,8 @@ class Driver:
         for timer in self._overdue():
             del self._timers[timer]
             facts.append(Woke(timer=timer))
-        self._apply(facts)
+        with self._children.facts() as reported:
+            self._apply(reported + facts)
         for message in messages:
             if message.ack:
                 message.ack.set_result(message.fact.task_id in self._visits)
@@ -255,6 +269,8 @@ class Driver:
                 self._celery_calls.discard(task_id)
             case ToOutbox(topic, Span() as span) if topic is SPANS and self._tracer:
                 self._tracer.hand_over([span])
+            case ToOutbox(_, Link(_, wait_id)):
+                self._children.reconcile(wait_id)
             case LogFailure():
                 log_failure(command, command.failure, None, is_last=command.is_last)
             case Wake(timer, None):

@@ -56,6 +56,10 @@ class Mailbox:
         wait([ack, self._closed], return_when=FIRST_COMPLETED)
         return ack.done() and ack.result()
 
+    @property
+    def is_empty(self) -> bool:
+        return self._queue.empty()
+
     def wake(self) -> None:
         """Make `take` return, even with no message."""
         self._queue.put(None)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, Literal, TypeAlias
 
 from pydantic import Discriminator, Tag
 
-from wavegraph.model.state import Ref, Schema
+from wavegraph.model.codec import digest
+from wavegraph.model.state import HANDLE, Ref, Schema
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,6 +101,24 @@ class CeleryTask(ContextAsk):
         return self.ids[-1]
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ChildAsk(ContextAsk):
+    """`ctx.call` or `ctx.spawn`."""
+
+    kind: Literal["call", "spawn"]
+    graph: str
+    run_id: str
+    input: Ref
+    """Its public keys, as one object."""
+    private: dict[str, Ref] = field(default_factory=dict)
+    """The handles of its private keys. Each start of the node gives the same handles their values again."""
+
+    @property
+    def program_handle(self) -> Ref:
+        """In one process, the private value under this handle is the program of the `Graph` that the node passed."""
+        return HANDLE + digest(self.id)
+
+
 def _kind_of(ask: Any) -> str:
     return ask.get("kind", Question.kind) if isinstance(ask, dict) else getattr(ask, "kind", Question.kind)
 
@@ -108,6 +127,8 @@ Ask: TypeAlias = Annotated[
     Annotated[Question, Tag("question")]
     | Annotated[Sleep, Tag("sleep")]
     | Annotated[Receive, Tag("receive")]
-    | Annotated[CeleryTask, Tag("task")],
+    | Annotated[CeleryTask, Tag("task")]
+    | Annotated[ChildAsk, Tag("call")]
+    | Annotated[ChildAsk, Tag("spawn")],
     Discriminator(_kind_of),
 ]

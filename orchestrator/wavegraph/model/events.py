@@ -49,6 +49,8 @@ class GraphStartEvent(Event):
     type: Literal["graph_start"] = "graph_start"
     graph: str
     resumed: bool = False
+    parent: str | None = None
+    """The id of the run that called or spawned this one."""
 
 
 class GraphMigrateEvent(Event):
@@ -119,6 +121,8 @@ class WaitEvent(NodeEvent):
     """The method of `ctx` that the node called, such as "sleep"."""
     call: str
     """That call as people see it."""
+    child: str | None = None
+    """The id of the run that it calls or spawns."""
 
 
 class NodeWaitEvent(WaitEvent):

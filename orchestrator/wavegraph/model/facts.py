@@ -108,6 +108,24 @@ class Woke(_Fact):
 
 
 @dataclass(kw_only=True, slots=True)
+class ChildReported(_Fact):
+    """A called child has ended, a spawned one has started, or either could not start."""
+
+    type: Literal["child_reported"] = "child_reported"
+    wait: str
+    opening: int
+    """The `Wait.openings` that it is for. An error counts for no other."""
+    result: Ref
+    is_error: bool = False
+    is_refused: bool = False
+    """No child was started."""
+
+    @property
+    def format(self) -> int:
+        return FORMAT
+
+
+@dataclass(kw_only=True, slots=True)
 class Report(_Fact):
     """A fact about one task. It counts only while that is still the work's task."""
 
@@ -209,7 +227,18 @@ SignalFact: TypeAlias = Signalled | SignalOffered
 Outcome: TypeAlias = Succeeded | Failed | Asked | Called
 _Request: TypeAlias = Submitted | Answered | Cancelled | Retried | Migrated
 Fact: TypeAlias = (
-    _Request | SignalFact | Recovered | Woke | Started | Emitted | Journalled | Sent | Lost | Revoked | Outcome
+    _Request
+    | SignalFact
+    | ChildReported
+    | Recovered
+    | Woke
+    | Started
+    | Emitted
+    | Journalled
+    | Sent
+    | Lost
+    | Revoked
+    | Outcome
 )
 
 FACT: Codec[Fact] = Codec(Annotated[Fact, Field(discriminator="type")], "a fact in the run's inbox", defaults=True)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeAlias, TypeVar
 
-from wavegraph.model.codec import Codec
+from wavegraph.model.codec import Codec, digest
 from wavegraph.model.spans import Span
 
 T = TypeVar("T")
@@ -37,6 +37,24 @@ class ToOutbox:
 
 SIGNALS: Topic[str] = Topic("signals", Codec(list[str], "an address of signals"))
 """An address at which signals can be offered to the receives of other runs. `store/lua/lib/signals.lua` posts it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    """Names a run's wait on a child. `lua/lib/runs.lua` writes it too."""
+
+    parent: str
+    """A uid."""
+    wait: str
+
+    @property
+    def child(self) -> str:
+        """The child's uid. It is the same however often the child is asked for."""
+        return digest(self.parent, self.wait, "child")
+
+
+CHILDREN: Topic[Link] = Topic("children", Codec(list[Link], "a message about a child run"))
+"""A wait on a child run, or that child, has changed."""
 
 SPANS: Topic[Span] = Topic("spans", Codec(list[Span], "an entry of the span outbox"), most_entries=50_000)
 """Finished spans. They are capped, so that an outage of the collector cannot fill Redis."""

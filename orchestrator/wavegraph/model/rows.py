@@ -103,6 +103,10 @@ class RunRow:
     """The number of scopes ever opened, so above every scope's id. It is 0 until the first step."""
     last_task_id: Annotated[int, stored_as("tickets")] = 0
     """The highest task id so far. No id is used twice."""
+    parent: str | None = None
+    """The id of the run that called or spawned it. A run that has one needs the feature `waits`."""
+    depth: int = 0
+    """The number of `ctx.call`s that it is inside. It is 0 in a spawned run, and in one that has no `parent`."""
     traceparent: str | None = None
     """The submitter's span."""
     trace: Trace | None = None
@@ -466,6 +470,15 @@ class JournalEntry:
     value: Ref
 
 
+@dataclass(frozen=True, slots=True)
+class SavedChild:
+    """A child run in one process, which is saved with its parent until the parent has its result."""
+
+    checkpoint: Ref
+    opening: int
+    """The `Wait.openings` that it was last started or retried for."""
+
+
 @dataclass(slots=True)
 class Wait:
     """One call in a node that needs a result from outside. The row outlives its closing, so that a replay finds it."""
@@ -487,6 +500,8 @@ class Wait:
     """If the result is an error for the node to raise, the `Work.attempt_id` that it is for."""
     openings: int = 1
     """How often it has been opened. A question does not count this."""
+    is_refused: bool = False
+    """Nothing was begun for it, so the next attempt may ask with other arguments. It has a `failed_in` if so."""
 
     def result_for(self, work: Work) -> Ref | None:
         return self.result if self.failed_in in (None, work.attempt_id) else None

@@ -24,8 +24,9 @@ from wavegraph.model.facts import Emitted, Journalled, Report
 from wavegraph.model.limits import Limiter
 from wavegraph.model.rows import Usage
 from wavegraph.model.signals import Signal
-from wavegraph.model.state import Ref
+from wavegraph.model.state import Ref, State
 from wavegraph.nodes.calls import call_on_loop
+from wavegraph.nodes.children import Callee, run_child
 from wavegraph.nodes.forks import refuse_in_fork
 from wavegraph.nodes.inputs import Inputs
 from wavegraph.nodes.receiving import receive
@@ -73,6 +74,11 @@ class Execution:
     asks: dict[str, Ask] = field(default_factory=dict)
     refusal: DoNotRetry | None = None
     """Why a wait was refused. It fails the node, whatever the node does next."""
+    ask_values: dict[Ref, str] = field(default_factory=dict)
+    ask_private: dict[Ref, Any] = field(default_factory=dict, repr=False)
+    """The values and the private values that `asks` refer to."""
+    portable: bool = False
+    """Private values leave this process, and so must be JSON."""
     secrets: set[str] = field(default_factory=set, repr=False)
     """Texts to keep out of a failure, such as API keys."""
     pid: int = field(default_factory=os.getpid)
@@ -192,6 +198,18 @@ class Context:
         from wavegraph.nodes.celery_tasks import call_task  # Celery is slow to import
 
         return call_task(self._execution, self._next_wait_id, signature, timeout)
+
+    def call(self, graph: str | Callee, input: State | BaseModel | None = None, run_id: str | None = None) -> State:
+        """Start a child run, once, and return its result, or raise `ChildFailed`. Cancelling this run cancels it.
+
+        This node stops, holding no slot, and starts again once the child has ended.
+        """
+        result: State = run_child(self._execution, self._next_wait_id, "call", graph, input, run_id)
+        return result
+
+    def spawn(self, graph: str | Callee, input: State | BaseModel | None = None, run_id: str | None = None) -> str:
+        """Start a child run that outlives this one, once, and return its id. This node starts again, as for `call`."""
+        return str(run_child(self._execution, self._next_wait_id, "spawn", graph, input, run_id))
 
     def _next_wait_id(self, kind: str, *names: str) -> str:
         if self.cancelled:

@@ -77,10 +77,22 @@ def _accepts(retry_on: Callable[[BaseException], bool], error: BaseException) ->
 
 
 @dataclass(frozen=True)
+class Callees:
+    """How a run in one process finds the graphs of its child runs."""
+
+    find: Callable[[str, Program | None, Program], Program]
+    """It takes the graph's name, the program of the `Graph` that the node passed if it did, and the caller's."""
+    may_spawn: bool = False
+    """In the test kit, `ctx.spawn` runs the child to its end."""
+
+
+@dataclass(frozen=True)
 class Program:
     topology: Topology
     code: dict[str, NodeCode]
     model: type[BaseModel] | None = None
+    callees: Callees | None = None
+    """A subgraph's program has none."""
 
     @cached_property
     def subgraphs(self) -> dict[str, Program]:

@@ -62,8 +62,7 @@ class Visit:
         self._lists_mapped = program.lists_mapped(task.path)
         self._task = task
         self._inputs = inputs
-        self._execution = Execution(task, inputs, sink, limiter, self._program.model)
-        self._portable = portable
+        self._execution = Execution(task, inputs, sink, limiter, self._program.model, portable=portable)
         self._loop = loop
         self.is_plain = False
         self._awaiting: Future[Any] | None = None
@@ -132,7 +131,8 @@ class Visit:
             if self._log_failure:  # outside `except`, because Sentry may send local variables such as `error`
                 self._log_failure()
         if self._execution.asks:  # even if the node wrapped or swallowed the `Suspended`
-            outcome, self._values, self._private = Asked(asks=list(self._execution.asks.values())), {}, {}
+            outcome = Asked(asks=list(self._execution.asks.values()))
+            self._values, self._private = self._execution.ask_values, self._execution.ask_private
         outcome.work, outcome.task_id = self._task.work, self._task.id
         return Delivery(outcome, self._values, self._private)
 
@@ -223,7 +223,7 @@ class Visit:
                     raise InvalidInput(f"{key!r} belongs to the engine, and a node cannot change it")
             elif is_private(key):
                 texts[key] = new_handle()
-                self._private[texts[key]] = json.loads(encode(value, key)) if self._portable else value
+                self._private[texts[key]] = json.loads(encode(value, key)) if self._execution.portable else value
             else:
                 texts[key] = encode_output(self._root, self._task, key, value)
         return texts

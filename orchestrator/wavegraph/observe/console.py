@@ -78,7 +78,8 @@ class ConsoleTrace:
         match event:
             case events.GraphStartEvent():
                 verb = "resumes" if event.resumed else "run"
-                self._line("║ " if self._is_open else "╔═", f"{event.graph} · {verb} {event.run_id}", "bold")
+                parent = f" · child of {event.parent}" if event.parent else ""
+                self._line("║ " if self._is_open else "╔═", f"{event.graph} · {verb} {event.run_id}{parent}", "bold")
                 self._is_open, self._item_errors, self._item_waits = True, 0, 0
             case events.GraphMigrateEvent():
                 self._migration(event)
@@ -94,7 +95,8 @@ class ConsoleTrace:
                 self._inside(event, f"? {_name(event)} asks: {event.interrupt.question}", "yellow")
             case events.NodeWaitEvent():
                 until = f", until {event.until:%Y-%m-%d %H:%M:%SZ}" if event.until else ""
-                self._inside(event, f"◷ {_name(event)} waits in {event.call}{until}", "blue")
+                child = f" · run {event.child}" if event.child else ""
+                self._inside(event, f"◷ {_name(event)} waits in {event.call}{until}{child}", "blue")
             case events.SignalEvent():
                 sender = f", from {event.by}" if event.by else ""
                 self._line("║ " if self._is_open else "  ", f"→ signal {event.name}{sender}", "blue")

@@ -11,11 +11,12 @@ from uuid import uuid4
 from wavegraph.exceptions import RunConflict, UnknownRun
 from wavegraph.model.events import GraphStreamEvent, known_events
 from wavegraph.model.facts import FACT, Fact, Retried, SignalFact, Submitted
-from wavegraph.model.rows import Status
+from wavegraph.model.outbox import Link
+from wavegraph.model.rows import RunRow, Status
 from wavegraph.model.state import Ref
 from wavegraph.model.text import did_you_mean
 from wavegraph.store.contents import read_contents
-from wavegraph.store.database import Database
+from wavegraph.store.database import Database, member
 from wavegraph.store.parts import hash_batches
 from wavegraph.store.records import (
     FEW_ROWS,
@@ -49,6 +50,8 @@ class RunSummary:
     """The `seq` of its latest event."""
     blocked: str | None = None
     """Why it cannot go on, if a deploy has stranded it."""
+    parent: str | None = None
+    """The id of the run that called or spawned it."""
 
 
 @dataclass(frozen=True)
@@ -87,6 +90,16 @@ class Request:
     """The run accepts no answer afterwards."""
     most_signals: int | None = None
     """The fact is a signal, and the run must have been sent fewer than this in all."""
+    opening: int | None = None
+    """For a parent's cancel or retry of its child, the `Wait.openings` that it acts for."""
+
+
+class Origin(NamedTuple):
+    """The wait that a child run is started for."""
+
+    link: Link
+    is_called: bool
+    opening: int
 
 
 class EventBatch(NamedTuple):
@@ -102,7 +115,9 @@ class Runs:
         self._database = database
         self._keys = database.keys
 
-    def submit(self, record: Record, fact: Submitted | Retried, private: Mapping[str, Any]) -> str:
+    def submit(
+        self, record: Record, fact: Submitted | Retried, private: Mapping[str, Any], origin: Origin | None = None
+    ) -> str:
         """Returns the uid of the run with this id, which is an earlier one if the submit is a repeat."""
         run, changes = record.run, record.flush()
         *early_rows, rows = hash_batches(changes.rows)
@@ -117,9 +132,11 @@ class Runs:
             version=run.version,
             input=run.input,
             fact=FACT.dump(fact),
-            fields={**rows, **format_fields(run), "priority": run.priority},
+            fields={**rows, **format_fields(run), "priority": run.priority, **_child_fields(run, origin)},
             values=values,
             private=_json(private),
+            parent=origin and origin.link.parent,
+            wait=origin and origin.link.wait,
         )
         if (graph, given) != (run.graph, run.input):
             other = f"of the graph {graph!r}" if graph != run.graph else "with another input"
@@ -140,6 +157,7 @@ class Runs:
             question=request.question,
             cancels=request.cancels,
             most_signals=request.most_signals,
+            opening=request.opening,
         )
         if reply == "unknown":
             raise _gone()
@@ -170,12 +188,13 @@ class Runs:
         self, graph: str | None, status: Status | None, limit: int, before: int | None
     ) -> tuple[list[RunSummary], int | None]:
         """One page of runs, newest first, and where the next page starts."""
-        index = self._keys.index(status or "", graph or "")
-        newest = "+inf" if before is None else f"({before}"
-        found = self._database.call(
-            lambda: self._database.redis.zrevrangebyscore(index, newest, "-inf", 0, limit + 1, withscores=True)
-        )
-        return self._summaries([uid for uid, _ in found[:limit]]), int(found[limit - 1][1]) if found[limit:] else None
+        uids, next_start = self._newest(self._keys.index(status or "", graph or ""), limit, before)
+        return self._summaries(uids), next_start
+
+    def children(self, uid: str, limit: int, before: int | None) -> tuple[list[RunSummary], int | None]:
+        """The same for the runs that this one has called or spawned. Deleted ones leave a page short."""
+        waits, next_start = self._newest(self._keys.children(uid), limit, before)
+        return self._summaries([Link(uid, wait).child for wait in waits]), next_start
 
     def read(self, uid: str, reader: Callable[[StoredRun], T], *, at_rest_only: bool = False) -> T:
         """Call `reader` on one revision of the run. If a commit comes while it reads, it is called again.
@@ -229,6 +248,13 @@ class Runs:
         events = [with_values(event, values) for event in known_events(texts)]
         return EventBatch(events, after + len(texts), status != "running" and len(texts) < most)
 
+    def _newest(self, index: str, limit: int, before: int | None) -> tuple[list[str], int | None]:
+        newest = "+inf" if before is None else f"({before}"
+        found = self._database.call(
+            lambda: self._database.redis.zrevrangebyscore(index, newest, "-inf", 0, limit + 1, withscores=True)
+        )
+        return [name for name, _ in found[:limit]], int(found[limit - 1][1]) if found[limit:] else None
+
     def _load(self, uid: str, *, at_rest_only: bool, one_revision: bool) -> StoredRun:
         found, features, revision, status, fault, fields = self._database.script(
             "load", uid=uid, most_rows=FEW_ROWS, at_rest_only=at_rest_only
@@ -242,15 +268,23 @@ class Runs:
     def _summaries(self, uids: list[str]) -> list[RunSummary]:
         reads: list[tuple[str, ...]] = []
         for uid in uids:
-            reads.append(("HMGET", self._keys.run(uid), "id", "graph", "status", "created", "changed"))
+            reads.append(("HMGET", self._keys.run(uid), "id", "graph", "status", "created", "changed", "parent"))
             reads.append(("LLEN", self._keys.events(uid)))
         replies, summaries = self._database.pipeline(reads, despite_damage=True), []
         for fields, seq in zip(replies[::2], replies[1::2], strict=True):
-            if fields and None not in fields:
-                run_id, graph, status, *times = fields
+            if fields and None not in fields[:-1]:
+                run_id, graph, status, *times, parent = fields
                 created, changed = (moment(float(each)) for each in times)
-                summaries.append(RunSummary(run_id, graph, status, created, changed, seq or 0))
+                summaries.append(RunSummary(run_id, graph, status, created, changed, seq or 0, parent=parent))
         return summaries
+
+
+def _child_fields(run: RunRow, origin: Origin | None) -> dict[str, object]:
+    """`store/children.py` says what these mean."""
+    if origin is None:
+        return {}
+    caller = {"caller": member(origin.link.parent, origin.link.wait), "opening": origin.opening}
+    return {"parent": run.parent, **(caller if origin.is_called else {})}
 
 
 def _json(private: Mapping[str, Any]) -> dict[str, str]:

@@ -22,7 +22,7 @@ from wavegraph.model import formats, routing
 from wavegraph.model.asks import Question
 from wavegraph.model.commands import wait_timer
 from wavegraph.model.limits import WHOLE_TASK
-from wavegraph.model.outbox import SIGNALS
+from wavegraph.model.outbox import CHILDREN, SIGNALS
 from wavegraph.model.rows import ENDED
 from wavegraph.store.keys import lua_table
 
@@ -60,6 +60,7 @@ def _constants() -> dict[str, object]:
         **{status.name: status.value for status in routing.TaskStatus},
         "QUESTION_TIMER": wait_timer(Question(id="", question="")),
         "SIGNALS_TOPIC": SIGNALS.name,
+        "CHILDREN_TOPIC": CHILDREN.name,
         "WHOLE_TASK": WHOLE_TASK,
         "COORDINATORS": routing.COORDINATORS,
         "RECOVERY_PRIORITY": routing.RECOVERY_PRIORITY,

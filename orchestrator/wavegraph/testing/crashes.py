@@ -16,14 +16,17 @@ from wavegraph.checkpoints.protocol import Checkpoint, Checkpointer
 from wavegraph.exceptions import InvalidInput, WavegraphError, WavegraphWarning
 from wavegraph.graph import Graph
 from wavegraph.graph.builder import program_of
+from wavegraph.local.children import saved_children
 from wavegraph.model.rows import UNDOING
 from wavegraph.model.state import State, is_private
 from wavegraph.model.text import counted, full_name, listing, storable
 from wavegraph.testing.celery_tasks import without_a_broker
+from wavegraph.testing.children import with_children
 from wavegraph.testing.clock import SkippingClock
 from wavegraph.testing.recorder import CallRecorder
 from wavegraph.testing.scripts import ScriptedRun
 from wavegraph.testing.stubs import with_stubs
+from wavegraph.values.record import Record
 
 _COMPARED = ("_status", "_waves", "_waiting", "_undone")
 _PROBLEMS_SHOWN = 10
@@ -68,16 +71,17 @@ def crash_test(
     reset: Callable[[], object] = lambda: None,
     effects: Callable[[], object] = lambda: None,
     signals: Mapping[str, Any] | None = None,
+    children: Mapping[str, Any] | None = None,
 ) -> CrashReport:
     """Crash and resume the graph at each point where it saves. Raise `CrashTestFailed` if that changes anything.
 
     `reset` is called before each run, to put fake services back as they were. What `effects` returns after each run,
-    such as the charges made, must be the same too. `stubs`, `answers`, `signals` and `tasks` are as for `run_graph`.
+    such as the charges made, must be the same too. The other options are as for `run_graph`.
     """
     for name, hook in (("reset", reset), ("effects", effects)):
         if not callable(hook):
             raise InvalidInput(f"{name} must be a function to call for each run, not {type(hook).__name__}")
-    program = program_of(with_stubs(graph, {} if stubs is None else stubs))
+    program = with_children(program_of(with_stubs(graph, {} if stubs is None else stubs)), children)
     script = ScriptedRun.of(graph, input, answers, signals)
 
     def process(checkpointer: Checkpointer, clock: SkippingClock) -> tuple[State | None, CallRecorder]:
@@ -188,14 +192,19 @@ class _CrashingCheckpointer:
         return self._storage.load(thread_id)
 
     def save(self, thread_id: str, text: str, expected: str | None) -> str:
-        record = document.read(text)
-        unfinished: set[Hashable] = {
-            (work.identity, work.stage, work.phase, work.attempt, work.steps, len(work.waits), len(work.sending))
-            for work in record.every(record.work)
-            if work.phase not in ("done", "failed")
-        }
+        unfinished = _unfinished(document.read(text))
         if untried := self._unfinished - unfinished - self._tried:
             self._tried |= untried
             raise _Crash
         self._unfinished = unfinished
         return self._storage.save(thread_id, text, expected)
+
+
+def _unfinished(record: Record) -> set[Hashable]:
+    """The state of the unfinished work of a run and of its children."""
+    own: set[Hashable] = {
+        (work.identity, work.stage, work.phase, work.attempt, work.steps, len(work.waits), len(work.sending))
+        for work in record.every(record.work)
+        if work.phase not in ("done", "failed")
+    }
+    return own.union(*map(_unfinished, saved_children(record)))

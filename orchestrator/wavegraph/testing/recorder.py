@@ -14,7 +14,7 @@ from wavegraph.exceptions import WavegraphError
 from wavegraph.model.state import is_private
 from wavegraph.model.text import full_name
 from wavegraph.nodes.context import POSITION, Stopped
-from wavegraph.nodes.program import Program, UserFunction
+from wavegraph.nodes.program import Callees, Program, UserFunction
 from wavegraph.values.encoding import encode
 
 _STOP_SECONDS = 60
@@ -47,7 +47,10 @@ class CallRecorder:
             )
             for name, each in program.code.items()
         }
-        return replace(program, code=code)
+        return replace(program, code=code, callees=program.callees and self._wrap_callees(program.callees))
+
+    def _wrap_callees(self, callees: Callees) -> Callees:
+        return replace(callees, find=lambda *arguments: self.wrap_program(callees.find(*arguments)))
 
     def close(self) -> None:
         """Wait for running calls. Threads cannot be killed, and their effects must not reach the next process."""

@@ -32,6 +32,7 @@ from wavegraph.model.state import State
 from wavegraph.model.text import full_name
 from wavegraph.nodes.program import Program
 from wavegraph.testing.celery_tasks import without_a_broker
+from wavegraph.testing.children import with_children
 from wavegraph.testing.clock import SkippingClock
 from wavegraph.testing.signals import ScriptedSignals
 from wavegraph.testing.stubs import check_nodes, with_stubs
@@ -55,6 +56,7 @@ def run_graph(
     deadline: float | None = None,
     signals: Mapping[str, Any] | None = None,
     tasks: Mapping[Any, Any] | None = None,
+    children: Mapping[str, Any] | None = None,
 ) -> State:
     """Run with `stubs` in place of some nodes, and return the result.
 
@@ -63,10 +65,11 @@ def run_graph(
 
     `signals` gives, by node, what its `ctx.receive` returns: a `Signal` or `None`, an iterator of those, or a function.
     `ctx.task` runs its Celery task in the node, or the stub that `tasks` gives for it.
+    `children` gives, by name, a `Graph` or a stub for each graph that the run calls or spawns.
     """
     script = ScriptedRun.of(graph, input, answers, signals)
     script.deadline = deadline
-    program = program_of(with_stubs(graph, {} if stubs is None else stubs))
+    program = with_children(program_of(with_stubs(graph, {} if stubs is None else stubs)), children)
     with SkippingClock() as clock, without_a_broker(tasks):
         return script.play(program, MemoryCheckpointer(), clock, list(plugins))
 

@@ -17,6 +17,7 @@ from wavegraph.model.rows import (
     JournalEntry,
     NodeState,
     RunRow,
+    SavedChild,
     Scope,
     Snapshot,
     UndoEntry,
@@ -136,6 +137,7 @@ _CODECS: dict[str, Codec[Any]] = {
         "undone": str,
         "signal": SentSignal,
         "signal_id": int,
+        "child": SavedChild,
     }.items()
 }
 
@@ -173,6 +175,7 @@ class Record:
         self.undone: Table[str] = self._tables["undone"]
         self.signals: Table[SentSignal] = self._tables["signal"]
         self.signal_ids: Table[int] = self._tables["signal_id"]
+        self.children: Table[SavedChild] = self._tables["child"]
 
     @property
     def run(self) -> RunRow:

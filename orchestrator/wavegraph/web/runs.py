@@ -137,6 +137,13 @@ async def explain_run(run: TheRun) -> Explanation:
     return await run.explain()
 
 
+@router.get("/{id}/children")
+async def list_children(run: TheRun, limit: Limit = PAGE_SIZE, cursor: Cursor = None) -> Listing[RunSummary]:
+    """The runs that it has called or spawned, newest first."""
+    page = await run.children(limit=limit, cursor=cursor)
+    return Listing(items=page, cursor=page.cursor)
+
+
 @router.get("/{id}/history", response_model=Listing[WaveSummary])
 async def get_history(run: TheRun, after: Count = 0, limit: Limit = LONGEST_PAGE) -> Json:
     """The waves whose number is above `after`, with what each changed. The cursor is the next `after`."""

@@ -63,4 +63,6 @@ def _explain(cluster: ClusterStore, uid: str, summary: RunSummary) -> Explanatio
     if stored.status == run.status == "running" and run.unattended_waits and not run.busy:
         state = f"is waiting {where}"
     headline = f"Run {run.id!r} of {run.graph!r} {state}."
+    if run.parent:
+        headline += f" It was {'called' if run.depth else 'spawned'} by the run {run.parent!r}."
     return Explanation(run.id, run.graph, run.version, stored.status, wave, headline, abridged(findings))

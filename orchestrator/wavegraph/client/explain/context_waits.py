@@ -10,8 +10,11 @@ from wavegraph.client.cluster import ClusterStore
 from wavegraph.client.explain.findings import Finding
 from wavegraph.client.explain.signals import held_signals, how_to_send
 from wavegraph.client.explain.survey import Survey, WorkView, finding_for, subject
-from wavegraph.model.asks import CeleryTask, ContextAsk, Receive
+from wavegraph.client.phrases import command
+from wavegraph.model.asks import CeleryTask, ChildAsk, ContextAsk, Receive
+from wavegraph.model.outbox import Link
 from wavegraph.model.rows import Wait
+from wavegraph.store.children import Children
 
 _MOST_WAITS_READ = 5_000
 
@@ -45,10 +48,20 @@ def _task_words(cluster: ClusterStore, survey: Survey, wait: Wait) -> Words:
     return Words(f"Its state is {state}. {timeout}", remedy if state == "PENDING" else "")
 
 
+def _child_words(cluster: ClusterStore, survey: Survey, wait: Wait) -> Words:
+    child = cast(ChildAsk, wait.ask).run_id
+    status = Children(cluster.database).child(Link(survey.run.uid, wait.ask.id)).status
+    if status is None:
+        return Words(f"A coordinator has yet to start its child run {child!r}, or to report on it.")
+    return Words(f"Its child run {child!r} is {status}.", f"To look into that: {command('explain', child)}.")
+
+
 WORDING: dict[str, Callable[[ClusterStore, Survey, Wait], Words]] = {
     "sleep": _sleep_words,
     "receive": _receive_words,
     "task": _task_words,
+    "call": _child_words,
+    "spawn": _child_words,
 }
 
 

@@ -12,9 +12,10 @@ from typing import Any
 
 from cachetools import LRUCache
 
+from wavegraph.coordinator.jobs.children import ChildRuns
 from wavegraph.exceptions import DamagedRecord, WavegraphError
 from wavegraph.model.formats import NewerFormat
-from wavegraph.model.outbox import SIGNALS, Topic
+from wavegraph.model.outbox import CHILDREN, SIGNALS, Topic
 from wavegraph.store.database import Database
 from wavegraph.store.outbox import Entry, Outbox
 from wavegraph.store.signals import Signals
@@ -25,7 +26,7 @@ _PROBLEMS_REMEMBERED = 1_000
 
 
 def handlers(database: Database) -> dict[Topic[Any], Callable[[Any], object]]:
-    return {SIGNALS: Signals(database).match}
+    return {SIGNALS: Signals(database).match, CHILDREN: ChildRuns(database).reconcile}
 
 
 class Relay:

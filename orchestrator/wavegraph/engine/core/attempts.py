@@ -195,7 +195,9 @@ def _send(step: Step, work: Work, spec: NodeSpec, *, again: bool) -> None:
     for wait in step.record.waits.many(work.waits):
         if (result := wait.result_for(work)) is not None:
             task.answers[wait.ask.id] = result
-        if isinstance(wait.ask, ContextAsk) and (result is not None or wait.ask.keeps_first_call):
+        if isinstance(wait.ask, ContextAsk) and (
+            result is not None or (wait.ask.keeps_first_call and not wait.is_refused)
+        ):
             task.signatures[wait.ask.id] = wait.ask.signature
     for wait_id, sending in work.sending.items():
         task.sending[wait_id], task.signatures[wait_id] = sending, sending.ask.signature

@@ -21,7 +21,7 @@ _FEW_WAVES = 100
 def submit(step: Step, fact: Submitted) -> None:
     step.run.created = step.at
     root = waves.open_scope(step, step.run.uid, fact.state)
-    step.emit(GraphStartEvent, root, graph=step.run.graph)
+    step.emit(GraphStartEvent, root, graph=step.run.graph, parent=step.run.parent)
     set_deadline(step, step.run.deadline)
 
 
@@ -110,7 +110,7 @@ def revive(step: Step) -> None:
     """Make a run that has paused or ended a running one."""
     step.run.status, step.run.ended = "running", None
     spans.status_changed(step)
-    step.emit(GraphStartEvent, step.record.root, graph=step.run.graph, resumed=True)
+    step.emit(GraphStartEvent, step.record.root, graph=step.run.graph, parent=step.run.parent, resumed=True)
 
 
 def set_deadline(step: Step, seconds: float | None) -> None:

@@ -69,6 +69,8 @@ def _apply(step: Step, fact: Fact) -> None:
             signals.arrive(step, fact.signal)
         case facts.SignalOffered():
             signals.consider(step, fact)
+        case facts.ChildReported():
+            waiting.resolve_child(step, fact)
         case facts.Cancelled():
             lifecycle.abort(step, "cancelled", undo=fact.undo)
         case facts.Retried():

@@ -41,6 +41,10 @@ class WaitKind(Generic[A]):
         """The wait's time is up. Return True to leave it open, and then resolve it soon."""
         return False
 
+    def event_fields(self, ask: A) -> dict[str, object]:
+        """What the wait's events say beyond those of every kind."""
+        return {}
+
     def timeout_problem(self, ask: A) -> str:
         """The node's error, if the wait times out and has no default."""
         return f"its wait got no result within timeout={ask.timeout:g}"

@@ -11,11 +11,12 @@ from typing import Any
 
 from wavegraph.engine.core import attempts, spans
 from wavegraph.engine.core.step import Step
-from wavegraph.engine.waits import celery_tasks, questions, receives, sleeps
+from wavegraph.engine.waits import celery_tasks, children, questions, receives, sleeps
 from wavegraph.engine.waits.kind import WaitKind
 from wavegraph.model.asks import Ask, ContextAsk
 from wavegraph.model.commands import Wake, wait_timer
 from wavegraph.model.events import NodeWaitEndEvent, NodeWaitEvent, WaitOutcome
+from wavegraph.model.facts import ChildReported
 from wavegraph.model.formats import WAITS
 from wavegraph.model.rows import Failure, Wait, Work
 from wavegraph.model.state import Ref
@@ -26,6 +27,8 @@ KINDS: dict[str, WaitKind[Any]] = {
     "sleep": sleeps.Sleeps(),
     "receive": receives.Receives(),
     "task": celery_tasks.CeleryTasks(),
+    "call": children.Children(),
+    "spawn": children.Children(),
 }
 
 
@@ -55,6 +58,14 @@ def resolve(step: Step, wait_id: str, result: Ref, by: str | None = None, outcom
     _close(step, work, wait, outcome)
     if not open_waits(step, work):
         step.begin(work)
+
+
+def resolve_child(step: Step, fact: ChildReported) -> None:
+    """An error of an earlier opening is dropped, because the child is retried for the present one."""
+    wait = step.record.waits.get(fact.wait)
+    if wait and wait.closed is None and (fact.opening == wait.openings or not fact.is_error):
+        wait.is_refused = fact.is_refused
+        resolve(step, fact.wait, fact.result, outcome="error" if fact.is_error else "result")
 
 
 def time_out(step: Step, wait: Wait) -> None:
@@ -100,8 +111,13 @@ def _open(step: Step, work: Work, ask: Ask) -> Wait:
         step.require(WAITS)
         _leave_untimed(step, wait)
         until = None if wait.due is None else datetime.fromtimestamp(wait.due, UTC)
-        step.emit_for(NodeWaitEvent, work, wait=ask.id, kind=ask.kind, call=wait.ask.signature.text, until=until)
+        step.emit_for(NodeWaitEvent, work, until=until, **_about(wait.ask))
     return wait
+
+
+def _about(ask: Ask) -> dict[str, object]:
+    assert isinstance(ask, ContextAsk)
+    return {"wait": ask.id, "kind": ask.kind, "call": ask.signature.text} | KINDS[ask.kind].event_fields(ask)
 
 
 def _leave_untimed(step: Step, wait: Wait) -> None:
@@ -117,6 +133,5 @@ def _close(step: Step, work: Work, wait: Wait, outcome: WaitOutcome) -> None:
     wait.closed, wait.due = step.at, None
     step.run.unattended_waits -= not kind.needs_someone
     if isinstance(ask, ContextAsk):
-        about = {"wait": ask.id, "kind": ask.kind, "call": ask.signature.text}
-        step.emit_for(NodeWaitEndEvent, work, wait.opened, outcome=outcome, **about)
+        step.emit_for(NodeWaitEndEvent, work, wait.opened, outcome=outcome, **_about(ask))
     kind.closed(step, wait, ask)

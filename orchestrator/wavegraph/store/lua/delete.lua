@@ -8,11 +8,16 @@
 ---@param uid       string
 ---@param ended_for number?  For how many seconds the run must have been ended. Without it, a live run is deleted too.
 
-local MOST = 250 -- How many tasks, timers, questions, receives and chords one call deletes.
+local MOST = 250 -- How many tasks, timers, questions, receives, children and chords one call deletes.
 
-local id, graph, status, version = unpack(redis.pcall('HMGET', keys.run(uid), 'id', 'graph', 'status', 'version'))
+local id, graph, status, version, caller =
+  unpack(redis.pcall('HMGET', keys.run(uid), 'id', 'graph', 'status', 'version', 'caller'))
 local ended = tonumber(redis.call('ZSCORE', keys.ended(), uid))
 if ended_for and status and not (ended and ended <= now - ended_for) then return status end
+if caller and (ended_for or 0) > 0 then -- Its parent may yet need it, so retention looks again a period later.
+  redis.call('ZADD', keys.ended(), now, uid)
+  return status
+end
 if needs_newer_release(uid) then -- It may have keys that this release does not know of.
   redis.call('ZADD', keys.ended(), 'XX', now, uid)
   return 'newer'
@@ -30,6 +35,7 @@ if id and redis.call('HGET', keys.ids(), id) == uid then redis.call('HDEL', keys
 redis.call('ZREM', keys.due(), uid)
 redis.call('UNLINK', keys.run(uid))
 notify_clients(uid)
+if caller then post_link(caller) end
 
 local has_more = false
 local function some_of(command, key, act)
@@ -54,6 +60,10 @@ end)
 some_of('SPOP', keys.run_offers(uid), function(token) -- The run never took these signals, so other runs may.
   local address = keep_signal(token)
   if address then match_signals(address, uid) end
+end)
+some_of('ZRANDMEMBER', keys.children(uid), function(wait)
+  redis.call('ZREM', keys.children(uid), wait)
+  post_link(member(uid, wait))
 end)
 some_of('SPOP', keys.run_chords(uid), function(chord)
   for _, template in ipairs(CHORD_KEYS) do redis.call('UNLINK', keys.chord(string.format(template, chord))) end

@@ -7,6 +7,7 @@
 
 local KEEP_SECONDS = 3600
 
+if redis.call('HEXISTS', keys.run(uid), 'id') == 1 then return end -- A child's start may be repeated, with one uid.
 call_with('HSET', keys.run(uid), fields)
 call_with('HSET', keys.values(uid), values)
 redis.call('EXPIRE', keys.run(uid), KEEP_SECONDS)

@@ -12,15 +12,20 @@
 ---@param question       string?  This question must be open, and is closed.
 ---@param cancels        boolean  The run accepts no answer after this request.
 ---@param most_signals   number?  The request is a signal, and the run may be sent so many in all.
+---@param opening        number?  A parent's cancel or retry is for this opening of its wait. See store/children.py.
 
 local status, revision, fault, is_cancelling =
   unpack(redis.call('HMGET', keys.run(uid), 'status', 'revision', 'fault', 'cancelling'))
 if not status then return 'unknown' end
 if redis.call('SISMEMBER', keys.requests(uid), operation) == 1 then return 'accepted' end
 
+if opening then -- Each opening retries the child at most once, and cancels it only if no later one wants it.
+  local latest = tonumber(redis.call('HGET', keys.run(uid), 'opening')) or 0
+  if opening < latest or (ended_revision and opening == latest) then return 'refused' end
+end
 if ended_revision then
   if not ENDED[status] or revision ~= ended_revision then return 'refused' end
-  redis.call('HDEL', keys.run(uid), 'fault', 'errors', 'cancelling')
+  redis.call('HDEL', keys.run(uid), 'fault', 'errors', 'cancelling', 'withdrawn')
   if fault then add_fact(uid, '{"type":"recovered"}') end -- The quarantine deleted its tasks, so they are sent anew.
 elseif ENDED[status] or (question and (is_cancelling or not remove_entry(QUESTIONS, uid, question))) then
   return 'refused'
@@ -29,6 +34,8 @@ if most_signals then
   if tonumber(redis.call('HGET', keys.run(uid), 'signals') or 0) >= most_signals then return 'refused' end
   redis.call('HINCRBY', keys.run(uid), 'signals', 1)
 end
+if opening then redis.call('HSET', keys.run(uid), 'opening', opening) end
+if opening and cancels then redis.call('HSET', keys.run(uid), 'withdrawn', 1) end
 if cancels then redis.call('HSET', keys.run(uid), 'cancelling', 1) end
 
 redis.call('SADD', keys.requests(uid), operation)

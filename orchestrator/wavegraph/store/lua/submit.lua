@@ -11,6 +11,14 @@
 ---@param fields  pairs   Of the run's hash: its rows, its format and its priority.
 ---@param values  pairs
 ---@param private pairs
+---@param parent  string? The uid of the run that starts this one as its child,
+---@param wait    string? and the id of its wait.
+
+-- A child stays in its parent's index when it is deleted, so that a late start does not run it a second time.
+if parent and redis.call('ZSCORE', keys.children(parent), wait) then
+  if redis.call('HEXISTS', keys.run(uid), 'id') == 0 then redis.call('UNLINK', keys.run(uid), keys.values(uid)) end
+  return {uid, graph, input}
+end
 
 local existing = redis.call('HGET', keys.ids(), id)
 if existing then
@@ -29,6 +37,7 @@ call_with('HSET', keys.values(uid), values)
 call_with('HSET', keys.private(uid), private)
 redis.call('ZADD', keys.index('', ''), number, uid)
 redis.call('ZADD', keys.index('', graph), number, uid)
+if parent then redis.call('ZADD', keys.children(parent), number, wait) end
 set_version(uid, version)
 set_status(uid, 'running')
 count(version, 'started total ', 1)

@@ -28,6 +28,12 @@ local function post(topic, text)
   redis.call('ZADD', keys.outbox(), now, string.format('%015d %s ', number, topic) .. text)
 end
 
+-- Asks for a parent's wait and its child to be looked at. `link` is "UID WAIT". See coordinator/jobs/children.py.
+local function post_link(link)
+  local parent, wait = split(link)
+  if parent then post(CHILDREN_TOPIC, BASE_FORMAT .. ' ' .. cjson.encode({{parent = parent, wait = wait}})) end
+end
+
 -- Adds to a counter of store/metrics.py. It uses pcall, so that a damaged counter fails no run.
 local function count(version, field, amount)
   if version then redis.pcall('HINCRBY', keys.metrics(version), field, amount) end
@@ -41,7 +47,8 @@ end
 
 -- Sets the status that clients see, and updates the indexes. It also works on a run whose fields are damaged.
 local function set_status(uid, status)
-  local old, graph, number, version = unpack(redis.call('HMGET', keys.run(uid), 'status', 'graph', 'number', 'version'))
+  local old, graph, number, version, caller =
+    unpack(redis.call('HMGET', keys.run(uid), 'status', 'graph', 'number', 'version', 'caller'))
   if old == status then return end
   redis.call('HSET', keys.run(uid), 'status', status, 'changed', seconds(now))
   for _, name in ipairs({'', graph or ''}) do
@@ -53,6 +60,7 @@ local function set_status(uid, status)
     redis.call('UNLINK', keys.private(uid))
     redis.call('ZADD', keys.ended(), now, uid)
     count(version, 'ended total ' .. status, 1)
+    if caller then post_link(caller) end
   elseif ENDED[old] then
     redis.call('ZREM', keys.ended(), uid)
   end

@@ -4,9 +4,10 @@ import { get, request, runPath } from "../api.js";
 import { fill, h } from "../dom.js";
 import { drawing } from "../drawing.js";
 import { follow, poll } from "../live.js";
-import { address, badge } from "../parts.js";
+import { address, badge, runLink } from "../parts.js";
 import { questionList } from "../questions/list.js";
 import { actions } from "../run/actions.js";
+import { children } from "../run/children.js";
 import { mark } from "../run/marks.js";
 import * as panels from "../run/panels.js";
 import { Progress } from "../run/progress.js";
@@ -21,22 +22,24 @@ export function run({ id = "" }, signal) {
   const path = runPath(id);
   const progress = new Progress();
   const merged = [];
-  let [known, created, isStale] = [{}, null, false];
+  let [known, summary, isStale, hasChildren] = [{}, null, false, false];
 
   const graph = drawing(loadDrawing, paint);
   const acts = actions(id, () => hurry());
   const asked = questionList(MOST_QUESTIONS, () => hurry());
   const [explanation, waves, streams, errors] = [panels.explanation(), timeline(), panels.streams(), panels.errors()];
   const changes = panels.changes(acts.fork);
+  const started = children(path, () => hurry());
   const about = h("div.bar.about", { "aria-live": "polite" });
   const left = h("div.stack", waves.element, changes.element);
-  const columns = h("div.columns", left, h("div.stack", streams.element, errors.element));
+  const columns = h("div.columns", left, h("div.stack", started.element, streams.element, errors.element));
   // The questions come first, because the explanation changes its height and would move them.
   const body = h("div.stack.run", { hidden: true }, asked.element, explanation.element, graph.element, columns);
 
   const connect = follow(id, signal, (event) => {
     progress.add(event);
     isStale = true;
+    hasChildren ||= Boolean(event.child);
     if (NEWS.has(event.type)) hurry();
   });
   const hurry = poll(1500, signal, refresh);
@@ -48,17 +51,19 @@ export function run({ id = "" }, signal) {
     connect();
     explanation.show(told);
     body.hidden = false;
-    created ??= (await get(path)).created;
+    summary ??= await get(path);
     if (told.wave > merged.length) await loadWaves();
     acts.show(told.status, merged.length);
     if (told.status !== known.status) {
       const link = h("a", { href: address("runs", { graph: told.graph }) }, told.graph);
-      fill(about, badge(told.status), h("span.muted", link, ` · started ${moment(created)}`));
+      const parent = summary.parent && [" · child of ", runLink(summary.parent)];
+      fill(about, badge(told.status), h("span.muted", link, ` · started ${moment(summary.created)}`, parent));
     }
     if (!graph.nodes.size || told.version !== known.version) await graph.open([]);
     known = told;
     const { items, total } = await get(`${path}/questions`);
     await asked.show(items, total);
+    if (hasChildren) await started.refresh();
   }
 
   async function loadWaves() {

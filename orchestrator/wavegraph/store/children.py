@@ -1,0 +1,68 @@
+"""What links a child run to its parent in Redis: an index of each run's children, and four fields of the child's hash.
+
+`parent` is the parent's id. `caller` names the wait that may still need the child's result: while it is set, the
+scripts post that link whenever the child ends or is deleted, and retention keeps the child. `opening` is the latest
+`Wait.openings` that the child has been started, retried or found running for. `withdrawn` is set from the parent's
+cancel to the next retry.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from wavegraph.model.outbox import Link
+from wavegraph.model.rows import Status
+from wavegraph.model.state import State
+from wavegraph.store.database import Database
+from wavegraph.store.records import StoredRows, check_run_format
+from wavegraph.values.record import Record
+
+
+class Child(NamedTuple):
+    was_started: bool
+    status: Status | None
+    """`None` if it has not been started, or has been deleted."""
+    is_called: bool
+    """It has a `caller`."""
+    opening: int
+
+
+class Children:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._keys = database.keys
+
+    def parent(self, link: Link) -> Record | None:
+        """The parent's record, whose rows are read as they are needed. `None` if it has been deleted."""
+        found, features = self._database.command("HMGET", self._keys.run(link.parent), "format", "features")
+        if found is None:
+            return None
+        check_run_format(found, features)
+        return Record(source=StoredRows(self._database, link.parent, None), complete=False)
+
+    def child(self, link: Link) -> Child:
+        reads = [  # The index is read first. Otherwise a child that starts between the two would seem deleted.
+            ("ZSCORE", self._keys.children(link.parent), link.wait),
+            ("HMGET", self._keys.run(link.child), "status", "caller", "opening"),
+        ]
+        number, (status, caller, opening) = self._database.pipeline(reads)
+        return Child(number is not None, status, caller is not None, int(opening or 0))
+
+    def private(self, uid: str, names: Iterable[str]) -> State:
+        """Those of a run's private values that it still has."""
+        wanted = list(names)
+        texts = self._database.command("HMGET", self._keys.private(uid), *wanted) if wanted else []
+        return {name: json.loads(text) for name, text in zip(wanted, texts, strict=True) if text is not None}
+
+    def adopt(self, link: Link, opening: int) -> None:
+        """Let a child that is still running serve a later opening of its parent's wait."""
+        self._database.script("adopt", uid=link.child, opening=opening)
+
+    def release(self, link: Link) -> None:
+        """The parent needs the child no more, so retention may delete it."""
+        self._database.command("HDEL", self._keys.run(link.child), "caller")
+
+    def unlist(self, link: Link) -> None:
+        self._database.command("ZREM", self._keys.children(link.parent), link.wait)
