@@ -27,7 +27,6 @@ class SteeredDatabase(product.Database):
         self.url = url
         self.time = 2e9
         self.edits = [*EDITS, *edits]
-        self.edits_made = set()
         self._shas = {}
         self._execute = self.redis.execute_command
         self.redis.execute_command = self._execute_edited
@@ -44,8 +43,6 @@ class SteeredDatabase(product.Database):
         if (key := (load_script(name).sha, features)) not in self._shas:
             source = _source(name, features)
             for old, new in self.edits:
-                if old in source:
-                    self.edits_made.add(old)
                 source = source.replace(old, new)
             self._shas[key] = self.redis.script_load(source)
         return self.around(name, arguments, lambda: product.Database.script(self, name, **arguments))
