@@ -69,6 +69,12 @@ groups:
         annotations:
           summary: Over a tenth of the runs of {{ $labels.graph }} fail or stall.
 
+      - alert: WavegraphUndoFailed
+        expr: max by (namespace, graph) (increase(wavegraph_undoings_ended_total{status="failed"}[1h])) > 0
+        labels: {severity: page}
+        annotations:
+          summary: A run of {{ $labels.graph }} could not be undone, so some of its effects stand.
+
       - alert: WavegraphRedisAtRisk
         expr: max by (namespace, check) (wavegraph_redis_check_failing) == 1
         for: 5m

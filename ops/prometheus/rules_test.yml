@@ -105,6 +105,18 @@ tests:
           - exp_labels: {severity: page, graph: bad}
             exp_annotations: {summary: Over a tenth of the runs of bad fail or stall.}
 
+  - name: one undo that fails is an alert
+    interval: 1m
+    input_series:
+      - {series: 'wavegraph_undoings_ended_total{graph="bad", status="failed"}', values: 0 0 1x3}
+      - {series: 'wavegraph_undoings_ended_total{graph="fine", status="undone"}', values: 0+1x5}
+    alert_rule_test:
+      - alertname: WavegraphUndoFailed
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: page, graph: bad}
+            exp_annotations: {summary: "A run of bad could not be undone, so some of its effects stand."}
+
   - name: the check of Redis that fails is named
     interval: 1m
     input_series:

@@ -245,6 +245,23 @@ def test_on_end_may_ask_and_be_retried_and_the_run_ends_after_it(driver, ledger)
     assert len(of_type(driver.events, GraphStartEvent)) == len(of_type(driver.events, GraphEndEvent))
 
 
+payment = Graph("payment").node("quote", lambda state, ctx: act(state, ctx) or {"log": ["quoted"]})
+wire(payment.node("charge", charge, undo=refund).node("capture", act), "START > quote > charge > capture")
+checkout = wire(Graph("checkout").node("greet", act).node("payment", payment), "START > greet > payment")
+nested = Graph("nested", reducers={"log": "append"}).node("checkout", checkout).node("ship", act)
+wire(nested, "START > checkout > ship")
+
+
+def test_a_retry_goes_back_no_further_than_the_undone_visit_inside_subgraphs(driver, ledger):
+    assert driver.run(nested, given(ledger, "capture", "ship"))["_undone"] == ["checkout/payment/charge"]
+    assert list(driver.retry()["errors"]) == ["ship"]
+    result = driver.retry()
+
+    assert (result["_status"], result["log"]) == ("done", ["quoted", "charged"])
+    assert [ledger.count(name) for name in ("greet", "quote", "charge", "capture", "ship")] == [1, 1, 3, 3, 2]
+    assert (Bank(ledger).charges, Bank(ledger).refunds) == ([30], [30, 30])
+
+
 def pay(amount, state, ctx):
     return Bank.of(state).charge(ctx.idempotency_key, amount)
 

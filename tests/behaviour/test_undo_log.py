@@ -38,7 +38,7 @@ def random_graph(dice, depth=0):
 @pytest.mark.parametrize("seed", range(25))
 def test_every_visit_that_began_is_undone_exactly_once_and_never_runs_again(seed):
     dice = random.Random(seed)
-    bench = Bench(random_graph(dice), {"items": [1, 2]})
+    bench = Bench(random_graph(dice), {"items": [1, 2]}, window=dice.choice([2, 100]))
     running, standing, undone, ends = set(), set(), set(), []
 
     for _ in range(120):

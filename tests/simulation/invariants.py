@@ -147,7 +147,7 @@ def _undo(record, log, rows):
         "status": (log.status is None) == (root.status in ("running", "done")),
         "errors": (UNDOING in root.errors) == (log.status in ("failed", "stopped")),
         "failed": {*log.failed} == {work.key for work in batch if work.phase == "failed"},
-        "first_wave": (log.first_wave is None) == (log.before is None) and (log.first_wave or not batch),
+        "first_wave": bool(log.first_wave) == bool(batch or log.done),
         "listed": sorted(map(int, _rows(record, record.undone))) == list(range(log.listed)),
         "journals": all(
             record.journal.peek(f"{entry.identity}/{index}")

@@ -85,7 +85,7 @@ def test_a_submit_that_the_old_client_made_can_be_repeated(graph, old, ledger, r
 def test_a_run_is_cancelled_and_deleted(graph, old, ledger):
     run = paused(old.client.submit(graph, order(ledger)))
 
-    assert run.cancel()
+    assert run.cancel(undo=graph == GRAPHS[0])  # The release does not know of `undo`, and passes over it.
 
     assert run.result(PATIENCE)["_status"] == "cancelled"
     assert (run.interrupts(), kinds(run)) == ([], {"stopped"})

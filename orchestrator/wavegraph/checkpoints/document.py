@@ -128,8 +128,9 @@ def snapshots_in_use(record: Record) -> list[Snapshot]:
     snapshots = [scope.state for scope in record.every(record.scopes)]
     snapshots += [work.snapshot for work in record.every(record.work)]
     if log := record.run.undo:
-        snapshots += [each for entry in record.every(record.undo_entries) for each in (entry.snapshot, entry.before)]
-        snapshots += [log.before] if log.before else []
+        snapshots += [start.state for start in log.starts.values()]
+        for entry in record.every(record.undo_entries):
+            snapshots += [entry.snapshot, *(start.state for start in entry.starts)]
     return list({_patch_name(snapshot): snapshot for snapshot in snapshots}.values())
 
 

@@ -154,6 +154,16 @@ class Place:
     item: int | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class WaveStart:
+    """A scope as it was when it opened a wave."""
+
+    scope: int
+    wave: int
+    state: Snapshot
+    added: dict[str, Ref] = field(default_factory=dict)
+
+
 @dataclass(slots=True)
 class UndoEntry:
     """One visit of a node that has an undo, or one item of it. The row follows the work, and outlives it."""
@@ -163,8 +173,8 @@ class UndoEntry:
     identity: str
     visit: int
     snapshot: Snapshot
-    before: Snapshot
-    """The root scope's state before the wave that it lies in."""
+    starts: list[WaveStart]
+    """Of the wave that it lies in, in the root and in each enclosing subgraph that is not inside a map."""
     began: bool = False
     """Its code has started. If not, there is nothing to undo."""
     steps: int = 0
@@ -195,13 +205,20 @@ class UndoLog:
     """Those of `batch` that have failed for good."""
     done: int = 0
     """The number of entries that have been undone since the run last went forward."""
-    first_wave: int | None = None
-    before: Snapshot | None = None
-    """The earliest root wave in which an undo has been begun since then, and the state before it, or both `None`."""
+    starts: dict[str, WaveStart] = field(default_factory=dict)
+    """Where a retry takes each scope back to, by its path: the earliest wave in which an undo has been begun.
+
+    The root's has the key "", and is removed by the retry. That of a subgraph stays until the subgraph begins again.
+    """
     listed: int = 0
     """The length of the result's `_undone`. Each name has a row."""
     listed_maps: list[str] = field(default_factory=list)
     """The nodes in maps that `_undone` has already for `first_wave`."""
+
+    @property
+    def first_wave(self) -> int | None:
+        """The earliest root wave in which an undo has been begun, since the run last went forward."""
+        return self.starts[""].wave if "" in self.starts else None
 
 
 @dataclass(slots=True)
@@ -278,8 +295,8 @@ class Scope:
     """Why those inputs never came, in words."""
     stalled: list[str] = field(default_factory=list)
     """The node that each of `stalls` is about."""
-    keeps_patches: bool = False
-    """An entry of the undo log refers to its state, so its patches outlive it."""
+    is_logged: bool = False
+    """An entry of the undo log refers to it. Its patches outlive it, and outside a map so do its waves."""
     rewound: list[tuple[int, int]] = field(default_factory=list)
     """The first and last of each span of merged waves that a retry has taken back. Only the root has any."""
 

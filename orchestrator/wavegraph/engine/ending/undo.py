@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from wavegraph.engine.core import waves
 from wavegraph.engine.core.step import Step
-from wavegraph.engine.ending import handlers, undo_log
+from wavegraph.engine.ending import handlers, rewind, undo_log
 from wavegraph.engine.recovery import resume
 from wavegraph.model.codec import digest
 from wavegraph.model.commands import STOPPING_TIMER, Wake
@@ -104,7 +104,8 @@ def _begin_undo(step: Step, log: UndoLog, entry: UndoEntry, position: int) -> No
     work.item, work.visit, work.undoes = place.item, entry.visit, position
     log.batch.append(work.key)
     if log.first_wave != entry.places[0].wave:
-        log.first_wave, log.before, log.listed_maps = entry.places[0].wave, entry.before, []
+        log.listed_maps = []
+    rewind.note_undo(log, entry)
     step.begin(work)
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from wavegraph.engine.core import state
 from wavegraph.model.facts import Outcome, Report, Revoked
-from wavegraph.model.rows import Place, UndoEntry, UndoLog, Work
+from wavegraph.model.rows import Place, UndoEntry, UndoLog, WaveStart, Work
 
 if TYPE_CHECKING:
     from wavegraph.engine.core.step import Step
@@ -69,13 +69,17 @@ def note_stop(step: Step, report: Report) -> None:
 
 def _append(step: Step, work: Work) -> None:
     log = step.run.undo = step.run.undo or UndoLog()
-    places = [Place(step.scope_of(each).waves, each.node, each.item) for each in _outwards(step, work)][::-1]
-    entry = UndoEntry(places, work.identity, work.visit, work.snapshot, state.snapshot(step, step.record.root))
+    entry = UndoEntry([], work.identity, work.visit, work.snapshot, [])
+    for each in reversed(list(_outwards(step, work))):
+        scope = step.scope_of(each)
+        entry.places.append(Place(scope.waves, each.node, each.item))
+        if scope.item is None:
+            entry.starts.append(WaveStart(scope.id, scope.waves, state.snapshot(step, scope), dict(scope.added)))
+        scope.is_logged |= scope.item is None or each is work
     step.record.undo_entries[str(log.size)] = entry
     work.logged_at, log.size = log.size, log.size + 1
     name = _signature(step, entry)
     log.nodes[name] = log.nodes.get(name, 0) + 1
-    step.scope_of(work).keeps_patches = True
 
 
 def _entry_of(step: Step, work: Work) -> UndoEntry | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from wavegraph.engine.core import attempts, waves
 from wavegraph.engine.core.step import Step
+from wavegraph.engine.ending import rewind
 from wavegraph.engine.recovery import resume
 from wavegraph.model.rows import GRAPH, Failure, Scope, Work, work_key
 from wavegraph.model.state import Ref
@@ -14,6 +15,8 @@ def begin(step: Step, work: Work) -> None:
     spec = step.spec(work)
     step.move(work, "nested", wake_in=spec.timeout)
     attempts.announce_start(step, work)
+    if work.child is None and (restored := rewind.restore_subgraph(step, work)):
+        work.child = restored.id
     if work.child is not None:
         resume.grant_turns(step, step.record.scope(work.child))
         return

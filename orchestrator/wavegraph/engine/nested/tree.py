@@ -71,8 +71,8 @@ def _forget_scope(record: Record, scope: Scope) -> None:
     ran = [name for wave in record.waves_of(scope) for name in wave.nodes]
     for name in {*ran, *scope.triggered, *scope.jumps}:
         del record.node_states[f"{scope.id}/{name}"]
-    for number in range(1, scope.waves + 1):
+    for number in () if scope.is_logged and scope.item is None else range(1, scope.waves + 1):
         del record.waves[f"{scope.id}/{number}"]
-    for index in range(0 if scope.keeps_patches else scope.state.top + 1):
+    for index in range(0 if scope.is_logged else scope.state.top + 1):
         del record.patches[f"{scope.id}/{index}"]
     del record.scopes[str(scope.id)]

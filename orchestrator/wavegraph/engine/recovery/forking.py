@@ -44,7 +44,7 @@ def fork(
     errors = into.value(last.state.errors)
     errors |= upgrades.own_errors(errors) if last.own_errors is None else last.own_errors
     root.errors = {node: error for node, error in errors.items() if error}
-    for name, node in replay(topology, source, standing).items():
+    for name, node in root_node_states(topology, source, standing).items():
         if node.visits or node.fired:
             into.node_states[f"{ROOT}/{name}"] = node
             root.triggered += [name] if node.unconsumed else []
@@ -70,8 +70,8 @@ def _copy_past(source: Record, waves: Sequence[Wave], into: Record) -> None:
         into.waves[f"{ROOT}/{number}"] = wave
 
 
-def replay(topology: Topology, source: Record, waves: Sequence[Wave]) -> dict[str, NodeState]:
-    """Replay the waves to find each node's visits and fired edges.
+def root_node_states(topology: Topology, source: Record, waves: Sequence[Wave]) -> dict[str, NodeState]:
+    """What the source's root scope remembered of each node after these waves.
 
     The source may have changed version on its way. So the edges are those that it has really fired, and the nodes
     include all that it has run, even those that its present version lacks.
@@ -83,7 +83,11 @@ def replay(topology: Topology, source: Record, waves: Sequence[Wave]) -> dict[st
     for name in names:
         for origin in (source.node_states.peek(f"{ROOT}/{name}") or NodeState()).fired:
             targets.setdefault(origin, []).append(name)
+    return replay(waves, names, targets)
 
+
+def replay(waves: Sequence[Wave], names: Collection[str], targets: Mapping[str, list[str]]) -> dict[str, NodeState]:
+    """Replay the waves to find each node's visits and fired edges. `targets` are those of each node's edges."""
     fired: dict[str, dict[str, None]] = {name: {} for name in names}
     unconsumed: dict[str, dict[str, None]] = {name: {} for name in names}
     node = {name: NodeState() for name in names}
