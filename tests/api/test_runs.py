@@ -98,6 +98,14 @@ def test_a_live_run_can_be_cancelled_but_not_retried_or_deleted(http):
     assert rest(http, run)["status"] == "cancelled"
 
 
+@pytest.mark.parametrize(("body", "undone"), [(None, ["book"]), ({"undo": False}, [])])
+def test_a_cancel_undoes_unless_it_is_told_not_to(http, body, undone):
+    rest(http, run := submit(http, "booking"))
+
+    assert http.post(f"{run}/cancel", json=body).status_code == 202
+    assert rest(http, run)["result"]["_undone"] == undone
+
+
 def test_a_run_that_failed_without_a_result_says_why(http):
     run = rest(http, submit(http, "clash"))
 

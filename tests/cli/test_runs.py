@@ -76,6 +76,13 @@ def test_explain_and_cancel(wavegraph, client):
     assert "had ended already, as cancelled" in wavegraph("cancel", run.id).err
 
 
+@pytest.mark.parametrize(("flags", "undone"), [([], ["book"]), (["--no-undo"], [])])
+def test_cancel_undoes_unless_it_is_told_not_to(wavegraph, client, flags, undone):
+    done = wavegraph("cancel", at_rest(client, "booking").id, "--wait", *flags)
+
+    assert (done.json["_undone"], "book:undo" in done.err) == (undone, bool(undone))
+
+
 def test_delete_spares_a_paused_run_unless_forced(wavegraph, client):
     run = at_rest(client, "review")
 

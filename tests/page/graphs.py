@@ -43,6 +43,9 @@ def charge(state):
 order = Graph("order").node("price", lambda state: {"amount": 5}).node("charge", charge)
 order.edge(START, "price").edge("price", "charge")
 
+booking = Graph("booking").node("book", lambda state: None, undo=lambda state: None).edge(START, "book")
+booking.ask("confirm", "Keep it?", key="ok").edge("book", "confirm").on_end(lambda result: None)
+
 unserved = Graph("unserved").node("train", lambda state: None, queue="gpu").edge(START, "train")
 
 

@@ -131,6 +131,25 @@ def test_a_run_that_no_worker_serves_is_seen_queued_cancelled_and_queued_again(p
     expect(node(page, "train")).to_have_attribute("data-state", "queued")
 
 
+def test_a_cancel_undoes_unless_it_is_told_not_to(page, visit, site):
+    run = site.client.submit("booking")
+    run.result(PATIENCE)
+    visit("run", id=run.id)
+    press(page, "Cancel")
+    page.get_by_label("Undo nothing").check()
+    press(page, "Cancel run")
+    expect(region(page, "Explanation")).to_contain_text("left 1 visit in place")
+
+    run.retry()
+    run.result(PATIENCE)
+    press(page, "Cancel")
+    press(page, "Cancel run")
+
+    expect(region(page, "Explanation")).to_contain_text("It has been undone: 1 visit.")
+    expect(page.locator("li.lane .mono")).to_have_text(["book", "confirm", "_on_end", "book:undo", "_on_end"])
+    expect(node(page, "book")).to_contain_text("undone")
+
+
 def test_the_list_is_filtered_and_follows_the_runs(page, visit, site, gate):
     visit("runs")
     page.get_by_label("Filter by graph").select_option("order")

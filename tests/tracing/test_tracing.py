@@ -115,6 +115,19 @@ def test_the_variables_alone_turn_tracing_on_in_one_process(collector):
     assert collector.children(collector.root_of("by-variables")) == BELOW_THE_ROOT
 
 
+def test_undos_and_on_end_are_spans_of_the_run(collector):
+    code = """
+from wavegraph import START, Graph
+graph = Graph("undoing").map("pay", lambda item: 1 / item, over="items", key="out", undo=lambda item: None)
+graph.edge(START, "pay").on_end(lambda result: None).run({"items": [1, 0]}, run_id="undoing")
+"""
+    python(code, **collector.env)
+
+    root = collector.root_of("undoing")
+    assert collector.children(root) == ["START -> pay", "_on_end", "pay", "pay:undo", "pay:undo"]
+    assert root.attributes["wavegraph.undo"] == "undone"
+
+
 def test_what_agents_spent_is_on_the_node_and_the_run(collector):
     code = """
 from pydantic_ai import Agent

@@ -18,6 +18,7 @@ export function mark(drawing, progress) {
 }
 
 function ofVisit(lane, progress) {
+  if (lane?.isUndone) return ["stopped", "undone"];
   const state = lane?.state === "running" && progress.isResting ? "paused" : lane?.state;
   return [state, state && note(lane, state, progress.now)];
 }

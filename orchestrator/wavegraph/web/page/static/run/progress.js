@@ -7,6 +7,8 @@ import { Tally } from "./tally.js";
 const LONGEST_WAIT = 1000;
 const WAITING = new Set(["waiting", "asking"]);
 
+const UNDO = ":undo"; // ends the name under which a node's undo runs
+
 /** The run's own graph, or one subgraph. */
 class Level {
   waves = [];
@@ -191,7 +193,7 @@ export class Progress {
 
   /** An undo and `on_end` are in no wave, so each gets a row of its own. */
   #openHandler({ scope, node }) {
-    const number = node === "_on_end" ? "end" : node.endsWith(":undo") && "undo";
+    const number = node === "_on_end" ? "end" : node.endsWith(UNDO) && "undo";
     const level = this.level(scope);
     if (!number || level.lanes.get(node)?.isOpen) return;
     if (number === "end") this.#stop(this.#levels.keys());
@@ -203,6 +205,7 @@ export class Progress {
   #move(event) {
     const [level, at] = [this.level(event.scope), this.#latest];
     const lane = level.lanes.get(event.node) ?? new Lane(event.node, at);
+    const undone = event.node.endsWith(UNDO) && level.lanes.get(event.node.slice(0, -UNDO.length));
     noteEdges(level.taken, event);
     switch (event.type) {
       case "node_start":
@@ -213,6 +216,7 @@ export class Progress {
       case "map_progress":
         return (lane.items = event);
       case "node_end":
+        if (undone) undone.isUndone = true;
         return lane.leave("done", at);
       case "node_error":
         this.#stop(this.#inside([...event.scope, event.node]));
