@@ -25,6 +25,7 @@ from wavegraph import (
     request_human_input,
 )
 from wavegraph.graph.builder import program_of
+from wavegraph.plan import read_topology
 from wavegraph.testing import CrashTestFailed, crash_test, run_graph
 
 
@@ -365,12 +366,18 @@ def test_the_test_kit_stubs_and_answers_handlers(ledger):
     assert (result["_undone"], ledger.notes("all")[3:]) == (["charge", "reserve"], ["charge:undo"])
 
 
+@pytest.mark.parametrize("graph", [order, mall], ids=["order", "maps"])
+def test_a_graph_with_handlers_is_checked_and_its_drawing_reads_back(graph):
+    assert graph.check() == []
+    assert read_topology(graph.to_mermaid()) == program_of(graph).topology
+
+
 def test_an_undo_has_the_options_of_its_node_unless_it_has_its_own():
     graph = alone("g", act, retries=2, queue="bank", max_visits=9, undo=Node(act, retries=7)).on_end(act, queue="mail")
 
     topology = program_of(graph).topology
 
-    undo = topology.specs["only:undo"]
+    undo = topology.runnable["only:undo"]
     assert (undo.retries, undo.queue, topology.queues) == (7, "bank", {"bank", "mail"})
     assert topology.features == program_of(mall).topology.features == ("undo",)
     assert program_of(alone("g", act, undo=None)).topology.version == program_of(alone("g", act)).topology.version

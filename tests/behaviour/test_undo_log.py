@@ -59,7 +59,7 @@ def test_every_visit_that_began_is_undone_exactly_once_and_never_runs_again(seed
             running.add(task.id)
             bench.start(task)
             bench.tell(bench.report(task, facts.Journalled, name=str(task.id), value="1"))
-            if bench.topology.at(task.path).specs[task.node].undo:
+            if bench.topology.at(task.path).runnable[task.node].undo:
                 assert task.identity not in undone
                 standing.add(task.identity)
         elif task.node == "_on_end":

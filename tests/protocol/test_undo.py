@@ -312,6 +312,24 @@ def test_a_retry_of_an_undone_run_needs_the_nodes_that_it_goes_back_to_and_no_la
     assert rig.finish(run)["_path"] == ["check", "charge", "ship", "charge", "post"]
 
 
+def test_a_retry_of_an_undone_run_waits_for_a_new_signal_and_an_undo_may_wait_for_one(rig):
+    graph = order(lambda _, ctx: ctx.receive("refunded"), "START > charge").node(
+        "ship", lambda state: {"n": 1 / state["n"]}
+    )
+    graph.node("paid", lambda _, ctx: {"n": ctx.receive("paid").value})
+    run = rig.submit(wire(graph, "charge > paid > ship"))
+    run.signal("paid", 0)
+    assert rig.finish(run)["_status"] == "paused"
+    run.signal("refunded", None)
+    assert rig.finish(run)["_undone"] == ["charge"]
+
+    run.retry()
+
+    assert rig.finish(run)["_status"] == "paused"
+    run.signal("paid", 2)
+    assert (rig.finish(run)["n"], run.describe().nodes) == (0.5, ["charge", "ship", "paid"])
+
+
 def test_a_fork_undoes_only_what_it_ran_itself(rig):
     source = rig.submit(order())
     rig.finish(source)

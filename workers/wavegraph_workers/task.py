@@ -76,7 +76,7 @@ class NodeTask:
             job.title, report.awaited = f"{task.node!r} of run {task.run_id!r}", task.awaited
             self._slots.set_title(job)
             program = self._program(claim.version)
-            spec = program.topology.at(task.path).specs.get(task.node)  # the check of a run's input has none
+            spec = program.topology.at(task.path).runnable.get(task.node)  # the check of a run's input has none
             self.hooks.run_pending([spec.queue] if spec else [])
             inputs = self._retry_forever(partial(self._reader.inputs, job.lease.uid, task))
             limiter = self._leases.limiter(job.lease, self._retry_forever)

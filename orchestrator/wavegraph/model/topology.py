@@ -96,9 +96,13 @@ class Topology:
 
     @cached_property
     def specs(self) -> dict[str, NodeSpec]:
-        """Its nodes by name, and after them its handlers: the undos and `on_end`."""
+        return {node.name: node for node in self.nodes}
+
+    @cached_property
+    def runnable(self) -> dict[str, NodeSpec]:
+        """All that work can be of, by name: its nodes, and its handlers, which are the undos and `on_end`."""
         handlers = filter(None, [*(node.undo for node in self.nodes), self.on_end])
-        return {node.name: node for node in (*self.nodes, *handlers)}
+        return self.specs | {handler.name: handler for handler in handlers}
 
     @cached_property
     def undoable(self) -> frozenset[str]:
@@ -110,7 +114,7 @@ class Topology:
     def queues(self) -> frozenset[str]:
         """The queues that a run of this graph can send work to."""
         inner = (node.graph.queues for node in self.nodes if node.graph)
-        return frozenset(spec.queue for spec in self.specs.values()).union(*inner)
+        return frozenset(spec.queue for spec in self.runnable.values()).union(*inner)
 
     @cached_property
     def largest_concurrency(self) -> int:

@@ -241,7 +241,7 @@ class Visit:
             retryable = self._program.code[self._task.node].may_retry(error)
         except Exception as in_predicate:
             return Failed(failure=self._record_failure(in_predicate, is_last=True), retryable=False)
-        is_last = not retryable or self._task.attempt > self._program.topology.specs[self._task.node].retries
+        is_last = not retryable or self._task.attempt > self._program.topology.runnable[self._task.node].retries
         return Failed(failure=self._record_failure(error, is_last=is_last), retryable=retryable)
 
     def _record_failure(self, error: BaseException, *, is_last: bool, in_router: bool = False) -> Failure:

@@ -45,7 +45,7 @@ class WorkView:
 
     @property
     def spec(self) -> NodeSpec:
-        return self.frame.graph.specs.get(self.work.node) or NodeSpec(self.work.node)
+        return self.frame.graph.runnable.get(self.work.node) or NodeSpec(self.work.node)
 
     @property
     def name(self) -> str:

@@ -61,7 +61,7 @@ class Step:
         graph = self.graph_of(work)
         if work.node == START:
             return NodeSpec(START, queue=graph.specs[wiring_of(graph).targets[START][0]].queue)
-        return graph.specs[work.node]
+        return graph.runnable[work.node]
 
     def item_of(self, work: Work) -> int | None:
         """The item of a map that the work is, or lies inside."""
