@@ -44,6 +44,10 @@ def record_of(rig, run):
     return rig.client._cluster.runs.glance(run._uid).record
 
 
+def watches(rig, run):
+    return [name for name in record_of(rig, run).rows if name.startswith("watch/")]
+
+
 def sizes(rig):
     length = {"hash": rig.redis.hlen, "set": rig.redis.scard, "zset": rig.redis.zcard, "list": rig.redis.llen}
     keys = [key for key in rig.redis.scan_iter(rig.key("*")) if "queue:" not in key]
@@ -55,6 +59,7 @@ def test_polls_back_off_run_no_node_and_leave_nothing_behind(rig, shop):
     run = rig.submit(adder(shop, starts=starts, timeout=5, limit=Limit("one", concurrent=1)))
     serve(rig, run, 150, stride=10)
     before = sizes(rig)
+    assert len(watches(rig, run)) == 1
 
     assert serve(rig, run, 600, stride=10) <= 20
     assert sizes(rig) == before and starts == [1]
@@ -63,7 +68,7 @@ def test_polls_back_off_run_no_node_and_leave_nothing_behind(rig, shop):
     serve(rig, run, 30, stride=10)
 
     assert run.result(0)["sum"] == 3 and starts == [1, 1]
-    assert len(shop.sent) == 1 and shop.revoked == [] and record_of(rig, run).run.watches == []
+    assert len(shop.sent) == 1 and shop.revoked == [] and not watches(rig, run)
 
 
 def test_a_timeout_revokes_the_task_and_the_next_attempt_sends_another(rig, shop):
@@ -157,7 +162,7 @@ def test_a_revoke_outlives_its_run_a_dead_worker_and_a_broker_that_is_away(rig, 
     assert shop.revoked == []
     serve(rig, run, 30, stride=10)
 
-    assert shop.revoked == shop.sent and record_of(rig, run).run.watches == []
+    assert shop.revoked == shop.sent and not watches(rig, run)
     assert len(rig.events(run, "graph_end")) == 1
 
 

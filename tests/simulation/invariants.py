@@ -57,8 +57,8 @@ def _run(run, rows):
         and not (run.unattended_waits and run.status in ENDED),
         "untimed": {*run.untimed} >= {full_name(w.path, w.node) for w in context_waits},
         "features": WAITS in run.features or not context_waits,
-        "watches": sorted(run.watches) == sorted(rows["watch"])
-        and all(ask.task_id in run.watches for ask in open_waits if ask.kind == "task"),
+        "revoking": sorted(run.revoking) == sorted(k for k, w in rows["watch"].items() if w.call.action == "revoke"),
+        "watches": all(ask.task_id in rows["watch"] for ask in open_waits if ask.kind == "task"),
         "busy": run.busy == sum(work.phase in BUSY for work in works) and not (run.busy and run.status in ENDED),
         "held_back": len({*run.held_back}) == len(run.held_back) and (run.busy or not run.held_back),
         "parent": run.parent is None or "waits" in run.features,

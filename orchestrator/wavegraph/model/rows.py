@@ -91,8 +91,8 @@ class RunRow:
     """The number of signals that have been sent to the run itself, repeats included. It numbers them."""
     signals: dict[str, list[int]] = field(default_factory=dict)
     """By address, the numbers of those that it has yet to receive, in order. Each has a row, and no open receive."""
-    watches: list[str] = field(default_factory=list)
-    """The ids of exactly the user's Celery tasks that have a `Watch`. Once the run has ended, all are revokes."""
+    revoking: list[str] = field(default_factory=list)
+    """The ids of exactly the user's Celery tasks whose `Watch` is a revoke. The others are found by their waits."""
     busy: int = 0
     """The number of work rows whose phase is in `BUSY`. It is 0 once the run has ended."""
     held_back: list[str] = field(default_factory=list)

@@ -323,7 +323,7 @@ class Record:
         self.waits.many([*self.run.questions, *self.run.receives])
         for signal in self.signals.many(str(number) for numbers in self.run.signals.values() for number in numbers):
             self.text(signal.value)
-        self.watches.many(self.run.watches)
+        self.watches.many(self.run.revoking)
         for scope in (self.root, *self.every(self.scopes)):
             waves = self.standing_waves(scope)
             ran = [name for wave in waves for name in wave.nodes]

@@ -7,6 +7,7 @@ but it runs no node, emits no event, takes no permit and costs no attempt. A rev
 from __future__ import annotations
 
 from wavegraph.engine.core.step import Step
+from wavegraph.engine.nested import tree
 from wavegraph.model.asks import CeleryTask
 from wavegraph.model.celery_tasks import CALL_PREFIX, CeleryCall, Sending, Watch
 from wavegraph.model.commands import Start, Stop, Task, Wake
@@ -20,14 +21,17 @@ _REVOKE_PAUSE = 30
 
 def poll(step: Step, work: Work, ask: CeleryTask) -> None:
     """Begin to poll for the task's result."""
-    call_later(step, _add(step, Watch(CeleryCall("poll", ask), step.spec(work).queue)))
+    watch = step.record.watches[ask.task_id] = Watch(CeleryCall("poll", ask), step.spec(work).queue)
+    call_later(step, watch)
 
 
 def revoke(step: Step, ask: CeleryTask, queue: str) -> None:
     """Stop polling the task, and revoke it."""
     if earlier := step.record.watches.get(ask.task_id):
         remove(step, earlier)
-    call_now(step, _add(step, Watch(CeleryCall("revoke", ask), queue)))
+    watch = step.record.watches[ask.task_id] = Watch(CeleryCall("revoke", ask), queue)
+    step.run.revoking.append(ask.task_id)
+    call_now(step, watch)
 
 
 def revoke_unawaited(step: Step, work: Work) -> None:
@@ -44,10 +48,17 @@ def revoke_if_sent(step: Step, sending: Sending, queue: str) -> None:
 
 def restart(step: Step) -> None:
     """Make every call anew, because our tasks and timers may be gone, or belong to another version."""
-    for watch in step.record.watches.many(step.run.watches):
-        if watch.call.action == "poll":
-            watch.queue = step.spec(step.record.work[step.record.waits[watch.call.ask.id].work]).queue
+    record = step.record
+    for watch in record.watches.many(step.run.revoking):
         call_now(step, watch)
+    if not step.run.unattended_waits:
+        return
+    for work in tree.walk(record, tree.current_work(record, record.root) + tree.handlers(record)):
+        for wait in record.waits.many(work.waits):
+            if wait.closed is None and isinstance(wait.ask, CeleryTask):
+                watch = record.watches[wait.ask.task_id]
+                watch.queue = step.spec(work).queue
+                call_now(step, watch)
 
 
 def call_now(step: Step, watch: Watch) -> None:
@@ -76,14 +87,9 @@ def call_later(step: Step, watch: Watch) -> None:
 
 def remove(step: Step, watch: Watch) -> None:
     _stop(step, watch)
-    step.run.watches.remove(watch.call.ask.task_id)
+    if watch.call.action == "revoke":
+        step.run.revoking.remove(watch.call.ask.task_id)
     del step.record.watches[watch.call.ask.task_id]
-
-
-def _add(step: Step, watch: Watch) -> Watch:
-    step.run.watches.append(watch.call.ask.task_id)
-    step.record.watches[watch.call.ask.task_id] = watch
-    return watch
 
 
 def _stop(step: Step, watch: Watch) -> None:
