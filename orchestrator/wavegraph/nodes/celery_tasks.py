@@ -14,7 +14,7 @@ from typing import Any
 from uuid import UUID
 
 from wavegraph.broker.users_tasks import BAD_ARGUMENTS, Sendable
-from wavegraph.exceptions import DoNotRetry, InvalidInput, Suspended, TaskFailed
+from wavegraph.exceptions import DoNotRetry, InvalidInput, TaskFailed
 from wavegraph.model.asks import CeleryTask, Signature
 from wavegraph.model.celery_tasks import RemoteError, Sending
 from wavegraph.model.codec import digest
@@ -42,12 +42,7 @@ def call_task(execution: Execution, next_wait_id: Callable[..., str], signature:
     if not runs_here:
         sendable.check_backend()
     ask = _ask(execution, next_wait_id("task", *sendable.names), sendable, _seconds(timeout, sendable))
-    try:
-        result = json.loads(wait_for(execution, ask))
-    except Suspended:
-        del execution.asks[ask.id]  # The node may wait only for a task that it has reported.
-        execution.asks[ask.id] = _send_once(execution, sendable, ask, runs_here=runs_here)
-        raise
+    result = json.loads(wait_for(execution, ask, partial(_send_once, execution, sendable, ask, runs_here=runs_here)))
     if "error" in result:
         error = RemoteError(**result["error"])
         message = f"the task {error.task!r} {error.problem}"

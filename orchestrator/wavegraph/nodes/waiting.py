@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NoReturn
 
 from wavegraph.exceptions import DoNotRetry, Suspended
@@ -14,8 +15,11 @@ MOST_WAITS = 1_000
 """Of one visit. Each start of the node replays all its earlier waits."""
 
 
-def wait_for(execution: Execution, ask: Ask) -> str:
-    """Return the JSON of the wait's result, or stop the node."""
+def wait_for(execution: Execution, ask: Ask, begin: Callable[[], Ask] | None = None) -> str:
+    """Return the JSON of the wait's result, or stop the node.
+
+    `begin` is called just before the node stops. It starts what the node will wait for, and returns the ask for that.
+    """
     assert isinstance(ask, ContextAsk)
     signatures, now = execution.task.signatures, ask.signature
     if (before := signatures.get(ask.id)) and before.digest != now.digest:
@@ -30,7 +34,7 @@ def wait_for(execution: Execution, ask: Ask) -> str:
         refuse(
             execution, f"one visit may wait {MOST_WAITS:,} times. To wait more often, loop in the graph or use a map."
         )
-    execution.asks[ask.id] = ask
+    execution.asks[ask.id] = begin() if begin else ask
     raise Suspended(now.text)
 
 
