@@ -66,6 +66,7 @@ services:
       <<: *settings
       WAVEGRAPH_API_TOKEN: ${WAVEGRAPH_API_TOKEN:?put a long random token in .env, as docs/deploying.md shows}
       WAVEGRAPH_API_READ_TOKEN: ${WAVEGRAPH_API_READ_TOKEN:-}
+      WAVEGRAPH_API_SIGNAL_TOKEN: ${WAVEGRAPH_API_SIGNAL_TOKEN:-}
     ports:
       - 127.0.0.1:${API_PORT:-8421}:8421
     healthcheck:

@@ -176,6 +176,22 @@ def many_limits(rig: TimedRig, shrink: int) -> None:
     require(permitted == limits * each, "the permits")
 
 
+def signals(rig: TimedRig, shrink: int) -> None:
+    count, names = 1_000 // shrink, [f"name {number}" for number in range(10)]
+    graph = Graph("keyed").map("each", lambda key, ctx: ctx.receive(*names, match=key), over="keys", key="got")
+    with rig.timed(f"send {count:,} signals of 20 kB to keys"):
+        for key in range(count):
+            rig.client.signal(names[-1], "x" * 20_000, match=key)
+    run = rig.submit(graph.edge(START, "each"), {"keys": list(range(count))})
+    for send in rig.settle(run):
+        rig.perform(send)
+    with rig.timed(f"give them to {count:,} receives of {len(names)} names"):
+        sends = rig.settle(run)
+        rig.deliver()
+        sends += rig.settle(run)
+    require(len(sends) == count, "the signals")
+
+
 def orphans(rig: TimedRig, shrink: int) -> None:
     count, old = 300_000 // shrink, rig.publish(parallel("a", graph="deployed"))
     new = rig.publish(parallel("a", "b", graph="deployed"))
@@ -188,7 +204,7 @@ def orphans(rig: TimedRig, shrink: int) -> None:
             Migrations(rig.database).orphans(grace=0, longest_gap=LEASE)
 
 
-CASES = [nested, wide_wave, long_past, large_values, many_limits, orphans]
+CASES = [nested, wide_wave, long_past, large_values, many_limits, signals, orphans]
 
 
 def main() -> None:

@@ -72,6 +72,15 @@ def flaky(state, ctx):
     return {"got": [first.value, ctx.receive("n").value]}
 
 
+def ship(state):
+    if "_mended" not in state:
+        raise RuntimeError("no van")
+
+
+def refund(state, ctx):
+    ctx.receive("refunded")
+
+
 async def by_key(key, ctx):
     return ctx.receive("paid", match=key).value
 
@@ -89,6 +98,8 @@ asker, failing = one("asker", ask_first), one("failing", flaky)
 keyed = Graph("keyed").map("each", by_key, over="keys", key="got").edge(START, "each")
 crowd = Graph("crowd").map("each", lambda _, ctx: ctx.receive("n").value, over="items", key="got")
 crowd.node("inner", one("inner", lambda state, ctx: {"inner": ctx.receive("n").value})).edge(START, "each", "inner")
+order = one("order", lambda state, ctx: {"paid": ctx.receive("paid").value}, undo=refund)
+order.node("ship", ship).edge("wait", "ship")
 clerk = one("clerk", Loop(agent).as_node("{ledger}", key="said", deps=lambda state, ctx: ctx))
 
 
@@ -182,6 +193,16 @@ def test_a_retry_keeps_the_signals_that_were_received_and_those_that_were_not(dr
     with pytest.raises(RunConflict, match="Retry it first"):
         driver.signal("n", 3)
     assert driver.retry({"_mended": True})["got"] == [1, 2]
+
+
+@pytest.mark.filterwarnings("ignore:the run had the private")
+def test_an_undo_receives_and_the_retry_of_an_undone_run_waits_for_new_signals(driver):
+    driver.run(order)
+    assert driver.signal("paid", 1)["_receiving"][0]["names"] == ["refunded"]
+    assert driver.signal("refunded")["_undone"] == ["wait"]
+
+    assert driver.retry({"_mended": True})["_receiving"][0]["names"] == ["paid"]
+    assert driver.signal("paid", 2)["paid"] == 2
 
 
 def test_a_tool_of_an_agent_receives(driver, ledger):

@@ -36,6 +36,8 @@ gated = (
     .edge("left", "add")
     .edge("right", "add")
 )
+paying = Graph("paying").node("wait", lambda _, ctx: {"paid": [ctx.receive("paid", match=7).value for _ in "ab"]})
+paying.edge(START, "wait")
 
 
 @pytest.fixture(scope="module")
@@ -78,6 +80,16 @@ def refusal(fleet, gate):
 def assert_healthy(fleet):
     wait_for(lambda: all(check.verdict != "problem" for check in fleet.client.doctor()), "doctor")
     assert not [process.log for process in fleet.processes if "Traceback" in process.output()]
+
+
+def test_signals_reach_their_key(fleet):
+    fleet.client.signal("paid", "early" * 99, match=7, id="evt")
+    run = fleet.client.submit("paying")
+    assert run.result(PATIENCE)["_status"] == "paused"
+
+    fleet.client.signal("paid", "late", match=7)
+
+    assert run.result(PATIENCE)["paid"] == ["early" * 99, "late"]
 
 
 def test_a_run_and_a_checkpoint_keep_to_one_slot(servers, fleet, tmp_path):

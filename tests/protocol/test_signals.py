@@ -331,7 +331,7 @@ def test_a_commit_offers_only_so_much_and_the_outbox_does_the_rest(rig):
         rig.perform(each)
     rig.advance(run)
 
-    assert 10 < rig.redis.scard(rig.key("run", run._uid, "offers")) < 40
+    assert 0 < rig.redis.scard(rig.key("run", run._uid, "offers")) < 40
     assert got(rig, run) == [250_000] * 40
 
 
@@ -351,6 +351,15 @@ def test_a_run_that_only_an_earlier_release_could_advance_refuses_a_signal(rig, 
     run.signal("paid", 2)
     assert rig.redis.lindex(rig.key("run", run._uid, "inbox"), -1).startswith("2 ")
     assert got(rig, run) == [2]
+
+
+def test_explain_says_when_only_an_earlier_release_has_started_since_a_signal(rig):
+    run = rig.submit(GRAPH)
+    run.signal("paid", 1)
+    with patch.object(formats, "FEATURES", set()):
+        Members(rig.database).beat(Member("coordinator"), LEASE)
+
+    assert "needs 'waits', which every live coordinator is too old for" in str(run.explain())
 
 
 @pytest.mark.parametrize(

@@ -106,7 +106,8 @@ def only_question(record: Record) -> str:
         return still_open[0]
     if asked := [wait for wait in record.every(record.waits) if isinstance(wait.ask, Question)]:
         raise already_resolved(max(asked, key=lambda question: question.opened).ask.id)
-    raise UnknownInterrupt(f"run {record.run.id!r} has asked no question. To resume it, leave input out.")
+    advice = "It waits for a signal: give signals=." if record.run.receives else "To resume it, leave input out."
+    raise UnknownInterrupt(f"run {record.run.id!r} has asked no question. {advice}")
 
 
 def _has_expired(record: Record, question: str, clock: Clock = REAL_TIME) -> bool:

@@ -126,6 +126,7 @@ class ListReceive:
 @dataclass(frozen=True, slots=True)
 class UnlistReceive:
     wait: str
+    addresses: list[str]
 
 
 @dataclass(frozen=True, slots=True)

@@ -28,7 +28,7 @@ _COSTS = {
     "closed_questions": 10,
     "opened_questions": 15,
     "timers": 10,
-    "receives": 80,
+    "receives": 30,
     "revoked": 35,
     "awaited_stops": 50,
     "starts": 40,
@@ -42,6 +42,7 @@ _UNTIL_THE_LAST: Commit = {"facts_used": 0, "status": "running", "restarts": []}
 MOST_RESTARTS = 200
 """The most losses that one step handles, since its restarts come on top of its last part."""
 
+_COST_OF_AN_ADDRESS = 30
 _BYTES_A_UNIT = 160
 _HEAD_ROWS = ("scope/", "run/")
 
@@ -94,6 +95,8 @@ def _members(parameter: Any) -> Iterable[Any]:
 
 
 def _size(member: object) -> float:
+    if isinstance(member, dict) and "addresses" in member:  # A receive is listed once for each of its names.
+        return len(member["addresses"]) * _COST_OF_AN_ADDRESS
     if isinstance(member, dict):
         return sum(map(_size, member.values()))
     text = member[1] if isinstance(member, tuple) else member

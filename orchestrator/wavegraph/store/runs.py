@@ -73,6 +73,8 @@ class Unread:
     is_cancelling: bool
     is_signal: bool = False
     """The oldest is a signal."""
+    was_signalled: bool = False
+    """The run has accepted a signal at some time, so it needs a feature that its record may not list yet."""
 
 
 @dataclass(frozen=True)
@@ -212,11 +214,11 @@ class Runs:
         return self._load(uid, at_rest_only=False, one_revision=False)
 
     def inbox(self, uid: str) -> Unread:
-        oldest, is_cancelling = self._database.pipeline(
-            [("LINDEX", self._keys.inbox(uid), 0), ("HEXISTS", self._keys.run(uid), "cancelling")]
+        oldest, (cancelling, signals) = self._database.pipeline(
+            [("LINDEX", self._keys.inbox(uid), 0), ("HMGET", self._keys.run(uid), "cancelling", "signals")]
         )
         fact = fact_of(oldest) if oldest else None
-        return Unread(fact.at if fact else None, is_cancelling, isinstance(fact, SignalFact))
+        return Unread(fact.at if fact else None, bool(cancelling), isinstance(fact, SignalFact), bool(signals))
 
     def whole(self, uid: str) -> tuple[Record, list[Fact]]:
         """The whole record at one revision, and its unread facts. A quarantined run's facts are left out."""

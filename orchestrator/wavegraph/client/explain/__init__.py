@@ -3,6 +3,7 @@
 survey          finds the run's unfinished and failed work, at any depth, in a bounded number of reads
 waits           says what the unfinished work waits for
 context_waits   does so for the waits on `ctx`, such as a sleep
+signals         adds how to send the signal that a node waits for
 failures        says what went wrong
 handlers        says how the undoing and `on_end` stand
 findings        defines the result, and its text

@@ -42,8 +42,7 @@ class Receives(WaitKind[Receive]):
 
     def recovered(self, step: Step, wait: Wait, ask: Receive) -> None:
         if ask.match is not None:
-            addresses = [address_of(name, ask.match) for name in ask.names]
-            step.commands.append(ListReceive(ask.id, addresses, since=wait.opened))
+            step.commands.append(ListReceive(ask.id, _addresses(ask), since=wait.opened))
 
     def result_at_hand(self, step: Step, wait: Wait, ask: Receive) -> tuple[Ref, WaitOutcome] | None:
         """The earliest signal that the run holds for it. A receive that only looks does not pause the run."""
@@ -62,7 +61,11 @@ class Receives(WaitKind[Receive]):
     def closed(self, step: Step, wait: Wait, ask: Receive) -> None:
         del step.run.receives[ask.id]
         if ask.match is not None:
-            step.commands.append(UnlistReceive(ask.id))
+            step.commands.append(UnlistReceive(ask.id, _addresses(ask)))
+
+
+def _addresses(ask: Receive) -> list[str]:
+    return [address_of(name, ask.match) for name in ask.names]
 
 
 def result_of(step: Step, signal: SentSignal) -> Ref:

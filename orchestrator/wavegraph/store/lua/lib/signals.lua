@@ -6,7 +6,7 @@
 -- So a signal is at every moment in exactly one of three places: kept, offered to one run, or in one run's record.
 
 -- How much more this script may match, in units of about a microsecond. The outbox takes up what is left.
-local match_budget = 8000
+local match_budget = 12000
 
 local function milliseconds_until(time) return string.format('%d', math.ceil((time - now) * 1000)) end
 
@@ -51,7 +51,7 @@ local function offer(uid, wait, token)
     return add_fact(uid, fact, FORMAT)
   end)
   if not is_added then return false end
-  match_budget = match_budget - 30 - #(value or '') / 1000
+  match_budget = match_budget - 150 - #(value or '') / 300
   redis.pcall('SADD', keys.run_offers(uid), token)
   redis.call('HSET', keys.run(uid), 'requested', number)
   set_status(uid, 'running')
@@ -70,7 +70,7 @@ local function match_signals(address, own_uid)
     if match_budget <= 0 or (own_uid and uid ~= own_uid) then
       return post(SIGNALS_TOPIC, string.format('%d ["%s"]', BASE_FORMAT, address))
     end
-    match_budget = match_budget - 15
+    match_budget = match_budget - 30
     if not expiry_of(token) then
       redis.call('ZREM', keys.kept_signals(address), token)
     else
@@ -101,7 +101,7 @@ local function store_receives(uid, changes)
   for _, change in ipairs(changes) do
     if change.token then
       note(settle_offer(uid, change.token, change.is_taken))
-    elseif change.addresses then
+    elseif change.since then
       list_receive(uid, change.wait, change.addresses, seconds(change.since))
       for _, address in ipairs(change.addresses) do note(address) end
     else
