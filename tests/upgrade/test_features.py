@@ -2,11 +2,14 @@
 
 import signal
 
+import pytest
+
 from tests.support.waiting import PATIENCE
-from wavegraph import END, START, Graph
+from wavegraph import END, START, Graph, RunConflict
 
 chat = Graph("chat", reducers={"said": "append"}).node("say", lambda state: {"said": ["x" * 3_000]}, max_visits=9)
 chat.edge(START, "say").router("say", lambda state: len(state["said"]) < 4, {True: "say", False: END})
+asking = Graph("asking").ask("ask", "Well?", key="ok").edge(START, "ask")
 
 
 def stop(*processes):
@@ -37,3 +40,16 @@ def test_no_feature_is_used_beside_an_old_process_or_while_a_rollback_is_allowed
     stop(new)
     cluster.coordinator()
     assert format_of_a_run() == "2"
+
+
+def test_a_signal_is_refused_and_harms_no_run_while_all_coordinators_are_old(cluster, release):
+    cluster.worker(__name__, pool="threads")
+    cluster.coordinator(release=release)
+    run = cluster.client.submit("asking")
+    [question] = run.result(PATIENCE)["_interrupts"]
+
+    with pytest.raises(RunConflict, match="every live coordinator that handles it is of a release without signals"):
+        run.signal("paid")
+
+    run.answer(question["id"], True)
+    assert run.result(PATIENCE)["_status"] == "done"

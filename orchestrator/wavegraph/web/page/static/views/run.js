@@ -16,7 +16,9 @@ import { moment } from "../words.js";
 
 const FRAME = 150;
 const MOST_QUESTIONS = 5; // the inbox has the others
-const NEWS = new Set(["graph_start", "graph_end", "node_interrupt", "node_wait", "signal", "superstep_end", "undo_progress"]);
+const NEWS = new Set([
+  "graph_start", "graph_end", "node_interrupt", "node_wait", "signal", "superstep_end", "undo_progress",
+]);
 
 export function run({ id = "" }, signal) {
   const path = runPath(id);
