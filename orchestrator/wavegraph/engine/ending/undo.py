@@ -19,7 +19,6 @@ from wavegraph.model.rows import UNDOING, Place, UndoEntry, UndoLog, UndoStatus,
 from wavegraph.model.text import counted, full_name
 from wavegraph.model.topology import undo_name
 
-_READ_AHEAD = 250
 _CLOCK_RESOLUTION = 0.001
 
 
@@ -86,8 +85,8 @@ def _begin_batch(step: Step, log: UndoLog) -> None:
     entries, batch = step.record.undo_entries, _Batch(step)
     while log.size and len(log.batch) < max(step.run.window, step.topology.largest_concurrency):
         position = log.size - 1
-        if len(log.batch) % _READ_AHEAD == 1:
-            entries.load(map(str, range(max(position - _READ_AHEAD, 0), log.size)))
+        if len(log.batch).bit_count() == 1:  # Read twice as far ahead each time that the batch has doubled.
+            entries.load(map(str, range(max(log.size - len(log.batch), 0), log.size)))
         entry = entries[str(position)]
         if not entry.began:
             undo_log.remove(step, log, position)
