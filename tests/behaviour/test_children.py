@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from itertools import count
 
 import pytest
 from pydantic import BaseModel
@@ -160,6 +161,17 @@ def factorial(state, ctx):
 
 
 recursion = only("factorial", factorial)
+
+
+def test_a_replay_with_another_input_fails_and_names_both_calls():
+    starts = count()
+
+    error = only("g", lambda state, ctx: {"out": double(next(starts), ctx)}).run()["errors"]["n"]
+
+    assert (
+        """called ctx.call('doubler', {"x":0}) in an earlier start, and now calls ctx.call('doubler', {"x":1})"""
+        in error
+    )
 
 
 def test_a_graph_may_call_itself(driver):

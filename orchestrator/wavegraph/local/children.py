@@ -11,7 +11,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager
 from contextvars import copy_context
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from wavegraph import engine
 from wavegraph.checkpoints import document
@@ -32,8 +32,6 @@ from wavegraph.values.record import Record
 
 if TYPE_CHECKING:
     from wavegraph.local.driver import Driver
-
-NewDriver: TypeAlias = Callable[[Program, OpenedRun, RunCheckpoint | None, Mailbox], "Driver"]
 
 _NO_SPAWN = "a spawned run outlives its parent, so ctx.spawn needs a cluster. In one process, use ctx.call."
 _NO_ANSWER = "nobody can answer or signal a child run in one process. Use a subgraph, or a cluster"
@@ -87,7 +85,7 @@ class Children:
         record: Record,
         private: dict[str, Any],
         mailbox: Mailbox,
-        new_driver: NewDriver,
+        new_driver: Callable[..., Driver],
         *,
         is_durable: bool,
     ) -> None:
@@ -175,7 +173,7 @@ class Children:
         except WavegraphError as error:
             self.send(child, call.failed("failed", str(error)) if saved else call.refused(error))
             return
-        driver = self._new_driver(program, opened, checkpoint if self._is_durable else None, child.mailbox)
+        driver = self._new_driver(program, opened, checkpoint if self._is_durable else None, mailbox=child.mailbox)
         arguments = (self._drive, child, driver, opened.record, checkpoint)
         thread = threading.Thread(target=copy_context().run, args=arguments, name="wavegraph-child", daemon=True)
         thread.start()

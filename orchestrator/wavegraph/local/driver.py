@@ -76,7 +76,12 @@ class Driver:
         self._pruner = Pruner(self._record, self._private)
         self._limiter = TaskLimiter()
         self._children = Children(
-            program, self._record, self._private, self._mailbox, self._child_driver, is_durable=bool(checkpoint)
+            program,
+            self._record,
+            self._private,
+            self._mailbox,
+            partial(Driver, loop=self._loop),
+            is_durable=bool(checkpoint),
         )
         self._visits: dict[int, Visit] = {}
         self._unwinding: dict[int, float] = {}
@@ -124,11 +129,6 @@ class Driver:
         return self._record.run.status == "running" or bool(
             self._children.running or self._celery_calls or self._overdue()
         )
-
-    def _child_driver(
-        self, program: Program, opened: OpenedRun, checkpoint: RunCheckpoint | None, mailbox: Mailbox
-    ) -> Driver:
-        return Driver(program, opened, checkpoint, loop=self._loop, mailbox=mailbox)
 
     def _save_last_results(self) -> None:
         """Cancel the async nodes. Plain ones cannot be cancelled, so save the results of those that finish soon."""
