@@ -25,7 +25,8 @@ def rabbitmq_server(folder):
         "HOME": str(folder),
         "ERL_EPMD_ADDRESS": "127.0.0.1",
         "ERL_EPMD_PORT": str(epmd_port),
-        "ERL_FLAGS": "-kernel inet_dist_use_interface {127,0,0,1}",
+        # One scheduler that does not spin, since the tests share their cores.
+        "ERL_FLAGS": "+S 1 +sbwt none +sbwtdcpu none +sbwtdio none -kernel inet_dist_use_interface {127,0,0,1}",
         "RABBITMQ_NODENAME": "rabbit@localhost",
         "RABBITMQ_DIST_PORT": str(distribution_port),
         "RABBITMQ_CONFIG_FILE": str(folder / "rabbitmq.conf"),
