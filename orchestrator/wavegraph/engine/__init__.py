@@ -41,7 +41,7 @@ The rest of `core` supports them:
     signals        a signal arrives, and goes to a receive or waits for one
     celery_tasks   the kind whose result is that of a task of the user's Celery app
     watches        has workers poll and revoke those tasks
-    celery_reports what the workers report of them
+    celery_reports  what the workers report of them
     children       the kinds that start a child run
 
 `nested` is work that contains other work:
