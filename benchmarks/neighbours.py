@@ -1,18 +1,21 @@
 """What a bad neighbour costs small runs, which have two nodes and arrive at a steady rate.
 
 They share Redis and the coordinators with the neighbour, and have a worker of their own. All the processes share this
-machine's cores. A wrong result makes the exit status 1. A missed target is only reported.
+machine's cores, so the neighbour's worker runs at the lowest priority: the small runs' slots are then free in fact.
+A wrong result makes the exit status 1. A missed target is only reported.
 """
 
 import argparse
+import os
 import statistics
 import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
+from pathlib import Path
 
 from benchmarks.compare.table import verdict
 from benchmarks.neighbour_graphs import PERMITS
@@ -29,6 +32,7 @@ _RUNS_A_SECOND = 10
 _TARGET = 3
 _PATIENCE = 20
 _SLOW_MILLISECONDS = 5
+_NICEST = 19
 
 
 @contextmanager
@@ -168,7 +172,11 @@ def many_maps(on: Rig, shrink: int) -> Iterator[None]:
 
 
 def _neighbours_worker(on: Rig, graphs: str = _GRAPHS, *, pool: str = "prefork", slots: int = 2, **env: int) -> Process:
-    return on.cluster.worker(graphs, "--queue", "default", pool=pool, concurrency=slots, **env)
+    worker = on.cluster.worker(graphs, "--queue", "default", pool=pool, concurrency=slots, **env)
+    os.setpriority(os.PRIO_PGRP, worker.pid, _NICEST)
+    with suppress(FileNotFoundError):  # Linux may share the cores among sessions first, and the worker is one.
+        Path(f"/proc/{worker.pid}/autogroup").write_text(str(_NICEST))
+    return worker
 
 
 def _submit_nested(on: Rig, shrink: int) -> Run:

@@ -56,3 +56,14 @@ def test_a_run_that_was_taken_and_not_advanced_comes_up_again(rig):
 
     assert rig.wait(0) == []
     assert [send.uid for send in rig.wait(1)] == [uid]
+
+
+def test_a_run_with_new_facts_waits_for_its_message_unless_a_less_urgent_run_is_overdue(rig):
+    overdue(rig, *["low"] * 3)
+    assert rig.steps.take_due(by_priority=True)
+    rig.submit(parallel("a"), priority="low")
+    urgent = rig.submit(parallel("a"))._uid
+
+    taken = [rig.steps.take_due(by_priority=True) for _ in range(4)]
+
+    assert (taken[0], taken[3]) == (urgent, None)

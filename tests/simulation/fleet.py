@@ -19,6 +19,7 @@ from tests.simulation.releases import FEATURE, FEATURES, Release, as_written_by,
 from tests.simulation.replica import Replica
 from tests.simulation.scheduler import Killed, Process, Scheduler
 from wavegraph.coordinator.advance import Advancer
+from wavegraph.coordinator.budget import WIDE
 from wavegraph.graph.builder import program_of
 from wavegraph.model.routing import Send
 from wavegraph.store.endpoint import Outage
@@ -49,6 +50,8 @@ ODDS = {
 
 class Fleet(Environment):
     is_simulated = True
+
+    budget = WIDE
 
     def __init__(self, database, random):
         self.database, self.random = database, random
@@ -200,7 +203,8 @@ class Fleet(Environment):
         self.scheduler.spawn(f"coordinator{next(self._names)}", self._coordinate, process)
 
     def _coordinate(self):
-        advancer = Advancer(self.database, self._dispatch)
+        budget = WIDE if getcurrent().process.release is Release.PREVIOUS else self.budget
+        advancer = Advancer(self.database, self._dispatch, budget=budget)
         advancer.note_members([Member("worker", features=FEATURES[release]) for release in self._releases])
         while True:
             self._sweep(advancer)

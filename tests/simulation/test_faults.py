@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.simulation.fleet import ODDS
+from tests.simulation.fleet import ODDS, Fleet
 from tests.simulation.world import CHOSEN_SEEDS, simulate
 
 SEEDS = CHOSEN_SEEDS or range(150)
@@ -25,5 +25,8 @@ MUST_HAPPEN = {"compare a result": 100} | dict.fromkeys(
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_runs_survive_every_fault(redis_server, tmp_path, happened, seed):
+def test_runs_survive_every_fault(redis_server, tmp_path, happened, monkeypatch, seed):
+    if seed % 3 == 0:  # The graphs are small, so only a budget as small as this is ever used up.
+        monkeypatch.setattr(Fleet, "budget", Fleet.budget._replace(facts=5, work=1))
+
     happened.update(simulate(redis_server.url, seed, tmp_path).fleet.happened)

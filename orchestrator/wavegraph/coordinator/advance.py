@@ -6,6 +6,7 @@ Any coordinator may do this at any time, and any number of times. Recovery from 
 from __future__ import annotations
 
 import logging
+import time
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
@@ -14,11 +15,12 @@ from itertools import cycle
 from cachetools import LRUCache
 
 from wavegraph import engine
+from wavegraph.coordinator.budget import WIDE, Budget
 from wavegraph.coordinator.jobs.outbox import Relay
 from wavegraph.coordinator.supervisor import Supervisor
 from wavegraph.exceptions import RedisUnavailable, WavegraphError
 from wavegraph.model import formats
-from wavegraph.model.commands import LogFailure
+from wavegraph.model.commands import BUDGET_TIMER, LogFailure, Wake
 from wavegraph.model.facts import Migrated, Retried
 from wavegraph.model.formats import NewerFormat
 from wavegraph.model.outbox import ToOutbox
@@ -38,7 +40,7 @@ logger = logging.getLogger("wavegraph")
 
 _RECORDS_KEPT = 1_000
 _RACES = 3
-_WIDE = 500
+_WIDE_MAP = 500
 _RUNS_IN_A_SWEEP = 20
 _BY_PRIORITY = (True, True, True, False)
 """Every fourth turn goes to the run that has been due for longest, so that urgent runs cannot starve the others."""
@@ -52,7 +54,11 @@ class Advancer:
         dispatch: Callable[[Sequence[Send]], object],
         supervisor: Supervisor | None = None,
         lease_seconds: float = LEASE_SECONDS,
+        budget: Budget = WIDE,
     ) -> None:
+        self.is_behind = False
+        """Since the last sweep, a step has used up its budget. The next sweep goes on with it, and should not wait."""
+        self._budget = budget
         self._supervisor = supervisor
         self._database = database
         self._steps = Steps(database)
@@ -61,10 +67,10 @@ class Advancer:
         self.relay = Relay(database)
         self._has_posted = False
         self._tracer = tracer()
-        self.options = engine.StepOptions(bounds().max_value_bytes, lease_seconds=lease_seconds)
+        self.options = engine.StepOptions(bounds().max_value_bytes, lease_seconds=lease_seconds, most_begun=budget.work)
         self._by_priority = cycle(_BY_PRIORITY)
         self._kept: LRUCache[str, Reading] = LRUCache(_RECORDS_KEPT)  # Each is used only while its revision is current.
-        self._is_topping_up: LRUCache[str, bool] = LRUCache(_RECORDS_KEPT)
+        self._left_to_sweep: LRUCache[str, bool] = LRUCache(_RECORDS_KEPT)
         self._left_to_newer: LRUCache[str, bool] = LRUCache(_RECORDS_KEPT)
 
     def note_members(self, members: Sequence[Member]) -> None:
@@ -73,12 +79,13 @@ class Advancer:
         self.options = replace(self.options, features=features)
 
     def hear(self, uid: str) -> None:
-        """Advance the run that a message names, unless it is refilling the window of a wide map.
+        """Advance the run that a message names, unless it is left to the sweep, as two kinds of run are.
 
-        Such a run is left to the sweep. Each advance refills the window with one chord, whose callback would cause the
-        next advance, so the chords would keep getting smaller and more numerous.
+        One that has used up its budget takes turns there with others like it, so that no message waits behind them all.
+        One that is refilling the window of a wide map does so with one chord, whose callback would cause the next
+        advance, so the chords would keep getting smaller and more numerous.
         """
-        if not self._is_topping_up.get(uid):
+        if not self._left_to_sweep.get(uid):
             self.advance(uid)
             self._deliver()
 
@@ -109,14 +116,18 @@ class Advancer:
         if overdue.lost:
             logger.warning("sending %d lost task(s) again", len(overdue.lost))
         self._send([*overdue.permitted, *overdue.lost])
+        self.is_behind, left, until = False, overdue.runs, time.monotonic() + self._budget.seconds
         for _ in range(min(overdue.runs, _RUNS_IN_A_SWEEP)):
             # Runs are taken one at a time, because an urgent one may fall due while another is advanced.
             uid = self._steps.take_due(by_priority=next(self._by_priority))
             if uid is None:
                 break
             self.advance(uid)
+            left -= 1
+            if self.is_behind or time.monotonic() >= until:
+                break
         self._deliver(is_due=overdue.outbox > 0)
-        return 0 if overdue.runs > _RUNS_IN_A_SWEEP else overdue.pause
+        return 0 if left or self.is_behind else overdue.pause
 
     def stop(self) -> None:
         """Confirm the last messages, which no read or sweep will now do."""
@@ -139,10 +150,11 @@ class Advancer:
 
     def _step_and_commit(self, uid: str) -> list[Send]:
         for _ in range(_RACES):  # A coordinator that commits first may have read fewer facts, so we try again.
-            reading = self._steps.read(uid, self._kept.get(uid))
+            reading = self._steps.read(uid, self._kept.get(uid), self._budget.facts)
             if reading is None or (self._supervisor and self._supervisor.takes_over(uid, reading.begun_ago)):
                 break
             if reading.part:
+                self.is_behind = True
                 return self._steps.commit_part(reading.part) or []
             self._kept.pop(uid, None)  # The step changes the record in place, and its commit may fail.
             try:
@@ -150,7 +162,6 @@ class Advancer:
             except Outdated:
                 continue
             if sends is not None:
-                self._is_topping_up[uid] = _tops_up_a_wide_map(reading.record.run, sends)
                 if reading.record.run.busy:  # Sleeping runs would push the busy ones out of the cache.
                     reading.record.forget_values()
                     self._kept[uid] = reading
@@ -169,7 +180,12 @@ class Advancer:
             self._tracer.begin(run, first.at)
         commands, events = engine.step(topology, reading.record, reading.facts, reading.now, self.options)
         sends = self._steps.commit(reading, commands, events, may_split=formats.PARTS in self.options.features)
-        for command in () if sends is None else commands:
+        if sends is None:
+            return None
+        is_spent = len(facts) == self._budget.facts or Wake(BUDGET_TIMER, reading.now) in commands
+        self.is_behind |= is_spent
+        self._left_to_sweep[reading.source.uid] = is_spent or _tops_up_a_wide_map(run, sends)
+        for command in commands:
             if isinstance(command, LogFailure):
                 log_failure(command, command.failure, None, is_last=command.is_last)
             self._has_posted |= isinstance(command, ToOutbox) and not command.topic.most_entries
@@ -178,7 +194,7 @@ class Advancer:
 
 
 def _tops_up_a_wide_map(run: RunRow, sends: Sequence[Send]) -> bool:
-    return run.busy >= _WIDE and {send.priority for send in sends} == {task_priority(run.priority, bulk=True)}
+    return run.busy >= _WIDE_MAP and {send.priority for send in sends} == {task_priority(run.priority, bulk=True)}
 
 
 def _cannot_advance(cause: object, is_quarantined: bool) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 import signal
 import time
@@ -11,10 +12,12 @@ from contextlib import closing, suppress
 from wavegraph.broker.app import App
 from wavegraph.broker.chords import CONNECTION_ERRORS, Chords
 from wavegraph.coordinator.advance import Advancer
+from wavegraph.coordinator.budget import SHARED
 from wavegraph.coordinator.jobs.migration import Migrator
 from wavegraph.coordinator.jobs.spans import start_exporting
 from wavegraph.coordinator.supervisor import Supervisor, prepare_signals
 from wavegraph.exceptions import RedisUnavailable
+from wavegraph.model.codec import build_codecs
 from wavegraph.model.routing import Send
 from wavegraph.settings import Settings
 from wavegraph.store.database import Database
@@ -25,6 +28,9 @@ from wavegraph.store.retention import Retention
 from wavegraph.store.steps import BUSY_PAUSE
 
 logger = logging.getLogger("wavegraph")
+
+_MESSAGE_SECONDS = 0.002
+"""For how long messages may delay a sweep. It is short because they ignore priority, and the sweep does not."""
 
 
 class Coordinator:
@@ -53,6 +59,8 @@ class Coordinator:
                 logger.warning("%s %s", check.text, check.remedy)
         self._members.beat(self._member, self._lease)
         start_exporting(self._database, self._lease)
+        build_codecs()
+        gc.freeze()  # Otherwise every full collection goes through all that has been imported, and every run waits.
         logger.info("coordinator %s is ready on %s", self._member.id, self._database.endpoint.shown)
         while not self._stopping:
             try:
@@ -75,7 +83,7 @@ class Coordinator:
             except CONNECTION_ERRORS as error:  # The sweep sends them again, so other runs need not wait.
                 self._note(error)
 
-        advancer = Advancer(self._database, dispatch, self._supervisor, self._lease)
+        advancer = Advancer(self._database, dispatch, self._supervisor, self._lease, SHARED)
         chords.listen(advancer.hear)
         next_sweep = next_beat = next_collection = 0.0
         last_message = time.monotonic()
@@ -92,9 +100,13 @@ class Coordinator:
             if time.monotonic() >= next_collection:
                 has_more = self._retention.collect(self._retention_seconds) | self._migrator.move_orphans()
                 next_collection = time.monotonic() + (0 if has_more else self._lease / 4)
-            if chords.wait(min(next_sweep, next_collection) - time.monotonic()):
+            began = time.monotonic()
+            while chords.wait(min(next_sweep, next_collection) - time.monotonic()):
                 last_message = time.monotonic()
-                next_sweep = min(next_sweep, last_message + BUSY_PAUSE)  # The message may have set a timer.
+                # The message may have set a timer. A run that has used up its budget goes on once no message is left.
+                next_sweep = min(next_sweep, last_message + (0 if advancer.is_behind else BUSY_PAUSE))
+                if last_message - began >= (BUSY_PAUSE if advancer.is_behind else _MESSAGE_SECONDS):
+                    break
         advancer.stop()
 
     def _advance_in_child(self, uid: str) -> None:

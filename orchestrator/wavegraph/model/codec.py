@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import cached_property, reduce
 from hashlib import sha256
 from typing import Any, Generic, NamedTuple, TypeVar
+from weakref import WeakSet
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
@@ -34,6 +35,7 @@ class Codec(Generic[T]):
         self._defaults = defaults
         self._shape = shape
         self._what = what
+        _codecs.add(self)
 
     def dump(self, value: T, unknown: Sequence[UnknownField] = ()) -> str:
         """`unknown` is what `load_keeping` gave with this value."""
@@ -102,6 +104,15 @@ class Codec(Generic[T]):
         except (AttributeError, LookupError):
             return None
         return value
+
+
+_codecs: WeakSet[Codec[Any]] = WeakSet()
+
+
+def build_codecs() -> None:
+    """Build now what each codec would build on first use, which takes as long as dozens of steps."""
+    for codec in list(_codecs):
+        _ = codec._adapter, codec._strict_adapter
 
 
 def stored_as(name: str) -> Any:

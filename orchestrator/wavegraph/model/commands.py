@@ -93,6 +93,7 @@ class Wake:
     at: float | None
 
 
+BUDGET_TIMER = "budget/"
 DEADLINE_TIMER = "run/"
 STOPPING_TIMER = "stopping/"
 

@@ -31,7 +31,9 @@ C = TypeVar("C")
 BUSY_PAUSE = 0.025
 """The seconds between two sweeps while any run has work in progress."""
 
-_FACTS_IN_A_STEP = 2_000
+MOST_FACTS = 2_000
+"""The most facts that one script has time to read."""
+
 _MOST_IN_A_SWEEP = 100
 _ERRORS_IN_A_ROW = 3
 _LONGEST_REASON = 2_000
@@ -71,10 +73,10 @@ class Steps:
         self._database = database
         self._unconfirmed: list[Send] = []
 
-    def read(self, uid: str, earlier: Reading | None = None) -> Reading | None:
+    def read(self, uid: str, earlier: Reading | None = None, most_facts: int = MOST_FACTS) -> Reading | None:
         """`None` if the run has no new fact. The record of `earlier` is used again if it is still current."""
         known = earlier and earlier.source.revision
-        reply = self._confirming("read", uid=uid, known_revision=known, most_facts=_FACTS_IN_A_STEP, most_rows=FEW_ROWS)
+        reply = self._confirming("read", uid=uid, known_revision=known, most_facts=most_facts, most_rows=FEW_ROWS)
         if reply is None:
             return None
         found, features, revision, now, inbox, has_part, fields, begun_ago = reply

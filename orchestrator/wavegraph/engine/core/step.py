@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import deque
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -28,6 +29,8 @@ class StepOptions:
     """The features that the engine may use, because every process that may handle the run supports them."""
     lease_seconds: float = LEASE_SECONDS
     """The longest that an undo waits for the code of a revoked task to stop."""
+    most_begun: float = math.inf
+    """Once a step has begun this many nodes and items, what is held back waits for the next step."""
 
 
 class Step:
@@ -47,6 +50,8 @@ class Step:
         """What this step has yet to handle: work that is to begin or has ended, and scopes with nothing pending."""
         self.progressed: dict[str, Work] = {}
         """Maps whose progress has not been announced."""
+        self.begun = 0
+        """How much work this step has begun."""
 
     def graph(self, scope: Scope) -> Topology:
         return self.topology.at(scope.path)
@@ -112,6 +117,7 @@ class Step:
 
     def begin(self, work: Work) -> None:
         """Store the work, and have it started later in this step."""
+        self.begun += 1
         self.record.work[work.key] = work
         self.move(work, "idle")
         self.agenda.append(work)

@@ -35,6 +35,7 @@ def step(
     # An item of a map has its result under the key "". Read the sizes of them all in one round trip.
     results = (fact.output.get("") for fact in inbox if isinstance(fact, facts.Succeeded))
     record.load_sizes(filter(None, results))
+    had_held_back = bool(this.run.held_back)
     for fact in inbox:
         if this.run.status in ENDED and not (isinstance(fact, _AFTER_THE_END) or celery_reports.concerns(fact)):
             continue
@@ -44,6 +45,7 @@ def step(
             if this.agenda:
                 _follow_up(this, this.agenda.popleft())
         lifecycle.update_status(this)
+    bound.set_timer(this, may_be_set=had_held_back)
     maps.announce_progress(this)
     return this.commands, this.events
 

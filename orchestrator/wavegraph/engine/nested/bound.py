@@ -3,6 +3,9 @@
 While the run is at its bound, no map begins another item and no subgraph opens another wave. They wait in
 `RunRow.held_back`. A wave opens whole, so the run can pass its bound by one wave.
 
+They also wait there once a step has begun as much work as its driver allows. A timer then asks for the next step at
+once, and the driver can serve other runs in between.
+
 This cannot deadlock: only busy work counts, and busy work ends without anyone's help. Subgraphs and waits are not busy.
 """
 
@@ -10,6 +13,7 @@ from __future__ import annotations
 
 from wavegraph.engine.core.step import Step
 from wavegraph.engine.nested import maps
+from wavegraph.model.commands import BUDGET_TIMER, Wake
 from wavegraph.model.formats import HELD_WAVES
 from wavegraph.model.rows import Scope, Work, work_key
 
@@ -47,7 +51,7 @@ def keep_share(step: Step, work: Work) -> None:
 
 def release(step: Step) -> bool:
     """Let the first map or subgraph that is held back go on, if the run has room. Returns whether to call it again."""
-    if not step.run.held_back or _is_reached(step):
+    if not step.run.held_back or _is_reached(step) or _is_spent(step):
         return False
     work = step.record.work.get(step.run.held_back.pop(0))
     if work is None or work.phase != "nested":  # It has been halted since.
@@ -57,6 +61,19 @@ def release(step: Step) -> bool:
     elif work.child is not None and not (child := step.record.scope(work.child)).pending:
         step.agenda.append(child)
     return True
+
+
+def set_timer(step: Step, *, may_be_set: bool) -> None:
+    """Ask for another step if the budget alone holds work back. Any fact releases it, so the timer needs no rule."""
+    if step.run.held_back and not _is_reached(step):
+        step.commands.append(Wake(BUDGET_TIMER, step.now))
+    elif may_be_set:
+        step.commands.append(Wake(BUDGET_TIMER, None))
+
+
+def _is_spent(step: Step) -> bool:
+    """A step goes on while no work is busy, because the run would otherwise count as paused."""
+    return step.begun >= step.options.most_begun and step.run.busy > 0
 
 
 def _is_reached(step: Step) -> bool:

@@ -15,11 +15,16 @@ local function due_between(min, max, most)
   return redis.call('ZRANGE', keys.due(), min, max, 'BYSCORE', 'LIMIT', 0, most, 'WITHSCORES')
 end
 
+-- A run with new facts is overdue at once if a less urgent run is, since its message may be behind a backlog of those.
 local function move_into_bands()
-  local overdue = due_between(0, now, MOST_MOVED)
-  for i = 1, #overdue, 2 do
-    local uid = overdue[i]
-    redis.call('ZINCRBY', keys.due(), OFFSETS[redis.pcall('HGET', keys.run(uid), 'priority')] or OFFSETS.normal, uid)
+  local last = redis.call('ZRANGE', keys.due(), 0, '-inf', 'BYSCORE', 'REV', 'LIMIT', 0, 1, 'WITHSCORES')[2]
+  local due = due_between(0, now + CALLBACK_SECONDS, MOST_MOVED)
+  for i = 1, #due, 2 do
+    local uid = due[i]
+    local offset = OFFSETS[redis.pcall('HGET', keys.run(uid), 'priority')] or OFFSETS.normal
+    if tonumber(due[i + 1]) <= now or (last and offset + BAND_SECONDS <= tonumber(last)) then
+      redis.call('ZINCRBY', keys.due(), offset, uid)
+    end
   end
 end
 
