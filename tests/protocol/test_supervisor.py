@@ -10,10 +10,12 @@ import pytest
 
 from tests.protocol.rig import LEASE, parallel
 from tests.support.waiting import wait_for
-from wavegraph import DamagedRecord
+from wavegraph import DamagedRecord, engine
 from wavegraph.coordinator import supervisor
 from wavegraph.coordinator.advance import Advancer
+from wavegraph.coordinator.service import Coordinator
 from wavegraph.coordinator.supervisor import Supervisor
+from wavegraph.settings import Settings
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
 
@@ -107,6 +109,16 @@ def test_a_step_that_another_coordinator_is_taking_is_left_to_it(rig):
 
     assert scripts == ["read", "commit"]
     assert run.status() == "done"
+
+
+def test_a_child_steps_with_its_coordinators_settings(rig, redis_server, monkeypatch):
+    run, leases, step = rig.submit(parallel("a")), [], engine.step
+    monkeypatch.setattr(engine, "step", lambda *given: leases.append(given[-1].lease_seconds) or step(*given))
+
+    settings = Settings.read(url=redis_server.url, prefix=rig.database.keys.prefix, lease_seconds=77)
+    Coordinator(settings)._advance_in_child(run._uid)
+
+    assert leases == [77]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux has cgroups")

@@ -111,7 +111,7 @@ class Coordinator:
 
     def _advance_in_child(self, uid: str) -> None:
         with closing(Chords(self._app)) as chords:
-            advancer = Advancer(self._database, chords.send)
+            advancer = Advancer(self._database, chords.send, lease_seconds=self._lease)
             self._choose_features(advancer)
             advancer.advance(uid)
             advancer.stop()
