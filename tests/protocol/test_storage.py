@@ -6,10 +6,12 @@ from dataclasses import replace
 import pytest
 from hypothesis import given, settings, strategies as st
 
-from wavegraph import END, START, Graph, request_human_input
+from wavegraph import END, START, Graph, engine, request_human_input
+from wavegraph.graph.builder import program_of
 from wavegraph.model.formats import SEGMENTS
 from wavegraph.store.leases import Leases
 from wavegraph.store.members import Member
+from wavegraph.store.records import StoredRows
 from wavegraph.values.encoding import dumps
 from wavegraph.values.record import Record
 from wavegraph.values.reducers import combine
@@ -171,6 +173,31 @@ def test_the_node_that_takes_a_reduced_key_past_the_limit_fails(rig, reducer, ou
     assert list(result["errors"]) == failed
     assert all("'log' would take 3,0" in each and "MAX_VALUE_BYTES" in each for each in result["errors"].values())
     assert len(result["log"]) == 2
+
+
+@pytest.mark.parametrize(("reducer", "reads"), [("append", 2), ("merge", 10)])
+def test_a_coordinator_keeps_no_output_that_a_reduced_key_has_no_room_for(rig, monkeypatch, reducer, reads):
+    """A merge has to be read, because its entries may overwrite others."""
+
+    def add(state, ctx):
+        return {"log": [ctx.node * 500] if reducer == "append" else {ctx.node: ctx.node * 500}}
+
+    limit_to(rig, 2_500)
+    graph = Graph("wide", reducers={"log": reducer})
+    for number in range(10):
+        graph.node(f"n{number}", add).edge(START, f"n{number}")
+    run, *sends = rig.start(graph)
+    for send in sends:
+        rig.perform(send)
+    read, values = [], StoredRows.values
+    monkeypatch.setattr(StoredRows, "values", lambda self, refs: read.extend(refs) or values(self, refs))
+    reading = rig.steps.read(run._uid)
+
+    engine.step(program_of(graph).topology, reading.record, reading.facts, reading.now, rig.coordinator.options)
+
+    assert len(read) == reads
+    assert len(set(read) & reading.record.values.keys()) == 2
+    assert list(reading.record.root.errors) == [f"n{number}" for number in range(2, 10)]
 
 
 def map_over_segments(rig, calls, *, sibling=None):

@@ -51,6 +51,8 @@ class Changes:
     rows: dict[str, str | None]
     """Row name to JSON, or to `None` for a row that is gone."""
     values: dict[Ref, str]
+    new_rows: set[str]
+    """The names among `rows` of which the record had no earlier text."""
 
 
 class Table(Generic[R]):
@@ -283,6 +285,11 @@ class Record:
         self.values.clear()
         self._sizes.clear()
 
+    def forget_value(self, ref: Ref) -> None:
+        """Free one value, if it can be read again."""
+        if self.source and ref not in self._new_values:
+            self.values.pop(ref, None)
+
     def text(self, ref: Ref) -> str:
         return self.texts({"": ref})[""]
 
@@ -345,15 +352,18 @@ class Record:
     def flush(self) -> Changes:
         """Return what has changed since the last flush, for the driver to store."""
         changed: dict[str, str | None] = {}
+        new_rows = set()
         for table in self._tables.values():
             for name, text in table.flush():
                 if text is None:
                     if self.rows.pop(name, None) is not None or not self._complete:
                         changed[name] = None
-                elif text != self.rows.get(name):
+                elif text != (earlier := self.rows.get(name)):
+                    if earlier is None:
+                        new_rows.add(name)
                     changed[name] = self.rows[name] = text
         values, self._new_values = self._new_values, {}
-        return Changes(changed, values)
+        return Changes(changed, values, new_rows)
 
     def _joined(self, ref: Ref) -> str:
         root = self.segments(ref)

@@ -23,23 +23,26 @@ def check(step: Step, work: Work, output: Mapping[str, Ref], *, is_final: bool) 
 
     If the output `is_final`, its size counts when the other outputs of the wave are checked.
     """
-    scope, record, growth = step.scope_of(work), step.record, {}
+    scope, record, growth = step.scope_of(work), step.record, dict[str, int]()
     for key, reducer in step.graph(scope).reducers.items():
         if key not in output:
             continue
         before = record.refs(scope.state).get(key, "null")
+        subject = f"with the output of {work.node!r}, {key!r} would take"
+        if reducer != "sum" and scope.in_wave:  # A router that runs again has an output that is merged already.
+            old_size = 0 if before == "null" else record.size(before)
+            growth[key] = joined_size([scope.growing.get(key, old_size), record.size(output[key])])
+        failure = step.too_large(subject, growth.get(key, 0))
+        if failure and reducer == "append":  # This comes first, because a value has to be read to learn its type.
+            return failure
         for ref in (output[key], *([] if before == "null" else [before])):
             if problem := misfit(key, reducer, record.type_of(ref)):
                 return Failure.of("TypeError", problem)
-        if reducer == "sum" or not scope.in_wave:  # A router that runs again has an output that is merged already.
-            continue
-        old_size = 0 if before == "null" else record.size(before)
-        size = joined_size([scope.growing.get(key, old_size), record.size(output[key])])
-        if reducer == "merge" and size > step.options.max_value_bytes:  # Some entries may only be overwritten.
-            size = _merged_size(step, scope, key, [before, output[key]])
-        if failure := step.too_large(f"with the output of {work.node!r}, {key!r} would take", size):
-            return failure
-        growth[key] = size
+        if failure:  # A merge may fit after all, if some of its entries only overwrite others.
+            growth[key] = _merged_size(step, scope, key, [before, output[key]])
+            if failure := step.too_large(subject, growth[key]):
+                record.forget_value(output[key])
+                return failure
     if is_final:
         scope.growing |= growth
     return None

@@ -32,9 +32,9 @@ def step(
     """
     this = Step(topology, record, now, options)
     record.work.load(fact.work for fact in inbox if isinstance(fact, facts.Report))
-    # An item of a map has its result under the key "". Read the sizes of them all in one round trip.
-    results = (fact.output.get("") for fact in inbox if isinstance(fact, facts.Succeeded))
-    record.load_sizes(filter(None, results))
+    # Read in one round trip the sizes of what is added to reduced keys, and of items' results, whose key is "".
+    outputs = (fact.output for fact in inbox if isinstance(fact, facts.Succeeded))
+    record.load_sizes(output[key] for output in outputs for key in ("", *topology.reducers) if key in output)
     had_held_back = bool(this.run.held_back)
     for fact in inbox:
         if this.run.status in ENDED and not (isinstance(fact, _AFTER_THE_END) or celery_reports.concerns(fact)):
