@@ -2,13 +2,14 @@
 
 import json
 from collections import Counter
+from contextlib import suppress
 from functools import partial
 
 import pytest
 
 from tests.protocol.rig import LEASE, parallel
 from tests.simulation import invariants
-from wavegraph import START, Graph
+from wavegraph import START, Graph, RedisUnavailable, RunConflict, request_human_input
 from wavegraph.coordinator.advance import Advancer
 from wavegraph.model import formats
 from wavegraph.store.members import Member
@@ -88,6 +89,40 @@ def test_the_parts_of_a_commit_that_has_lost_are_never_used(rig, script):
     assert finish(rig, run, winners)["_path"] == NAMES
 
 
+@pytest.mark.parametrize("lost", [1, 99], ids=["one", "all"])
+def test_a_commit_whose_later_parts_a_failover_has_lost_is_not_begun(rig, monkeypatch, lost):
+    monkeypatch.setattr("wavegraph.store.parts.BUDGET", 500)
+    run = rig.submit(wide())
+    key = rig.key("run", run._uid, "parts")
+    rig.before("commit", lambda: rig.redis.hdel(key, *rig.redis.hkeys(key)[:lost]))
+
+    sends = settle(rig, run)
+
+    assert Counter(send.task_id for send in sends) == dict.fromkeys(range(1, 31), 1)
+    assert len(rig.events(run, "graph_start")) == 1
+
+
+def test_a_run_can_be_read_between_any_two_parts(rig, monkeypatch):
+    monkeypatch.setattr("wavegraph.store.parts.BUDGET", 1)
+    inner = Graph("inner").node("ask", lambda state: {"answer": request_human_input("Go?")}).edge(START, "ask")
+    graph = Graph("outer").node("list", lambda state: {"xs": [1, 2]}).map("m", inner, over="xs", item_key="x", key="ys")
+    run = rig.submit(graph.edge(START, "list").edge("list", "m"))
+
+    def advance_and_read(run):
+        sends = rig.advance(run)
+        for read in (run.history, run.interrupts, run.explain):
+            read()
+        with suppress(RunConflict):  # It has no state before its first scope.
+            run.state()
+        return sends
+
+    while sends := settle(rig, run, advance_and_read):
+        for send in sends:
+            rig.perform(send)
+
+    assert len(run.interrupts()) == 2
+
+
 def test_a_cancel_that_comes_between_two_parts_is_applied_after_the_last(rig):
     run = rig.submit(wide())
     rig.advance(run)
@@ -136,6 +171,16 @@ def test_a_long_fork_is_stored_in_batches_that_do_not_outlive_a_refusal(rig):
     assert rig.database.contents().keys() == before
     assert [rig.redis.ttl(rig.key("run", fork._uid, *part)) for part in ([], ["values"])] == [-1, -1]
     assert (finish(rig, fork)["n"], fork.state(3)["text"]) == (70, f"{2:80}")
+
+
+def test_a_submit_whose_first_batches_were_evicted_is_refused_and_can_be_repeated(rig):
+    graph, state = parallel("a"), {name: name * 20_000 for name in "xyz"}
+    rig.before("submit", lambda: rig.redis.delete(*(key for key in rig.redis.keys("*") if rig.redis.ttl(key) > 3_000)))
+
+    with pytest.raises(RedisUnavailable, match="lost part of the run"):
+        rig.submit(graph, state, run_id="large")
+
+    assert finish(rig, rig.submit(graph, state, run_id="large"))["x"] == state["x"]
 
 
 def test_a_run_with_many_tasks_is_deleted_in_several_scripts(own_rig):

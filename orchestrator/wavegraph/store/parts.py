@@ -7,7 +7,7 @@ and no step is taken until they are all in. Other runs' commands get to Redis be
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias, TypeVar
 from uuid import uuid4
 
@@ -47,13 +47,16 @@ _BYTES_A_UNIT = 160
 _HEAD_ROWS = ("scope/", "run/")
 
 
-def split(commit: Commit, marker: Mapping[str, object], unmarked: Mapping[str, object]) -> list[Commit]:
+def split(
+    commit: Commit, new_rows: Container[str], marker: Mapping[str, object], unmarked: Mapping[str, object]
+) -> list[Commit]:
     """The commit's parts, or the commit alone if it is within the budget.
 
     The first part sets the fields `marker`, which keep older releases away, and the last sets `unmarked`.
     """
-    fields = dict(sorted(commit["fields"].items(), key=lambda field: field[0].startswith(_HEAD_ROWS)))
-    whole = commit | {"fields": {name: text for name, text in fields.items() if name not in marker}}
+    # Clients read between the parts. New rows go first, so that no row which they can reach names a missing one.
+    names = sorted(commit["fields"], key=lambda name: (name not in new_rows, name.startswith(_HEAD_ROWS)))
+    whole = commit | {"fields": {name: commit["fields"][name] for name in names if name not in marker}}
     members = ((name, member) for name in _COSTS for member in _members(whole[name]))
     groups = list(batches(members, lambda each: _COSTS[each[0]] + _size(each[1])))
     if len(groups) < 2:
@@ -66,6 +69,7 @@ def split(commit: Commit, marker: Mapping[str, object], unmarked: Mapping[str, o
             part[name] = type(whole[name])(member for owner, member in group if owner == name)
         parts.append(part)
     parts[0]["fields"] |= marker
+    parts[0]["staged"] = revisions[1:-1]
     parts[-1]["fields"] |= unmarked
     parts[-1] |= {name: commit[name] for name in _UNTIL_THE_LAST}
     return parts

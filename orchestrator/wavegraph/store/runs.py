@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple, TypeVar
 from uuid import uuid4
 
-from wavegraph.exceptions import RunConflict, UnknownRun
+from wavegraph.exceptions import RedisUnavailable, RunConflict, UnknownRun
 from wavegraph.model.events import GraphStreamEvent, known_events
 from wavegraph.model.facts import FACT, Fact, Retried, SignalFact, Submitted
 from wavegraph.model.outbox import Link
@@ -126,7 +126,7 @@ class Runs:
         *early_values, values = hash_batches(changes.values) or [{}]
         for fields, texts in [*((each, {}) for each in early_rows), *(({}, each) for each in early_values)]:
             self._database.script("preload", uid=run.uid, fields=fields, values=texts)
-        uid, graph, given = self._database.script(
+        reply = self._database.script(
             "submit",
             uid=run.uid,
             id=run.id,
@@ -137,9 +137,14 @@ class Runs:
             fields={**rows, **format_fields(run), "priority": run.priority, **_child_fields(run, origin)},
             values=values,
             private=_json(private),
+            preloaded=sum(map(len, [*early_rows, *early_values])),
             parent=origin and origin.link.parent,
             wait=origin and origin.link.wait,
         )
+        if reply is None:
+            problem = "lost part of the run while it was being stored, in a failover or for lack of memory"
+            raise RedisUnavailable(f"Redis at {self._database.endpoint.shown} {problem}. Submit it again.")
+        uid, graph, given = reply
         if (graph, given) != (run.graph, run.input):
             other = f"of the graph {graph!r}" if graph != run.graph else "with another input"
             raise RunConflict(f"the id {run.id!r} belongs to a run {other}. Choose another id.")

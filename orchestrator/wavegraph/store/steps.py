@@ -113,6 +113,7 @@ class Steps:
             "revision": revision,
             "facts_used": len(reading.facts),
             "last_fact": {"index": len(reading.facts) - 1, "at": reading.facts[-1].at},
+            "staged": [],
             "status": run.status,
             "version": run.version,
             "fields": {**rows, **format_fields(run)} if run.features else rows,
@@ -132,7 +133,7 @@ class Steps:
         }
         unmarked = {"format": max(reading.format, format_for(run.features)), "features": " ".join(run.features)}
         marker = {"format": FORMAT, "features": " ".join([*run.features, PARTS])}
-        first, *later = split(commit, marker, unmarked) if may_split else [commit]
+        first, *later = split(commit, changes.new_rows, marker, unmarked) if may_split else [commit]
         for part in later:
             stage = {"read_revision": source.revision, "follows": part["read_revision"], "part": json.dumps(part)}
             if self._database.script("stage", uid=source.uid, **stage) is None:

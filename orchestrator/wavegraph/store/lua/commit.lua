@@ -10,6 +10,7 @@
 ---@param revision         string  Random.
 ---@param facts_used       number  Zero in all but the last part of a commit. See store/parts.py.
 ---@param last_fact        json    The last fact that the step read, as {index, at}.
+---@param staged           list    In the first part of a commit, the revisions that its later parts follow.
 ---@param status           string
 ---@param version          string
 ---@param fields           pairs   Of the run's hash: the rows that changed, and the format if that did.
@@ -41,6 +42,10 @@ if current ~= read_revision or fault then return false end
 -- A failover may have lost the facts that the step read, and others may stand in their place.
 local entry = redis.call('LINDEX', keys.inbox(uid), last_fact.index) or ''
 if tonumber(string.match(entry, '^%S+ (%S+)')) ~= last_fact.at then return false end
+-- It may also have lost later parts of this commit, which could then never be finished.
+for _, follows in ipairs(staged) do
+  if redis.call('HEXISTS', keys.parts(uid), follows) == 0 then return false end
+end
 
 local function store_record()
   call_with('HSET', keys.values(uid), values)

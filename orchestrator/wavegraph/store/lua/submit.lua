@@ -2,17 +2,19 @@
 -- uses runs
 -- Stores a new run and marks it as due, unless its id is taken.
 -- Returns the uid, graph and input digest of the run that has the id, be it this one or an earlier one.
----@param uid     string
----@param id      string
----@param graph   string
----@param version string
----@param input   string  A digest.
----@param fact    string  The fact that starts the run.
----@param fields  pairs   Of the run's hash: its rows, its format and its priority.
----@param values  pairs
----@param private pairs
----@param parent  string? The uid of the run that starts this one as its child,
----@param wait    string? and the id of its wait.
+-- Returns nothing if some of what preload.lua stored is gone, as after a failover or an eviction.
+---@param uid       string
+---@param id        string
+---@param graph     string
+---@param version   string
+---@param input     string  A digest.
+---@param fact      string  The fact that starts the run.
+---@param fields    pairs   Of the run's hash: its rows, its format and its priority.
+---@param values    pairs
+---@param private   pairs
+---@param preloaded number  How many rows and values were stored beforehand.
+---@param parent    string? The uid of the run that starts this one as its child,
+---@param wait      string? and the id of its wait.
 
 -- A child stays in its parent's index when it is deleted, so that a late start does not run it a second time.
 if parent and redis.call('ZSCORE', keys.children(parent), wait) then
@@ -24,6 +26,9 @@ local existing = redis.call('HGET', keys.ids(), id)
 if existing then
   if existing ~= uid then redis.call('UNLINK', keys.run(uid), keys.values(uid)) end -- See preload.lua.
   return {existing, unpack(redis.call('HMGET', keys.run(existing), 'graph', 'input'))}
+end
+if preloaded > 0 and redis.call('HLEN', keys.run(uid)) + redis.call('HLEN', keys.values(uid)) < preloaded then
+  return false
 end
 
 redis.call('PERSIST', keys.run(uid))
