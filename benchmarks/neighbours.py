@@ -1,8 +1,8 @@
 """What a bad neighbour costs small runs, which have two nodes and arrive at a steady rate.
 
 They share Redis and the coordinators with the neighbour, and have a worker of their own. All the processes share this
-machine's cores, so the neighbour's worker runs at the lowest priority: the small runs' slots are then free in fact.
-A wrong result makes the exit status 1. A missed target is only reported.
+machine's cores, so a neighbour's worker that would use them all runs at a low priority, which keeps the small runs'
+slots free in fact. A wrong result makes the exit status 1. A missed target is only reported.
 """
 
 import argparse
@@ -32,7 +32,7 @@ _RUNS_A_SECOND = 10
 _TARGET = 3
 _PATIENCE = 20
 _SLOW_MILLISECONDS = 5
-_NICEST = 19
+_NICENESS = 10
 
 
 @contextmanager
@@ -44,7 +44,7 @@ def alone(on: Rig, shrink: int) -> Iterator[None]:
 @contextmanager
 def transcripts(on: Rig, shrink: int) -> Iterator[None]:
     """two transcripts of 1 MB that grow by 1 kB a wave, one of them with a pause before each"""
-    _neighbours_worker(on)
+    _nice(_neighbours_worker(on))
     said = [f"{number}".ljust(1_000, ".") for number in range(1_000 // shrink)]
     runs = [on.cluster.client.submit("chat", {"said": said, "until": 10**6, "pauses": each}) for each in (False, True)]
 
@@ -60,7 +60,7 @@ def transcripts(on: Rig, shrink: int) -> Iterator[None]:
 @contextmanager
 def oversized(on: Rig, shrink: int) -> Iterator[None]:
     """in turn, a map of 36 results of 15 MB, and a list that grows past the limit"""
-    _neighbours_worker(on)
+    _nice(_neighbours_worker(on))
 
     def overflow() -> None:
         for graph in ("huge", "hoard"):
@@ -130,7 +130,7 @@ def two_coordinators(on: Rig, shrink: int) -> Iterator[None]:
 @contextmanager
 def backlog(on: Rig, shrink: int) -> Iterator[None]:
     """2,000 runs of low priority that were submitted while the coordinator was away"""
-    _neighbours_worker(on)
+    _nice(_neighbours_worker(on))
     with frozen(on.cluster.processes[0]):
         runs = [on.cluster.client.submit("tiny", {"n": n}, priority="low") for n in range(2_000 // shrink)]
     yield
@@ -165,18 +165,20 @@ def waiting_agents(on: Rig, shrink: int) -> Iterator[None]:
 @contextmanager
 def many_maps(on: Rig, shrink: int) -> Iterator[None]:
     """16 maps of 2,000 items that do nothing"""
-    _neighbours_worker(on)
+    _nice(_neighbours_worker(on))
     items = list(range(2_000 // shrink))
     with _unfinished(*(on.cluster.client.submit("squares", {"items": items}) for _ in range(16))):
         yield
 
 
 def _neighbours_worker(on: Rig, graphs: str = _GRAPHS, *, pool: str = "prefork", slots: int = 2, **env: int) -> Process:
-    worker = on.cluster.worker(graphs, "--queue", "default", pool=pool, concurrency=slots, **env)
-    os.setpriority(os.PRIO_PGRP, worker.pid, _NICEST)
+    return on.cluster.worker(graphs, "--queue", "default", pool=pool, concurrency=slots, **env)
+
+
+def _nice(worker: Process) -> None:
+    os.setpriority(os.PRIO_PGRP, worker.pid, _NICENESS)
     with suppress(FileNotFoundError):  # Linux may share the cores among sessions first, and the worker is one.
-        Path(f"/proc/{worker.pid}/autogroup").write_text(str(_NICEST))
-    return worker
+        Path(f"/proc/{worker.pid}/autogroup").write_text(str(_NICENESS))
 
 
 def _submit_nested(on: Rig, shrink: int) -> Run:
