@@ -21,13 +21,13 @@ from wavegraph_workers import inputs
 UPGRADED = [Member("worker", features=[SEGMENTS])]
 
 
-def chat(reducer="append", *, asks=False, size=1_000, keys=None):
+def chat(reducer="append", *, asks=False, size=1_000, keys=None, undo=None):
     def turn(state):
         number = state.get("turns", 0)
         text = f"{number} {request_human_input('More?') if asks else ''}".ljust(size, "x")
         return {"log": [text] if reducer == "append" else {str(number % (keys or 10**9)): text}, "turns": number + 1}
 
-    graph = Graph("chat", max_steps=10**6, reducers={"log": reducer}).node("turn", turn, max_visits=10**6)
+    graph = Graph("chat", max_steps=10**6, reducers={"log": reducer}).node("turn", turn, max_visits=10**6, undo=undo)
     return graph.edge(START, "turn").router("turn", lambda s: s["turns"] < s["n"], {True: "turn", False: END})
 
 
@@ -65,6 +65,32 @@ def test_a_checkpoint_grows_with_what_was_added(tmp_path):
         result = graph.run(checkpoint=path, answers={result["_interrupts"][0]["id"]: "yes"})
 
     assert path.stat().st_size < 2 * len(dumps(result["log"]))
+
+
+def test_the_states_that_undos_need_share_their_additions_in_a_checkpoint(tmp_path, monkeypatch):
+    monkeypatch.setattr("wavegraph.local.pruner._LEAST_BYTES", 0)
+    path, undone = tmp_path / "run.json", []
+    graph = chat(asks=True, size=10_000, undo=lambda state: undone.append(len(state.get("log", ()))))
+    result = graph.run({"n": 99}, checkpoint=path)
+    for _ in range(12):
+        result = graph.run(checkpoint=path, answers={result["_interrupts"][0]["id"]: "yes"})
+    assert path.stat().st_size < 3 * len(dumps(result["log"]))
+
+    edited = json.loads(path.read_text())
+    edited["state"] |= {"log": ["edited"], "n": "no number"}  # which fails the router
+    path.write_text(json.dumps(edited))
+    result = graph.run(checkpoint=path, answers={result["_interrupts"][0]["id"]: "yes"})
+
+    assert (result["log"][0], undone[1:]) == ("edited", list(range(12, 0, -1)))
+
+
+def test_the_states_that_undos_need_share_their_additions_in_an_export(rig, tmp_path):
+    graph = chat(size=10_000, undo=lambda state: None)
+    run = play(rig, graph, {"n": 20})
+    (path := tmp_path / "run.json").write_text(run.export())
+
+    assert graph.run(checkpoint=path)["log"] == run.result(0)["log"]
+    assert path.stat().st_size < 3 * len(dumps(run.result(0)["log"]))
 
 
 @pytest.mark.parametrize("graph", [chat(), chat("merge"), chat("merge", keys=6)], ids=["append", "merge", "overwrite"])

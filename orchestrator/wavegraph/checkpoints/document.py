@@ -3,6 +3,9 @@
 `state` is the run's public state, and is read back. `graph`, `run_id`, `status`, `private` and `path` repeat what is in
 `rows`, for people. `unread` holds the events that a stream's reader has not had, and `values` the large values that
 they and the rows refer to.
+
+A run that can be undone is the exception: it needs the state of each visit in its undo log. So its reduced keys stay in
+segments, which those states share, and the current state names them too, so that it goes on sharing them when resumed.
 """
 
 from __future__ import annotations
@@ -16,9 +19,9 @@ from uuid import uuid4
 
 from wavegraph.exceptions import DamagedRecord
 from wavegraph.model.events import EVENT, GraphStreamEvent, known_events
-from wavegraph.model.formats import BASE_FORMAT, check_format, format_for
+from wavegraph.model.formats import BASE_FORMAT, UNDO, check_format, format_for
 from wavegraph.model.rows import Snapshot
-from wavegraph.model.state import Ref, is_private, public
+from wavegraph.model.state import SEGMENTED, Ref, is_private, public
 from wavegraph.values.encoding import dumps
 from wavegraph.values.record import Record
 from wavegraph.values.views import with_values
@@ -64,10 +67,15 @@ class Writer:
         run, root = record.run, record.root
         patches = {_patch_name(snapshot): record.refs(snapshot) for snapshot in snapshots_in_use(record)}
         state = patches[_patch_name(root.state)]
-        patches[_patch_name(root.state)] = {key: state[key] for key in filter(is_private, state)}
+        keeps_segments = UNDO in run.features
+        patches[_patch_name(root.state)] = {
+            key: ref for key, ref in state.items() if is_private(key) or (keeps_segments and ref.startswith(SEGMENTED))
+        }
         whole = {name: dumps(refs) for name, refs in patches.items()}
         events = {str(event.seq): _ascii(EVENT.dump(event)) for event in unread}
         refs = refs_in(whole | self._kept, events.values()).union(*self._refs.values())
+        present = refs & record.values.keys()
+        values = record.stored_texts(present) if keeps_segments else {ref: record.text(ref) for ref in present}
         sections = {
             "format": dumps(max(self._format, format_for(run.features))),
             "graph": dumps(run.graph),
@@ -78,7 +86,7 @@ class Writer:
             "path": dumps([name for wave in record.waves_of(root) for name in wave.nodes]),
             "rows": _object([*self._lines.values(), *starmap(_line, whole.items())]),
             "unread": _object(starmap(_line, events.items())),
-            "values": _object(_line(ref, record.text(ref)) for ref in sorted(refs) if ref in record.values),
+            "values": _object(_line(ref, _as_json(values[ref])) for ref in sorted(values)),
             "save": dumps(save or uuid4().hex),
         }
         return _object(starmap(_line, (sections | self._kept).items()), indent="")
@@ -97,11 +105,13 @@ def parse(text: str) -> Document:
     try:
         document = json.loads(text)
         check_format(document.get("format"), "it")
-        record = Record(_texts(document["rows"]), _texts(document["values"]))
+        record = Record(_texts(document["rows"]), _stored_texts(document["values"]))
         record.check()
         top = _patch_name(record.root.state).removeprefix("patch/")
         patch = record.patches[top]
         state = {key: record.put(value) for key, value in document["state"].items()}
+        # Someone may have edited `state`, which then counts, and not the segments.
+        patch = {key: ref for key, ref in patch.items() if is_private(key) or record.is_same_value(ref, state.get(key))}
         unread = list(known_events(_texts(document["unread"]).values()))
         kept = {name: value for name, value in document.items() if name not in _SECTIONS}
         save = document["save"]
@@ -136,6 +146,16 @@ def snapshots_in_use(record: Record) -> list[Snapshot]:
 
 def _patch_name(snapshot: Snapshot) -> str:
     return f"patch/{snapshot.scope}/{snapshot.top}"
+
+
+def _as_json(text: str) -> str:
+    """An inner node of a value in segments is no JSON, so it is written as a string."""
+    return dumps(text) if text.startswith(SEGMENTED) else text
+
+
+def _stored_texts(values: Mapping[Ref, Any]) -> dict[Ref, str]:
+    nodes = {ref: value for ref, value in values.items() if ref.startswith(SEGMENTED) and isinstance(value, str)}
+    return _texts(values) | nodes
 
 
 def _ascii(text: str) -> str:

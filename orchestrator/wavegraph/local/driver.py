@@ -22,7 +22,7 @@ from wavegraph.local.pruner import Pruner
 from wavegraph.model.commands import Command, LogFailure, Start, Stop, Task, Wake
 from wavegraph.model.events import GraphStreamEvent, Plugin
 from wavegraph.model.facts import Fact, Failed, Outcome, Revoked, Started, Woke
-from wavegraph.model.formats import HELD_WAVES
+from wavegraph.model.formats import HELD_WAVES, SEGMENTS
 from wavegraph.model.outbox import SPANS, Link, ToOutbox
 from wavegraph.model.spans import Span
 from wavegraph.model.state import State
@@ -70,8 +70,9 @@ class Driver:
         self._clock = self._mailbox.clock
         self._buffer = buffer
         self._options = engine.StepOptions(bounds().max_value_bytes, {HELD_WAVES})
-        if program.topology.undoable:  # Nothing else in one process depends on the cluster's settings.
-            self._options = replace(self._options, lease_seconds=Settings.read().lease_seconds)
+        if program.topology.undoable:  # Nothing else in one process keeps old states, or depends on the lease.
+            features, lease_seconds = {HELD_WAVES, SEGMENTS}, Settings.read().lease_seconds
+            self._options = replace(self._options, features=features, lease_seconds=lease_seconds)
         self._tracer = tracer()
         self._pruner = Pruner(self._record, self._private)
         self._limiter = TaskLimiter()

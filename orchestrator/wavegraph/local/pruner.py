@@ -47,6 +47,7 @@ class Pruner:
                 del record.patches[name.removeprefix("patch/")]
         record.flush()
         needed = refs_in(record.rows, map(EVENT.dump, unread))
+        needed.update(record.stored_texts(needed & record.values.keys()))
         for ref in record.values.keys() - needed:
             del record.values[ref]
         for handle in [name for name in self._private if is_handle(name) and name not in needed]:
