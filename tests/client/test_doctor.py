@@ -159,6 +159,13 @@ def test_persistence_by_what_little_a_provider_shows(server, monkeypatch, shown,
     assert verdicts(server.url)["persistence"] == verdict
 
 
+@pytest.mark.parametrize(("system", "verdict"), [("Amazon MemoryDB", "ok"), ("Linux", "warning")])
+def test_writes_need_not_wait_for_replicas_that_a_transaction_log_feeds(server, monkeypatch, system, verdict):
+    monkeypatch.setattr(redis.Redis, "info", lambda _: {"os": system, "connected_slaves": 1})
+
+    assert verdicts(server.url)["replication"] == verdict
+
+
 def test_a_queue_without_a_worker_is_a_problem_once_a_task_waits(client):
     def about_the_gpu():
         return [check.verdict for check in client.doctor() if "'gpu' of 'painter'" in check.text]

@@ -41,8 +41,8 @@ def check_redis(database: Database) -> list[Check]:
 
 def check_replication(database: Database) -> list[Check]:
     """Whether a failover can lose an accepted run. There is no check where nothing points to a replica."""
-    endpoint, connected = database.endpoint, _info(database).get("connected_slaves")
-    needed = replicas_needed(endpoint)
+    endpoint, facts = database.endpoint, _info(database)
+    needed, connected = replicas_needed(endpoint), facts.get("connected_slaves")
     if not (needed or connected or endpoint.sentinels):
         return []
     try:
@@ -50,6 +50,8 @@ def check_replication(database: Database) -> list[Check]:
     except (RedisUnavailable, ResponseError) as error:
         remedy = "Restore the replicas, or lower WAVEGRAPH_WAIT_FOR_REPLICAS."
         return [Check("replication", "problem", f"No run is accepted. {str(error).rstrip('.')}.", remedy)]
+    if _has_transaction_log(facts):
+        return [Check("replication", "ok", "MemoryDB's transaction log keeps each write through a failover.")]
     if needed < (connected or 1):
         text = f"Writes wait for {needed} of {connected or 0} replicas, so a failover can lose accepted runs."
         enough = 1 if endpoint.sentinels and not needed else connected
@@ -111,8 +113,12 @@ def _persistence(facts: dict[str, Any]) -> tuple[Any, ...]:
             return "ok", f"The append-only file is on, with appendfsync {policy}."
 
 
+def _has_transaction_log(facts: dict[str, Any]) -> bool:
+    return "MemoryDB" in str(facts.get("os"))
+
+
 def _without_append_only_file(facts: dict[str, Any]) -> tuple[Any, ...]:
-    if "MemoryDB" in str(facts.get("os")):
+    if _has_transaction_log(facts):
         return "ok", "MemoryDB keeps a transaction log in place of an append-only file."
     if "connected_slaves" not in facts:
         text = "Redis has no append-only file, and does not show whether it has a replica."
