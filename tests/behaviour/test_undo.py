@@ -326,6 +326,13 @@ def test_each_visit_of_a_loop_is_undone_with_the_state_that_it_left(driver, ledg
     assert (driver.retry()["lap"], ledger.count("all")) == (3, 6)
 
 
+def test_each_visit_of_a_map_in_a_subgraphs_loop_is_listed():
+    inner = Graph("inner").map("pay", abs, over="items", key="paid", undo=abs).edge(START, "pay")
+    inner.router("pay", lambda _: "again", {"again": "pay"})
+
+    assert alone("g", inner).run({"items": [1, 2]})["_undone"] == ["only/pay"] * 3
+
+
 def test_the_console_shows_the_undoing(ledger):
     order.run(given(ledger, "ship"), plugins=[ConsoleTrace(out := io.StringIO())])
 

@@ -213,7 +213,7 @@ class UndoLog:
     listed: int = 0
     """The length of the result's `_undone`. Each name has a row."""
     listed_maps: list[str] = field(default_factory=list)
-    """The nodes in maps that `_undone` has already for `first_wave`."""
+    """What `_undone` has already of the maps in `first_wave`: digests of a node's name and its map's waves."""
 
     @property
     def first_wave(self) -> int | None:

@@ -52,6 +52,17 @@ def needed(topology: Topology, record: Record) -> set[str]:
     return _needed(node_states(topology, record), earlier, later[0])
 
 
+def kept(record: Record) -> list[Work]:
+    """The visits that had failed before the waves that are taken back, and have not run since.
+
+    They keep their keys and their progress.
+    """
+    earlier, later = _split_waves(record)
+    failed = {name for wave in earlier[-1:] for name in (*wave.failed, *wave.handled)}
+    untouched = failed.difference(*(wave.nodes for wave in later))
+    return [work for work in tree.kept_work(record, record.root) if work.node in untouched]
+
+
 def undone_from(record: Record, wave: int) -> int | None:
     """If the state after that wave rests on a visit that is undone or about to be: the first such visit's wave."""
     log = record.run.undo
@@ -67,22 +78,18 @@ def rewind(step: Step, log: UndoLog) -> None:
     """Restore the root scope, with a new identity."""
     record, root = step.record, step.record.root
     earlier, later = _split_waves(record)
-    nodes = node_states(step.topology, record)
+    nodes, untouched = node_states(step.topology, record), {work.node for work in kept(record)}
     start, log.listed_maps = log.starts.pop(_key([])), []
-
-    # A visit that had failed before that wave, and has not run since, keeps its key and its progress.
-    failed = {name for wave in earlier[-1:] for name in (*wave.failed, *wave.handled)}
-    untouched = failed.difference(*(wave.nodes for wave in later))
-    kept = {work.node: work for work in tree.kept_work(record, root)}
-    for name in [name for name in kept if name not in untouched]:
-        tree.forget(record, kept.pop(name))
+    for name, work in {work.node: work for work in tree.kept_work(record, root)}.items():
+        if name not in untouched:
+            tree.forget(record, work)
     if root.in_wave:
         _abandon_wave(step, root)
     root.identity = digest(root.identity, "rewound", root.waves)
     root.rewound.append((start.wave, root.waves))
     root.prelude, root.retry_pending, root.limited, root.collided = [], [], [], []
     root.pending, root.own_errors, root.growing = 0, {}, {}
-    _restore(step, root, start, earlier, later[0], nodes, kept)
+    _restore(step, root, start, earlier, later[0], nodes, untouched)
 
 
 def restore_subgraph(step: Step, work: Work) -> Scope | None:
@@ -145,11 +152,11 @@ def _restore(
     earlier: list[Wave],
     first: Wave,
     nodes: Mapping[str, NodeState],
-    kept: Collection[str] = (),
+    untouched: Collection[str] = (),
 ) -> None:
     """Put the scope where the `earlier` waves left it, so that the nodes of `first` run next.
 
-    `kept` are the nodes whose failed visit still has its row.
+    `untouched` are the nodes whose failed visit still has its row.
     """
     record, last = step.record, earlier[-1] if earlier else Wave([], 0)
     record.load_node_states(scope, nodes)
@@ -161,12 +168,13 @@ def _restore(
     scope.errors = {name: error for name, error in errors.items() if error}
     scope.triggered = [name for name, node in nodes.items() if node.unconsumed]
     scope.jumps = list(dict.fromkeys([*last.jumps, *(name for name in first.nodes if name not in first.again)]))
-    scope.failed = list(dict.fromkeys([*last.failed, *first.again]))
-    scope.handled = [name for name in last.handled if name not in first.again and name in step.graph(scope).specs]
+    # A failure that has no error by then has been retried: its router has run again, or it is in `first.again`.
+    scope.failed = list(dict.fromkeys([*(name for name in last.failed if name in scope.errors), *first.again]))
+    scope.handled = [name for name in last.handled if name in scope.errors and name in step.graph(scope).specs]
     state.write_whole(step, scope, record.refs(start.state))
     for name in (*scope.failed, *scope.handled):
         scope.errors.setdefault(name, "")
-        if name not in kept:
+        if name not in untouched:
             _restore_failure(step, scope, name, earlier)
 
 

@@ -143,12 +143,13 @@ class _Batch:
 
 
 def _list_as_undone(step: Step, log: UndoLog, entry: UndoEntry) -> None:
-    """Add the node to the result's `_undone`. All the items of a map are listed as one."""
+    """Add the node to the result's `_undone`. All the items of one visit of a map are listed as one."""
     name = "/".join(place.node for place in entry.places)
     if any(place.item is not None for place in entry.places):
-        if name in log.listed_maps:
+        visit = digest(name, [start.wave for start in entry.starts])
+        if visit in log.listed_maps:
             return
-        log.listed_maps.append(name)
+        log.listed_maps.append(visit)
     step.record.undone[str(log.listed)] = name
     log.listed += 1
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from wavegraph.engine.ending import rewind
 from wavegraph.engine.nested import tree
@@ -12,7 +12,7 @@ from wavegraph.model.topology import START, NodeSpec, Topology
 from wavegraph.values.record import Record
 
 
-def obstacles(topology: Topology, record: Record, nodes: Iterable[str] = ()) -> list[str]:
+def obstacles(topology: Topology, record: Record, nodes: Collection[str] = ()) -> list[str]:
     """Why `topology` cannot continue the run and retry `nodes`. Empty if it can."""
     if topology.name != record.run.graph:
         return [f"it is a run of the graph {record.run.graph!r}, not of {topology.name!r}"]
@@ -25,8 +25,10 @@ def obstacles(topology: Topology, record: Record, nodes: Iterable[str] = ()) -> 
         if name not in failed
     ]
     problems += _obstacles_to_handlers(topology, record)
-    if rewind.is_due(record):  # A retry drops the work that is left.
-        return problems + list(_missing(topology, rewind.needed(topology, record)))
+    if rewind.is_due(record):  # A retry drops all other work that is left.
+        retried = [work for work in rewind.kept(record) if work.node not in record.root.handled or work.node in nodes]
+        problems += _missing(topology, rewind.needed(topology, record))
+        return problems + list(dict.fromkeys(_obstacles_to_work(topology, record, retried)))
     return problems + list(dict.fromkeys(_obstacles(topology, record, record.root, set(nodes))))
 
 
@@ -51,6 +53,10 @@ def _obstacles(graph: Topology, record: Record, scope: Scope, also: set[str]) ->
     yield from _missing(graph, {*scope.triggered, *scope.jumps, *scope.limited, *scope.collided, *routed, *unfinished})
     if START in scope.prelude and graph.schema is None:
         yield f"its input has yet to be checked, and the graph {graph.name!r} no longer has a state model"
+    yield from _obstacles_to_work(graph, record, works)
+
+
+def _obstacles_to_work(graph: Topology, record: Record, works: list[Work]) -> Iterator[str]:
     for work in works:
         spec = graph.specs.get(work.node)
         if spec is None:
