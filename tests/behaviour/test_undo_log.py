@@ -9,8 +9,9 @@ from tests.behaviour.sketches import wire
 from wavegraph import START, Graph, engine
 from wavegraph.graph.builder import program_of
 from wavegraph.model import facts
-from wavegraph.model.commands import Start
+from wavegraph.model.commands import Start, Stop
 from wavegraph.model.rows import ENDED
+from wavegraph.values.record import Record
 from wavegraph.values.submission import Input, new_run
 
 
@@ -107,3 +108,42 @@ def test_the_rows_and_steps_of_an_undoing_do_not_grow_with_its_map():
 
 def test_the_undos_of_a_map_keep_to_its_concurrency():
     assert undo_a_map(5, window=20, concurrency=2)[0] == [[4, 3], [2, 1], [0]]
+
+
+class Remote:
+    """A record's rows and values, as a coordinator reads them when another has taken the last step."""
+
+    def __init__(self):
+        self.stored, self.round_trips = {}, 0
+
+    def rows(self, names):
+        self.round_trips += 1
+        return [self.stored.get(name) for name in names]
+
+    values = rows
+
+
+def test_a_step_reads_the_undo_log_of_a_wide_map_in_a_few_round_trips():
+    graph = Graph("wide").map("m", code, over="items", key="out", undo=code).edge(START, "m")
+    topology, remote = program_of(graph).topology, Remote()
+    record, submitted = new_run(topology, Input.of({"items": [0] * 400}), None, window=200)
+
+    def tell(kind, *inbox):
+        nonlocal record
+        commands = engine.step(topology, record, inbox, 1)[0]
+        changes = record.flush()
+        assert remote.round_trips < 20
+        remote.stored, remote.round_trips = remote.stored | changes.rows | changes.values, 0
+        record = Record(source=remote, complete=False)
+        return [command for command in commands if isinstance(command, kind)]
+
+    def perform(starts):
+        tasks = [{"work": start.task.work, "task_id": start.task.id} for start in starts]
+        tell(Start, *(facts.Started(**task) for task in tasks))
+        return tell(Start, *(facts.Succeeded(**task, output={"": "1"}) for task in tasks))
+
+    perform(tell(Start, submitted))
+    stops = tell(Stop, facts.Cancelled())
+    perform(tell(Start, *(facts.Revoked(task_id=stop.task_id) for stop in stops)))
+
+    assert (record.run.status, record.run.undo.done) == ("cancelled", 200)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from wavegraph.engine.core import attempts, lifecycle, waves
 from wavegraph.engine.core.step import Step, StepOptions
 from wavegraph.engine.ending import sequence, undo_log
-from wavegraph.engine.nested import bound, maps, subgraphs
+from wavegraph.engine.nested import bound, maps, subgraphs, tree
 from wavegraph.engine.recovery import migration, resume
 from wavegraph.engine.waits import celery_reports, signals, waiting
 from wavegraph.model import facts
@@ -31,7 +31,7 @@ def step(
     The same arguments always give the same answer.
     """
     this = Step(topology, record, now, options)
-    record.work.load(fact.work for fact in inbox if isinstance(fact, facts.Report))
+    tree.read_ahead(record, [fact.work for fact in inbox if isinstance(fact, facts.Report)])
     # Read in one round trip the sizes of what is added to reduced keys, and of items' results, whose key is "".
     outputs = (fact.output for fact in inbox if isinstance(fact, facts.Succeeded))
     record.load_sizes(output[key] for output in outputs for key in ("", *topology.reducers) if key in output)

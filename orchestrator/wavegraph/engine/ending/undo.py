@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from wavegraph.engine.core import waves
 from wavegraph.engine.core.step import Step
 from wavegraph.engine.ending import handlers, rewind, undo_log
+from wavegraph.engine.nested import tree
 from wavegraph.engine.recovery import resume
 from wavegraph.model.codec import digest
 from wavegraph.model.commands import STOPPING_TIMER, Wake
@@ -58,7 +59,7 @@ def undo_ended(step: Step, log: UndoLog, work: Work) -> None:
 def stop(step: Step, log: UndoLog) -> None:
     """Halt the undoing, because of `cancel(undo=False)`."""
     log.status = "stopped"  # so that nothing waits for the tasks that are revoked next
-    resume.halt(step, step.record.work.many(log.batch))
+    resume.halt(step, tree.load(step.record, log.batch))
     if log.failed:
         _fail(step, log)
     else:
@@ -73,7 +74,7 @@ def is_incomplete(log: UndoLog) -> bool:
 def retry(step: Step, log: UndoLog, fresh: str | None) -> None:
     """Give the undos that failed or were halted another turn."""
     step.record.root.errors.pop(UNDOING, None)
-    works, log.failed = step.record.work.many(log.batch), []
+    works, log.failed = tree.load(step.record, log.batch), []
     _announce(step, log, "undoing")
     if fresh:
         resume.reset_identities(step, works, fresh)
@@ -82,11 +83,11 @@ def retry(step: Step, log: UndoLog, fresh: str | None) -> None:
 
 
 def _begin_batch(step: Step, log: UndoLog) -> None:
-    entries, batch = step.record.undo_entries, _Batch(step)
+    entries, batch, top = step.record.undo_entries, _Batch(step), log.size
     while log.size and len(log.batch) < max(step.run.window, step.topology.largest_concurrency):
         position = log.size - 1
-        if len(log.batch).bit_count() == 1:  # Read twice as far ahead each time that the batch has doubled.
-            entries.load(map(str, range(max(log.size - len(log.batch), 0), log.size)))
+        if (taken := top - log.size).bit_count() == 1:  # Read twice as far ahead each time that this has doubled.
+            entries.load(map(str, range(max(log.size - taken, 0), log.size)))
         entry = entries[str(position)]
         if not entry.began:
             undo_log.remove(step, log, position)

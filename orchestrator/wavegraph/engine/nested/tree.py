@@ -8,6 +8,21 @@ from wavegraph.model.rows import Scope, Work, work_key
 from wavegraph.values.record import Record
 
 
+def read_ahead(record: Record, keys: list[str]) -> None:
+    """Read the work that has these keys, if it exists, and what moving it will read, in a few round trips."""
+    record.work.load(keys)
+    if record.run.undo:
+        works = [work for work in map(record.work.peek, keys) if work]
+        positions = (position for work in works for position in (work.logged_at, work.undoes))
+        record.undo_entries.load(str(position) for position in positions if position is not None)
+        record.scopes.load({str(work.scope): None for work in works})
+
+
+def load(record: Record, keys: list[str]) -> list[Work]:
+    read_ahead(record, keys)
+    return record.work.many(keys)
+
+
 def current_work(record: Record, scope: Scope) -> list[Work]:
     """The work of the open wave or prelude, finished or not."""
     names = record.waves[f"{scope.id}/{scope.waves}"].nodes if scope.in_wave else scope.prelude
@@ -23,14 +38,14 @@ def kept_work(record: Record, scope: Scope) -> list[Work]:
 def handlers(record: Record) -> list[Work]:
     """The undos and the `on_end` that have been begun and have not succeeded."""
     log, on_end = record.run.undo, record.run.on_end
-    return record.work.many([*(log.batch if log else ()), *([on_end.work] if on_end and on_end.work else ())])
+    return load(record, [*(log.batch if log else ()), *([on_end.work] if on_end and on_end.work else ())])
 
 
 def inside(record: Record, work: Work) -> list[Work]:
     """The unfinished items of a map, or the kept work of a subgraph."""
     if work.items:
         indexes = work.items.in_flight + sorted(record.queued_items(work, [*work.items.again, *work.items.failed]))
-        return record.work.many(work_key(work.scope, work.node, index) for index in indexes)
+        return load(record, [work_key(work.scope, work.node, index) for index in indexes])
     return [] if work.child is None else kept_work(record, record.scope(work.child))
 
 
