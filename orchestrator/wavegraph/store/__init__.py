@@ -23,5 +23,5 @@ What each process does:
     catalog      workers publish graphs, and the others read them
 
 The rest is one topic each: `records`, `questions`, `signals`, `queues`, `limits`, `outbox`, `streams`, `migrations`,
-`children`, `retention`, `metrics`, `health` and `sizes`.
+`permit_waiters`, `children`, `contents`, `retention`, `metrics`, `health` and `sizes`.
 """
