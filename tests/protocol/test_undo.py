@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from tests.behaviour.sketches import wire
+from tests.behaviour.sketches import alone, of_type, wire
 from tests.protocol.rig import LEASE
 from tests.support.bank import Bank
-from wavegraph import Graph, InvalidInput, RunConflict, request_human_input
+from wavegraph import Graph, InvalidInput, RunConflict, SignalSetAsideEvent, request_human_input
 from wavegraph.model.facts import Failed
 from wavegraph.model.rows import Failure
 from wavegraph.store.migrations import Migrations
@@ -328,6 +328,29 @@ def test_a_retry_of_an_undone_run_waits_for_a_new_signal_and_an_undo_may_wait_fo
     assert rig.finish(run)["_status"] == "paused"
     run.signal("paid", 2)
     assert (rig.finish(run)["n"], run.describe().nodes) == (0.5, ["charge", "ship", "paid"])
+
+
+def test_a_retry_sets_aside_the_signal_of_a_refunded_payment_and_keeps_one_that_came_early(rig):
+    graph = order(lambda _, ctx: ctx.receive("refunded"), "START > charge")
+    graph.node("pay", alone("pay", lambda _, ctx: {"paid": ctx.receive("paid").value}))
+    graph.node("ship", lambda _, ctx: {"to": ctx.receive("address").value})
+    run = rig.submit(wire(graph, "charge > pay > ship"))
+    run.signal("address", "Brest")
+    rig.finish(run)
+    run.cancel()
+    rig.finish(run)
+    run.signal("paid", "first charge")
+    run.signal("refunded")
+    assert rig.finish(run)["_undone"] == ["charge"]
+
+    run.retry()
+
+    assert rig.finish(run)["_status"] == "paused"
+    run.signal("paid", "second charge")
+    result = rig.finish(run)
+    assert (result["paid"], result["to"]) == ("second charge", "Brest")
+    [event] = of_type(run.events(), SignalSetAsideEvent)
+    assert (event.node, event.name, event.value) == ("pay", "paid", "first charge")
 
 
 def test_a_fork_undoes_only_what_it_ran_itself(rig):

@@ -58,6 +58,7 @@ The rest of `core` supports them:
     undo_log       records the visits that may have to be undone
     undo           undoes them, latest first
     rewind         takes a wholly undone run back to before those visits
+    late_signals   sets aside the signals that were meant for them
 
 `recovery` continues a run that has stopped, or whose graph has changed:
 

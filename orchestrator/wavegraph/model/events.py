@@ -151,7 +151,7 @@ class SignalEvent(Event):
 
 
 class SignalSetAsideEvent(NodeEvent):
-    """A signal did not fit the schema of its receive, which goes on waiting."""
+    """A signal did not fit the schema of its receive, which goes on waiting, or came too late for an undone visit."""
 
     type: Literal["signal_set_aside"] = "signal_set_aside"
     name: str

@@ -164,6 +164,17 @@ class WaveStart:
     added: dict[str, Ref] = field(default_factory=dict)
 
 
+@dataclass(frozen=True, slots=True)
+class Receiver:
+    """The visit that last waited for the signals of one address, or the outermost one that encloses it."""
+
+    wave: int
+    """The root's latest wave at that time."""
+    node: str
+    visit: int
+    attempt: int
+
+
 @dataclass(slots=True)
 class UndoEntry:
     """One visit of a node that has an undo, or one item of it. The row follows the work, and outlives it."""

@@ -16,6 +16,7 @@ from wavegraph.model.rows import (
     ROOT,
     JournalEntry,
     NodeState,
+    Receiver,
     RunRow,
     SavedChild,
     Scope,
@@ -137,6 +138,7 @@ _CODECS: dict[str, Codec[Any]] = {
         "item": Ref,
         "undo": UndoEntry,
         "undone": str,
+        "receiver": Receiver,
         "signal": SentSignal,
         "signal_id": int,
         "child": SavedChild,
@@ -175,6 +177,7 @@ class Record:
         self.items: Table[Ref] = self._tables["item"]
         self.undo_entries: Table[UndoEntry] = self._tables["undo"]
         self.undone: Table[str] = self._tables["undone"]
+        self.receivers: Table[Receiver] = self._tables["receiver"]
         self.signals: Table[SentSignal] = self._tables["signal"]
         self.signal_ids: Table[int] = self._tables["signal_id"]
         self.children: Table[SavedChild] = self._tables["child"]

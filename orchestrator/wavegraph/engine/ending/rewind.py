@@ -15,6 +15,7 @@ from dataclasses import replace
 from wavegraph.engine.core import state
 from wavegraph.engine.core.step import Step
 from wavegraph.engine.core.wiring import wiring_of
+from wavegraph.engine.ending import late_signals
 from wavegraph.engine.nested import tree
 from wavegraph.engine.recovery import forking
 from wavegraph.model import upgrades
@@ -83,6 +84,7 @@ def rewind(step: Step, log: UndoLog) -> None:
     for name, work in {work.node: work for work in tree.kept_work(record, root)}.items():
         if name not in untouched:
             tree.forget(record, work)
+    late_signals.set_aside(step, start.wave)
     if root.in_wave:
         _abandon_wave(step, root)
     root.identity = digest(root.identity, "rewound", root.waves)

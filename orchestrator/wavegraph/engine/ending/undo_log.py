@@ -54,7 +54,7 @@ def await_stop(step: Step, work: Work) -> bool:
     log = step.run.undo
     if not log or log.status in ("skipped", "stopped") or work.task_id is None:
         return False
-    if work.undoes is None and all(each.logged_at is None for each in _outwards(step, work)):
+    if work.undoes is None and all(each.logged_at is None for each in outwards(step, work)):
         return False
     log.stopping.append(work.task_id)
     log.stopped_by = step.now + step.options.lease_seconds
@@ -70,7 +70,7 @@ def note_stop(step: Step, report: Report) -> None:
 def _append(step: Step, work: Work) -> None:
     log = step.run.undo = step.run.undo or UndoLog()
     entry = UndoEntry([], work.identity, work.visit, work.snapshot, [])
-    for each in reversed(list(_outwards(step, work))):
+    for each in reversed(list(outwards(step, work))):
         scope = step.scope_of(each)
         entry.places.append(Place(scope.waves, each.node, each.item))
         if scope.item is None:
@@ -88,7 +88,7 @@ def _entry_of(step: Step, work: Work) -> UndoEntry | None:
     return entry if entry and entry.identity == work.identity else None
 
 
-def _outwards(step: Step, work: Work) -> Iterator[Work]:
+def outwards(step: Step, work: Work) -> Iterator[Work]:
     """The work, and then that of each subgraph that encloses it."""
     yield work
     while (parent := step.scope_of(work).parent) is not None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import cast
 
 from wavegraph.engine.core.step import Step
+from wavegraph.engine.ending import late_signals
 from wavegraph.engine.waits.kind import WaitKind
 from wavegraph.model.asks import Receive
 from wavegraph.model.commands import ListReceive, UnlistReceive
@@ -38,6 +39,7 @@ class Receives(WaitKind[Receive]):
     def opened(self, step: Step, work: Work, wait: Wait, ask: Receive) -> None:
         wait.ask = replace(ask, due=wait.due)
         step.run.receives[ask.id] = list(ask.names)
+        late_signals.note_receive(step, work, ask)
         self.recovered(step, wait, ask)
 
     def recovered(self, step: Step, wait: Wait, ask: Receive) -> None:
