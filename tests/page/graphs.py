@@ -46,6 +46,11 @@ order.edge(START, "price").edge("price", "charge")
 booking = Graph("booking").node("book", lambda state: None, undo=lambda state: None).edge(START, "book")
 booking.ask("confirm", "Keep it?", key="ok").edge("book", "confirm").on_end(lambda result: None)
 
+seat = Graph("seat").node("hold", lambda state: None, undo=lambda state: None).edge(START, "hold")
+party = Graph("party").map("seats", seat, over="guests", item_key="guest", key="seats").edge(START, "seats")
+party.map("pay", abs, over="guests", key="paid", undo=abs).edge("seats", "pay")
+party.node("confirm", lambda state: 1 / 0).edge("pay", "confirm")
+
 unserved = Graph("unserved").node("train", lambda state: None, queue="gpu").edge(START, "train")
 
 

@@ -150,6 +150,18 @@ def test_a_cancel_undoes_unless_it_is_told_not_to(page, visit, site):
     expect(node(page, "book")).to_contain_text("undone")
 
 
+def test_an_undone_map_is_marked_and_so_are_the_undone_nodes_inside_one(page, visit, site):
+    run = site.client.submit("party", {"guests": [1, 2]})
+    run.result(PATIENCE)
+
+    visit("run", id=run.id)
+
+    expect(node(page, "pay")).to_contain_text("undone")
+    expect(node(page, "seats")).to_contain_text("2 / 2")
+    node(page, "seats").click()
+    expect(node(page, "hold")).to_contain_text("2 undone")
+
+
 def test_the_list_is_filtered_and_follows_the_runs(page, visit, site, gate):
     visit("runs")
     page.get_by_label("Filter by graph").select_option("order")

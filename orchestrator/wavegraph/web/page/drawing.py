@@ -80,7 +80,8 @@ def _draw_node(svg: Element, spec: NodeSpec, size: Size, centre: Point) -> None:
     (width, height), (x, y) = size, centre
     kind = " ".join(word for word, applies in (("map", spec.map), ("subgraph", spec.graph)) if applies)
     corner = f"translate({x - width / 2:.1f} {y - height / 2:.1f})"
-    group = _add(svg, "g", kind=f"node {kind}", transform=corner, data_name=_exact(spec.name))
+    classes = f"node {kind} undoable" if spec.undo else f"node {kind}"
+    group = _add(svg, "g", kind=classes, transform=corner, data_name=_exact(spec.name))
     _add(group, "title", printable(spec.name))
     if spec.map:
         _add(group, "rect", kind="behind", x=4, y=-4, width=width, height=height, rx=8)

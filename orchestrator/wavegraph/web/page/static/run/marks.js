@@ -10,21 +10,21 @@ export function mark(drawing, progress) {
   const taken = inMap ? level.takenByItems : level.taken;
   for (const [edge, source, label] of drawing.edges) edge.classList.toggle("taken", taken.has(edgeKey(source, label)));
   for (const [name, node] of drawing.nodes) {
-    const [state, text] = inMap ? ofItems(level.tally.of(name)) : ofVisit(level.lanes.get(name), progress);
+    const [state, text] = inMap ? ofItems(level.tally.of(name)) : ofVisit(level.lanes.get(name), node, progress);
     if (state) node.dataset.state = state;
     else delete node.dataset.state;
     setText(node.querySelector(".note"), state ? text : "not run");
   }
 }
 
-function ofVisit(lane, progress) {
-  if (lane?.isUndone) return ["stopped", "undone"];
+function ofVisit(lane, node, progress) {
+  if (lane?.isUndone || (lane?.isMapInUndoneRun && node.classList.contains("undoable"))) return ["stopped", "undone"];
   const state = lane?.state === "running" && progress.isResting ? "paused" : lane?.state;
   return [state, state && note(lane, state, progress.now)];
 }
 
 function ofItems({ state, items }) {
-  return [state, `${count(items)} ${state}`];
+  return [state === "undone" ? "stopped" : state, `${count(items)} ${state}`];
 }
 
 function note(lane, state, now) {

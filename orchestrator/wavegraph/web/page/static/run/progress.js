@@ -138,6 +138,7 @@ export class Progress {
     if (event.type === "superstep_start") this.#openWave(event);
     if (event.type === "map_progress") this.level(event.scope).maps.add(event.node);
     if (event.type === "undo_progress") this.#stop(this.#levels.keys());
+    if (event.type === "undo_progress" && event.status === "undone") this.#markMaps();
     if (event.node === undefined) return;
     if (event.type === "node_start" && event.item == null) this.#openHandler(event);
     if (event.item == null) this.#move(event);
@@ -165,9 +166,19 @@ export class Progress {
     }
   }
 
+  /** The undos of a map's items have no events, so the map counts as undone once the whole run is. */
+  #markMaps() {
+    for (const { lanes } of this.#levels.values()) {
+      for (const lane of lanes.values()) lane.isMapInUndoneRun = Boolean(lane.items);
+    }
+  }
+
   #count(event) {
     const level = this.level(event.scope);
     level.tally.add(event);
+    if (event.type === "node_end" && event.node.endsWith(UNDO)) {
+      level.tally.set(event.node.slice(0, -UNDO.length), event.item_path, "undone");
+    }
     level.takenByItems.add(edgeKey("START", null));
     noteEdges(level.takenByItems, event);
   }

@@ -6,7 +6,8 @@ const STATES = {
   node_interrupt: "asking",
   node_wait: "waiting",
 };
-const MOST_URGENT_FIRST = ["failed", "asking", "running", "backoff", "waiting", "stopped", "done"];
+const MOST_URGENT_FIRST = ["failed", "asking", "running", "backoff", "waiting", "stopped", "done", "undone"];
+const ENDED = new Set(["done", "failed", "undone"]);
 
 export class Tally {
   /** For each node, the latest state of each item that has come to it. */
@@ -14,14 +15,17 @@ export class Tally {
 
   add(event) {
     const state = event.type === "node_error" ? (event.retry_in == null ? "failed" : "backoff") : STATES[event.type];
-    if (!state) return;
-    if (!this.#nodes.has(event.node)) this.#nodes.set(event.node, new Map());
-    this.#nodes.get(event.node).set(event.item_path.join(), state);
+    if (state) this.set(event.node, event.item_path, state);
+  }
+
+  set(node, itemPath, state) {
+    if (!this.#nodes.has(node)) this.#nodes.set(node, new Map());
+    this.#nodes.get(node).set(itemPath.join(), state);
   }
 
   stop() {
     for (const items of this.#nodes.values()) {
-      for (const [item, state] of items) if (state !== "done" && state !== "failed") items.set(item, "stopped");
+      for (const [item, state] of items) if (!ENDED.has(state)) items.set(item, "stopped");
     }
   }
 
