@@ -5,10 +5,12 @@ from unittest.mock import patch
 
 import pytest
 
+from tests.protocol.rig import snapshot
 from wavegraph import START, Graph, UnknownRun
 from wavegraph.coordinator.jobs.children import ChildRuns
 from wavegraph.model.outbox import Link
 from wavegraph.settings import Bounds
+from wavegraph.store.children import Children
 
 
 def only(name, fn, **options):
@@ -137,12 +139,48 @@ def test_a_cancel_before_the_start_starts_nothing_until_a_retry(family):
     assert (family.settle()["_status"], family.starts) == ("done", 1)
 
 
-@pytest.mark.parametrize("stop", [Family.cancel, lambda family: family.parent.delete(force=True)])
-def test_a_child_that_starts_just_after_its_parent_has_stopped_is_cancelled(rig, family, stop):
-    rig.before("submit", lambda: (stop(family), rig.deliver()))
+def test_a_child_that_starts_just_after_its_parent_was_cancelled_is_cancelled(rig, family):
+    rig.before("submit", lambda: (family.cancel(), rig.deliver()))
     family.settle()
 
     assert (family.child.status(), family.starts) == ("cancelled", 0)
+
+
+def test_no_child_starts_once_its_parent_is_deleted(rig, family):
+    rig.before("submit", lambda: family.parent.delete(force=True))
+    family.settle()
+
+    assert family.ids == []
+
+
+@pytest.mark.parametrize("kind", ["call", "spawn"])
+@pytest.mark.parametrize("moment", ["before the start", "before a late message is handled"])
+def test_a_failover_that_takes_a_wait_back_leaves_its_child_to_start_once(own_rig, kind, moment):
+    rig, roll_backs = own_rig, []
+
+    class RolledBack(Family):
+        def ask(self, send):
+            rig.perform(send)
+            roll_backs.append(snapshot(rig))
+            rig.advance(self.parent)
+
+    def read_child_after_its_start(children, link, read=Children.child):
+        with patch.object(Children, "child", read):
+            rig.advance(family.parent)
+            rig.deliver()
+        return read(children, link)
+
+    family = RolledBack(rig, kind)
+    if moment == "before the start":
+        rig.before("submit", roll_backs[0])
+        rig.deliver()
+    else:
+        roll_backs[0]()
+        with patch.object(Children, "child", read_child_after_its_start):
+            family.repeat()
+
+    assert all(run.id == "parent" or family.parent.children() for run in rig.client.runs())
+    assert (family.settle()["_status"], family.child.status(), family.starts) == ("done", "done", 1)
 
 
 @pytest.mark.parametrize("stop", [Family.cancel, lambda family: family.parent.delete(force=True)])

@@ -63,6 +63,3 @@ class Children:
     def release(self, link: Link) -> None:
         """The parent needs the child no more, so retention may delete it."""
         self._database.command("HDEL", self._keys.run(link.child), "caller")
-
-    def unlist(self, link: Link) -> None:
-        self._database.command("ZREM", self._keys.children(link.parent), link.wait)

@@ -62,6 +62,8 @@ class ChildRuns:
         """Returns whether to look again."""
         parent = self._children.parent(link)
         wait = parent.waits.peek(link.wait) if parent else None
+        if parent and wait is None:  # A failover has taken the wait back. Opening it again posts a new message.
+            return False
         child = self._children.child(link)
         if parent is None or wait is None or wait.closed is not None:
             self._let_go(link, wait, child)
@@ -90,8 +92,6 @@ class ChildRuns:
             self._runs.request(link.child, Request(Cancelled(), cancels=True, opening=opening))
         if child.is_called and (wait is None or (wait.result is not None and wait.failed_in is None)):
             self._children.release(link)
-        if wait is None and child.was_started:  # It was started while its parent was being deleted.
-            self._children.unlist(link)
 
     def _start(self, link: Link, call: ChildCall) -> Reply | None:
         ask, private = call.ask, self._private(link, call)

@@ -17,7 +17,9 @@
 ---@param wait      string? and the id of its wait.
 
 -- A child stays in its parent's index when it is deleted, so that a late start does not run it a second time.
-if parent and redis.call('ZSCORE', keys.children(parent), wait) then
+-- Nor does one start whose wait is gone, because the parent was deleted or a failover took the wait back.
+local is_unwanted = parent and redis.call('HEXISTS', keys.run(parent), 'question/' .. wait) == 0
+if is_unwanted or (parent and redis.call('ZSCORE', keys.children(parent), wait)) then
   if redis.call('HEXISTS', keys.run(uid), 'id') == 0 then redis.call('UNLINK', keys.run(uid), keys.values(uid)) end
   return {uid, graph, input}
 end
