@@ -1,9 +1,11 @@
 """The races between a parent, its child and the messages between them."""
 
+import re
 from contextlib import suppress
 from unittest.mock import patch
 
 import pytest
+from pydantic import BaseModel
 
 from tests.protocol.rig import snapshot
 from wavegraph import START, Graph, UnknownRun
@@ -11,6 +13,7 @@ from wavegraph.coordinator.jobs.children import ChildRuns
 from wavegraph.model.outbox import Link
 from wavegraph.settings import Bounds
 from wavegraph.store.children import Children
+from wavegraph.values import schemas
 
 
 def only(name, fn, **options):
@@ -344,6 +347,22 @@ def test_a_spawn_accepts_the_same_run_as_submit_does(rig):
     rig.client.submit("child", {"x": 1}, run_id="child")
 
     assert (family.settle()["got"], family.starts, family.parent.children()) == ("child", 1, [])
+
+
+def test_a_coordinator_checks_no_large_input_against_its_schema(rig):
+    class Order(BaseModel):
+        lines: list[int]
+
+    rig.publish(Graph("child", state=Order).node("n").edge(START, "n"))
+    parent = only("parent", lambda state, ctx: ctx.call("child", {"lines": [1] * state["count"] + ["x"]}))
+    small, large = (rig.submit(parent, {"count": count}) for count in (1, 3_000))
+
+    with patch.object(schemas, "check", wraps=schemas.check) as check:
+        settle(rig)
+
+    assert [len(call.args[0]["lines"]) for call in check.call_args_list] == [2]
+    assert small.result(0)["errors"]["n"].startswith("InvalidInput: the input of 'child'")
+    assert re.match(r"ChildFailed: .* the input of 'child' .*lines\[3000\]", large.result(0)["errors"]["n"])
 
 
 def test_a_result_over_the_limit_fails_the_call(family):

@@ -26,6 +26,8 @@ from wavegraph.values.submission import Input, new_run
 _ERRORS = {each.__name__: each for each in (ChildFailed, DoNotRetry, InvalidInput, RunConflict, UnknownGraph)}
 _LONGEST_CAUSE = 1_000
 _ERRORS_KEPT = 100
+_MOST_BYTES_CHECKED = 4_096
+"""Of an input. A coordinator advances no run while it applies a JSON Schema, which takes seconds for a megabyte."""
 
 
 @dataclass
@@ -57,7 +59,10 @@ class ChildCall:
                 f"{ask.signature.text} would be {depth} calls deep, and {bounds().passed('max_call_depth')}"
             )
         given = Input({key: dumps(value) for key, value in self.parent.value(ask.input).items()}, private)
-        record, fact = new_run(topology, given, ask.run_id, window=parent.window, priority=parent.priority)
+        is_small = len(self.parent.text(ask.input)) <= _MOST_BYTES_CHECKED
+        record, fact = new_run(
+            topology, given, ask.run_id, window=parent.window, priority=parent.priority, checks_early=is_small
+        )
         run, work = record.run, self.parent.work.peek(self.wait.work)
         run.uid, run.parent, run.depth = Link(parent.uid, ask.id).child, parent.id, depth
         run.features = sorted({*run.features, WAITS})

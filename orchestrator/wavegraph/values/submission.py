@@ -80,9 +80,13 @@ def new_run(
     window: int,
     deadline: float | None = None,
     priority: Priority = "normal",
+    checks_early: bool = True,
 ) -> tuple[Record, Submitted]:
-    """Make a new run's record, with its first row and its input's values, and the fact that starts the run."""
-    if topology.schema:
+    """Make a new run's record, with its first row and its input's values, and the fact that starts the run.
+
+    Without `checks_early`, only the run's first task judges the input.
+    """
+    if topology.schema and checks_early:
         values, what = given.values, f"the input of {topology.name!r}"
         schemas.check(values, topology.schema, what, of_type=True)
         if steps := next(plain_secrets(values, topology.schema, topology.schema), None):
