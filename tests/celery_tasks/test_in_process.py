@@ -50,6 +50,18 @@ def test_a_call_that_cannot_work_is_refused(settings, make, problem):
     assert shop.sent == []
 
 
+@pytest.mark.parametrize("setting", ["broker_url", "result_backend"])
+def test_no_part_of_a_url_that_cannot_be_read_is_stored(setting):
+    shop, events = Shop(), []
+    shop.app.backend_cls = None
+    shop.app.conf[setting] = "redis://:" + "hunter" + "2/more@localhost"
+
+    error = calling(shop.add.s(1, 2)).run(plugins=[events.append])["errors"]["call"]
+
+    assert "hunter2" not in str(events)
+    assert f"cannot read its {setting}" in error
+
+
 @pytest.mark.parametrize("timeout", [0, -1, True, "5", float("nan"), float("inf")])
 def test_a_bad_timeout_is_refused(shop, timeout):
     assert "timeout must be seconds or a timedelta" in calling(shop.add.s(1, 2), timeout).run()["errors"]["call"]

@@ -110,10 +110,13 @@ class Sendable:
                 seconds = max(seconds, (moment - self._app.now()).total_seconds())
         return seconds
 
-    def check_backend(self) -> None:
-        """Refuse a task whose result another process of ours could not find."""
+    def check_app(self) -> None:
+        """Refuse a task that cannot be sent, or whose result another process of ours could not find."""
+        with _reading(self._app, "broker_url"):
+            self._app.connection_for_write().release()  # This does not connect.
         for name in self.names:
-            backend = _backend_of(self._app, name)
+            with _reading(self._app, "result_backend"):
+                backend = _backend_of(self._app, name)
             if isinstance(backend, DisabledBackend):
                 raise InvalidInput(
                     f"the Celery app {self._app.main!r} of the task {name!r} has no result backend, so ctx.task cannot "
@@ -245,6 +248,18 @@ def _find_app(ask: CeleryTask) -> Any:
             f"the worker has {'several Celery apps' if apps else 'no Celery app'} named {ask.app!r}"
         )
     return apps[0]
+
+
+@contextmanager
+def _reading(app: Any, setting: str) -> Iterator[None]:
+    """Replace the error for a URL that cannot be parsed, because it quotes the part that is often a password."""
+    try:
+        yield
+    except ValueError:
+        raise InvalidInput(
+            f"the Celery app {app.main!r} cannot read its {setting}. Check the URL's port and options, and "
+            "percent-encode its password."
+        ) from None
 
 
 @contextmanager

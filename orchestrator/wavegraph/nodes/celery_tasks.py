@@ -40,7 +40,7 @@ def call_task(execution: Execution, next_wait_id: Callable[..., str], signature:
     sendable = Sendable(signature)
     runs_here = sendable.is_eager or TASK_STUBS.get() is not None
     if not runs_here:
-        sendable.check_backend()
+        sendable.check_app()
     ask = _ask(execution, next_wait_id("task", *sendable.names), sendable, _seconds(timeout, sendable))
     result = json.loads(wait_for(execution, ask, partial(_send_once, execution, sendable, ask, runs_here=runs_here)))
     if "error" in result:
