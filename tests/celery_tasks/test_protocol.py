@@ -9,7 +9,9 @@ from tests.protocol.rig import LEASE, parallel
 from tests.simulation import invariants
 from wavegraph import Limit, ResultTimeout, Suspended
 from wavegraph.client import migration
+from wavegraph.model.facts import Migrated
 from wavegraph.store.members import Member, Members
+from wavegraph.store.runs import Request
 
 
 class Death(BaseException):
@@ -214,6 +216,47 @@ def test_polls_move_to_the_new_version_with_their_run(rig, shop):
 
     assert poll.queue.endswith(".other") and not rig.claim(unserved)
     assert rig.finish(run, poll)["sum"] == 3 and len(shop.sent) == 1
+
+
+@pytest.mark.parametrize(("moves_before_report", "messages"), [(1, 1), (2, 2), (3, 1), (None, 1)])
+def test_a_deploy_during_the_send_keeps_the_tasks_id(rig, shop, moves_before_report, messages):
+    run, send = rig.start(adder(shop))
+    claimed, reports = run.describe().version, []
+    version = rig.publish(adder(shop, queue="other"))
+
+    def around(name, arguments, call):
+        reports.extend([name] * (name == "report"))
+        if name == "report" and len(reports) == 1:
+            rig.client._cluster.runs.request(run._uid, Request(Migrated(source=claimed, version=version)))
+        if name == "report" and len(reports) == moves_before_report:
+            while record_of(rig, run).run.version != version:
+                rig.advance(run)
+        return call()
+
+    rig.database.around = around
+    rig.perform(send)
+    del rig.database.around
+    serve(rig, run, 2)
+    shop.finish(3)
+    serve(rig, run, 2)
+
+    assert (run.result(0)["sum"], run.describe().version) == (3, version)
+    assert len(shop.sent) == messages and len(set(shop.sent)) == 1 and shop.revoked == []
+
+
+def test_a_send_that_is_reported_after_the_nodes_timeout_is_revoked_and_the_next_attempt_sends_another(rig, shop):
+    run, send = rig.start(adder(shop, timeout=5, retries=1, backoff=0))
+
+    def overrun():
+        rig.advance(run)
+        rig.database.time += 6
+        rig.steps.sweep(LEASE)
+
+    rig.before("report", overrun)
+    rig.perform(send)
+    serve(rig, run, 2)
+
+    assert len(set(shop.sent)) == 2 and set(shop.revoked) == {shop.sent[0]}
 
 
 def test_a_task_that_is_sent_and_never_awaited_is_revoked_at_the_nodes_timeout(rig, shop):

@@ -203,6 +203,7 @@ class Sent(Report):
 
     type: Literal["sent"] = "sent"
     sending: Sending
+    attempt: int
 
     @property
     def format(self) -> int:

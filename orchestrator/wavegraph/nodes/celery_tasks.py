@@ -84,9 +84,9 @@ def _send_once(execution: Execution, sendable: Sendable, ask: CeleryTask, *, run
         secrets = [*private_values(execution.inputs.state, execution.inputs.private).values(), *execution.secrets]
         sending = Sending(ask, is_sent=True, result=result_of(progress, secrets, values))
     else:
-        execution.report(Sent(sending=Sending(ask)), {})
+        execution.report(Sent(sending=Sending(ask), attempt=execution.task.attempt), {})
         sending = _send(sendable, ask, values)
-    execution.report(Sent(sending=sending), values)
+    execution.report(Sent(sending=sending, attempt=execution.task.attempt), values)
     execution.task.sending[ask.id] = sending
     return ask
 

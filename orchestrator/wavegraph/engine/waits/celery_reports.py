@@ -10,6 +10,7 @@ from wavegraph.model import facts
 from wavegraph.model.asks import CeleryTask
 from wavegraph.model.celery_tasks import CALL_PREFIX, RemoteError, Result, Watch
 from wavegraph.model.formats import WAITS
+from wavegraph.model.rows import Work
 from wavegraph.model.text import storable
 from wavegraph.model.topology import DEFAULT_QUEUE
 
@@ -43,12 +44,18 @@ def apply(step: Step, fact: facts.Fact) -> None:
 def _note_sending(step: Step, fact: facts.Sent) -> None:
     step.require(WAITS)
     work = step.record.work.get(fact.work)
-    known = work.sending.get(fact.sending.ask.id) if work else None
-    if work and (work.task_id == fact.task_id or (known and known.ask == fact.sending.ask)):
+    if work and _attempt_goes_on(work, fact):
         work.sending[fact.sending.ask.id] = fact.sending
     else:
         # The node was stopped, but its report was stored before it could know, so it has gone on to send the task.
         watches.revoke_if_sent(step, fact.sending, step.spec(work).queue if work else DEFAULT_QUEUE)
+
+
+def _attempt_goes_on(work: Work, fact: facts.Sent) -> bool:
+    """A deploy stops the node's task and keeps its attempt, whose next start must wait for the same Celery task."""
+    known = work.sending.get(fact.sending.ask.id)
+    is_moving = (work.phase, work.revoked, work.attempt) == ("backoff", fact.task_id, fact.attempt)
+    return work.task_id == fact.task_id or is_moving or (known is not None and known.ask == fact.sending.ask)
 
 
 def _end_call(step: Step, watch: Watch, fact: facts.Called | facts.Lost | facts.Failed) -> None:
