@@ -74,6 +74,15 @@ def test_the_signal_token_only_signals(client):
         create_app(client, token="secret", signal_token="secret")
 
 
+def test_the_signal_token_learns_no_other_runs_id(client):
+    relay = browser(client, token="writer", signal_token="relay")
+
+    response = relay.post("/v1/runs/a%2Fc/signals", json={"name": "paid"}, headers={"authorization": "Bearer relay"})
+
+    assert problem(response) == (404, "unknown_run") and "a/b" not in response.text
+    assert "Did you mean 'a/b'?" in relay.get("/v1/runs/a%2Fc", headers=WRITER).text
+
+
 def test_the_read_only_token_only_reads(locked):
     assert locked.get("/v1/session", headers=READER).json() == {"read_only": True, "token_required": True}
     assert problem(locked.post("/v1/runs", json=SUBMISSION, headers=READER)) == (403, "read_only")
