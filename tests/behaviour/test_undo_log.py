@@ -77,6 +77,19 @@ def test_every_visit_that_began_is_undone_exactly_once_and_never_runs_again(seed
             bench.succeed(task, {} if task.item is None else {"": 1})
 
 
+def test_a_visit_that_is_claimed_as_its_subgraph_times_out_is_undone_though_the_subgraph_has_begun_anew():
+    inner = Graph("inner").node("charge", code, undo=code).edge(START, "charge")
+    bench = Bench(Graph("g").node("pay", inner, timeout=5, on_error="pay").edge(START, "pay"))
+    first = bench.task("charge")
+
+    bench.wait()
+    second = bench.task("charge")
+    bench.start(first)
+    bench.tell(facts.Cancelled(), facts.Revoked(task_id=first.id), facts.Revoked(task_id=second.id))
+
+    assert [task.undoes.identity for task in bench.tasks.values()] == [first.identity]
+
+
 def undo_a_map(size, window, **options):
     """Returns the batches of undos, the largest row, and the most rows that one step changed during the undoing."""
     graph = Graph("wide").map("m", code, over="items", key="out", undo=code, **options).node("last", code)

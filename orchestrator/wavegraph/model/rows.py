@@ -204,8 +204,8 @@ class UndoLog:
     """The number of entries that began and have not been undone."""
     nodes: dict[str, int] = field(default_factory=dict)
     """The number of entries by node, named as in `Topology.undoable`. No number is 0."""
-    stopping: list[int] = field(default_factory=list)
-    """The ids of revoked tasks whose code may still be running. No undo starts while there are any."""
+    stopping: dict[int, int | None] = field(default_factory=dict)
+    """The revoked tasks whose code may still be running, each with its entry's position. No undo starts meanwhile."""
     stopped_by: float = 0
     """When the last of their leases runs out."""
     status: UndoStatus | Literal["skipped"] | None = None

@@ -60,7 +60,7 @@ def _apply(step: Step, fact: Fact) -> None:
         case _ if celery_reports.concerns(fact):
             celery_reports.apply(step, fact)
         case facts.Report():
-            undo_log.note_stop(step, fact)
+            undo_log.note_report(step, fact)
             if work := step.record.work.get(fact.work):
                 _apply_report(step, work, fact)
         case facts.Submitted():

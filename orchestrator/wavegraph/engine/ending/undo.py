@@ -171,7 +171,7 @@ def _leave_incomplete(step: Step, log: UndoLog, status: UndoStatus, cause: str) 
 
 def _stop_waiting(step: Step, log: UndoLog) -> None:
     if log.stopped_by:
-        log.stopping, log.stopped_by = [], 0
+        log.stopping, log.stopped_by = {}, 0
         step.commands.append(Wake(STOPPING_TIMER, None))
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from wavegraph.engine.core import state
-from wavegraph.model.facts import Outcome, Report, Revoked
+from wavegraph.model.facts import Outcome, Report, Revoked, Started
 from wavegraph.model.rows import Place, UndoEntry, UndoLog, WaveStart, Work
 
 if TYPE_CHECKING:
@@ -33,9 +33,8 @@ def update(step: Step, work: Work, *, began: bool = False) -> None:
     """Copy the work's progress to its entry, if it has one."""
     if (log := step.run.undo) and (entry := _entry_of(step, work)):
         entry.snapshot, entry.steps, entry.output = work.snapshot, work.steps, work.output
-        if (began or work.steps or work.waits) and not entry.began:
-            entry.began = True
-            log.left += 1
+        if began or work.steps or work.waits:
+            _note_begun(log, entry)
 
 
 def remove(step: Step, log: UndoLog, position: int) -> None:
@@ -56,15 +55,24 @@ def await_stop(step: Step, work: Work) -> bool:
         return False
     if work.undoes is None and all(each.logged_at is None for each in outwards(step, work)):
         return False
-    log.stopping.append(work.task_id)
+    log.stopping[work.task_id] = work.logged_at if _entry_of(step, work) else None
     log.stopped_by = step.now + step.options.lease_seconds
     return True
 
 
-def note_stop(step: Step, report: Report) -> None:
-    """Stop waiting for a revoked task, if the report shows that its code has stopped."""
-    if (log := step.run.undo) and isinstance(report, Outcome | Revoked) and report.task_id in log.stopping:
-        log.stopping.remove(report.task_id)
+def note_report(step: Step, report: Report) -> None:
+    """Follow a revoked task that undos wait for. Its work may be gone, if its subgraph has been visited again."""
+    if not (log := step.run.undo) or report.task_id not in log.stopping:
+        return
+    if isinstance(report, Outcome | Revoked):
+        del log.stopping[report.task_id]
+    elif isinstance(report, Started) and (position := log.stopping[report.task_id]) is not None:
+        _note_begun(log, step.record.undo_entries[str(position)])
+
+
+def _note_begun(log: UndoLog, entry: UndoEntry) -> None:
+    log.left += not entry.began
+    entry.began = True
 
 
 def _append(step: Step, work: Work) -> None:

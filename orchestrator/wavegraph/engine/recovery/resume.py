@@ -29,7 +29,7 @@ def recover(step: Step) -> None:
     if step.run.due is not None:
         step.commands.append(Wake(DEADLINE_TIMER, step.run.due))
     if step.run.undo:
-        step.run.undo.stopping = []
+        step.run.undo.stopping = {}
     for work in tree.walk(step.record, tree.current_work(step.record, step.record.root) + tree.handlers(step.record)):
         if work.task_id is not None:
             attempts.revoke(step, work)
