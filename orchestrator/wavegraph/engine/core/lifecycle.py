@@ -6,9 +6,9 @@ from wavegraph.engine.core import outcome, spans, waves
 from wavegraph.engine.core.step import Step
 from wavegraph.engine.ending import sequence
 from wavegraph.engine.nested import maps, tree
-from wavegraph.engine.recovery import resume
+from wavegraph.engine.recovery import migration, resume
 from wavegraph.engine.waits import watches
-from wavegraph.model.commands import DEADLINE_TIMER, Wake
+from wavegraph.model.commands import DEADLINE_TIMER, Start, Wake
 from wavegraph.model.events import WAVE_COUNT, GraphEndEvent, GraphStartEvent
 from wavegraph.model.facts import Retried, Submitted
 from wavegraph.model.formats import SEGMENTS
@@ -34,6 +34,9 @@ def retry(step: Step, fact: Retried) -> None:
     if run.version != fact.version:
         step.change_version(fact.version)
         resume.fit_to_graph(step, root)
+        # A run that was quarantined has tasks on its old version, unless this very step has sent them.
+        if run.busy and not any(isinstance(command, Start) for command in step.commands):
+            migration.move_work(step)
     watches.restart(step)
     if not fact.turns:
         return
@@ -45,6 +48,7 @@ def retry(step: Step, fact: Retried) -> None:
     if has_ended:
         set_deadline(step, run.deadline)
     if fact.fresh:
+        resume.abandon(step, tree.current_work(step.record, root))
         resume.reset_identities(step, tree.kept_work(step.record, root), fact.fresh)
     resume.grant_turns(step, root, [name for name in fact.nodes if name in root.handled])
 

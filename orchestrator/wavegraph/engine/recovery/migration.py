@@ -26,10 +26,15 @@ def migrate(step: Step, fact: Migrated) -> None:
         warnings=compatibility.warnings(step.topology, record, run.private),
     )
     step.change_version(fact.version)
-    _migrate_scope(step, record.root)
-    for work in tree.handlers(record):
-        _migrate_work(step, work)
+    move_work(step)
     watches.restart(step)
+
+
+def move_work(step: Step) -> None:
+    """Have the run's tasks sent again, to the version that it has just been put on."""
+    _migrate_scope(step, step.record.root)
+    for work in tree.handlers(step.record):
+        _migrate_work(step, work)
 
 
 def _migrate_scope(step: Step, scope: Scope) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from wavegraph.engine.core import attempts, waves
 from wavegraph.engine.core.step import Step
+from wavegraph.engine.ending import undo_log
 from wavegraph.engine.nested import maps, tree
 from wavegraph.engine.waits import waiting, watches
 from wavegraph.model.codec import digest
@@ -22,6 +23,14 @@ def halt(step: Step, works: Iterable[Work]) -> None:
             waiting.withdraw(step, work)
             watches.revoke_unawaited(step, work)
             step.move(work, "idle")
+
+
+def abandon(step: Step, works: list[Work]) -> None:
+    """Halt work that is about to get a new identity. Only a run that was quarantined has any that is not halted."""
+    for work in tree.walk(step.record, works):
+        # A worker may claim its task until this is committed, and that report would no longer find the undo's entry.
+        undo_log.update(step, work, began=work.task_id is not None)
+    halt(step, works)
 
 
 def recover(step: Step) -> None:
