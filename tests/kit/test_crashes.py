@@ -4,7 +4,7 @@ from itertools import count
 
 import pytest
 
-from wavegraph import START, Graph, WavegraphWarning, request_human_input
+from wavegraph import START, Graph, InvalidInput, Signal, WavegraphWarning, request_human_input
 from wavegraph.testing import CrashTestFailed, crash_test
 
 
@@ -52,6 +52,36 @@ def test_it_names_the_node_without_a_reset_too(bank):
 
     assert report.differing == ["charge"]
     assert report.problems[-1].startswith("even without a crash, 'receipt' was")
+
+
+def test_a_key_that_varies_between_runs_is_still_compared_within_one():
+    ids, rows = count(), {}  # as in a database, whose sequence no reset puts back
+    with_key = shop(lambda s, ctx: {"receipt": str(rows.setdefault(ctx.idempotency_key, next(ids)))})
+    without_key = shop(lambda s: {"receipt": str(next(ids))})
+
+    assert "varying=" in str(failure(with_key, reset=rows.clear))
+    assert crash_test(with_key, reset=rows.clear, varying=["receipt"]).crashes > 0
+    assert failure(without_key, varying=["receipt"]).report.differing == ["charge"]
+    assert "effects() was" in str(failure(with_key, reset=rows.clear, varying=["receipt"], effects=ids.__next__))
+    with pytest.raises(InvalidInput, match="varying must be a list"):
+        crash_test(with_key, varying="receipt")
+
+
+@pytest.mark.parametrize("script", [lambda pay: pay, lambda pay: iter([None, pay])], ids=["function", "iterator"])
+def test_a_function_that_gives_a_signal_is_called_once_in_each_run(script):
+    paid = []
+
+    def pay(receive):
+        paid.append(receive["match"])
+        return Signal("paid")
+
+    def charge(state, ctx):
+        while not ctx.receive("paid", match="pay_1", timeout=60):
+            pass
+
+    report = crash_test(shop(charge), signals={"charge": script(pay)}, reset=paid.clear, effects=paid.copy)
+
+    assert report.crashes > 0 and paid == ["pay_1"]
 
 
 def test_it_passes_once_the_charge_uses_its_idempotency_key(bank):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
@@ -72,15 +72,19 @@ def crash_test(
     effects: Callable[[], object] = lambda: None,
     signals: Mapping[str, Any] | None = None,
     children: Mapping[str, Any] | None = None,
+    varying: Collection[str] = (),
 ) -> CrashReport:
     """Crash and resume the graph at each point where it saves. Raise `CrashTestFailed` if that changes anything.
 
     `reset` is called before each run, to put fake services back as they were. What `effects` returns after each run,
-    such as the charges made, must be the same too. The other options are as for `run_graph`.
+    such as the charges made, must be the same too. The keys in `varying`, such as the id of a new row, may differ from
+    run to run. The other options are as for `run_graph`.
     """
     for name, hook in (("reset", reset), ("effects", effects)):
         if not callable(hook):
             raise InvalidInput(f"{name} must be a function to call for each run, not {type(hook).__name__}")
+    if isinstance(varying, str) or not isinstance(varying, Collection):
+        raise InvalidInput(f"varying must be a list of the state's keys, not {type(varying).__name__}")
     program = with_children(program_of(with_stubs(graph, {} if stubs is None else stubs)), children)
     script = ScriptedRun.of(graph, input, answers, signals)
 
@@ -94,14 +98,19 @@ def crash_test(
         finally:
             recorder.close()
 
-    def without_crash() -> State | None:
+    def start_over() -> None:
         reset()
+        script.signals.start_over()
+
+    def without_crash() -> State | None:
+        start_over()
         with SkippingClock() as clock:
             return process(MemoryCheckpointer(), clock)[0]
 
     def outcome(result: State | None) -> dict[str, object]:
         assert result is not None
-        kept = {repr(key): value for key, value in result.items() if key in _COMPARED or not is_private(key)}
+        compared = (key for key in result if key in _COMPARED or not is_private(key))
+        kept = {repr(key): "set" if key in varying else result[key] for key in compared}
         return kept | {"effects()": deepcopy(effects())}
 
     result = without_crash()
@@ -114,7 +123,7 @@ def crash_test(
     tried: set[Hashable] = set()
     changes: dict[tuple[str, ...], str] = {}
     while True:
-        reset()
+        start_over()
         storage = MemoryCheckpointer()
         with SkippingClock() as clock:  # Time goes on from where the crash left it.
             result, before = process(_CrashingCheckpointer(storage, tried), clock)
@@ -127,7 +136,7 @@ def crash_test(
             changes.setdefault(repeated, f"after a crash that ran {listing(repeated) or 'no node'} again, {change}")
     report.problems += changes.values()
     if varies:
-        report.problems.append(f"even without a crash, {varies}. Stub what varies, or give reset=.")
+        report.problems.append(f"even without a crash, {varies}. Give reset=, stub it, or list its key in varying=.")
     if report.problems:
         raise CrashTestFailed(report)
     return report

@@ -17,11 +17,19 @@ from wavegraph.values.signals import CheckedSignal, receiving
 
 
 class ScriptedSignals:
-    """It remembers what each wait was given, so a run that is played again gets the same."""
+    """It remembers what each wait was given, so a run that is resumed gets the same."""
 
     def __init__(self, by_node: Mapping[str, Any] | None = None) -> None:
         self._by_node = by_node or {}
+        self._drawn: dict[tuple[str, int], Any] = {}
         self._given: dict[tuple[str, int], CheckedSignal | None] = {}
+
+    def start_over(self) -> None:
+        """Prepare for a new run. Each wait keeps what it drew from an iterator, but functions are called again.
+
+        A function stands for another service, so it may read and change the fakes that the test has just reset.
+        """
+        self._given.clear()
 
     def offers_to(self, record: Record) -> list[SignalOffered]:
         """The facts for the open receives that are to get a signal. Large values are added to `record`."""
@@ -38,8 +46,10 @@ class ScriptedSignals:
     def _next(self, wait: Wait, shown: State) -> CheckedSignal | None:
         node, ask = full_name(wait.path, wait.node), cast(Receive, wait.ask)
         script = self._by_node.get(node)
-        signal = next(script, None) if isinstance(script, Iterator) else script
-        signal = signal(shown) if callable(signal) else signal
+        if (key := (ask.id, wait.openings)) not in self._drawn:
+            self._drawn[key] = next(script, None) if isinstance(script, Iterator) else script
+        drawn = self._drawn[key]
+        signal = drawn(shown) if callable(drawn) else drawn
         if signal is None:
             return None
         if not isinstance(signal, Signal) or signal.name not in ask.names:
