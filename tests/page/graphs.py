@@ -51,6 +51,8 @@ party = Graph("party").map("seats", seat, over="guests", item_key="guest", key="
 party.map("pay", abs, over="guests", key="paid", undo=abs).edge("seats", "pay")
 party.node("confirm", lambda state: 1 / 0).edge("pay", "confirm")
 
+overbooked = Graph("overbooked").node("book", lambda state: 1 / 0, undo=lambda state: None).edge(START, "book")
+
 unserved = Graph("unserved").node("train", lambda state: None, queue="gpu").edge(START, "train")
 
 

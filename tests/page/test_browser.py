@@ -145,7 +145,7 @@ def test_a_cancel_undoes_unless_it_is_told_not_to(page, visit, site):
     press(page, "Cancel")
     press(page, "Cancel run")
 
-    expect(region(page, "Explanation")).to_contain_text("It has been undone: 1 visit.")
+    expect(region(page, "Explanation")).to_contain_text("It has been undone: 1 visit, of 'book'.")
     expect(page.locator("li.lane .mono")).to_have_text(["book", "confirm", "_on_end", "book:undo", "_on_end"])
     expect(node(page, "book")).to_contain_text("undone")
 
@@ -160,6 +160,18 @@ def test_an_undone_map_is_marked_and_so_are_the_undone_nodes_inside_one(page, vi
     expect(node(page, "seats")).to_contain_text("2 / 2")
     node(page, "seats").click()
     expect(node(page, "hold")).to_contain_text("2 undone")
+
+
+def test_a_node_that_failed_and_was_undone_shows_both_with_its_error_beside_the_timeline(page, visit, site):
+    run = site.client.submit("overbooked")
+    run.result(PATIENCE)
+    visit("run", id=run.id)
+
+    expect(node(page, "book")).to_contain_text("failed, undone")
+    expect(node(page, "book")).to_have_attribute("data-state", "failed")
+    expect(region(page, "Errors")).to_be_visible()
+    timeline, errors = (region(page, name).bounding_box() for name in ("Timeline", "Errors"))
+    assert errors["x"] > timeline["x"] + timeline["width"]
 
 
 def test_the_list_is_filtered_and_follows_the_runs(page, visit, site, gate):
@@ -420,6 +432,8 @@ def test_a_parent_and_its_children_link_to_each_other(page, visit, site):
     links, oldest = region(page, "Children").get_by_role("link"), run.children()[-1].id
 
     expect(links).to_have_count(10)
+    card, table = region(page, "Children").bounding_box(), page.get_by_role("table", name="Child runs").bounding_box()
+    assert table["width"] < card["width"]
     press(page, "Older")
     expect(links).to_have_text([oldest])
     links.click()

@@ -392,7 +392,8 @@ def test_signals_over_http(rig):
 def test_explain_and_the_console_show_signals(rig):
     run, keyed = waiter(rig, None), waiter(rig, "pay 1", schema={"type": "integer"})
     run.signal("payed", by="bank")
-    assert "A signal is recorded, and waits for a coordinator" in str(run.explain())
+    told = str(run.explain())
+    assert "A signal is recorded, and waits for a coordinator" in told and "Send the signal" not in told
 
     told = str(settle(rig, run).explain())
 

@@ -302,6 +302,7 @@ def test_a_retry_of_an_undone_run_needs_the_nodes_that_it_goes_back_to_and_no_la
     run, undo = undoing(rig)
     rig.finish(run, undo)
     assert "To run everything from wave 2 on again" in str(run.explain())
+    assert "It has been undone: 1 visit, of 'charge'." in str(run.explain())
 
     rig.publish(order(edges="START > check > ship"))
     with pytest.raises(RunConflict, match="it still needs 'charge'"):

@@ -35,6 +35,8 @@ def _sleep_words(cluster: ClusterStore, survey: Survey, wait: Wait) -> Words:
 
 def _receive_words(cluster: ClusterStore, survey: Survey, wait: Wait) -> Words:
     text = timeout_words(cluster, survey, wait).text + held_signals(survey.record)
+    if cluster.runs.inbox(survey.run.uid).is_signal:  # It may be this one, and a second would be kept for later.
+        return Words(text)
     return Words(text, how_to_send(survey.run.id, cast(Receive, wait.ask)))
 
 

@@ -9,10 +9,11 @@ from wavegraph.client.explain.findings import Finding
 from wavegraph.client.explain.survey import Survey, WorkView, finding_for, subject
 from wavegraph.client.phrases import command
 from wavegraph.model.rows import ENDED, UndoLog
-from wavegraph.model.text import counted, storable
+from wavegraph.model.text import counted, listing, storable
 from wavegraph.model.topology import ON_END
 
 _LONGEST_ERROR = 500
+_NAMES_READ = 20
 
 
 def findings(survey: Survey) -> Iterator[Finding]:
@@ -40,6 +41,14 @@ def _failure(views: list[WorkView]) -> Finding:
     return finding_for(views, "undo_failed", text, traceback=failure.traceback)
 
 
+def _undone_nodes(survey: Survey, log: UndoLog) -> str:
+    """A clause with its leading comma, which names the nodes in the order in which they were undone."""
+    keys = [str(position) for position in range(min(log.listed, _NAMES_READ))]
+    survey.record.undone.load(keys)
+    names = dict.fromkeys(name for key in keys if (name := survey.record.undone.peek(key)))
+    return f", {'of' if len(keys) == log.listed else 'starting with'} {listing(names)}" if names else ""
+
+
 def _undoing(survey: Survey, log: UndoLog) -> Iterator[Finding]:
     run, done, left = survey.run, counted(log.done, "visit"), f"{log.left:,} to go"
     retry = command("retry", run.id)
@@ -56,6 +65,8 @@ def _undoing(survey: Survey, log: UndoLog) -> Iterator[Finding]:
         yield Finding("undo", f"The undoing is incomplete, because {cause}: {done} undone, {left}.", remedy)
     elif log.status == "undone" and log.first_wave:
         remedy = f"To run everything from wave {log.first_wave:,} on again, with new idempotency keys: {retry}."
-        yield Finding("undo", f"It has been undone: {done}.", remedy if run.status in ENDED else "")
+        yield Finding(
+            "undo", f"It has been undone: {done}{_undone_nodes(survey, log)}.", remedy if run.status in ENDED else ""
+        )
     elif log.status and log.left:
         yield Finding("undo", f"The cancel asked for no undoing, so it has left {counted(log.left, 'visit')} in place.")

@@ -18,7 +18,9 @@ export function mark(drawing, progress) {
 }
 
 function ofVisit(lane, node, progress) {
-  if (lane?.isUndone || (lane?.isMapInUndoneRun && node.classList.contains("undoable"))) return ["stopped", "undone"];
+  if (lane?.isUndone || (lane?.isMapInUndoneRun && node.classList.contains("undoable"))) {
+    return lane.state === "failed" ? ["failed", "failed, undone"] : ["stopped", "undone"];
+  }
   const state = lane?.state === "running" && progress.isResting ? "paused" : lane?.state;
   return [state, state && note(lane, state, progress.now)];
 }
