@@ -4,10 +4,13 @@ BIN := .venv/bin
 LOWEST := .venv/lowest
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo quick test test-lowest lint bench chaos real-model
+.PHONY: demo shop quick test test-lowest lint bench chaos real-model
 
 demo: .venv/.product
 	wavegraph demo
+
+shop: .venv/.shop
+	python examples/shop/up.py
 
 # The tests that need no server. tests/support/quick.py gives the rule.
 quick: .venv/.dev
@@ -43,6 +46,10 @@ INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/pyth
 
 .venv/.product: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) --editable .
+	@touch $@
+
+.venv/.shop: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --editable '.[postgres,testing,web]' django
 	@touch $@
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/uv
