@@ -3,6 +3,7 @@
 import socket
 import threading
 from contextlib import ExitStack, closing, suppress
+from unittest.mock import MagicMock
 
 import pytest
 import redis
@@ -181,11 +182,32 @@ def test_a_write_counts_only_once_the_replicas_have_it(stack, tmp_path, monkeypa
         cluster.client.submit("threads", run_id="again")
     with pytest.raises(CheckpointError, match="only 0 of 1 replicas"):
         saver.save("thread", "1", None)
+    reader = database_at(stack, primary.url, wait_for_replicas=1)
+    with reader.replicated(), pytest.raises(RedisUnavailable, match="only 0 of 1 replicas"):
+        reader.pipeline([("GET", "written")])
     assert (verdict(1), trial.run.status()) == ("problem", "running")
 
     replica.process.thaw()
     trial.finish()
     assert cluster.client.submit("threads", run_id="again").id == "again"
+    with reader.replicated():
+        reads = [("EXISTS", "written"), ("HGETALL", "absent"), ("HGET", "written", "field")]
+        assert reader.pipeline(reads, despite_damage=True) == [1, {}, None]
+
+
+@pytest.mark.parametrize(
+    ("seen", "down", "verdict", "remedy"),
+    [(2, 0, "ok", ""), (1, 0, "warning", "Sentinel notices a replica"), (2, 1, "warning", "Start what is down")],
+)
+def test_doctor_judges_replicas_by_what_sentinel_sees(monkeypatch, seen, down, verdict, remedy):
+    monkeypatch.setattr("wavegraph.store.health._info", lambda database: {"connected_slaves": 2})
+    database = MagicMock()
+    database.endpoint.wait_for_replicas = 1
+    database.endpoint.primary.replicas, database.endpoint.primary.servers_down = seen, down
+
+    [check] = check_replication(database)
+
+    assert check.verdict == verdict and check.remedy.startswith(remedy)
 
 
 def test_closing_does_not_wait_for_a_primary_that_has_gone_silent(stack, redis_server):

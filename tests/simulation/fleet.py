@@ -58,6 +58,7 @@ class Fleet(Environment):
         self.scheduler = Scheduler(database)
         self.auditor = Auditor(database, LEASE)
         self.replica = Replica(database, self.scheduler, self.auditor)
+        database.wait_for_replica = self.replica.wait
         self.programs = {}
         self.happened = self.auditor.happened
         self.trace = []

@@ -39,12 +39,22 @@ class _OneConnection(SteeredDatabase):
         super().__init__(url, edits, wait_for_replicas=1)
         self.has_sent_wait = False
         """Whether the product followed its last script with `WAIT`, which the fleet then plays."""
+        self.wait_for_replica = lambda: True
+        """Plays the `WAIT` that follows anything but a script."""
         self._connection = self.redis.connection_pool.get_connection()
         self._execute = self._send
 
     def _execute_replicated(self, *words):
+        if words[0] != "EVALSHA":
+            return self._pipeline_replicated([words])[0]
         self.has_sent_wait = True
         return self.redis.execute_command(*words)
+
+    def _pipeline_replicated(self, commands):
+        while True:
+            replies = [self.redis.execute_command(*words) for words in commands]
+            if self.wait_for_replica():
+                return replies
 
     def _send(self, *words, **options):
         self._connection.send_command(*words)

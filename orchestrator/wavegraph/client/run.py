@@ -19,9 +19,7 @@ from wavegraph.client.signals import SignalRun
 from wavegraph.client.subscription import Subscription
 from wavegraph.exceptions import (
     DamagedRecord,
-    InterruptAlreadyResolved,
     InvalidInput,
-    RunConflict,
     StateCollision,
     WavegraphWarning,
 )
@@ -166,11 +164,9 @@ class Run:
 
 def perform(run: Run, operation: Operation) -> Receipt:
     """Apply an operation to a run. Its warnings point at the line that called `Run`'s method."""
-    try:
+    # A request may be dropped or refused because of its own first try, which the replicas may still lack.
+    with run._cluster.database.replicated():
         receipt = operation.apply(run._cluster, run._uid)
-    except (InterruptAlreadyResolved, RunConflict):
-        run._cluster.database.wait_for_replicas()  # The cause may be this request's first try, which they still lack.
-        raise
     for warning in receipt.warnings:
         warnings.warn(warning, WavegraphWarning, stacklevel=3)
     return receipt

@@ -34,7 +34,6 @@ class SignalRun(Operation):
         stored, signal = cluster.runs.glance(uid), self._signal
         run = stored.record.run
         if is_repeat(stored.record, signal.sent):
-            cluster.database.wait_for_replicas()
             return Receipt(accepted=False)
         if stored.status in ENDED:
             raise has_ended(run, stored.status)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeVar
 from weakref import WeakSet
 
@@ -13,7 +15,7 @@ from redis import Redis, exceptions
 from wavegraph.exceptions import DamagedRecord
 from wavegraph.store.endpoint import Endpoint, flaw_of_server
 from wavegraph.store.keys import Keys
-from wavegraph.store.replicas import REPLICATED_SCRIPTS, execute_replicated
+from wavegraph.store.replicas import REPLICATED_SCRIPTS, execute_replicated, pipeline_replicated
 from wavegraph.store.scripts import load_script
 
 T = TypeVar("T")
@@ -21,6 +23,8 @@ T = TypeVar("T")
 _TEMPORARY = (exceptions.ConnectionError, exceptions.TimeoutError, exceptions.MasterDownError)
 _REFUSALS = (exceptions.AuthenticationError, exceptions.NoPermissionError, exceptions.OutOfMemoryError)
 _REFUSAL_CODES = ("BUSY", "MISCONF", "NOREPLICAS", "OOM")  # redis-py has no class for these error codes
+
+_ALL_REPLICATED = ContextVar("all_replicated", default=False)
 
 
 class Database:
@@ -54,7 +58,8 @@ class Database:
             pause = min(pause * 2, 0.25)
 
     def command(self, *words: object) -> Any:
-        return self.call(lambda: self.redis.execute_command(*words))
+        execute = self._execute_replicated if _ALL_REPLICATED.get() else self.redis.execute_command
+        return self.call(lambda: execute(*words))
 
     def pipeline(
         self, commands: Iterable[Sequence[object]], *, atomic: bool = False, despite_damage: bool = False
@@ -66,10 +71,13 @@ class Database:
         batch = list(commands)
 
         def send() -> list[Any]:
-            with self.redis.pipeline(transaction=atomic) as pipeline:
-                for words in batch:
-                    pipeline.execute_command(*words)
-                replies = pipeline.execute(raise_on_error=False)
+            if _ALL_REPLICATED.get() and not atomic:
+                replies = self._pipeline_replicated(batch)
+            else:
+                with self.redis.pipeline(transaction=atomic) as pipeline:
+                    for words in batch:
+                        pipeline.execute_command(*words)
+                    replies = pipeline.execute(raise_on_error=False)
             for reply in replies:
                 if isinstance(reply, Exception) and not (despite_damage and _is_wrong_type(reply)):
                     raise reply
@@ -84,7 +92,8 @@ class Database:
         # the whole script while our slot is being moved, and not halfway, at the first key that has already left.
         arguments = (1, self.keys.absent(0), self.keys.prefix, *script.arguments(parameters))
 
-        execute = self._execute_replicated if name in REPLICATED_SCRIPTS else self.redis.execute_command
+        is_replicated = name in REPLICATED_SCRIPTS or _ALL_REPLICATED.get()
+        execute = self._execute_replicated if is_replicated else self.redis.execute_command
 
         def run() -> Any:
             try:
@@ -94,10 +103,19 @@ class Database:
 
         return self.call(run)
 
-    def wait_for_replicas(self) -> None:
-        """Return once the replicas have all that has been read so far, if the setting asks for that."""
-        if self.endpoint.wait_for_replicas:
-            self.call(lambda: self._execute_replicated("PING"))
+    @contextmanager
+    def replicated(self) -> Iterator[None]:
+        """If writes wait for the replicas, then in this block every command, script and plain pipeline does.
+
+        It is for code that reads and then acts on what it has read, with no revision to check. Otherwise a failover
+        between the two would keep the act and lose its cause. One wait after the reads would not do, since the next
+        primary may be the one that answers it.
+        """
+        token = _ALL_REPLICATED.set(self.endpoint.wait_for_replicas > 0)
+        try:
+            yield
+        finally:
+            _ALL_REPLICATED.reset(token)
 
     def now(self) -> float:
         """The time by Redis's clock, which is the only one that a cluster trusts."""
@@ -109,6 +127,9 @@ class Database:
 
     def _execute_replicated(self, *words: object) -> Any:
         return execute_replicated(self.redis, self.endpoint, *words)
+
+    def _pipeline_replicated(self, commands: Sequence[Sequence[object]]) -> list[Any]:
+        return pipeline_replicated(self.redis, self.endpoint, commands)
 
     def _connect(self) -> None:
         pool = self.endpoint.pool()

@@ -46,17 +46,29 @@ def check_replication(database: Database) -> list[Check]:
     if not (needed or connected or endpoint.sentinels):
         return []
     try:
-        database.wait_for_replicas()
+        with database.replicated():
+            database.command("PING")
     except (RedisUnavailable, ResponseError) as error:
-        remedy = "Restore the replicas, or lower WAVEGRAPH_WAIT_FOR_REPLICAS."
-        return [Check("replication", "problem", f"No run is accepted. {str(error).rstrip('.')}.", remedy)]
+        remedy = (
+            "During a failover this passes within seconds. If it stays, restore the replicas: "
+            "lowering WAVEGRAPH_WAIT_FOR_REPLICAS also ends it, but lets a failover lose runs."
+        )
+        return [Check("replication", "problem", f"Runs stand still. {str(error).rstrip('.')}.", remedy)]
     if _has_transaction_log(facts):
         return [Check("replication", "ok", "MemoryDB's transaction log keeps each write through a failover.")]
     if needed < (connected or 1):
         text = f"Writes wait for {needed} of {connected or 0} replicas, so a failover can lose accepted runs."
-        enough = 1 if endpoint.sentinels and not needed else connected
-        return [Check("replication", "warning", text, f"Set WAVEGRAPH_WAIT_FOR_REPLICAS={enough} in every process.")]
-    return [Check("replication", "ok", f"Writes wait for every replica: {needed} at present.")]
+        if endpoint.sentinels and needed:  # A higher setting would stop all work whenever one server is lost.
+            remedy = "Sentinel notices a replica within about 10 s. If this stays, check that it can reach them all."
+        else:
+            remedy = f"Set WAVEGRAPH_WAIT_FOR_REPLICAS={1 if endpoint.sentinels else connected} in every process."
+        return [Check("replication", "warning", text, remedy)]
+    text = f"Writes wait for every replica: {needed} at present."
+    if down := endpoint.primary.servers_down:
+        text += f" Sentinel sees {counted(down, 'server')} down, so the loss of another may stop all runs."
+        remedy = "Start what is down. If it is gone for good, replace it, and send each sentinel `SENTINEL RESET`."
+        return [Check("replication", "warning", text, remedy)]
+    return [Check("replication", "ok", text)]
 
 
 def check_memory(database: Database) -> Check:

@@ -82,7 +82,8 @@ class SentinelPrimary(Primary):
             self._address = address
             self.moves += 1
         self._is_switching = is_old and "failover_in_progress" in master["flags"]
-        self.replicas = sum(_is_live(each) and _address_of(each) != address for each in map(_fields, replicas))
+        others = [each for each in map(_fields, replicas) if _address_of(each) != address]
+        self.replicas, self.servers_down = sum(map(_is_live, others)), sum(map(_is_down, others))
         return True
 
 

@@ -38,8 +38,10 @@ class Relay:
 
     def deliver(self) -> int:
         """Deliver one batch of the messages that are due, and return its size. An outage of Redis is raised."""
-        entries = self._outbox.take()
-        self._outbox.acknowledge([entry for entry in entries if self._is_delivered(entry)])
+        with self._database.replicated():
+            entries = self._outbox.take()
+            delivered = [entry for entry in entries if self._is_delivered(entry)]
+        self._outbox.acknowledge(delivered)  # If a failover loses this, they only come again.
         return len(entries)
 
     def _is_delivered(self, entry: Entry) -> bool:
