@@ -11,19 +11,26 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import redirect_stdout
+from itertools import cycle
 from pathlib import Path
 
-from chaos import audit, faults, witness
+from chaos import audit, faults, order_audit, shop, witness
+from chaos.cases import FATES, Case, Order
 from chaos.fleet import Fleet
 from chaos.graphs import EXPECTED, QUOTA
-from chaos.users import Case, Users
+from chaos.users import Users
 from tests.support.cluster import Cluster
+from tests.support.redis_server import RedisServer
 from tests.support.sentinels import WatchedRedis
+
+KINDS = ["order", *EXPECTED]
+FAULTS_FOR_EACH_OF_THE_SHOP = 10
 
 
 def read_options():
     parser = argparse.ArgumentParser("python -m chaos", formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     parser.add_argument("--runs", type=int, default=1000, help="runs to submit")
+    parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS, help="the graphs, which take turns")
     parser.add_argument("--faults", type=int, default=200, help="faults to inject meanwhile")
     parser.add_argument("--deploys", type=int, default=8, help="new releases to roll out meanwhile")
     parser.add_argument("--interval", type=float, default=1, help="mean seconds between faults")
@@ -46,6 +53,8 @@ def inject(fleet, options):
             if fleet.is_over:  # Ctrl-C
                 break
             healing.append(threads.submit(faults.strike(fleet, rng)))
+            if number % FAULTS_FOR_EACH_OF_THE_SHOP == 1:
+                healing.append(threads.submit(faults.strike_shop, fleet))
         fleet.is_calm = True
         for each in healing:
             each.result()
@@ -53,12 +62,13 @@ def inject(fleet, options):
 
 def submit(users, fleet, injecting, options):
     """In step with the faults, so that there is work to hit from the first to the last."""
-    rng, kinds = random.Random(options.seed), list(EXPECTED)
+    rng, kinds, fates = random.Random(options.seed), cycle(options.kinds), cycle(FATES)
     for number in range(options.runs):
         while number * options.faults > (len(fleet.blows) + 1) * options.runs and not injecting.done():
             users.attend()
             time.sleep(0.1)
-        users.submit(Case(f"run-{number}", kinds[number % len(kinds)], rng.randrange(1000)))
+        name, kind = f"run-{number}", next(kinds)
+        users.submit(Order.drawn(name, next(fates), rng) if kind == "order" else Case(name, kind, rng.randrange(1000)))
         if number * options.faults >= (len(fleet.blows) - 1) * options.runs:  # It catches up after an outage.
             time.sleep(0.8 * options.interval * options.faults / options.runs)
         if number % 5 == 0:
@@ -68,7 +78,7 @@ def submit(users, fleet, injecting, options):
 
 
 def storm(folder, options):
-    """Returns the cases, the blows, the deploys, and the logs of processes that died of themselves."""
+    """Returns the cases, the fleet, and the logs of processes that died of themselves."""
     settings = {"WAVEGRAPH_LEASE_SECONDS": options.lease, witness.VARIABLE: folder / "testimony"}
     settings["WAVEGRAPH_MIGRATE_AFTER_SECONDS"] = options.lease / 2
     settings["WAVEGRAPH_WAIT_FOR_REPLICAS"] = options.replicas
@@ -77,7 +87,8 @@ def storm(folder, options):
         (folder / "last-words.log").open("w") as last_words,
         redirect_stdout(last_words),
         WatchedRedis(folder / "redis", "--appendfsync", "always") as redis,
-        Cluster(redis.url, folder, **settings) as cluster,
+        RedisServer(folder / "shop") as broker,
+        Cluster(redis.url, folder, **settings, **{shop.VARIABLE: broker.url}) as cluster,
         ThreadPoolExecutor(1) as thread,
     ):
         fleet, users = Fleet(redis, cluster, options.lease), Users(cluster.client)
@@ -88,8 +99,14 @@ def storm(folder, options):
         finally:
             fleet.is_over = True
         users.wait_for_all(options.patience)
+        users.take_leftovers(options.patience)
         users.look_for_all()
-        return users.cases, fleet.blows, fleet.deploys, [str(process.log) for process in fleet.deaths()]
+        return users.cases, fleet, [str(process.log) for process in fleet.deaths()]
+
+
+def tally(names):
+    counts = Counter(names)
+    return f"{counts.total()}: " + ", ".join(f"{count} {name}" for name, count in counts.most_common())
 
 
 def spread(seconds):
@@ -102,16 +119,20 @@ def main():
     options, began = read_options(), time.monotonic()
     folder = Path(tempfile.mkdtemp(prefix="wavegraph-chaos-"))
     (folder / "testimony").touch()
-    cases, blows, deploys, deaths = storm(folder, options)
+    cases, fleet, deaths = storm(folder, options)
+    blows, deploys = fleet.blows, fleet.deploys
     testimony = witness.testimony(folder / "testimony")
-    violations = audit.violations(cases, testimony) | {"processes that died unprovoked": deaths}
+    violations = audit.violations(cases, testimony) | order_audit.violations(cases, testimony)
+    violations["processes that died unprovoked"] = deaths
     every, undisturbed = audit.recoveries(testimony, blows + deploys, options.lease)
     moves, fullest = audit.moves(cases), max((inside for _, inside in audit.crowds(cases)), default=0)
     goal = options.lease + 2
-    kinds = ", ".join(f"{count} {kind}" for kind, count in Counter(blow.kind for blow in blows).most_common())
+    orders = [case.status for case in cases if isinstance(case, Order)]
     report = {
-        "runs": f"{len(cases)}, seed {options.seed}, in {time.monotonic() - began:.0f} s",
-        "faults": f"{len(blows)}: {kinds}",
+        "runs": f"{options.runs}, seed {options.seed}, in {time.monotonic() - began:.0f} s",
+        "faults": tally(blow.kind for blow in blows),
+        "kills of the shop's worker": fleet.shop_faults,
+        "orders": f"{tally(orders)}; {order_audit.totals(cases, testimony)}",
         "deploys": f"{len(deploys)}: {sum(map(bool, moves))} runs moved, one of them {max(moves, default=0)} times",
         "most inside the limit": f"{fullest} of {QUOTA.concurrent}",
         **{name: " ".join([str(len(found)), *found[:5]]) for name, found in violations.items()},

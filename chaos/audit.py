@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from itertools import pairwise
 
-from chaos.graphs import EXPECTED, QUOTA
+from chaos.graphs import QUOTA
 from chaos.witness import stamps_in
 
 
@@ -38,13 +38,12 @@ def moves(cases):
 
 
 def _is_right(case):
-    expected = EXPECTED[case.graph](case.n) | {"_status": "done", "errors": {}}
     is_gapless = [event.seq for event in case.events] == list(range(1, len(case.events) + 1))
-    return is_gapless and expected == {key: case.result.get(key) for key in expected}
+    return is_gapless and case.is_right()
 
 
 def _seen_in_two_forms(cases, testimony):
-    sightings = [(line["run"], line["saw"]) for line in testimony]
+    sightings = [(line["run"], line.get("saw", ())) for line in testimony]
     sightings += [(case.id, stamps_in(case.result)) for case in cases]
     stamps = {(run, each["work"], each["stamp"]) for run, saw in sightings for each in saw}
     return [run for (run, _), forms in Counter(stamp[:2] for stamp in stamps).items() if forms > 1]
@@ -58,10 +57,10 @@ def _ended_twice(cases):
 
 
 def repeats(testimony):
-    """Each start that was not the last of its work, with the next. A start that asked a question is meant to repeat."""
+    """Each start that was not the last of its work, with the next. A start that stopped to wait is meant to repeat."""
     histories = defaultdict(list)
     for line in testimony:
-        if line["kind"] != "step":
+        if line["kind"] in ("start", "stopped"):
             histories[line["run"], line["work"]].append(line)
     pairs = (pair for history in histories.values() for pair in pairwise(history))
     return [pair for pair in pairs if pair[0]["kind"] == pair[1]["kind"] == "start"]

@@ -5,14 +5,14 @@ A fault strikes at once and returns how to heal, which then runs on a thread whi
 """
 
 import os
+import random
 import signal
 import time
 from contextlib import suppress
 
+from chaos.fleet import WORKERS
 from tests.support.sentinels import DOWN_AFTER_SECONDS
 from tests.support.waiting import wait_for
-
-WORKERS = ("prefork", "threads")
 
 
 def _take(fleet, rng, roles, spare):
@@ -123,6 +123,17 @@ WEIGHTS = {
     _strike_child("child frozen", signal.SIGSTOP): 2,
     _strike_redis: 3,
 }
+
+
+def strike_shop(fleet):
+    """Kill the shop's Celery worker, and start another. Its tasks are lost, and `ctx.task` must time out and retry."""
+    with fleet.choosing:
+        seat = _take(fleet, random, ["shop"], spare=0)
+    if seat:
+        fleet.shop_faults += 1
+        seat.process.kill()
+        fleet.refill(seat)
+        seat.is_busy = False
 
 
 def strike(fleet, rng):

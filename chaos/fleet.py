@@ -1,5 +1,6 @@
-"""The cluster under test: Redis behind Sentinel, two coordinators, and two workers of each pool."""
+"""The cluster under test: Redis behind Sentinel, two coordinators, two workers of each pool, and the shop's worker."""
 
+import sys
 import threading
 import time
 from dataclasses import dataclass
@@ -8,6 +9,10 @@ from functools import partial
 import psutil
 
 from tests.support.processes import Process
+
+WORKERS = ("prefork", "threads")
+READY = {"coordinator": "is ready", "prefork": "serves", "threads": "serves", "shop": "ready."}
+SHOP_WORKER = "celery --app chaos.shop worker --pool threads --concurrency 8 --loglevel info --without-mingle"
 
 
 @dataclass
@@ -21,7 +26,7 @@ class Seat:
     """A fault has it, or it is still starting."""
 
     def wait_until_ready(self):
-        self.process.wait_for_line("is ready" if self.role == "coordinator" else "serves")
+        self.process.wait_for_line(READY[self.role])
 
     def pids(self):
         return [self.process.pid, *(child.pid for child in psutil.Process(self.process.pid).children())]
@@ -45,6 +50,7 @@ class Fleet:
         self.lease = lease
         self.blows = []
         self.deploys = []
+        self.shop_faults = 0
         self.choosing = threading.Lock()
         """Held while a victim is chosen."""
         self.is_redis_busy = False
@@ -53,7 +59,9 @@ class Fleet:
         self.is_over = False
         starts = [("coordinator", partial(cluster.coordinator, wait=False))] * 2
         for pool in ("prefork", "threads"):
-            starts += [(pool, partial(cluster.worker, "chaos.graphs", pool=pool, concurrency=8, wait=False))] * 2
+            start = partial(cluster.worker, "chaos.graphs", "chaos.orders", pool=pool, concurrency=8, wait=False)
+            starts += [(pool, start)] * 2
+        starts.append(("shop", partial(cluster.start, sys.executable, "-m", *SHOP_WORKER.split())))
         self.seats = [Seat(role, start, start()) for role, start in starts]
         for seat in self.seats:
             seat.wait_until_ready()
@@ -70,7 +78,7 @@ class Fleet:
         if self.is_over:
             return
         self.deploys.append(deploy := Blow("deploy", [], time.time(), stops_all=True))
-        workers = [seat for seat in self.seats if seat.role != "coordinator"]
+        workers = [seat for seat in self.seats if seat.role in WORKERS]
         for seat in workers:
             seat.start = partial(seat.start, CHAOS_RELEASE=len(self.deploys))
         for seat in workers:

@@ -4,7 +4,7 @@ import os
 import time
 
 from chaos.witness import MEAN_SECONDS, begin, stamp, testify, witnessed
-from wavegraph import END, START, Graph, InterruptException, Limit, request_human_input
+from wavegraph import END, START, Graph, Limit, request_human_input
 
 QUOTA = Limit("quota", concurrent=3)
 
@@ -49,11 +49,7 @@ journal.node("ship", setting("out", lambda state: state["n"] + len(state["receip
 
 @witnessed
 def approve(state, ctx):
-    try:
-        return {"answer": request_human_input(str(state["n"]))}
-    except InterruptException:
-        testify("asked", ctx, saw=[])
-        raise
+    return {"answer": request_human_input(str(state["n"]))}
 
 
 def answer_to(question):

@@ -1,29 +1,13 @@
-"""The cluster's users: they submit runs, answer questions, and try again when they get an error."""
+"""The cluster's users: they submit runs, answer questions, send signals, and try again when they get an error."""
 
 import time
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import partial
 
+from chaos.cases import Leftovers, Order
 from chaos.graphs import answer_to
 from tests.support.waiting import wait_for
 from wavegraph import InterruptAlreadyResolved, RedisUnavailable, RunConflict, UnknownInterrupt, UnknownRun
-
-
-@dataclass
-class Case:
-    """An accepted run, and what became of it."""
-
-    id: str
-    graph: str
-    n: int
-    status: str = "running"
-    result: dict = field(default_factory=dict)
-    events: list = field(default_factory=list)
-    retries: int = 0
-    answered: set = field(default_factory=set)
-    """The questions whose answers were accepted."""
-    has_lost_answer: bool = False
 
 
 class Users:
@@ -36,13 +20,12 @@ class Users:
     def submit(self, case):
         while True:
             with suppress(RedisUnavailable):
-                self.client.submit(case.graph, {"n": case.n}, run_id=case.id)
+                case.submit(self.client)
                 break
-        self.cases.append(case)
-        self._open.append(case)
+        self._follow([case])
 
     def attend(self):
-        """Look at each unfinished run once. Returns how many are left."""
+        """Look at each unfinished run once."""
         with suppress(RedisUnavailable, RunConflict, UnknownInterrupt):  # A failover may undo what was just read.
             for case in self._open:
                 try:
@@ -50,22 +33,32 @@ class Users:
                 except UnknownRun:
                     case.status = "lost"
         self._open = [case for case in self._open if case.status == "running"]
-        return len(self._open)
 
     def wait_for_all(self, patience):
         """Until every run has ended, or none has for `patience` seconds."""
         self._is_storming = False
-        left, since = len(self._open), time.monotonic()
-        while left and time.monotonic() - since < patience:
+        ended, since = 0, time.monotonic()
+        while self._open and time.monotonic() - since < patience:
             time.sleep(0.1)
-            if (now_left := self.attend()) < left:
-                left, since = now_left, time.monotonic()
+            self.attend()
+            if (now_ended := len(self.cases) - len(self._open)) > ended:
+                ended, since = now_ended, time.monotonic()
+
+    def take_leftovers(self, patience):
+        """Receive the signals that no order took, so that each can be accounted for."""
+        orders = [case for case in self.cases if isinstance(case, Order)]
+        self.submit(Leftovers("leftovers", "leftovers", 0, orders=orders))
+        self.wait_for_all(patience)
 
     def look_for_all(self):
         """A run that was seen to end must still be there, and ended, after all the failovers that came later."""
         for case in self.cases:
             if case.status not in ("lost", "running") and wait_for(partial(self._status, case)) != case.status:
                 case.status = "lost"
+
+    def _follow(self, cases):
+        self.cases += cases
+        self._open += cases
 
     def _status(self, case):
         try:
@@ -76,6 +69,8 @@ class Users:
             return None
 
     def _attend(self, case, run):
+        if case.act(self.client):
+            return
         status = run.status()
         if status == "paused" and self._is_storming and case.n % 2:
             return  # these stay paused across every deploy
@@ -87,8 +82,10 @@ class Users:
                     case.answered.add(interrupt.id)
         elif status != "running":
             result = run.result(60)
-            if any("WorkerLost" in error for error in result["errors"].values()):
-                run.retry()  # a node that was hit in three starts fails by design
-                case.retries += 1
+            if case.needs_retry(result):
+                case.retries += 1  # first, because a call that raises may have got through
+                run.retry()
             else:
-                case.result, case.events, case.status = result, list(run.events()), status
+                events, children = list(run.events()), case.children(run)
+                case.result, case.events, case.status = result, events, status
+                self._follow(children)

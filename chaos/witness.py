@@ -8,6 +8,8 @@ from functools import wraps
 from pathlib import Path
 from uuid import uuid4
 
+from wavegraph import Suspended, TaskFailed
+
 VARIABLE = "CHAOS_TESTIMONY"
 MEAN_SECONDS = 0.15
 
@@ -46,6 +48,10 @@ def witnessed(function):
     @wraps(function)
     def node(state, ctx):
         own = begin(state, ctx)
-        return function(state, ctx) | {f"by_{ctx.node}": own}
+        try:
+            return function(state, ctx) | {f"by_{ctx.node}": own}
+        except (Suspended, TaskFailed):
+            testify("stopped", ctx)
+            raise
 
     return node

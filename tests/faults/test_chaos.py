@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from chaos import audit
+from chaos.cases import Case
 from chaos.fleet import Blow
-from chaos.users import Case
 from tests.support.processes import ROOT, clean_environment
 
 RIGHT = {"out": 4, "_status": "done", "errors": {}, "by_pay": {"work": "pay/1/None", "stamp": "one"}}
@@ -31,7 +31,7 @@ def test_a_small_storm_breaks_no_promise():
     assert done.returncode == 0, done.stdout + done.stderr
     report = {text[:32].strip(): text[32:] for text in done.stdout.splitlines()}
     assert report["runs"].startswith("30,") and report["faults"].startswith("8:")
-    assert report["deploys"].startswith("1:")
+    assert report["deploys"].startswith("1:") and report["orders"].startswith("4:")
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_the_audit_finds_each_kind_of_violation(changes, saw, found):
 
 
 def test_recovery_runs_from_the_blow_to_the_next_start():
-    testimony = [line(pid=1, at=10), line(pid=2, at=14), line("asked", pid=2, at=15), line(pid=3, at=30)]
+    testimony = [line(pid=1, at=10), line(pid=2, at=14), line("stopped", pid=2, at=15), line(pid=3, at=30)]
     kill, outage = Blow("worker killed", [1], 11, 12), Blow("Redis restarted", [], 12, 13, stops_all=True)
 
     assert len(audit.repeats(testimony)) == 1
