@@ -66,7 +66,7 @@ class Bench:
     def resume(self, *, turns=True):
         """As a new process would, from the checkpoint's text."""
         self.record, self.tasks, self.timers = document.read(document.write(self.record)), {}, {}
-        self.tell(facts.Recovered(), facts.Retried(version=self.topology.version, turns=turns))
+        self.tell(facts.Recovered(is_new_driver=True), facts.Retried(version=self.topology.version, turns=turns))
 
     @property
     def result(self):

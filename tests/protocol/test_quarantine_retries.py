@@ -4,6 +4,8 @@ import pytest
 
 from tests.protocol.rig import parallel
 from wavegraph import START, Graph
+from wavegraph.coordinator.advance import Advancer
+from wavegraph.coordinator.budget import WIDE
 
 
 def quarantine(rig, run):
@@ -66,3 +68,18 @@ def test_a_fresh_retry_leaves_no_charge_under_a_key_that_is_not_undone(rig):
 
     assert rig.finish(run, *recover(rig, run))["_status"] == "failed"
     assert charged == refunded and len(charged) == 2
+
+
+def test_a_visit_that_is_claimed_while_the_facts_from_before_the_retry_are_applied_is_undone(rig):
+    graph = Graph("g").node("a", lambda state: None).node("b", lambda state: None, undo=lambda state: None)
+    run, a = rig.start(graph.edge(START, "a").edge("a", "b"))
+    rig.perform(a)
+    run.cancel()
+    quarantine(rig, run)
+    run.retry()
+
+    sends = []
+    Advancer(rig.database, sends.extend, budget=WIDE._replace(facts=2)).advance(run._uid)
+    assert rig.perform(*sends)
+
+    assert rig.finish(run, *recover(rig, run))["_undone"] == ["b"]

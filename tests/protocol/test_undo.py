@@ -399,3 +399,17 @@ def test_deleting_a_run_whose_task_is_awaited_leaves_nothing_of_it(rig):
     run.delete(force=True)
 
     assert rig.redis.keys(f"*{run._uid}*") == [] and not rig.redis.exists(rig.database.keys.due())
+
+
+def test_a_visit_that_is_claimed_while_the_cancels_commit_is_over_a_lease_late_is_undone(rig):
+    run, charge = at_charge(rig)
+    run.cancel()
+
+    def stall():
+        rig.database.time += rig.coordinator.options.lease_seconds + 1
+        run.cancel()
+        rig.perform(charge)
+
+    rig.before("commit", stall)
+
+    assert rig.finish(run, *rig.advance(run))["_undone"] == ["charge"]

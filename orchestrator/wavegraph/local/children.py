@@ -196,7 +196,7 @@ class Children:
         if problems := compatibility.obstacles(program.topology, record):
             raise InvalidInput(f"it cannot go on, because {'; '.join(problems)}")
         retried = Retried(version=program.topology.version, private=list(private), turns=is_retry)
-        return OpenedRun(record, [Recovered(), retried], private)
+        return OpenedRun(record, [Recovered(is_new_driver=True), retried], private)
 
     def _drive(self, child: _Child, driver: Driver, record: Record, checkpoint: RunCheckpoint) -> None:
         try:

@@ -92,7 +92,7 @@ def reopen(
         warnings.warn(warning, WavegraphWarning, stacklevel=4)
     retried = Retried(version=program.topology.version, private=list(private), turns=not (answered or signals))
     overdue = [Woke(timer=DEADLINE_TIMER)] if _has_passed(record.run.due, clock) else []  # before any node can start
-    return OpenedRun(record, [Recovered(), retried, *overdue, *answered, *signalled], private)
+    return OpenedRun(record, [Recovered(is_new_driver=True), retried, *overdue, *answered, *signalled], private)
 
 
 def only_question(record: Record) -> str:

@@ -99,6 +99,8 @@ class Recovered(_Fact):
     """The run's tasks and timers are gone, because a new in-process driver took over or the run was quarantined."""
 
     type: Literal["recovered"] = "recovered"
+    is_new_driver: bool = False
+    """The code of the old tasks has died with the old driver, and they will send no report."""
 
 
 @dataclass(kw_only=True, slots=True)

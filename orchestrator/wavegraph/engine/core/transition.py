@@ -80,7 +80,7 @@ def _apply(step: Step, fact: Fact) -> None:
         case facts.Migrated():
             migration.migrate(step, fact)
         case facts.Recovered():
-            resume.recover(step)
+            resume.recover(step, is_new_driver=fact.is_new_driver)
         case facts.Woke():
             _wake(step, *fact.timer.split("/", 1))
 
@@ -115,16 +115,16 @@ def _apply_report(step: Step, work: Work, report: facts.Report) -> None:
 
 
 def _wake(step: Step, kind: str, key: str) -> None:
-    """Handle a timer: the run's deadline, a wait's timeout, the end of a backoff, or a node's timeout.
-
-    `STOPPING_TIMER` needs no rule here, since `sequence.advance` looks at the time after every fact.
-    """
+    """Handle a timer: the run's deadline, a wait's timeout, an undo's patience, a backoff or a node's timeout."""
 
     def is_due(due: float | None) -> bool:  # The timer may have been set to a later time since it went off.
         return due is not None and due <= step.at + _CLOCK_RESOLUTION
 
     if kind == "run" and is_due(step.run.due):
         lifecycle.abort(step, "failed", f"deadline={step.run.deadline:g} reached")
+    elif kind == "stopping" and (log := step.run.undo) and is_due(log.stopped_by):
+        # Only the timer ends this wait, because only its fact is sure to follow any claim of the revoked tasks.
+        log.stopping = {}
     elif kind in waiting.KINDS and is_due((wait := step.record.waits[key]).due):
         waiting.time_out(step, wait)
     elif kind == "work" and (work := step.record.work.get(key)) and is_due(work.due):

@@ -20,8 +20,6 @@ from wavegraph.model.rows import UNDOING, Place, UndoEntry, UndoLog, UndoStatus,
 from wavegraph.model.text import counted, full_name
 from wavegraph.model.topology import undo_name
 
-_CLOCK_RESOLUTION = 0.001
-
 
 def start(step: Step, log: UndoLog) -> None:
     _announce(step, log, "undoing")
@@ -33,7 +31,7 @@ def advance(step: Step, log: UndoLog) -> None:
         return
     if log.failed:
         _fail(step, log)
-    elif log.stopping and step.at + _CLOCK_RESOLUTION < log.stopped_by:
+    elif log.stopping:
         step.commands.append(Wake(STOPPING_TIMER, log.stopped_by))
     else:
         _stop_waiting(step, log)

@@ -33,11 +33,11 @@ def abandon(step: Step, works: list[Work]) -> None:
     halt(step, works)
 
 
-def recover(step: Step) -> None:
+def recover(step: Step, *, is_new_driver: bool) -> None:
     """Send every outstanding task again, and set every timer again. No failed node gets another turn."""
     if step.run.due is not None:
         step.commands.append(Wake(DEADLINE_TIMER, step.run.due))
-    if step.run.undo:
+    if step.run.undo and is_new_driver:
         step.run.undo.stopping = {}
     for work in tree.walk(step.record, tree.current_work(step.record, step.record.root) + tree.handlers(step.record)):
         if work.task_id is not None:
