@@ -102,11 +102,12 @@ class RetryRun(Operation):
         if stored.status == "done" and not nodes:
             return Receipt(accepted=False)
         topology = cluster.catalog.current(run.graph)
-        if problems := compatibility.obstacles(topology, stored.record, nodes):
-            raise RunConflict(f"cannot retry run {run.id!r}: {'; '.join(problems)}")
-        warnings = compatibility.warnings(topology, stored.record, private)
         fresh = uuid4().hex if self.fresh else None
-        fact = Retried(version=topology.version, nodes=nodes, fresh=fresh, private=list(private))
+        try:
+            fact = compatibility.retry_fact(topology, stored.record, private, nodes=nodes, fresh=fresh)
+        except compatibility.Incompatible as obstacles:
+            raise RunConflict(f"cannot retry run {run.id!r}: {obstacles}") from None
+        warnings = compatibility.warnings(topology, stored.record, private)
         if not cluster.runs.request(run.uid, Request(fact, private=private, ended_revision=stored.revision)):
             now = cluster.runs.glance(run.uid)
             if now.status in ENDED and now.record.run.seq == run.seq and now.revision != stored.revision:

@@ -22,7 +22,7 @@ from wavegraph.local.checkpoint import RunCheckpoint
 from wavegraph.local.clock import Clock
 from wavegraph.local.mailbox import Mailbox, Message
 from wavegraph.local.opened_run import OpenedRun
-from wavegraph.model.facts import Cancelled, Fact, Recovered, Retried
+from wavegraph.model.facts import Cancelled, Fact, Recovered
 from wavegraph.model.rows import SavedChild
 from wavegraph.model.state import State
 from wavegraph.nodes.inputs import private_values
@@ -193,9 +193,10 @@ class Children:
             return OpenedRun(record, [submitted], private)
         if record.run.status == "done":
             return OpenedRun(record, [], private)
-        if problems := compatibility.obstacles(program.topology, record):
-            raise InvalidInput(f"it cannot go on, because {'; '.join(problems)}")
-        retried = Retried(version=program.topology.version, private=list(private), turns=is_retry)
+        try:
+            retried = compatibility.retry_fact(program.topology, record, private, turns=is_retry)
+        except compatibility.Incompatible as obstacles:
+            raise InvalidInput(f"it cannot go on, because {obstacles}") from None
         return OpenedRun(record, [Recovered(is_new_driver=True), retried], private)
 
     def _drive(self, child: _Child, driver: Driver, record: Record, checkpoint: RunCheckpoint) -> None:

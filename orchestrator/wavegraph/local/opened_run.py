@@ -13,7 +13,7 @@ from wavegraph.local.clock import REAL_TIME, Clock
 from wavegraph.local.signals import Signals, signal_facts
 from wavegraph.model.asks import Question
 from wavegraph.model.commands import DEADLINE_TIMER
-from wavegraph.model.facts import Fact, Recovered, Retried, Woke
+from wavegraph.model.facts import Fact, Recovered, Woke
 from wavegraph.model.state import State
 from wavegraph.model.text import listing
 from wavegraph.nodes.program import Program
@@ -76,10 +76,12 @@ def reopen(
     signals: Signals | None = None,
 ) -> OpenedRun:
     """Prepare a loaded run to go on. Its failed nodes are retried, unless the caller came to answer or to signal."""
-    if problems := compatibility.obstacles(program.topology, record):
-        raise checkpoint.refusal("; ".join(problems))
     if not isinstance(answers, Mapping | None):
         raise InvalidInput(f"answers must be a dict of questions' ids and their answers, not {type(answers).__name__}")
+    try:
+        retried = compatibility.retry_fact(program.topology, record, private, turns=not (answers or signals))
+    except compatibility.Incompatible as obstacles:
+        raise checkpoint.refusal(str(obstacles)) from None
     answered = [answer_to(record, question, value) for question, value in (answers or {}).items()]
     checkpoint.answering = [fact.question for fact in answered]
     for question in checkpoint.answering:
@@ -90,7 +92,6 @@ def reopen(
         return OpenedRun(record, [], private)
     for warning in compatibility.warnings(program.topology, record, private):
         warnings.warn(warning, WavegraphWarning, stacklevel=4)
-    retried = Retried(version=program.topology.version, private=list(private), turns=not (answered or signals))
     overdue = [Woke(timer=DEADLINE_TIMER)] if _has_passed(record.run.due, clock) else []  # before any node can start
     return OpenedRun(record, [Recovered(is_new_driver=True), retried, *overdue, *answered, *signalled], private)
 

@@ -28,7 +28,7 @@ from wavegraph.exceptions import (
     UnknownGraph,
     UnknownRun,
 )
-from wavegraph.model.facts import Cancelled, Retried
+from wavegraph.model.facts import Cancelled
 from wavegraph.model.formats import NewerFormat
 from wavegraph.model.outbox import Link
 from wavegraph.model.rows import ENDED, Wait
@@ -123,9 +123,10 @@ class ChildRuns:
             return None
         if stored.status != "done" and child.opening < call.wait.openings:
             topology, private = self._catalog.current(call.ask.graph), self._private(link, call)
-            if problems := compatibility.obstacles(topology, stored.record):
-                return call.failed(stored.status, f"it cannot be retried, because {'; '.join(problems)}")
-            fact = Retried(version=topology.version, private=list(private))
+            try:
+                fact = compatibility.retry_fact(topology, stored.record, private)
+            except compatibility.Incompatible as obstacles:
+                return call.failed(stored.status, f"it cannot be retried, because {obstacles}")
             retry = Request(fact, private=private, ended_revision=stored.revision, opening=call.wait.openings)
             self._runs.request(link.child, retry)
             return None

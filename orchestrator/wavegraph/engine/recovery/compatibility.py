@@ -6,10 +6,31 @@ from collections.abc import Collection, Iterable, Iterator
 
 from wavegraph.engine.ending import rewind
 from wavegraph.engine.nested import tree
+from wavegraph.exceptions import RunConflict
+from wavegraph.model.facts import Retried
 from wavegraph.model.rows import ENDED, ROOT, NodeState, Scope, Work
 from wavegraph.model.text import did_you_mean, listing
 from wavegraph.model.topology import START, NodeSpec, Topology
 from wavegraph.values.record import Record
+
+
+class Incompatible(RunConflict):
+    """The graph cannot continue the run. The text only lists the obstacles, so the caller says what was refused."""
+
+
+def retry_fact(
+    topology: Topology,
+    record: Record,
+    private: Iterable[str],
+    *,
+    nodes: Collection[str] = (),
+    fresh: str | None = None,
+    turns: bool = True,
+) -> Retried:
+    """The fact that moves the run to `topology` and retries it with these private keys. Raises `Incompatible`."""
+    if problems := obstacles(topology, record, nodes):
+        raise Incompatible("; ".join(problems))
+    return Retried(version=topology.version, turns=turns, nodes=list(nodes), fresh=fresh, private=list(private))
 
 
 def obstacles(topology: Topology, record: Record, nodes: Collection[str] = ()) -> list[str]:
