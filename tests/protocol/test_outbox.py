@@ -5,6 +5,7 @@ import pytest
 from tests.protocol.rig import LEASE, parallel
 from wavegraph import RedisUnavailable, engine
 from wavegraph.coordinator.advance import Advancer
+from wavegraph.coordinator.budget import SHARED
 from wavegraph.coordinator.jobs import outbox
 from wavegraph.model.codec import Codec
 from wavegraph.model.outbox import ToOutbox, Topic
@@ -57,6 +58,19 @@ def test_a_replayed_commit_posts_once_and_any_sweep_delivers_a_backlog_without_p
 
     assert [other.sweep(LEASE) > 0 for _ in range(4)] == [False, False, False, True]
     assert mail.delivered == words
+
+
+def test_a_delivery_stops_when_its_time_is_up_and_the_next_goes_on_at_once(rig, mail):
+    coordinator = Advancer(rig.database, rig.sends.extend, budget=SHARED._replace(seconds=0))
+    mail.posting = ["a", "b", "c"]
+
+    coordinator.hear(rig.submit(parallel("n"))._uid)
+
+    assert (mail.delivered, coordinator.is_behind) == (["a"], True)
+    assert (coordinator.sweep(LEASE), mail.delivered) == (0, ["a", "b"])
+    coordinator.sweep(LEASE)
+    assert (mail.delivered, coordinator.is_behind) == (["a", "b", "c"], False)
+    assert "outbox" not in rig.database.contents()
 
 
 def test_what_a_dead_coordinator_took_is_delivered_by_another(rig, mail):

@@ -57,14 +57,14 @@ class Advancer:
         budget: Budget = WIDE,
     ) -> None:
         self.is_behind = False
-        """Since the last sweep, a step has used up its budget. The next sweep goes on with it, and should not wait."""
+        """Since the last sweep, a step or a delivery has used up its budget. The next sweep should not wait."""
         self._budget = budget
         self._supervisor = supervisor
         self._database = database
         self._steps = Steps(database)
         self._catalog = Catalog(database)
         self._dispatch = dispatch
-        self.relay = Relay(database)
+        self.relay = Relay(database, budget.seconds)
         self._has_posted = False
         self._tracer = tracer()
         self.options = engine.StepOptions(bounds().max_value_bytes, lease_seconds=lease_seconds, most_begun=budget.work)
@@ -138,6 +138,7 @@ class Advancer:
         if is_due or self._has_posted:
             self._has_posted = False
             self.relay.deliver()
+            self.is_behind |= self.relay.is_behind
 
     def _send(self, batch: Sequence[Send]) -> None:
         """Send one script's messages. A long batch is confirmed portion by portion, so no sweep takes it for lost."""

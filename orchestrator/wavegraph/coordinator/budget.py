@@ -14,7 +14,7 @@ class Budget(NamedTuple):
     work: float
     """Once a step has begun this many nodes and items, it holds the rest back. See `engine/nested/bound.py`."""
     seconds: float
-    """A sweep takes no further run after this long."""
+    """After this long, a sweep takes no further run, and a delivery of the outbox no further message."""
 
 
 SHARED = Budget(facts=100, work=32, seconds=0.01)

@@ -50,6 +50,9 @@ class Outbox:
         members = self._database.script("take_outbox", most=_MESSAGES_AT_ONCE, redeliver_seconds=REDELIVER_SECONDS)
         return [Entry(*member) for member in members]
 
-    def acknowledge(self, entries: Sequence[Entry]) -> None:
-        if entries:
-            self._database.script("acknowledge", members=[" ".join(entry) for entry in entries])
+    def acknowledge(self, delivered: Sequence[Entry], untried: Sequence[Entry]) -> None:
+        """Remove the delivered entries. The untried ones are the next to be taken."""
+        if delivered or untried:
+            self._database.script(
+                "acknowledge", delivered=[*map(" ".join, delivered)], untried=[*map(" ".join, untried)]
+            )

@@ -7,6 +7,8 @@ raises, it gets the message again a few seconds later, and the other messages go
 from __future__ import annotations
 
 import logging
+import time
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -30,19 +32,28 @@ def handlers(database: Database) -> dict[Topic[Any], Callable[[Any], object]]:
 
 
 class Relay:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, seconds: float) -> None:
+        self.is_behind = False
+        """The last delivery used up its `seconds`, and left messages for the next."""
+        self._seconds = seconds
         self._database = database
         self._outbox = Outbox(database)
         self._handlers = {topic.name: (topic, handle) for topic, handle in handlers(database).items()}
         self._logged: LRUCache[str, bool] = LRUCache(_PROBLEMS_REMEMBERED)
 
     def deliver(self) -> int:
-        """Deliver one batch of the messages that are due, and return its size. An outage of Redis is raised."""
+        """Deliver due messages until the time is up, and return how many were tried. An outage of Redis is raised."""
         with self._database.replicated():
             entries = self._outbox.take()
-            delivered = [entry for entry in entries if self._is_delivered(entry)]
-        self._outbox.acknowledge(delivered)  # If a failover loses this, they only come again.
-        return len(entries)
+            untried, delivered, until = deque(entries), [], time.monotonic() + self._seconds
+            while untried:
+                if self._is_delivered(entry := untried.popleft()):
+                    delivered.append(entry)
+                if time.monotonic() >= until:
+                    break
+        self._outbox.acknowledge(delivered, untried)  # If a failover loses this, they only come again.
+        self.is_behind = bool(untried)
+        return len(entries) - len(untried)
 
     def _is_delivered(self, entry: Entry) -> bool:
         try:
