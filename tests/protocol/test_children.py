@@ -8,10 +8,11 @@ import pytest
 from pydantic import BaseModel
 
 from tests.protocol.rig import snapshot
-from wavegraph import START, Graph, UnknownRun
+from wavegraph import START, Graph, UnknownGraph, UnknownRun
 from wavegraph.coordinator.jobs.children import ChildRuns
 from wavegraph.model.outbox import Link
 from wavegraph.settings import Bounds
+from wavegraph.store.catalog import Catalog
 from wavegraph.store.children import Children
 from wavegraph.values import schemas
 
@@ -132,6 +133,38 @@ def test_a_repeated_start_with_a_large_input_leaves_the_child_as_it_is(rig, fami
 
     assert family.settle()["_status"] == family.child.result(0)["_status"] == "done"
     assert rig.redis.ttl(rig.key("run", family.child._uid)) == -1
+
+
+def before_the_graph_was_published():
+    return patch.object(Catalog, "current", side_effect=UnknownGraph("not published yet"))
+
+
+@pytest.mark.parametrize("kind", ["call", "spawn"])
+@pytest.mark.parametrize("is_under_way", [False, True])
+def test_no_child_starts_after_a_refusal_until_a_retry(rig, kind, is_under_way):
+    family = Family(rig, kind)
+
+    def refuse():
+        with before_the_graph_was_published():
+            family.repeat()
+
+    rig.before("submit", refuse) if is_under_way else refuse()
+    rig.deliver()
+
+    assert "not published yet" in family.settle()["errors"]["n"]
+    assert family.ids == ["parent"]
+    family.retry()
+    assert (family.settle()["_status"], family.starts) == ("done", 1)
+
+
+@pytest.mark.parametrize("kind", ["call", "spawn"])
+def test_a_refusal_that_comes_after_the_start_is_dropped(rig, kind):
+    family, unpublished = Family(rig, kind), before_the_graph_was_published()
+    rig.before("request", lambda: (unpublished.stop(), family.repeat()))
+    unpublished.start()
+    rig.deliver()
+
+    assert (family.settle()["_status"], family.starts) == ("done", 1)
 
 
 def test_a_cancel_before_the_start_starts_nothing_until_a_retry(family):

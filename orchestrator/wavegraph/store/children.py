@@ -13,11 +13,27 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from wavegraph.model.outbox import Link
-from wavegraph.model.rows import Status
+from wavegraph.model.rows import RunRow, Status, Wait
 from wavegraph.model.state import State
-from wavegraph.store.database import Database
+from wavegraph.store.database import Database, member
 from wavegraph.store.records import StoredRows, check_run_format
 from wavegraph.values.record import Record
+
+
+class Origin(NamedTuple):
+    """The opening of a wait that a child run is started for."""
+
+    link: Link
+    wait: Wait
+
+    @property
+    def refusal(self) -> str:
+        """The operation id of the request that refuses this opening. Only that or a start succeeds, never both."""
+        return f"refusal {self.link.wait} {self.wait.opened} {self.wait.openings}"
+
+    def fields(self, child: RunRow) -> dict[str, object]:
+        caller = {"caller": member(self.link.parent, self.link.wait), "opening": self.wait.openings}
+        return {"parent": child.parent, **(caller if self.wait.ask.kind == "call" else {})}
 
 
 class Child(NamedTuple):
@@ -49,6 +65,10 @@ class Children:
         ]
         number, (status, caller, opening) = self._database.pipeline(reads)
         return Child(number is not None, status, caller is not None, int(opening or 0))
+
+    def was_refused(self, origin: Origin) -> bool:
+        """The parent's wait may still be open, until a coordinator reads the refusal."""
+        return bool(self._database.command("SISMEMBER", self._keys.requests(origin.link.parent), origin.refusal))
 
     def private(self, uid: str, names: Iterable[str]) -> State:
         """Those of a run's private values that it still has."""

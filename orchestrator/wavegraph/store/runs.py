@@ -12,11 +12,12 @@ from wavegraph.exceptions import RedisUnavailable, RunConflict, UnknownRun
 from wavegraph.model.events import GraphStreamEvent, known_events
 from wavegraph.model.facts import FACT, Fact, Retried, SignalFact, Submitted
 from wavegraph.model.outbox import Link
-from wavegraph.model.rows import RunRow, Status
+from wavegraph.model.rows import Status
 from wavegraph.model.state import Ref
 from wavegraph.model.text import did_you_mean
+from wavegraph.store.children import Origin
 from wavegraph.store.contents import read_contents
-from wavegraph.store.database import Database, member
+from wavegraph.store.database import Database
 from wavegraph.store.parts import hash_batches
 from wavegraph.store.records import (
     FEW_ROWS,
@@ -94,14 +95,8 @@ class Request:
     """The fact is a signal, and the run must have been sent fewer than this in all."""
     opening: int | None = None
     """For a parent's cancel or retry of its child, the `Wait.openings` that it acts for."""
-
-
-class Origin(NamedTuple):
-    """The wait that a child run is started for."""
-
-    link: Link
-    is_called: bool
-    opening: int
+    refuses: Origin | None = None
+    """The fact says that no child was started for this wait. None must have been, and none is afterwards."""
 
 
 class EventBatch(NamedTuple):
@@ -134,12 +129,13 @@ class Runs:
             version=run.version,
             input=run.input,
             fact=FACT.dump(fact),
-            fields={**rows, **format_fields(run), "priority": run.priority, **_child_fields(run, origin)},
+            fields={**rows, **format_fields(run), "priority": run.priority, **(origin.fields(run) if origin else {})},
             values=values,
             private=_json(private),
             preloaded=sum(map(len, [*early_rows, *early_values])),
             parent=origin and origin.link.parent,
             wait=origin and origin.link.wait,
+            refusal=origin and origin.refusal,
         )
         if reply is None:
             problem = "lost part of the run while it was being stored, in a failover or for lack of memory"
@@ -155,7 +151,7 @@ class Runs:
         reply = self._database.script(
             "request",
             uid=uid,
-            operation=uuid4().hex,
+            operation=request.refuses.refusal if request.refuses else uuid4().hex,
             fact=FACT.dump(request.fact),
             format=request.fact.format,
             values=request.values,
@@ -165,6 +161,7 @@ class Runs:
             cancels=request.cancels,
             most_signals=request.most_signals,
             opening=request.opening,
+            refused_wait=request.refuses and request.refuses.link.wait,
         )
         if reply == "unknown":
             raise _gone()
@@ -284,14 +281,6 @@ class Runs:
                 created, changed = (moment(float(each)) for each in times)
                 summaries.append(RunSummary(run_id, graph, status, created, changed, seq or 0, parent=parent))
         return summaries
-
-
-def _child_fields(run: RunRow, origin: Origin | None) -> dict[str, object]:
-    """`store/children.py` says what these mean."""
-    if origin is None:
-        return {}
-    caller = {"caller": member(origin.link.parent, origin.link.wait), "opening": origin.opening}
-    return {"parent": run.parent, **(caller if origin.is_called else {})}
 
 
 def _json(private: Mapping[str, Any]) -> dict[str, str]:

@@ -4,7 +4,7 @@ A message only names a parent's wait. It is posted whenever that wait or its chi
 whatever is missing by then. So messages may be repeated, late or out of order.
 
     the wait is      the child is             so
-    open             not started              start it
+    open             not started              start it, unless the parent has been sent a refusal
     open             running or paused        nothing
     open             ended or deleted         report that to the parent
     opened again     ended, and not done      retry it, once for each opening
@@ -35,9 +35,9 @@ from wavegraph.model.rows import ENDED, Wait
 from wavegraph.model.state import State
 from wavegraph.nodes.inputs import private_values
 from wavegraph.store.catalog import Catalog
-from wavegraph.store.children import Child, Children
+from wavegraph.store.children import Child, Children, Origin
 from wavegraph.store.database import Database
-from wavegraph.store.runs import Origin, Request, Runs, StoredRun
+from wavegraph.store.runs import Request, Runs, StoredRun
 from wavegraph.values.children import ChildCall, Reply
 
 _DELETED = "it is not started a second time. For a new child, retry this run with fresh=True"
@@ -68,9 +68,11 @@ class ChildRuns:
         if parent is None or wait is None or wait.closed is not None:
             self._let_go(link, wait, child)
             return False
-        call = ChildCall(parent, wait)
+        call, origin = ChildCall(parent, wait), Origin(link, wait)
         if not child.was_started:
-            reply = self._start(link, call)
+            if self._children.was_refused(origin):
+                return False
+            reply = self._start(origin, call)
         elif call.ask.kind == "spawn":
             reply = call.started()
         elif child.status is None:
@@ -82,7 +84,8 @@ class ChildRuns:
                 self._children.adopt(link, wait.openings)
             return False
         if reply:  # A quarantined parent refuses it, and posts the link again when it is retried.
-            self._runs.request(link.parent, Request(reply.fact, reply.values))
+            refuses = origin if reply.fact.is_refused else None
+            self._runs.request(link.parent, Request(reply.fact, reply.values, refuses=refuses))
         return reply is None
 
     def _let_go(self, link: Link, wait: Wait | None, child: Child) -> None:
@@ -93,12 +96,11 @@ class ChildRuns:
         if child.is_called and (wait is None or (wait.result is not None and wait.failed_in is None)):
             self._children.release(link)
 
-    def _start(self, link: Link, call: ChildCall) -> Reply | None:
-        ask, private = call.ask, self._private(link, call)
+    def _start(self, origin: Origin, call: ChildCall) -> Reply | None:
+        ask, private = call.ask, self._private(origin.link, call)
         try:
             record, fact = call.new_run(self._catalog.current(ask.graph), private)
-            origin = Origin(link, is_called=ask.kind == "call", opening=call.wait.openings)
-            if self._runs.submit(record, fact, private, origin) == link.child:
+            if self._runs.submit(record, fact, private, origin) == origin.link.child:
                 return None
             if ask.kind == "spawn":  # As for `submit`, a run with this id, graph and input counts as this one.
                 return call.started()

@@ -3,7 +3,7 @@
 -- Adds a client's request to a run's inbox, if its conditions hold. Returns 'accepted', 'refused' or 'unknown'.
 -- The run shows as running until the engine has seen the fact, so that nobody reads the earlier result meanwhile.
 ---@param uid            string
----@param operation      string   A random id. The replay of an accepted request is accepted, and adds nothing.
+---@param operation      string   Its id. The replay of an accepted request is accepted, and adds nothing.
 ---@param fact           string
 ---@param format         number   Of the fact.
 ---@param values         pairs
@@ -13,12 +13,14 @@
 ---@param cancels        boolean  The run accepts no answer after this request.
 ---@param most_signals   number?  The request is a signal, and the run may be sent so many in all.
 ---@param opening        number?  A parent's cancel or retry is for this opening of its wait. See store/children.py.
+---@param refused_wait   string?  This wait of the run must have started no child.
 
 local status, revision, fault, is_cancelling =
   unpack(redis.call('HMGET', keys.run(uid), 'status', 'revision', 'fault', 'cancelling'))
 if not status then return 'unknown' end
 if redis.call('SISMEMBER', keys.requests(uid), operation) == 1 then return 'accepted' end
 
+if refused_wait and redis.call('ZSCORE', keys.children(uid), refused_wait) then return 'refused' end
 if opening then -- Each opening retries the child at most once, and cancels it only if no later one wants it.
   local latest = tonumber(redis.call('HGET', keys.run(uid), 'opening')) or 0
   if opening < latest or (ended_revision and opening == latest) then return 'refused' end

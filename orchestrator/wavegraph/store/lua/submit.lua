@@ -14,11 +14,14 @@
 ---@param private   pairs
 ---@param preloaded number  How many rows and values were stored beforehand.
 ---@param parent    string? The uid of the run that starts this one as its child,
----@param wait      string? and the id of its wait.
+---@param wait      string? the id of its wait,
+---@param refusal   string? and the operation id of the request that would refuse that wait.
 
 -- A child stays in its parent's index when it is deleted, so that a late start does not run it a second time.
 -- Nor does one start whose wait is gone, because the parent was deleted or a failover took the wait back.
-local is_unwanted = parent and redis.call('HEXISTS', keys.run(parent), 'question/' .. wait) == 0
+-- Nor one whose parent has been told that it could not start.
+local is_unwanted = parent and (redis.call('HEXISTS', keys.run(parent), 'question/' .. wait) == 0
+  or redis.call('SISMEMBER', keys.requests(parent), refusal) == 1)
 if is_unwanted or (parent and redis.call('ZSCORE', keys.children(parent), wait)) then
   if redis.call('HEXISTS', keys.run(uid), 'id') == 0 then redis.call('UNLINK', keys.run(uid), keys.values(uid)) end
   return {uid, graph, input}
