@@ -210,6 +210,9 @@ def test_renewing_cancelling_and_deleting_work_when_redis_is_full(own_rig):
     rig.redis.config_set("maxmemory", 1)
     with pytest.raises(RedisUnavailable, match="full"):
         rig.client.submit("g")
+    with pytest.raises(RedisUnavailable, match="full"):
+        run.signal("paid")
+    assert not rig.redis.hexists(rig.key("run", run._uid), "signals")
 
     Members(rig.database).beat(Member("worker"), LEASE)
     assert rig.wait(3 * LEASE, renewing=[worker]) == []

@@ -148,6 +148,8 @@ class Runs:
 
     def request(self, uid: str, request: Request) -> bool:
         """Returns whether the request's conditions held, and it was accepted."""
+        if request.most_signals is not None:  # A full Redis takes the other requests, which help runs to end.
+            self._database.script("require_room")
         reply = self._database.script(
             "request",
             uid=uid,
