@@ -156,6 +156,20 @@ def limit_to(rig, most_bytes):
     rig.coordinator.options = replace(rig.coordinator.options, max_value_bytes=most_bytes)
 
 
+def test_a_map_fails_if_its_list_of_errors_passes_the_limit(rig):
+    limit_to(rig, 100)
+    graph = Graph("big").map("m", lambda item: 1 / item, over="xs", key="ys", tolerate=3, errors_key="bad")
+    run = rig.submit(graph.edge(START, "m"), {"xs": [0, 1, 0]})
+
+    assert rig.finish(run)["errors"] == {
+        "m": "InvalidInput: the errors of 2 of the 3 items of 'm' take 115 bytes as JSON, "
+        "and the limit is 100 (WAVEGRAPH_MAX_VALUE_BYTES)"
+    }
+    limit_to(rig, 115)
+    run.retry()
+    assert len(dumps(rig.finish(run)["bad"])) == 115
+
+
 def test_a_map_fails_as_soon_as_its_results_pass_the_limit_and_nobody_reads_them(rig, monkeypatch):
     limit_to(rig, 2_500)
     graph = Graph("big").map("m", lambda item: str(item) * 1_000, over="xs", key="ys").edge(START, "m")

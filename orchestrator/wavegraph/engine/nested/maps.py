@@ -13,6 +13,7 @@ from wavegraph.model.codec import digest
 from wavegraph.model.events import MapProgressEvent
 from wavegraph.model.rows import Failure, Items, Work, work_key
 from wavegraph.model.text import did_you_mean
+from wavegraph.values.encoding import dumps
 
 
 def begin(step: Step, work: Work) -> None:
@@ -159,10 +160,14 @@ def _gather(step: Step, work: Work) -> None:
     items.done_bytes = sum(map(record.size, refs.values()))  # The release of format 1 does not keep this count.
     if _fails_for_size(step, work):
         return
+    errors = dumps([{"item": index, "error": failure.message} for index, failure in failures.items()])
+    subject = f"the errors of {len(failures):,} of the {items.size:,} items of {work.node!r} take"
+    if spec.map.errors_key and (too_large := step.too_large(subject, len(errors))):
+        attempts.fail(step, work, too_large, retryable=False)
+        return
     texts = record.texts(refs)
     results = ",".join(texts[keys[index]] if index in keys else "null" for index in range(items.size))
     output = {spec.key: record.put_text(f"[{results}]")}
     if spec.map.errors_key:
-        errors = [{"item": index, "error": failure.message} for index, failure in failures.items()]
-        output[spec.map.errors_key] = record.put(errors)
+        output[spec.map.errors_key] = record.put_text(errors)
     attempts.deliver(step, work, output)
