@@ -12,7 +12,9 @@ from tests.simulation import invariants
 from wavegraph import START, Graph, RedisUnavailable, RunConflict, request_human_input
 from wavegraph.coordinator.advance import Advancer
 from wavegraph.model import formats
+from wavegraph.model.commands import Wake
 from wavegraph.store.members import Member
+from wavegraph.store.metrics import Metrics
 from wavegraph.store.migrations import Migrations
 
 NAMES = [f"n{number}" for number in range(30)]
@@ -62,6 +64,22 @@ def test_a_large_step_is_committed_in_parts_and_gives_the_same_run(rig):
     assert max(len(each["fields"]) + len(each["values"]) for each in commits) <= 55
     assert [event.seq for event in run.events()] == list(range(1, run.summary().seq + 1))
     assert rig.redis.hmget(rig.key("run", run._uid), "format", "features") == ["1", ""]
+
+
+def test_a_run_that_has_ended_does_not_end_again_after_a_step_in_parts(rig):
+    run = rig.submit(parallel("a"))
+    finish(rig, run)
+    ended = run.summary()
+    rig.database.time += 100
+    rig.redis.rpush(rig.key("run", run._uid, "inbox"), '1 0 {"type":"recovered"}')
+
+    rig.steps.commit(rig.steps.read(run._uid), [Wake(name, None) for name in NAMES], [], may_split=True)
+    assert rig.redis.exists(rig.key("run", run._uid, "parts"))
+    while rig.redis.exists(rig.key("run", run._uid, "parts")):
+        rig.advance(run)
+
+    assert [tally.total("ended", "done") for tally in Metrics(rig.database).tallies()] == [1]
+    assert run.summary() == ended
 
 
 def test_any_coordinator_finishes_a_commit_and_each_part_counts_once(rig):

@@ -146,7 +146,9 @@ return isolated(uid, function()
   -- The run shows as running until the engine has seen every client's request. It shows as ended only once its inbox
   -- is empty, so that its revision no longer changes under a client that is about to retry it.
   local has_seen_requests = (tonumber(requested) or 0) <= consumed
-  if has_seen_requests and not (ENDED[status] and has_more) then set_status(uid, status) end
+  -- The early parts of a commit say 'running'. A run that has ended is not told so, or it would end a second time.
+  local stays_ended = facts_used == 0 and ENDED[redis.call('HGET', keys.run(uid), 'status')]
+  if has_seen_requests and not stays_ended and not (ENDED[status] and has_more) then set_status(uid, status) end
   -- A run that outlives its cancel is undoing, and an undo's questions accept answers.
   if is_cancelling and has_seen_requests and not ENDED[status] then redis.call('HDEL', keys.run(uid), 'cancelling') end
   restart_tasks(consumed)
