@@ -1,6 +1,7 @@
 """`ctx.task` in one process and in the test kit, and what it refuses."""
 
 import asyncio
+import socket
 from datetime import timedelta
 from itertools import count
 
@@ -158,6 +159,16 @@ def test_a_task_is_sent_and_awaited_while_the_backend_is_away():
 
     assert "gave no result within timeout=0.1; the last poll failed: ConnectionError" in error
     assert len(shop.sent) == 1
+
+
+def test_a_backend_that_never_replies_does_not_outlast_the_timeout(monkeypatch):
+    monkeypatch.setattr("wavegraph.nodes.celery_calls._LONGEST_CALL", 0.1)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        shop = Shop(f"redis://127.0.0.1:{silent.getsockname()[1]}", redis_socket_timeout=None)
+
+        error = calling(shop.add.s(1, 2), 0.1).run()["errors"]["call"]
+
+    assert "gave no result within timeout=0.1; the last poll failed: TimeoutError" in error
 
 
 def test_an_eager_app_runs_its_tasks_in_the_node_and_off_the_event_loop():

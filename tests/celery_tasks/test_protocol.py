@@ -185,12 +185,12 @@ def test_a_retry_after_a_cancel_sends_a_new_task_even_if_it_races_with_the_revok
 
 
 def test_a_backend_that_is_away_is_waited_for_and_shown(rig, shop, monkeypatch):
-    def refuse(task_id):
+    def refuse(backend, task_id):
         raise ConnectionError("redis://:secret@host")
 
     run = rig.submit(adder(shop))
     with monkeypatch.context() as patch:
-        patch.setattr(shop.app.backend, "_get_task_meta_for", refuse)
+        patch.setattr(type(shop.app.backend), "_get_task_meta_for", refuse)  # Each thread has a backend of its own.
         serve(rig, run, 10)
 
     [text] = [finding.text for finding in run.explain().findings if finding.kind == "wait"]

@@ -74,6 +74,7 @@ def simulate(url, seed, folder, edits=(), kind=None):
         closing(_OneConnection(url, edits)) as database,
         features_by_actor(),
         patch("wavegraph.engine.core.reduction._SMALL_BYTES", 64),  # so that short lists are stored in segments
+        patch("wavegraph.nodes.celery_calls._within_time", lambda call: call()),  # an actor has no threads
         patch("wavegraph.store.parts.BUDGET", 100 if seed % 4 == 3 else BUDGET),  # so that some commits have parts
         patch("wavegraph.engine.step", checked_step),
         patch("os.urandom", Random(seed).randbytes),  # uids and tokens

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Collection
+from concurrent.futures import wait
 from dataclasses import asdict
 from functools import partial
+from typing import TypeVar
 
 from wavegraph.broker import users_tasks
 from wavegraph.broker.users_tasks import Progress
@@ -17,11 +19,17 @@ from wavegraph.model.state import Ref
 from wavegraph.model.text import storable
 from wavegraph.nodes.django_db import with_connections
 from wavegraph.nodes.failures import redactor
+from wavegraph.nodes.threads import in_thread
 from wavegraph.nodes.visit import Delivery
 from wavegraph.values.encoding import dumps, encode
 from wavegraph.values.refs import refer
 
+T = TypeVar("T")
+
 logger = logging.getLogger("wavegraph")
+
+_LONGEST_CALL = 10
+"""In seconds. The user's backend or broker may have no socket timeout."""
 
 
 def make_call(task: Task, read_secrets: Callable[[], Collection[object]]) -> Delivery:
@@ -31,9 +39,9 @@ def make_call(task: Task, read_secrets: Callable[[], Collection[object]]) -> Del
     values: dict[Ref, str] = {}
     try:
         if call.action == "revoke":
-            with_connections(partial(users_tasks.revoke, call.ask))
+            _within_time(partial(users_tasks.revoke, call.ask))
         else:
-            progress = with_connections(partial(users_tasks.poll, call.ask))
+            progress = _within_time(partial(users_tasks.poll, call.ask))
             fact.state = storable(str(progress.state), 50)
             if progress.has_succeeded or progress.has_failed:
                 fact.result = result_of(progress, read_secrets() if progress.has_failed else (), values)
@@ -43,6 +51,14 @@ def make_call(task: Task, read_secrets: Callable[[], Collection[object]]) -> Del
         about = (call.action, call.ask.name, call.ask.task_id, type(error).__name__, error)
         logger.warning("cannot %s the task %s[%s]: %s: %s", *about, extra={"run_id": task.run_id})
     return Delivery(fact, values)
+
+
+def _within_time(call: Callable[[], T]) -> T:
+    """Make the call on another thread, which is left behind if it hangs."""
+    future = in_thread(partial(with_connections, call))
+    if not wait([future], _LONGEST_CALL).done:
+        raise TimeoutError(f"no reply within {_LONGEST_CALL} s")
+    return future.result()
 
 
 def result_of(progress: Progress, secrets: Collection[object], values: dict[Ref, str]) -> Result:
