@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from celery import _state, canvas, states
+from celery import canvas, states
 from celery.backends.base import DisabledBackend
 from celery.backends.redis import RedisBackend
 from celery.backends.rpc import RPCBackend
 from kombu.exceptions import ContentDisallowed, DecodeError, EncodeError
 
-from wavegraph.broker.app import App
-from wavegraph.exceptions import ConfigurationError, InvalidInput
+from wavegraph.broker.users_apps import app_of, apps_for, backend_of, find_app
+from wavegraph.exceptions import InvalidInput
 from wavegraph.model.asks import CeleryTask
 
 BAD_ARGUMENTS = (TypeError, ValueError, EncodeError)
@@ -56,7 +55,7 @@ class Sendable:
         self.names: list[str] = [step.task for step in self._steps]
         if not self._steps:
             raise InvalidInput("ctx.task was given a chain with no task in it")
-        self._app, *others = dict.fromkeys(map(_app_of, self._steps))
+        self._app, *others = dict.fromkeys(map(app_of, self._steps))
         if others:
             raise InvalidInput("the tasks of a chain must all belong to one Celery app")
         if any("task_id" in each.options for each in (self._signature, *self._steps)):
@@ -116,7 +115,7 @@ class Sendable:
             self._app.connection_for_write().release()  # This does not connect.
         for name in self.names:
             with _reading(self._app, "result_backend"):
-                backend = _backend_of(self._app, name)
+                backend = backend_of(self._app, name)
             if isinstance(backend, DisabledBackend):
                 raise InvalidInput(
                     f"the Celery app {self._app.main!r} of the task {name!r} has no result backend, so ctx.task cannot "
@@ -127,7 +126,7 @@ class Sendable:
                     f"the Celery app {self._app.main!r} has the result backend rpc://, which gives a result only to "
                     "the process that sent the task. Use one that stores results, such as Redis or a database."
                 )
-        if _apps_for(self.app_name, self.names[0]) != [self._app]:
+        if apps_for(self.app_name, self.names[0]) != [self._app]:
             raise InvalidInput(
                 f"several Celery apps are named {self._app.main!r}, so a worker could not tell which of them has the "
                 f"result of {self.names[0]!r}. Give each a name of its own, as in Celery('shop')."
@@ -162,7 +161,7 @@ class Sendable:
 
 def poll(ask: CeleryTask) -> Progress:
     """Read the backend, without waiting. Raises whatever the backend does if it cannot be reached."""
-    app = _find_app(ask)
+    app = find_app(ask)
     *earlier, last = zip(ask.names, ask.ids, strict=True)
     progress = _read(app, *last)
     if not progress.has_succeeded:
@@ -175,7 +174,7 @@ def poll(ask: CeleryTask) -> Progress:
 
 def revoke(ask: CeleryTask) -> None:
     """Tell the user's workers to skip the tasks. As with Celery's own default, one that is running is not killed."""
-    app = _find_app(ask)
+    app = find_app(ask)
     with app.connection_for_write() as connection:
         connection.ensure_connection(max_retries=0)  # A broadcast would try to connect for ever.
         app.control.revoke(ask.ids, connection=connection)
@@ -184,7 +183,7 @@ def revoke(ask: CeleryTask) -> None:
 def _read(app: Any, name: str, task_id: str) -> Progress:
     try:
         # Not `get_task_meta`, which under `result_backend_always_retry` would hold our slot for as long as an outage.
-        meta = _backend_of(app, name)._get_task_meta_for(task_id)
+        meta = backend_of(app, name)._get_task_meta_for(task_id)
     except (DecodeError, ContentDisallowed) as error:
         return Progress(name, task_id, states.FAILURE, error)
     return Progress(name, task_id, meta["status"], meta.get("result"), meta.get("traceback") or "")
@@ -201,53 +200,6 @@ def _steps_of(signature: Any) -> Iterator[Any]:
         )
     else:
         yield signature
-
-
-def _app_of(step: Any) -> Any:
-    """The step's app. A `shared_task`, or a signature that was made from a name alone, has the current one.
-
-    An app is current only on the thread that made it. So on a node's thread such a step may have got Celery's fallback,
-    and then it belongs to the user's app, if there is only one.
-    """
-    app = step._type.app if step._type else step.app
-    app = app._get_current_object() if hasattr(app, "_get_current_object") else app
-    own = [each for each in _loaded_apps() if not _is_fallback(each)]
-    return own[0] if _is_fallback(app) and len(own) == 1 else app
-
-
-def _backend_of(app: Any, name: str) -> Any:
-    return (app.tasks.get(name) or app).backend
-
-
-def _is_fallback(app: Any) -> bool:
-    """Whether it is the app that Celery makes for a thread that has no current one."""
-    is_default = app is _state.default_app  # type: ignore[attr-defined]
-    return bool(is_default and app.main == "default" and not app.set_as_current)
-
-
-def _loaded_apps() -> list[Any]:
-    _state.get_current_app()  # This makes Celery's fallback, which can be configured by the environment alone.
-    return [app for app in _state._get_active_apps().copy() if not isinstance(app, App)]  # type: ignore[attr-defined]
-
-
-def _apps_for(app_name: str, task_name: str) -> list[Any]:
-    """The user's apps of that name. Among several, those that have the task."""
-    named = [app for app in _loaded_apps() if (app.main or "") == app_name]
-    return [app for app in named if task_name in app.tasks] or named
-
-
-def _find_app(ask: CeleryTask) -> Any:
-    apps = _apps_for(ask.app, ask.names[0])
-    if not any(ask.names[0] in app.tasks for app in apps) and ask.module and not ask.module.endswith("__main__"):
-        # The node may import its task inside its body, which has not run in this process.
-        with suppress(ModuleNotFoundError):  # A deploy has moved the task, and the app may still be there.
-            importlib.import_module(ask.module)
-        apps = _apps_for(ask.app, ask.names[0])
-    if len(apps) != 1:
-        raise ConfigurationError(
-            f"the worker has {'several Celery apps' if apps else 'no Celery app'} named {ask.app!r}"
-        )
-    return apps[0]
 
 
 @contextmanager
