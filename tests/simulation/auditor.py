@@ -9,6 +9,9 @@ from tests.simulation.releases import FEATURES, Release, has_later_field, lastin
 from tests.simulation.timers import TimerAudit
 from wavegraph.model.rows import ENDED
 
+ON_PURPOSE = "the simulation has broken it"
+"""The reason for a quarantine that is one of the faults."""
+
 _DURABLE = ("submit", "request", "claim", "report", "commit")
 """The writes that no failover may undo once they are acknowledged."""
 
@@ -21,8 +24,9 @@ class Start:
     task_id: int
     identity: str
     journal: set[str]
-    """The steps that Redis had acknowledged by then."""
-    renewed: float
+    """The steps, and the ids of sent Celery tasks, that Redis had acknowledged by then."""
+    claimed: float
+    renewed: float = 0
     reports: set[int] = field(default_factory=set)
     permits: dict[str, str] = field(default_factory=dict)
     """The quota key of each permit that it has acquired, by call."""
@@ -66,6 +70,9 @@ class Auditor:
             for each, state in list(self._states.items()):
                 if state["task_states"] or state["timers"]:
                     self._check(each)
+        elif name in ("send_signal", "match_signals"):
+            for each in list(self._states):
+                self._check(each)
         if follow := getattr(self, f"_after_{name}", None):
             follow(reply, before, self._states.get(uid), **arguments | {"release": release})
         return reply
@@ -76,10 +83,13 @@ class Auditor:
             self._acknowledged[uid] = name, state["facts"], state["events"]
 
     def snapshot(self):
-        """A copy of all that it knows of Redis. What `lasting` lists is no part of that, and outlives a failover."""
-        lasting = self, self._database, self.broken, self.happened, self._acknowledged, self.timers.deadlines
+        """A copy of all that it knows of Redis."""
         self._acknowledged.clear()
-        return deepcopy(vars(self), {id(each): each for each in lasting})
+        return deepcopy(vars(self), {id(each): each for each in self._shared()})
+
+    def _shared(self):
+        """What a snapshot does not copy, because it outlives a failover or never changes."""
+        return self, self._database, self.broken, self.happened, self._acknowledged, self.timers.deadlines
 
     def roll_back(self, snapshot):
         """Redis has gone back to the moment of the snapshot."""
@@ -100,7 +110,7 @@ class Auditor:
         if before and after and before["revision"] != after["revision"]:
             self.commits += 1
             self.require(before["revision"] == read_revision, "a stale commit was stored")
-            self.timers.committed(events)
+            self._committed(events)
             self._check_release(after, release, "advanced")
             # A question that is asked again gets a new row under its old name.
             self._rows_with_later_field -= {(uid, f"question/{question}") for question in opened_questions}
@@ -109,6 +119,9 @@ class Auditor:
                 works = (json.loads(text) for name, text in fields.items() if name.startswith("work/"))
                 is_upgraded = all("type" in work["failure"] for work in works if "failure" in work)
                 self.require(is_upgraded, "a failure of format 1 was written back without its type")
+
+    def _committed(self, events):
+        self.timers.committed(events)
 
     def _after_read(self, reply, before, after, release, **_):
         if reply and after and not _supports(release, after):
@@ -133,7 +146,7 @@ class Auditor:
                 self.happened["erase an unknown field"] += 1
 
     def _after_record_error(self, reply, before, after, reason, **_):
-        self.broken.append(f"a coordinator met an error: {reason}")
+        self.require(reason == ON_PURPOSE, f"a coordinator met an error: {reason}")
 
     def _after_claim(self, reply, before, after, uid, task_id, token, release, **_):
         if reply is None:
@@ -146,7 +159,8 @@ class Auditor:
         if token not in self.starts or after["facts"] > before["facts"]:
             earlier = self.starts.get(self._tokens.get((uid, task_id)))
             self.require(not earlier or self._has_expired(earlier), "a task was claimed under a live lease")
-            self.starts[token] = Start(uid, task_id, task["identity"], {*self._journals[task["identity"]]}, 0)
+            journal = {*self._journals[task["identity"]]}
+            self.starts[token] = Start(uid, task_id, task["identity"], journal, self._database.time)
             self._tokens[uid, task_id] = token
             self.timers.claimed(task, self._database.time)
             self._acquire(token, "-", task.get("quota"))
@@ -213,7 +227,9 @@ class Auditor:
             return
         self._states[uid] = state
         require, task_states = self.require, state["task_states"]
-        require(not state["fault"], f"a run was quarantined: {state['fault']}")
+        if state["fault"]:
+            require(state["fault"] == ON_PURPOSE, f"a run was quarantined: {state['fault']}")
+            return
         self.happened["store a value in segments"] += "segments" in (state["features"] or "")
         require(state["format"] == ("2" if state["features"] else "1"), "a run has the wrong format")
         require(state["due"] or not state["inbox"], "a run with unread facts is not due")
@@ -221,12 +237,16 @@ class Auditor:
         require(state["seq"] == state["events"], "the events have a gap")
         require(not before or state["events"] >= before["events"], "an event vanished")
         if state["status"] == "running":
-            require(state["inbox"] or task_states or state["timers"], "a running run waits for nothing")
+            is_waiting = state["inbox"] or task_states or state["timers"] or state["unattended_waits"]
+            require(is_waiting, "a running run waits for nothing")
         elif not state["inbox"]:
-            require(set(task_states) <= {"stopping"}, "a run at rest has an unfinished task")
-            require(bool(state["questions"]) == (state["status"] == "paused"), "questions do not fit the status")
+            unfinished = sum(each != "stopping" for each in task_states)
+            require(unfinished <= state["revoking"], "a run at rest has an unfinished task")
+            needs_someone = bool(state["questions"] or state["receives"])
+            require(needs_someone == (state["status"] == "paused"), "questions do not fit the status")
         if state["status"] in ENDED:
-            require(not state["timers"] and not state["private"], "an ended run has kept a timer or a private value")
+            is_clean = state["timers"] <= state["revoking"] and not state["private"]
+            require(is_clean, "an ended run has kept a timer or a private value")
 
     def _read(self, uid):
         text = self._database.redis.evalsha(self._state_script, 0, self._database.key(""), uid)
@@ -236,9 +256,10 @@ class Auditor:
 _STATE = """
 local prefix, uid = ARGV[1], ARGV[2]
 local run = prefix .. 'run:' .. uid
-local status, revision, consumed, fault, format, features =
-  unpack(redis.call('HMGET', run, 'status', 'revision', 'consumed', 'fault', 'format', 'features'))
+local status, revision, consumed, fault, format, features, version, row =
+  unpack(redis.call('HMGET', run, 'status', 'revision', 'consumed', 'fault', 'format', 'features', 'version', 'run/'))
 if not status then return false end
+row = cjson.decode(row)
 local inbox, last = redis.call('LLEN', run .. ':inbox'), redis.call('LINDEX', run .. ':events', -1)
 local task_states, unwatched, stored = {}, false, redis.call('HGETALL', run .. ':holds')
 for i = 1, #stored, 2 do
@@ -259,6 +280,8 @@ end
 return cjson.encode({
   status = status, revision = revision, fault = fault, inbox = inbox, facts = consumed + inbox,
   task_states = task_states, format = format, features = features, unwatched = unwatched,
+  version = version, unattended_waits = row.unattended_waits or 0, revoking = #(row.revoking or {}),
+  receives = next(row.receives or {}) ~= nil, held_back = #(row.held_back or {}),
   due = redis.call('ZSCORE', prefix .. 'due', uid),
   events = redis.call('LLEN', run .. ':events'), seq = last and cjson.decode(last).seq or 0,
   timers = redis.call('SCARD', run .. ':timers'), questions = redis.call('SCARD', run .. ':questions'),

@@ -50,20 +50,22 @@ ODDS = {
 
 class Fleet(Environment):
     is_simulated = True
+    auditor_kind, odds = Auditor, ODDS
 
     budget = WIDE
 
     def __init__(self, database, random):
         self.database, self.random = database, random
         self.scheduler = Scheduler(database)
-        self.auditor = Auditor(database, LEASE)
+        self.auditor = self.auditor_kind(database, LEASE)
         self.replica = Replica(database, self.scheduler, self.auditor)
         database.wait_for_replica = self.replica.wait
         self.programs = {}
         self.happened = self.auditor.happened
         self.trace = []
+        self.is_faulty = True
         # Each seed has odds of its own, because one fault can hide the harm that another does.
-        self._odds = {fault: odds * random.choice([0, 1, 1, 2]) for fault, odds in ODDS.items()}
+        self._odds = {fault: odds * random.choice([0, 1, 1, 2]) for fault, odds in self.odds.items()}
         self._releases = random.choice([[Release.CURRENT], [*Release], [*Release], [Release.CURRENT, Release.LATER]])
         self._featured = {name for name in NAMES if Release.LATER in self._releases and random.random() < 0.3}
         self._processes = []
@@ -82,7 +84,7 @@ class Fleet(Environment):
 
     def stop_faults(self):
         """If a run needs the feature, this also completes the upgrade, since that run may be waiting for it."""
-        self._odds = dict.fromkeys(self._odds, 0)
+        self._odds, self.is_faulty = dict.fromkeys(self._odds, 0), False
         if self._featured:
             self._releases = [Release.LATER]
             for process in self._processes:
@@ -107,7 +109,7 @@ class Fleet(Environment):
         while not ctx.cancelled:
             self.scheduler.sleep(0.2)
 
-    def _strikes(self, fault):
+    def strikes(self, fault):
         if self.random.random() >= self._odds[fault]:
             return False
         self.happened[fault] += 1
@@ -119,7 +121,7 @@ class Fleet(Environment):
         if name == "claim":
             actor.token = arguments["token"]
         while True:
-            self._boundary(0.15 if name in ("acquire", "release") else 0.002)
+            self.boundary(0.15 if name in ("acquire", "release") else 0.002)
             if name in _CLIENT_READS:
                 self.replica.wait()
             self._play_release(actor.process.release, name, arguments)
@@ -132,7 +134,7 @@ class Fleet(Environment):
             )
             if self.database.has_sent_wait and not self.replica.wait():
                 self.happened["repeat a write on the new primary"] += 1
-            elif not self._strikes("lose a reply"):
+            elif not self.strikes("lose a reply"):
                 self.auditor.acknowledged(name, arguments.get("uid"))
                 return reply
 
@@ -142,21 +144,21 @@ class Fleet(Environment):
         elif name == "report" and release is Release.PREVIOUS:
             arguments["fact"] = fact_in_format_1(arguments["fact"])
 
-    def _boundary(self, latency):
+    def boundary(self, latency):
         """Comes before every script and every message."""
         actor, random, now = getcurrent(), self.random, self.database.time
-        if self._strikes("stop Redis"):
+        if self.strikes("stop Redis"):
             self._redis_is_back = now + random.uniform(0, 3 * LEASE)
-        if not self.replica.is_behind and self._strikes("fail over"):
+        if not self.replica.is_behind and self.strikes("fail over"):
             self._fail_over()
-        if self._strikes("freeze a process"):
+        if self.strikes("freeze a process"):
             actor.process.frozen_until = now + random.uniform(LEASE, 4 * LEASE)
-        if hasattr(actor.process, "replace") and not actor.process.is_killed and self._strikes("kill a process"):
+        if hasattr(actor.process, "replace") and not actor.process.is_killed and self.strikes("kill a process"):
             self._kill(actor.process)
-        if hasattr(actor, "replace") and not actor.is_killed and self._strikes("kill a slot"):
+        if hasattr(actor, "replace") and not actor.is_killed and self.strikes("kill a slot"):
             actor.is_killed = True
             actor.replace()
-        self.scheduler.sleep(random.uniform(0, 2 * LEASE) if self._strikes("stall a call") else latency)
+        self.scheduler.sleep(random.uniform(0, 2 * LEASE) if self.strikes("stall a call") else latency)
         while self.database.time < self._redis_is_back:
             self.scheduler.sleep(self._redis_is_back - self.database.time + random.uniform(0.001, 0.2))
 
@@ -176,21 +178,21 @@ class Fleet(Environment):
         self.scheduler.spawn("supervisor", process.replace, after=self.random.uniform(0, LEASE))
 
     def _travel(self, arrive):
-        copies = 0 if self._strikes("drop a message") else 2 if self._strikes("repeat a message") else 1
+        copies = 0 if self.strikes("drop a message") else 2 if self.strikes("repeat a message") else 1
         for _ in range(copies):
-            delay = self.random.uniform(0, 3 * LEASE) if self._strikes("delay a message") else 0.001
+            delay = self.random.uniform(0, 3 * LEASE) if self.strikes("delay a message") else 0.001
             self.scheduler.spawn("network", arrive, after=delay)
 
     def _dispatch(self, sends):
         for send in sends:
-            self._boundary(0.001)
+            self.boundary(0.001)
             self._travel(partial(self._enqueue, send))
 
     def _enqueue(self, send):
         queue = queue_key(self.database, send)
         self.database.redis.lpush(queue, json.dumps({"headers": {"stamp": send.stamp}, "send": send}))
         self._queued[send.priority, queue] += 1
-        if self._strikes("purge the queues"):
+        if self.strikes("purge the queues"):
             self.database.redis.delete(self.database.key("queue", "coordinators"), *(key for _, key in self._queued))
             self._queued.clear()
 
@@ -205,14 +207,14 @@ class Fleet(Environment):
 
     def _coordinate(self):
         budget = WIDE if getcurrent().process.release is Release.PREVIOUS else self.budget
-        advancer = Advancer(self.database, self._dispatch, budget=budget)
+        advancer = Advancer(self.database, self._dispatch, lease_seconds=LEASE, budget=budget)
         advancer.note_members([Member("worker", features=FEATURES[release]) for release in self._releases])
         while True:
             self._sweep(advancer)
             for _ in range(2):
                 self.scheduler.sleep(self.random.uniform(0, LEASE / 4))
                 for message in self.database.redis.rpop(self.database.key("queue", "coordinators"), 3) or ():
-                    if not self._strikes("drop a message"):
+                    if not self.strikes("drop a message"):
                         advancer.advance(json.loads(json.loads(message)["body"])[0][1])
 
     def _sweep(self, advancer):
@@ -253,7 +255,7 @@ class Fleet(Environment):
         finally:
             self.auditor.stopped(getcurrent().token)
         if is_accepted:
-            self._boundary(0.001)
+            self.boundary(0.001)
             self._chords[send.chord].add(send.position)
             if len(self._chords[send.chord]) == send.size:
                 message = json.dumps({"body": json.dumps([[1, send.uid]])})
@@ -268,7 +270,7 @@ class Fleet(Environment):
             tokens = dict(sorted(Members(self.database).beat(member, LEASE).leases.items()))
             if not tokens:
                 self._busy_workers.discard(member.id)
-            if tokens and self._strikes("drain a worker"):
+            if tokens and self.strikes("drain a worker"):
                 process.is_draining = True
                 leases.renew(dict.fromkeys(tokens, "handed_back"))
                 self._kill(process)

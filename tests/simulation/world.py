@@ -24,7 +24,7 @@ _FIRST, _, _LAST = os.environ.get("SIMULATION_SEEDS", "").partition("-")
 CHOSEN_SEEDS = range(int(_FIRST), int(_LAST or _FIRST) + 1) if _FIRST else None
 
 _RUNS = len(NAMES)
-_FAULTY_SECONDS, _CALM_SECONDS, _STANDSTILL_SECONDS = 15, 200, 10
+_CALM_SECONDS, _STANDSTILL_SECONDS = 200, 10
 _PRIVATE = {"_secret": INPUT["_secret"]}
 
 
@@ -123,6 +123,7 @@ def _was_stopped(ending):
 
 class World:
     fleet_kind = Fleet
+    faulty_seconds = 15
 
     def __init__(self, database, seed, folder):
         self.database, self.seed, self.folder = database, seed, folder
@@ -136,22 +137,35 @@ class World:
 
     def play(self):
         self.fleet.start()
-        for number, name in enumerate(NAMES):
-            self.fleet.scheduler.spawn(f"user{number}", partial(self._use, name))
-        self._until(lambda: len(self.histories) == _RUNS, _FAULTY_SECONDS)
+        self._start_users()
+        self._until(self._is_over, self.faulty_seconds)
         self.fleet.stop_faults()
-        for _ in range(_CALM_SECONDS // _STANDSTILL_SECONDS):
-            commits = self.fleet.auditor.commits
-            if self._until(lambda: len(self.histories) == _RUNS, _STANDSTILL_SECONDS):
-                break
-            self.require(self.fleet.auditor.commits > commits, "a run is stuck")
-        self.require(len(self.histories) == _RUNS, "a run goes on for ever")
-        for name, history in self.histories.items():
-            self._compare(name, history)
+        self._finish(self._is_over)
+        self._audit()
         self.fleet.scheduler.spawn("janitor", lambda: [Retention(self.database).delete(uid) for uid in self.uids])
         self._until(lambda: False, 4 * LEASE)
         self._check_nothing_is_left()
         self._until(lambda: False, 0)
+
+    def _start_users(self):
+        for number, name in enumerate(NAMES):
+            self.fleet.scheduler.spawn(f"user{number}", partial(self._use, name))
+
+    def _is_over(self):
+        return len(self.histories) == _RUNS
+
+    def _audit(self):
+        for name, history in self.histories.items():
+            self._compare(name, history)
+
+    def _finish(self, is_over):
+        for _ in range(_CALM_SECONDS // _STANDSTILL_SECONDS):
+            commits = self.fleet.auditor.commits
+            if self._until(is_over, _STANDSTILL_SECONDS):
+                return
+            self.require(self.fleet.auditor.commits > commits, "a run is stuck")
+        self.require(False, "a run goes on for ever")
+        self._until(is_over, 0)
 
     def _until(self, is_over, seconds):
         end, fleet = self.database.time + seconds, self.fleet
@@ -262,5 +276,9 @@ class World:
         kept = {
             key: each for key, each in self.database.contents().items() if not key.startswith(("queue", "holdings"))
         }
-        left = [key for key in kept if key.startswith("limit") or any(uid in f"{key}{kept[key]}" for uid in self.uids)]
+        left = [
+            key
+            for key in kept
+            if key.startswith(("limit", "outbox")) or any(uid in f"{key}{kept[key]}" for uid in self.uids)
+        ]
         self.require(not left, f"deleted runs have left {left}")
