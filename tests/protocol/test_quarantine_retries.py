@@ -3,7 +3,7 @@
 import pytest
 
 from tests.protocol.rig import parallel
-from wavegraph import START, Graph
+from wavegraph import START, Graph, Limit
 from wavegraph.coordinator.advance import Advancer
 from wavegraph.coordinator.budget import WIDE
 
@@ -83,3 +83,16 @@ def test_a_visit_that_is_claimed_while_the_facts_from_before_the_retry_are_appli
     assert rig.perform(*sends)
 
     assert rig.finish(run, *recover(rig, run))["_undone"] == ["b"]
+
+
+def test_a_task_that_is_still_stopping_keeps_its_permit_through_the_retry(rig):
+    run, send = rig.start(parallel("a", limit=Limit("one", concurrent=1), undo=lambda state: None))
+    old = rig.claim(send)
+    quarantine(rig, run)
+
+    run.retry()
+    [new] = recover(rig, run)
+
+    assert not rig.claim(new)
+    old.renew("dead")
+    assert rig.finish(run, *rig.wait(1))["_status"] == "done"

@@ -413,3 +413,25 @@ def test_a_visit_that_is_claimed_while_the_cancels_commit_is_over_a_lease_late_i
     rig.before("commit", stall)
 
     assert rig.finish(run, *rig.advance(run))["_undone"] == ["charge"]
+
+
+def test_the_wait_for_a_stop_does_not_run_out_between_the_parts_of_a_cancels_commit(rig, monkeypatch):
+    run, charge = at_charge(rig)
+    monkeypatch.setattr("wavegraph.store.parts.BUDGET", 1)
+    rig.coordinator.note_members([])
+    run.cancel()
+
+    def stall_before_the_revocation(name, arguments, call):
+        if name == "commit" and arguments["awaited_stops"]:
+            del rig.database.around
+            rig.database.time += rig.coordinator.options.lease_seconds + 1
+            rig.steps.sweep(LEASE)
+            rig.perform(charge)
+        return call()
+
+    rig.database.around = stall_before_the_revocation
+    for _ in range(100):
+        for send in rig.advance(run):
+            rig.perform(send)
+
+    assert run.result(0)["_undone"] == ["charge"]

@@ -27,10 +27,10 @@ _COSTS = {
     "outbox": 15,
     "closed_questions": 10,
     "opened_questions": 15,
-    "timers": 10,
     "receives": 30,
     "revoked": 35,
     "awaited_stops": 50,
+    "timers": 10,  # One of them ends the wait for those stops.
     "starts": 40,
     "metrics": 8,
 }

@@ -62,7 +62,7 @@ end
 -- Like `revoke_task`, and the engine is told once the task's code has stopped or its lease has run out.
 local function revoke_and_await(uid, task_id)
   local task = read_task(uid, task_id)
-  if task and task.state == RUNNING then
+  if task and (task.state == RUNNING or task.state == STOPPING) then
     task.state, task.is_awaited = STOPPING, true
     save_task(uid, task_id, task)
   else
