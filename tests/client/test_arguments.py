@@ -20,9 +20,13 @@ WRONG = {
     "force": NO_FLAG,
     "fresh": NO_FLAG,
     "graph": NO_TEXT,
+    "id": NO_TEXT,
     "input": NO_STATE,
     "interrupt_id": [*NO_TEXT, None],
+    "keep": [*JUNK, "30", True, None, -1, 10**400],
     "limit": NO_COUNT,
+    "match": [*JUNK, True, None, ["text"], "", "\ud800"],
+    "name": [*NO_TEXT, None],
     "nodes": [*JUNK, 3, None, True, [3], [None], ""],
     "patch": NO_STATE,
     "priority": [*NO_TEXT, None],
@@ -30,6 +34,7 @@ WRONG = {
     "run_id": NO_TEXT,
     "status": NO_TEXT,
     "timeout": [*JUNK, "30", True, 10**400],
+    "undo": NO_FLAG,
     "value": [object(), b"bytes", {1: 2}, float("nan")],
     "version": NO_TEXT,
     "wave": NO_COUNT,
@@ -54,7 +59,7 @@ def paused(live):
 @pytest.mark.parametrize(("method", "name"), PARAMETERS)
 def test_a_wrong_argument_is_refused_and_changes_nothing(client, paused, method, name):
     [question] = paused.interrupts()
-    fitting = {"graph": "double", "interrupt_id": question.id, "value": True, "wave": 0}
+    fitting = {"graph": "double", "interrupt_id": question.id, "name": "paid", "match": "key", "value": True, "wave": 0}
     others = {each: fitting[each] for each in inspect.signature(method).parameters if each in fitting}
     subject, before = client if method in vars(Client).values() else paused, client.runs(limit=1)
 
