@@ -106,8 +106,9 @@ class Auditor:
         if token in self.starts:
             self.starts[token].permits.clear()
 
-    def _after_commit(self, reply, before, after, uid, read_revision, fields, events, opened_questions, release, **_):
+    def _after_commit(self, reply, before, after, uid, read_revision, fields, events, opened_questions, release, **kw):
         if before and after and before["revision"] != after["revision"]:
+            self.timers.note_part(uid, events, kw["timers"], is_last=kw["facts_used"] > 0)
             self.commits += 1
             self.require(before["revision"] == read_revision, "a stale commit was stored")
             self._committed(events)

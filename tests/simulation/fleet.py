@@ -69,6 +69,7 @@ class Fleet(Environment):
         self._releases = random.choice([[Release.CURRENT], [*Release], [*Release], [Release.CURRENT, Release.LATER]])
         self._featured = {name for name in NAMES if Release.LATER in self._releases and random.random() < 0.3}
         self._processes = []
+        self._staged = set()
         self._busy_workers = set()
         self._queued = Counter()
         self._chords = defaultdict(set)
@@ -139,7 +140,12 @@ class Fleet(Environment):
                 return reply
 
     def _play_release(self, release, name, arguments):
-        if name == "commit":
+        # A stored part is the work of the release that took the step. Whoever commits it passes it on as it is.
+        if name == "stage":
+            part = json.loads(arguments["part"])
+            self._staged.add(part["revision"])
+            arguments["part"] = json.dumps(part | {"fields": as_written_by(release, part["fields"])})
+        elif name == "commit" and arguments["revision"] not in self._staged:
             arguments["fields"] = as_written_by(release, arguments["fields"])
         elif name == "report" and release is Release.PREVIOUS:
             arguments["fact"] = fact_in_format_1(arguments["fact"])

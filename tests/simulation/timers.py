@@ -4,6 +4,7 @@ import json
 from datetime import datetime
 
 from tests.simulation.graphs import TIMED_OUT, TIMEOUT
+from wavegraph.model.commands import DEADLINE_TIMER
 from wavegraph.model.rows import GRAPH
 
 _RESOLUTION = 0.002
@@ -24,6 +25,8 @@ class TimerAudit:
         """When the deadline of each unfinished run falls."""
         self._swept = {}
         """When a sweep first ran after that. Nothing may happen in the run later."""
+        self._starting = {}
+        """By uid, the id of each run whose start is stored in part, and whose deadline no sweep can see yet."""
 
     def claimed(self, task, now):
         attempt = task["run_id"], task["node"], task.get("visit", 1), task.get("attempt", 1)
@@ -31,8 +34,17 @@ class TimerAudit:
 
     def swept(self, now):
         for run_id, due in self._due.items():
-            if now > due + _RESOLUTION:
+            if now > due + _RESOLUTION and run_id not in self._starting.values():
                 self._swept.setdefault(run_id, now)
+
+    def note_part(self, uid, events, timers, *, is_last):
+        """Comes before `committed`. A deadline counts from the part that sets its timer, or else from the last part."""
+        if is_last or DEADLINE_TIMER in timers:
+            self._starting.pop(uid, None)
+            return
+        for event in map(json.loads, events):
+            if event["type"] == "graph_start" and event["run_id"] not in self._due:
+                self._starting[uid] = event["run_id"]
 
     def committed(self, events):
         for event in map(json.loads, events):
