@@ -12,7 +12,7 @@ from tests.simulation import invariants
 from wavegraph import START, Graph, RedisUnavailable, RunConflict, request_human_input
 from wavegraph.coordinator.advance import Advancer
 from wavegraph.model import formats
-from wavegraph.model.commands import Wake
+from wavegraph.model.commands import Stop, Wake
 from wavegraph.store.members import Member
 from wavegraph.store.metrics import Metrics
 from wavegraph.store.migrations import Migrations
@@ -80,6 +80,22 @@ def test_a_run_that_has_ended_does_not_end_again_after_a_step_in_parts(rig):
 
     assert [tally.total("ended", "done") for tally in Metrics(rig.database).tallies()] == [1]
     assert run.summary() == ended
+
+
+def test_no_timer_of_a_step_is_set_while_a_task_that_it_revokes_can_still_report(rig):
+    """A migration restarts a node by a timer. A step that the old task journalled after that timer would run again."""
+    run = rig.submit(wide())
+    stops = [Stop(send.task_id) for send in settle(rig, run)]
+    rig.redis.rpush(rig.key("run", run._uid, "inbox"), '1 0 {"type":"recovered"}')
+    tasks, timers = (rig.key("run", run._uid, name) for name in ("holds", "timers"))
+
+    rig.steps.commit(rig.steps.read(run._uid), [Wake("work/0//n0", rig.database.time), *stops], [], may_split=True)
+    assert rig.redis.exists(tasks)
+    while rig.redis.exists(rig.key("run", run._uid, "parts")):
+        assert not (rig.redis.exists(tasks) and rig.redis.exists(timers))
+        rig.advance(run)
+
+    assert (rig.redis.hlen(tasks), rig.redis.scard(timers)) == (0, 1)
 
 
 def test_any_coordinator_finishes_a_commit_and_each_part_counts_once(rig):
