@@ -13,6 +13,7 @@ from wavegraph import START, Graph, RedisUnavailable, RunConflict, request_human
 from wavegraph.coordinator.advance import Advancer
 from wavegraph.model import formats
 from wavegraph.model.commands import Stop, Wake
+from wavegraph.model.facts import FACT, Journalled, Migrated
 from wavegraph.store.members import Member
 from wavegraph.store.metrics import Metrics
 from wavegraph.store.migrations import Migrations
@@ -166,6 +167,32 @@ def test_a_cancel_that_comes_between_two_parts_is_applied_after_the_last(rig):
     settle(rig, run)
     assert finish(rig, run)["_status"] == "cancelled"
     assert not rig.redis.exists(rig.key("run", run._uid, "holds"))
+
+
+def test_a_step_that_is_journalled_between_the_parts_of_a_move_is_replayed(rig, monkeypatch):
+    effects = []
+    old, new = (parallel("a", fn=lambda s, ctx: ctx.step("pay", effects.append, 1), retries=n) for n in (1, 2))
+    run, send = rig.start(old)
+    claimed = rig.claim(send)
+    monkeypatch.setattr("wavegraph.store.parts.BUDGET", 1)
+    source = rig.publish(old)
+    fact = FACT.dump(Migrated(source=source, version=rig.publish(new)))
+    rig.database.script("migrate", uid=run._uid, source=source, target=None, checked_revision=None, fact=fact)
+
+    def journal_before_the_revocation(name, arguments, call):
+        if name == "commit" and arguments["revoked"]:
+            del rig.database.around
+            rig.database.time += 1
+            rig.steps.sweep(LEASE)
+            assert claimed.report(Journalled(name="pay", value="null"))
+        return call()
+
+    rig.database.around = journal_before_the_revocation
+    for _ in range(100):
+        for send in rig.advance(run) + rig.wait(0):
+            rig.perform(send)
+
+    assert (run.result(0)["_status"], claimed.reports, effects) == ("done", 1, [])
 
 
 def test_lost_tasks_are_sent_again_by_a_step_that_has_parts(rig):
