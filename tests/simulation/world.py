@@ -24,7 +24,7 @@ _FIRST, _, _LAST = os.environ.get("SIMULATION_SEEDS", "").partition("-")
 CHOSEN_SEEDS = range(int(_FIRST), int(_LAST or _FIRST) + 1) if _FIRST else None
 
 _RUNS = len(NAMES)
-_CALM_SECONDS, _STANDSTILL_SECONDS = 200, 10
+_CALM_SECONDS, _STANDSTILL_SECONDS = 400, 10
 _PRIVATE = {"_secret": INPUT["_secret"]}
 
 
