@@ -154,10 +154,10 @@ def test_a_message_has_half_a_lease_to_get_from_its_queue_to_a_slot_and_is_repla
 
 
 def test_more_lost_tasks_than_one_sweep_sends_do_not_wait_for_another_check(rig, monkeypatch):
-    monkeypatch.setattr("wavegraph.store.steps._MOST_IN_A_SWEEP", 1)
+    monkeypatch.setattr("wavegraph.store.steps._MOST_IN_A_SWEEP", 4)  # A sweep sends three times as many.
     rig.start(parallel(*(f"n{number}" for number in range(25))))
 
-    assert [len(rig.wait(seconds)) for seconds in (2, 0, 0)] == [10, 10, 5]
+    assert [len(rig.wait(seconds)) for seconds in (2, 0, 0)] == [12, 12, 1]
 
 
 def test_sweeps_slow_down_a_second_after_the_last_task(rig):

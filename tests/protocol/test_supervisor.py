@@ -130,7 +130,7 @@ def test_a_child_runs_out_of_memory_before_its_container_does(rig, tmp_path, mon
     abandon_step(rig, run)
 
     def step(uid):
-        monkeypatch.setattr("wavegraph.engine.step", lambda *_: bytes(100 * 2**20))
+        monkeypatch.setattr("wavegraph.engine.step", lambda *_: bytes(2**31))  # more than the heap has free
         rig.advance(run)
 
     own, coordinator = supervised(rig, step)
