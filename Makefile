@@ -16,8 +16,11 @@ shop: .venv/.shop
 quick: .venv/.dev
 	pytest --quick --numprocesses 2 --quiet -rfE $(ARGS)
 
+# The tests start hundreds of processes, which would each compile the source where Python may not cache it.
+# Three workers keep two cores busy, since many tests wait for a lease or a server.
 test: .venv/.dev
-	pytest --numprocesses 2 --dist loadfile $(ARGS)
+	python -m compileall -q orchestrator workers
+	pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 test-lowest: $(LOWEST)/.installed
 	PATH="$(CURDIR)/$(LOWEST)/bin:$$PATH" wavegraph demo

@@ -12,7 +12,7 @@ def postgres():
         yield url
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def s3(tmp_path_factory):
     with s3_server(tmp_path_factory.mktemp("s3")) as client:
         yield client
