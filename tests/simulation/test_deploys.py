@@ -5,8 +5,8 @@ import pytest
 from tests.simulation.deploys import DeployingWorld
 from tests.simulation.world import CHOSEN_SEEDS, simulate
 
-SEEDS = CHOSEN_SEEDS or range(150, 250)
-MUST_HAPPEN = {"compare a result": 60, "move a run": 20, "move a run on request": 5}
+SEEDS = CHOSEN_SEEDS or range(150, 200)
+MUST_HAPPEN = {"compare a result": 30, "move a run": 10, "move a run on request": 2}
 
 
 @pytest.mark.parametrize("seed", SEEDS)

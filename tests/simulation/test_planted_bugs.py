@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.simulation.deploys import DeployingWorld
+from tests.simulation.fleet import ODDS
 from tests.simulation.world import Broken, simulate
 from wavegraph import store
 from wavegraph.engine.core import lifecycle
@@ -16,11 +17,6 @@ SCRIPT_BUGS = {
         "if not is_leased_to(task, token) then\n    if is_outcome",
         "if not task then\n    if is_outcome",
         "under a replaced token|a task reported after",
-    ),
-    "no revision check": (
-        "if current ~= read_revision or fault then",
-        "if not current or fault then",
-        "a stale commit|gap",
     ),
     "a claim that ignores the lease": (
         "if not task or task.state ~= SENT then return false end",
@@ -104,9 +100,13 @@ PYTHON_BUGS = {
 }
 
 
+FIRST_SEEDS = {SCRIPT_BUGS["a value that is not stored"][2]: 25}
+"""By finding, where to start looking for a bug that few seeds show. This only saves time."""
+
+
 def assert_found(finding, play):
     with pytest.raises(Broken, match=rf"^seed \d+: .*({finding})") as found:
-        for seed in range(150):
+        for seed in range(FIRST_SEEDS.get(finding, 0), 150):
             play(seed)
 
     print(str(found.value).splitlines()[0])
@@ -124,6 +124,15 @@ def test_it_finds_a_bug_in_python(redis_server, tmp_path, monkeypatch, target, p
     monkeypatch.setattr(f"wavegraph.{target}", planted)
 
     assert_found(finding, lambda seed: simulate(redis_server.url, seed, tmp_path))
+
+
+def test_it_finds_a_commit_that_does_not_check_the_revision(redis_server, tmp_path, monkeypatch):
+    """Coordinators must race for one run, so there are more of them, and their calls stall more often."""
+    unchecked = ("if current ~= read_revision or fault then", "if not current or fault then")
+    monkeypatch.setattr("tests.simulation.fleet._COORDINATORS", 5)
+    monkeypatch.setitem(ODDS, "stall a call", 0.2)
+
+    assert_found("a stale commit|gap", lambda seed: simulate(redis_server.url, seed, tmp_path, [unchecked]))
 
 
 def test_it_finds_runs_that_a_deploy_left_behind(redis_server, tmp_path):
