@@ -169,11 +169,15 @@ def test_a_cancel_that_comes_between_two_parts_is_applied_after_the_last(rig):
     assert not rig.redis.exists(rig.key("run", run._uid, "holds"))
 
 
-def test_a_step_that_is_journalled_between_the_parts_of_a_move_is_replayed(rig, monkeypatch):
+@pytest.mark.parametrize("timeout", [None, 0.5], ids=["no timeout", "the old timeout goes off meanwhile"])
+def test_a_step_that_is_journalled_between_the_parts_of_a_move_is_replayed(rig, monkeypatch, timeout):
     effects = []
-    old, new = (parallel("a", fn=lambda s, ctx: ctx.step("pay", effects.append, 1), retries=n) for n in (1, 2))
+    old, new = (
+        parallel("a", fn=lambda s, ctx: ctx.step("pay", effects.append, 1), retries=n, timeout=timeout) for n in (1, 2)
+    )
     run, send = rig.start(old)
     claimed = rig.claim(send)
+    rig.advance(run)
     monkeypatch.setattr("wavegraph.store.parts.BUDGET", 1)
     source = rig.publish(old)
     fact = FACT.dump(Migrated(source=source, version=rig.publish(new)))

@@ -107,6 +107,8 @@ class Recovered(_Fact):
 class Woke(_Fact):
     type: Literal["woke"] = "woke"
     timer: str
+    due: float | None = None
+    """The time that the timer was set to, where the driver may have set it anew since."""
 
 
 @dataclass(kw_only=True, slots=True)

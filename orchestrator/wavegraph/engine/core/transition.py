@@ -82,7 +82,7 @@ def _apply(step: Step, fact: Fact) -> None:
         case facts.Recovered():
             resume.recover(step, is_new_driver=fact.is_new_driver)
         case facts.Woke():
-            _wake(step, *fact.timer.split("/", 1))
+            _wake(step, fact)
 
 
 def _apply_report(step: Step, work: Work, report: facts.Report) -> None:
@@ -114,8 +114,9 @@ def _apply_report(step: Step, work: Work, report: facts.Report) -> None:
             attempts.lost(step, work, report.handed_back)
 
 
-def _wake(step: Step, kind: str, key: str) -> None:
+def _wake(step: Step, fact: facts.Woke) -> None:
     """Handle a timer: the run's deadline, a wait's timeout, an undo's patience, a backoff or a node's timeout."""
+    kind, key = fact.timer.split("/", 1)
 
     def is_due(due: float | None) -> bool:  # The timer may have been set to a later time since it went off.
         return due is not None and due <= step.at + _CLOCK_RESOLUTION
@@ -129,7 +130,9 @@ def _wake(step: Step, kind: str, key: str) -> None:
         waiting.time_out(step, wait)
     elif kind == "work" and (work := step.record.work.get(key)) and is_due(work.due):
         if work.phase == "backoff":
-            step.begin(work)
+            # The timeout of a task that a move has revoked must not pass for the timer that follows that move.
+            if fact.due is None or abs(fact.due - (work.due or 0)) < _CLOCK_RESOLUTION:
+                step.begin(work)
         else:
             resume.halt(step, [work])
             attempts.fail(
