@@ -3,6 +3,8 @@
 from tests.protocol.rig import LEASE, parallel
 from wavegraph import START, Graph
 from wavegraph.coordinator.advance import Advancer
+from wavegraph.store.members import Member
+from wavegraph.store.steps import Steps
 
 
 def overdue(rig, *priorities):
@@ -67,3 +69,15 @@ def test_a_run_with_new_facts_waits_for_its_message_unless_a_less_urgent_run_is_
     taken = [rig.steps.take_due(by_priority=True) for _ in range(4)]
 
     assert (taken[0], taken[3]) == (urgent, None)
+
+
+def test_an_older_coordinator_that_always_sweeps_first_cannot_keep_a_run_from_a_newer_one(rig):
+    [uid] = overdue(rig, "normal")
+    rig.coordinator.note_members([Member("coordinator")])
+
+    for _ in range(10):
+        rig.database.time += 0.25
+        Steps(rig.database).take_due(by_priority=True)  # It postpones the run, and then cannot read it.
+        rig.coordinator.sweep(LEASE)
+
+    assert [send.uid for send in rig.sends] == [uid]

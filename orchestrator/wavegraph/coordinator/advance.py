@@ -45,6 +45,8 @@ _RUNS_IN_A_SWEEP = 20
 _BY_PRIORITY = (True, True, True, False)
 """Every fourth turn goes to the run that has been due for longest, so that urgent runs cannot starve the others."""
 _SENDS_IN_A_PORTION = 50
+_HEAD_START_SECONDS = 0.5
+"""An older coordinator postpones by a second even the runs that it cannot read, and may get there first each time."""
 
 
 class Advancer:
@@ -73,10 +75,13 @@ class Advancer:
         self._left_to_sweep: LRUCache[str, bool] = LRUCache(_RECORDS_KEPT)
         self._left_to_newer: LRUCache[str, bool] = LRUCache(_RECORDS_KEPT)
 
-    def note_members(self, members: Sequence[Member]) -> None:
+    def note_members(self, members: Sequence[Member], *, allow_rollback: bool = False) -> None:
         """Use only the features that all these processes have, so that a rolling upgrade holds no run up."""
         features = set(formats.FEATURES).intersection(*(member.features for member in members))
-        self.options = replace(self.options, features=features)
+        self.options = replace(self.options, features=set() if allow_rollback else features)
+        peers = [member for member in members if member.role == "coordinator"]
+        has_older_peer = any(formats.FEATURES.difference(peer.features) for peer in peers)
+        self._steps.head_start = _HEAD_START_SECONDS if has_older_peer else 0
 
     def hear(self, uid: str) -> None:
         """Advance the run that a message names, unless it is left to the sweep, as two kinds of run are.

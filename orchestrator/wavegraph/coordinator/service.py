@@ -90,7 +90,7 @@ class Coordinator:
         while not self._stopping:
             if time.monotonic() >= next_beat:
                 self._members.beat(self._member, self._lease)
-                self._choose_features(advancer)
+                self._note_members(advancer)
                 next_beat = time.monotonic() + self._lease / 4
             if time.monotonic() >= next_sweep:
                 pause = advancer.sweep(self._lease)
@@ -112,13 +112,12 @@ class Coordinator:
     def _advance_in_child(self, uid: str) -> None:
         with closing(Chords(self._app)) as chords:
             advancer = Advancer(self._database, chords.send, lease_seconds=self._lease)
-            self._choose_features(advancer)
+            self._note_members(advancer)
             advancer.advance(uid)
             advancer.stop()
 
-    def _choose_features(self, advancer: Advancer) -> None:
-        if not self._allow_rollback:  # Until it is told of the members, it uses no feature.
-            advancer.note_members(self._members.alive())
+    def _note_members(self, advancer: Advancer) -> None:
+        advancer.note_members(self._members.alive(), allow_rollback=self._allow_rollback)
 
     def _note(self, error: Exception) -> None:
         self._app.outage.note(self._database.endpoint.unavailable(error))

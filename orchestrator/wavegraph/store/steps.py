@@ -70,6 +70,8 @@ class Overdue(NamedTuple):
 
 class Steps:
     def __init__(self, database: Database) -> None:
+        self.head_start = 0.0
+        """For how many seconds `sweep` and `take_due` count a run as overdue before it is."""
         self._database = database
         self._unconfirmed: list[Send] = []
 
@@ -167,13 +169,18 @@ class Steps:
         """
         lost_after = lost_after or min(max(lease / 2, 1), 5)
         runs, outbox, lost, permitted, pause = self._confirming(
-            "sweep", lease_seconds=lease, lost_after=lost_after, busy_pause=BUSY_PAUSE, most=_MOST_IN_A_SWEEP
+            "sweep",
+            lease_seconds=lease,
+            lost_after=lost_after,
+            busy_pause=BUSY_PAUSE,
+            head_start=self.head_start,
+            most=_MOST_IN_A_SWEEP,
         )
         return Overdue(runs, outbox, [Send(*send) for send in lost], [Send(*send) for send in permitted], float(pause))
 
     def take_due(self, *, by_priority: bool) -> str | None:
         """The uid of the most urgent overdue run, or else of the one that has been due for longest."""
-        uid: str | None = self._database.script("take_due", by_priority=by_priority)
+        uid: str | None = self._database.script("take_due", by_priority=by_priority, head_start=self.head_start)
         return uid
 
     def record_error(self, uid: str, reason: str) -> bool:

@@ -10,6 +10,7 @@
 ---@param lease_seconds number
 ---@param lost_after    number  For how many seconds a message may be neither in its queue nor claimed.
 ---@param busy_pause    number  The seconds between sweeps while any run has work in progress.
+---@param head_start    number  For how many seconds a run counts as overdue before it is.
 ---@param most          number  How many of each kind to handle.
 ---@param sent          json    The messages to confirm.
 
@@ -17,12 +18,13 @@ local IDLE_PAUSE = math.min(1, lease_seconds / 4)
 
 local function overdue(key) return redis.call('ZRANGE', key, '-inf', now, 'BYSCORE', 'LIMIT', 0, most) end
 
--- Calls `act` for each "UID NAME". Each is removed from the sorted set first, so that one that fails does not repeat.
+-- Calls `act` for each "UID NAME", with its score. Each is removed from the sorted set first, so that one that fails does not repeat.
 local function drain(key, members, act)
   for _, each in ipairs(members) do
+    local score = tonumber(redis.call('ZSCORE', key, each))
     redis.call('ZREM', key, each)
     local uid, name = split(each)
-    if uid then isolated(uid, function() act(uid, name) end) end
+    if uid then isolated(uid, function() act(uid, name, score) end) end
   end
 end
 
@@ -39,12 +41,12 @@ local function expire_leases()
 end
 
 local function fire_timers()
-  drain(keys.timers(), overdue(keys.timers()), function(uid, timer)
+  drain(keys.timers(), overdue(keys.timers()), function(uid, timer, due)
     remove_entry(TIMERS, uid, timer)
     if redis.call('EXISTS', keys.run(uid)) == 0 then return end
     local question = string.match(timer, '^' .. QUESTION_TIMER .. '(.*)$')
     if not question or remove_entry(QUESTIONS, uid, question) then
-      add_fact(uid, cjson.encode({type = 'woke', timer = timer}))
+      add_fact(uid, cjson.encode({type = 'woke', timer = timer, due = due}))
       redis.call('ZADD', keys.due(), now, uid)
     end
   end)
@@ -141,5 +143,5 @@ finish_quarantines()
 local permitted = grant_permits()
 local lost = find_lost_tasks()
 forget_idle_queues()
-local function count_due(key) return redis.call('ZCOUNT', key, '-inf', now) end
-return {count_due(keys.due()), count_due(keys.outbox()), lost, permitted, seconds(next_pause())}
+local function count_due(key, by) return redis.call('ZCOUNT', key, '-inf', by) end
+return {count_due(keys.due(), now + head_start), count_due(keys.outbox(), now), lost, permitted, seconds(next_pause())}

@@ -5,6 +5,7 @@
 -- To order overdue runs by priority, this moves their scores below zero, into one band for each priority. A run there is
 -- still overdue to every other script, and keeps its order within the band.
 ---@param by_priority boolean  Otherwise the run that has been due for longest is taken, whatever its priority.
+---@param head_start  number   If none is overdue, take one that will be within so many seconds.
 
 local ADVANCE_SECONDS = 1
 local MOST_MOVED = 1000
@@ -38,6 +39,6 @@ local function longest_due()
 end
 
 move_into_bands()
-local uid = not by_priority and longest_due() or due_between('-inf', now, 1)[1]
+local uid = not by_priority and longest_due() or due_between('-inf', now + head_start, 1)[1]
 if uid then redis.call('ZADD', keys.due(), now + ADVANCE_SECONDS, uid) end
 return uid
