@@ -414,3 +414,21 @@ def test_a_subgraph_that_waits_for_a_router_that_is_gone(rig):
     result = rig.finish(run, *rig.live())
 
     assert (result["_status"], result["x"]) == ("done", 1)
+
+
+def test_a_run_that_ends_with_a_move_in_its_inbox_is_not_told_to_move_for_ever(rig):
+    """It shows as running until its inbox is empty, and each step takes one move out."""
+    rig.serve(parallel("a"))
+    run, send = rig.start(parallel("a"))
+    rig.perform(send)
+    rig.deploy(parallel("a", "b"))
+    for _ in range(GRACE):
+        rig.database.time += 2
+        rig._beat()
+        rig.migrator.move_orphans()
+
+    for _ in range(3):
+        rig.advance(run)
+        rig.migrator.move_orphans()
+
+    assert run.status() == "done"

@@ -58,7 +58,8 @@ local function store_record()
   if facts_used > 0 then redis.call('UNLINK', keys.parts(uid)) end
   set_version(uid, version)
   -- The run has changed, so whether it can leave an orphaned version has to be checked again. See orphaned.lua.
-  if redis.call('HEXISTS', keys.target_versions(), version) == 1 then
+  -- One that has ended stays where it is. It shows as running until its inbox is empty, and each check would refill that.
+  if not ENDED[status] and redis.call('HEXISTS', keys.target_versions(), version) == 1 then
     redis.call('SADD', keys.unchecked(version), uid)
   end
 end
