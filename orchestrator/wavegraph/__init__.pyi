@@ -5,6 +5,7 @@ from .client import (
     Check as Check,
     Client as Client,
     Explanation as Explanation,
+    FailureGroup as FailureGroup,
     Finding as Finding,
     Fleet as Fleet,
     GraphInfo as GraphInfo,

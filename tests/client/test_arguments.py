@@ -17,6 +17,7 @@ WRONG = {
     "by": NO_TEXT,
     "cursor": NO_TEXT,
     "deadline": [*JUNK, "30", True, 0],
+    "filters": JUNK,  # No filter has this name. tests/protocol/test_finding.py has the others.
     "force": NO_FLAG,
     "fresh": NO_FLAG,
     "graph": NO_TEXT,
@@ -24,6 +25,7 @@ WRONG = {
     "input": NO_STATE,
     "interrupt_id": [*NO_TEXT, None],
     "keep": [*JUNK, "30", True, None, -1, 10**400],
+    "labels": NO_STATE,
     "limit": NO_COUNT,
     "match": [*JUNK, True, None, ["text"], "", "\ud800"],
     "name": [*NO_TEXT, None],

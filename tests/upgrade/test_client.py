@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.cluster import Cluster
-from tests.support.waiting import PATIENCE
+from tests.support.waiting import PATIENCE, wait_for
 from tests.upgrade import shop
 from tests.upgrade.shop import GRAPHS, assert_shipped, order
 from wavegraph import InterruptAlreadyResolved, InvalidInput, RunConflict
@@ -144,3 +144,16 @@ def test_the_commands_submit_and_answer(old, ledger):
 
     assert answered.returncode == 0, answered.stderr
     assert_shipped(json.loads(answered.stdout))
+
+
+def test_labels_and_failure_groups_work_although_the_release_knows_neither(old, ledger, release, redis_server):
+    old.client.submit("plain", order(ledger))  # The label's index is then the smallest, so queries go through it.
+    run = old.client.submit("plain", order(ledger), deadline=0.1, labels={"customer": 42})
+    wait_for(lambda: run.status() == "failed", "the deadline")
+
+    [group] = old.client.failures(labels={"customer": 42})
+    assert (group.error, group.example) == ("deadline", run.id)
+
+    release.run("-c", f"import wavegraph; wavegraph.Client().get({run.id!r}).delete()", **old.env)
+    assert old.client.count(labels={"customer": 42}) == 0
+    assert not redis_server.client.keys(f"{old.prefix}:labelled:*")

@@ -98,3 +98,21 @@ def test_a_trace_that_was_open_is_finished(carried_on):
     collector = carried_on.collector
     root = collector.root_of("paused")
     wait_for(lambda: {"pick", "pay", "wrap", "ship"} <= set(collector.children(root)), "the spans of both releases")
+
+
+def test_the_runs_are_found_by_every_filter_that_applies(untouched, views):
+    def ids(**filters):
+        return [run.id for run in untouched.runs(limit=1000, **filters)]
+
+    names, middle = list(views), untouched.get("paused").summary().created
+    failed = [name for name in names if views[name]["summary"]["status"] == "failed"]
+    groups = {name: (group.node, group.error) for group in untouched.failures() for name in ids(failure=group)}
+
+    assert ids(since=middle) + ids(until=middle) == names and ids(since=middle)[-1] == "paused"
+    assert ids(search="-UNSEEN") == [name for name in names if "-unseen" in name]
+    assert untouched.count(status="failed") == len(failed) and sorted(groups) == sorted(failed)
+    assert groups == {
+        "collided": ("", "StateCollision"),
+        "exhausted": ("print", "max_visits"),
+        "failed": ("pay/charge", "ConnectionError"),
+    }

@@ -14,6 +14,7 @@ from typer.core import TyperGroup
 from wavegraph.cli import (
     demo,
     diagnostics,
+    finding,
     history,
     local,
     migration,
@@ -34,6 +35,8 @@ _COMMANDS: dict[str, list[Command]] = {
     "Act on runs": [
         runs.submit,
         runs.runs,
+        finding.count,
+        finding.failures,
         runs.status,
         runs.children,
         runs.watch,

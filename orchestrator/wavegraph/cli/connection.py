@@ -20,7 +20,7 @@ Command: TypeAlias = Callable[..., None]
 _RUN = Parameter(
     "run_id", Parameter.KEYWORD_ONLY, annotation=Annotated[str, typer.Argument(metavar="RUN", help="The run's id.")]
 )
-_WHERE = [
+WHERE = [
     Parameter("url", Parameter.KEYWORD_ONLY, annotation=Url, default=None),
     Parameter("prefix", Parameter.KEYWORD_ONLY, annotation=Prefix, default=None),
 ]
@@ -33,7 +33,7 @@ def on_cluster(command: Callable[Concatenate[Client, ...], None]) -> Command:
     def call(url: str | None, prefix: str | None, **own: Any) -> None:
         command(wavegraph.Client(url, prefix=prefix), **own)
 
-    return _declared(call, [*_own_parameters(command), *_WHERE])
+    return declared(call, [*own_parameters(command), *WHERE])
 
 
 def on_run(command: Callable[Concatenate[Run, ...], None]) -> Command:
@@ -43,16 +43,16 @@ def on_run(command: Callable[Concatenate[Run, ...], None]) -> Command:
     def call(run_id: str, url: str | None, prefix: str | None, **own: Any) -> None:
         command(wavegraph.Client(url, prefix=prefix).get(run_id), **own)
 
-    return _declared(call, [_RUN, *_own_parameters(command), *_WHERE])
+    return declared(call, [_RUN, *own_parameters(command), *WHERE])
 
 
-def _own_parameters(command: Command) -> list[Parameter]:
+def own_parameters(command: Command) -> list[Parameter]:
     not_imported_yet = {"Client": object, "Run": object}
     _, *own = signature(command, eval_str=True, locals=not_imported_yet).parameters.values()
     return [each.replace(kind=Parameter.KEYWORD_ONLY) for each in own]
 
 
-def _declared(call: Command, parameters: list[Parameter]) -> Command:
+def declared(call: Command, parameters: list[Parameter]) -> Command:
     """Set the signature and the annotations of `call`, because typer reads both."""
     call.__dict__["__signature__"] = Signature(parameters)
     call.__annotations__ = {each.name: each.annotation for each in parameters}

@@ -5,11 +5,12 @@ from __future__ import annotations
 import sys
 from contextlib import suppress
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from wavegraph.cli.connection import on_cluster, on_run
+from wavegraph.cli.filters import on_matches, read_labels
 from wavegraph.cli.options import (
     AsJson,
     Cursor,
@@ -41,27 +42,24 @@ def submit(
     wait: WaitFlag = False,
     deadline: Annotated[float | None, typer.Option(metavar="SECONDS", help="Fail the run after this long.")] = None,
     priority: Annotated[Literal["high", "normal", "low"], typer.Option(help="In the workers' queues.")] = "normal",
+    label: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="May be repeated.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Start a run, and print its id."""
     state = read_object(input, "the input")
-    run = client.submit(graph, state, run_id=run_id, deadline=deadline, priority=priority)
+    run = client.submit(graph, state, run_id=run_id, deadline=deadline, priority=priority, labels=read_labels(label))
     acknowledge(run, wait, as_json)
 
 
-@on_cluster
+@on_matches
 def runs(
-    client: Client,
-    graph: Annotated[str | None, typer.Option("--graph", metavar="NAME", help="Only this graph's.")] = None,
-    status: Annotated[
-        str | None, typer.Option("--status", metavar="STATUS", help="Only those with this status.")
-    ] = None,
-    limit: PageSize = 50,
-    cursor: Cursor = None,
-    as_json: AsJson = False,
+    client: Client, filters: dict[str, Any], limit: PageSize = 50, cursor: Cursor = None, as_json: AsJson = False
 ) -> None:
     """List runs, newest first."""
-    _show_runs(client.runs(graph, cast(Any, status), limit=limit, cursor=cursor), as_json)
+    page = client.runs(**filters, limit=limit, cursor=cursor)
+    while page.cursor and not page:
+        page = client.runs(**filters, limit=limit, cursor=page.cursor)
+    _show_runs(page, as_json)
 
 
 @on_run
@@ -169,6 +167,8 @@ def status(run: Run, as_json: AsJson = False) -> None:
     }
     if summary.parent:
         facts["parent"] = summary.parent
+    if summary.labels:
+        facts["labels"] = " ".join(f"{name}={value}" for name, value in summary.labels.items())
     show_table((), facts.items())
     if usage:
         show("")

@@ -7,6 +7,7 @@ from wavegraph.client.fleet import Fleet, GraphInfo, QueueInfo, WorkerInfo
 from wavegraph.client.history import WaveSummary
 from wavegraph.client.page import Page
 from wavegraph.client.run import Run
+from wavegraph.store.finding import FailureGroup
 from wavegraph.store.health import Check
 from wavegraph.store.runs import RunSummary
 
@@ -16,6 +17,7 @@ __all__ = [
     "Check",
     "Client",
     "Explanation",
+    "FailureGroup",
     "Finding",
     "Fleet",
     "GraphInfo",

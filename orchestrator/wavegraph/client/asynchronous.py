@@ -89,6 +89,8 @@ class AsyncClient(_AsyncWrapper[Client]):
     get = _awaited_run(Client.get)
     signal = _awaited(Client.signal)
     runs = _awaited(Client.runs)
+    count = _awaited(Client.count)
+    failures = _awaited(Client.failures)
     interrupts = _awaited(Client.interrupts)
     workers = _awaited(Client.workers)
     doctor = _awaited(Client.doctor)

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from datetime import timedelta
-from typing import Self
+from typing import Self, Unpack
 from uuid import UUID
 
 from pydantic import BaseModel
 
-from wavegraph.client.arguments import PAGE_SIZE, check_status, page_start
+from wavegraph.client.arguments import PAGE_SIZE, page_start
 from wavegraph.client.cluster import MAP_WINDOW, ClusterStore
 from wavegraph.client.doctor import examine
+from wavegraph.client.finding import Filters, check_filter, find_runs
 from wavegraph.client.fleet import Fleet, GraphInfo, fleet_of, graph_info
-from wavegraph.client.migration import with_blocked
 from wavegraph.client.page import Page
 from wavegraph.client.run import Run
 from wavegraph.client.signals import send_to_key
@@ -25,8 +25,10 @@ from wavegraph.model.state import State
 from wavegraph.model.text import listing
 from wavegraph.model.topology import Topology
 from wavegraph.settings import Settings
+from wavegraph.store.finding import FailureGroup
 from wavegraph.store.health import Check
 from wavegraph.store.runs import RunSummary
+from wavegraph.values.labels import Labels, check_labels
 from wavegraph.values.signals import CheckedSignal
 from wavegraph.values.submission import Input, check_id, new_run
 
@@ -58,11 +60,20 @@ class Client:
         run_id: str | None = None,
         deadline: float | None = None,
         priority: Priority = "normal",
+        labels: Labels | None = None,
     ) -> Run:
         """Start a run. With the `run_id`, graph and input of an earlier one, return that one."""
         topology, is_published = self._topology(graph)
         given = Input.of(input, topology)
-        record, fact = new_run(topology, given, run_id, window=MAP_WINDOW, deadline=deadline, priority=priority)
+        record, fact = new_run(
+            topology,
+            given,
+            run_id,
+            window=MAP_WINDOW,
+            deadline=deadline,
+            priority=priority,
+            labels=check_labels(labels),
+        )
         if not is_published:
             self._cluster.catalog.publish(topology)
         return Run(self._cluster, record.run.id, self._cluster.runs.submit(record, fact, given.private))
@@ -93,12 +104,20 @@ class Client:
         *,
         limit: int = PAGE_SIZE,
         cursor: str | None = None,
+        **filters: Unpack[Filters],
     ) -> Page[RunSummary]:
-        """List runs, newest first."""
-        check_status(status)
-        name = None if graph is None else self._topology(graph)[0].name  # Raises for a misspelt name.
-        summaries, next_start = self._cluster.runs.page(name, status, limit, page_start(limit, cursor))
-        return Page(with_blocked(self._cluster, summaries), next_start)
+        """List the runs that match, newest first. A page may be short, or even empty, although more follow."""
+        return find_runs(self._cluster, check_filter(self._cluster, graph, status, filters), limit, cursor)
+
+    def count(self, graph: str | Graph | None = None, status: Status | None = None, **filters: Unpack[Filters]) -> int:
+        """How many runs match."""
+        return self._cluster.finder.count(check_filter(self._cluster, graph, status, filters))
+
+    def failures(
+        self, graph: str | Graph | None = None, status: Status | None = None, **filters: Unpack[Filters]
+    ) -> list[FailureGroup]:
+        """The failed runs that match, grouped by graph, node and type of error. The largest group comes first."""
+        return self._cluster.finder.groups(check_filter(self._cluster, graph, status, filters))
 
     def interrupts(self, *, limit: int = PAGE_SIZE, cursor: str | None = None) -> Page[Interrupt]:
         """The open questions of all runs, oldest first."""

@@ -7,6 +7,7 @@ from wavegraph.settings import Settings
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.database import Database
 from wavegraph.store.endpoint import Endpoint
+from wavegraph.store.finding import Finder
 from wavegraph.store.limits import Limits
 from wavegraph.store.members import Members
 from wavegraph.store.migrations import Migrations
@@ -27,6 +28,7 @@ class ClusterStore:
         self.settings = settings
         self.database = Database(Endpoint.of(settings))
         self.runs = Runs(self.database)
+        self.finder = Finder(self.database)
         self.catalog = Catalog(self.database)
         self.members = Members(self.database)
         self.queues = Queues(self.database)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 from uuid import uuid4
 
@@ -23,6 +23,7 @@ from wavegraph.store.records import Outdated
 from wavegraph.store.runs import Request, StoredRun
 from wavegraph.values.answers import already_resolved, answer_to
 from wavegraph.values.encoding import check_keys
+from wavegraph.values.labels import check_labels, labels_in
 from wavegraph.values.submission import Input, check_id, check_private, new_run
 
 
@@ -144,8 +145,15 @@ class ForkRun(Operation):
                 f"cannot fork run {old.id!r} after wave {wave}: its visits from wave {first} on are undone, and the "
                 f"fork would take their effects for granted. Fork after wave {first - 1} or an earlier one."
             )
+        labels = cluster.runs.summary(uid).labels | check_labels(labels_in(topology, Input.of(patch, topology).public))
         record, submitted = new_run(
-            topology, given, self.run_id, window=MAP_WINDOW, deadline=old.deadline, priority=old.priority
+            replace(topology, labels=()),  # Nodes may have changed those keys since the source got its labels.
+            given,
+            self.run_id,
+            window=MAP_WINDOW,
+            deadline=old.deadline,
+            priority=old.priority,
+            labels=labels,
         )
         record.run.input = digest(old.uid, wave, Input.of(patch).digest)  # Only the same fork counts as a repeat.
 

@@ -58,8 +58,10 @@ class Graph:
         state: type[BaseModel] | None = None,
         reducers: Mapping[str, Reducer] | None = None,
         pinned: bool = False,
+        labels: Sequence[str] = (),
     ) -> None:
         self._declared = Declaration(name, max_steps, join, state, dict(reducers or {}), pinned)
+        self._declared.labels = labels
         self._compiled: tuple[int, Program] | None = None
         with _LOCK:
             _DEFINED.add(self)

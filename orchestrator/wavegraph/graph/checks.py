@@ -20,6 +20,7 @@ from wavegraph.model.topology import END, START, Join, Reducer
 from wavegraph.nodes.program import UserFunction, label_text
 from wavegraph.settings import bounds
 from wavegraph.values.encoding import plain_scalar
+from wavegraph.values.labels import check_labels
 from wavegraph.values.submission import check_id, is_duration
 
 
@@ -95,12 +96,23 @@ def _options(options: Mapping[str, Any], rules: Mapping[str, _Rule]) -> Iterator
             yield f"{name} must be {rules[name][1]}, not {value!r}"
 
 
+def _labels(graph: Declaration) -> Iterator[str]:
+    if not isinstance(graph.labels, list | tuple) or not all(map(_is_key, graph.labels)):
+        yield f"labels must be a list of public keys of the input, not {graph.labels!r}"
+        return
+    try:
+        check_labels(dict.fromkeys(graph.labels, ""))
+    except InvalidInput as error:
+        yield str(error)
+
+
 def _settings(graph: Declaration) -> Iterator[str]:
     yield from _options({"max_steps": graph.max_steps, "join": graph.join}, {"max_steps": _POSITIVE, "join": _JOIN})
     if graph.model is not None and not (isinstance(graph.model, type) and issubclass(graph.model, BaseModel)):
         yield f"state must be a pydantic model, not {graph.model!r}"
     if not isinstance(graph.pinned, bool):
         yield f"pinned must be True or False, not {graph.pinned!r}"
+    yield from _labels(graph)
     for key, reducer in graph.reducers.items():
         if not _is_key(key):
             yield f"a reducer needs a public key of the state, not {key!r}"

@@ -34,3 +34,4 @@ class Declaration:
     problems: list[str] = field(default_factory=list)
     """The problems that the builder's methods found in their own arguments."""
     on_end: DeclaredNode | None = None
+    labels: Any = ()

@@ -10,6 +10,8 @@ from dataclasses import astuple, dataclass, field
 from operator import add
 from typing import Annotated, Literal, TypeAlias
 
+from pydantic import Field
+
 from wavegraph.model.asks import Ask
 from wavegraph.model.celery_tasks import Sending
 from wavegraph.model.codec import stored_as
@@ -118,6 +120,8 @@ class RunRow:
     """It is set once a node that has an undo has been reached."""
     on_end: OnEnd | None = None
     """It is set once the graph's `on_end` has been begun."""
+    labels: Annotated[dict[str, str], Field(exclude=True)] = field(default_factory=dict, compare=False)
+    """They are not stored with the row, so it has them only when it is new. See `store/labels.py`."""
 
     @property
     def can_move(self) -> bool:

@@ -91,6 +91,8 @@ class Topology:
     features: tuple[Feature, ...] = ()
     """What a process must support to handle runs of this graph, its subgraphs included."""
     on_end: NodeSpec | None = None
+    labels: tuple[str, ...] = ()
+    """The keys of the input that become labels of the run."""
     version: Annotated[str, Field(exclude=True)] = field(default="", compare=False)
     """Filled in by the compiler or the catalog, and empty in a subgraph. It is not stored with the topology."""
 

@@ -16,6 +16,7 @@ from wavegraph.model.outbox import Link
 from wavegraph.model.rows import RunRow, Status, Wait
 from wavegraph.model.state import State
 from wavegraph.store.database import Database, member
+from wavegraph.store.labels import labels_of
 from wavegraph.store.records import StoredRows, check_run_format
 from wavegraph.values.record import Record
 
@@ -52,11 +53,15 @@ class Children:
 
     def parent(self, link: Link) -> Record | None:
         """The parent's record, whose rows are read as they are needed. `None` if it has been deleted."""
-        found, features = self._database.command("HMGET", self._keys.run(link.parent), "format", "features")
+        fields = ("format", "features", "labels")
+        found, features, labels = self._database.command("HMGET", self._keys.run(link.parent), *fields)
         if found is None:
             return None
         check_run_format(found, features)
-        return Record(source=StoredRows(self._database, link.parent, None), complete=False)
+        record = Record(source=StoredRows(self._database, link.parent, None), complete=False)
+        if labels and (run := record.runs.peek("")):  # Its child inherits them.
+            run.labels = labels_of(labels)
+        return record
 
     def child(self, link: Link) -> Child:
         reads = [  # The index is read first. Otherwise a child that starts between the two would seem deleted.

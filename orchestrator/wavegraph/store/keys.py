@@ -69,6 +69,7 @@ class Keys:
     # All runs
     ids = Key("ids")
     index = Key("runs/{status}/{graph}")
+    labelled = Key("labelled:{label}")
     children = Key("children:{parent}")
     due = Key("due")
     ended = Key("ended")

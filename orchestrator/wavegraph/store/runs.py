@@ -18,6 +18,7 @@ from wavegraph.model.text import did_you_mean
 from wavegraph.store.children import Origin
 from wavegraph.store.contents import read_contents
 from wavegraph.store.database import Database
+from wavegraph.store.labels import label_fields, labels_of
 from wavegraph.store.parts import hash_batches
 from wavegraph.store.records import (
     FEW_ROWS,
@@ -37,6 +38,7 @@ T = TypeVar("T")
 
 _EVENTS_IN_A_READ = 500
 _IDS_TO_SUGGEST_FROM = 200
+_REQUIRED_IN_A_SUMMARY = ("id", "graph", "status", "created", "changed")
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ class RunSummary:
     """Why it cannot go on, if a deploy has stranded it."""
     parent: str | None = None
     """The id of the run that called or spawned it."""
+    labels: dict[str, str] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)
@@ -121,6 +124,7 @@ class Runs:
         *early_values, values = hash_batches(changes.values) or [{}]
         for fields, texts in [*((each, {}) for each in early_rows), *(({}, each) for each in early_values)]:
             self._database.script("preload", uid=run.uid, fields=fields, values=texts)
+        rows |= label_fields(run.labels)
         reply = self._database.script(
             "submit",
             uid=run.uid,
@@ -172,7 +176,7 @@ class Runs:
     def uid(self, run_id: str) -> str:
         if uid := self._database.command("HGET", self._keys.ids(), run_id):
             return str(uid)
-        recent, _ = self.page(None, None, _IDS_TO_SUGGEST_FROM, None)
+        recent = self.summaries(self._newest(self._keys.index("", ""), _IDS_TO_SUGGEST_FROM, None)[0])
         raise UnknownRun(f"there is no run {run_id!r}.{did_you_mean(run_id, (run.id for run in recent))}")
 
     def uids(self, run_ids: list[str]) -> list[str]:
@@ -186,21 +190,14 @@ class Runs:
         return run_id and str(run_id)
 
     def summary(self, uid: str) -> RunSummary:
-        if found := self._summaries([uid]):
+        if found := self.summaries([uid]):
             return found[0]
         raise _gone()
 
-    def page(
-        self, graph: str | None, status: Status | None, limit: int, before: int | None
-    ) -> tuple[list[RunSummary], int | None]:
-        """One page of runs, newest first, and where the next page starts."""
-        uids, next_start = self._newest(self._keys.index(status or "", graph or ""), limit, before)
-        return self._summaries(uids), next_start
-
     def children(self, uid: str, limit: int, before: int | None) -> tuple[list[RunSummary], int | None]:
-        """The same for the runs that this one has called or spawned. Deleted ones leave a page short."""
+        """A page of the runs that it has called or spawned, and where the next starts. Deleted ones leave it short."""
         waits, next_start = self._newest(self._keys.children(uid), limit, before)
-        return self._summaries([Link(uid, wait).child for wait in waits]), next_start
+        return self.summaries([Link(uid, wait).child for wait in waits]), next_start
 
     def read(self, uid: str, reader: Callable[[StoredRun], T], *, at_rest_only: bool = False) -> T:
         """Call `reader` on one revision of the run. If a commit comes while it reads, it is called again.
@@ -271,17 +268,18 @@ class Runs:
         source = StoredRows(self._database, uid, revision if one_revision else None)
         return StoredRun(record_of(source, fields), revision, status, fault)
 
-    def _summaries(self, uids: list[str]) -> list[RunSummary]:
+    def summaries(self, uids: list[str]) -> list[RunSummary]:
         reads: list[tuple[str, ...]] = []
         for uid in uids:
-            reads.append(("HMGET", self._keys.run(uid), "id", "graph", "status", "created", "changed", "parent"))
+            reads.append(("HMGET", self._keys.run(uid), *_REQUIRED_IN_A_SUMMARY, "parent", "labels"))
             reads.append(("LLEN", self._keys.events(uid)))
         replies, summaries = self._database.pipeline(reads, despite_damage=True), []
         for fields, seq in zip(replies[::2], replies[1::2], strict=True):
-            if fields and None not in fields[:-1]:
-                run_id, graph, status, *times, parent = fields
+            if fields and None not in fields[: len(_REQUIRED_IN_A_SUMMARY)]:
+                run_id, graph, status, *times, parent, labels = fields
                 created, changed = (moment(float(each)) for each in times)
-                summaries.append(RunSummary(run_id, graph, status, created, changed, seq or 0, parent=parent))
+                optional = {"parent": parent, "labels": labels_of(labels)}
+                summaries.append(RunSummary(run_id, graph, status, created, changed, seq or 0, **optional))
         return summaries
 
 

@@ -18,12 +18,14 @@ from wavegraph.model.outbox import ToOutbox
 from wavegraph.model.routing import Send
 from wavegraph.model.rows import RunRow
 from wavegraph.model.text import storable
+from wavegraph.store.causes import cause_field
 from wavegraph.store.database import Database, member
 from wavegraph.store.metrics import increments
 from wavegraph.store.outbox import entries_for
 from wavegraph.store.parts import MOST_RESTARTS, Commit, split
 from wavegraph.store.records import FEW_ROWS, StoredRows, check_run_format, fact_of, format_fields, record_of
 from wavegraph.store.signals import receive_changes
+from wavegraph.values.causes import cause_of
 from wavegraph.values.record import Record
 
 C = TypeVar("C")
@@ -109,6 +111,8 @@ class Steps:
         starts = [start for task_id, start in latest.items() if task_id not in revoked]
         questions = {each.question: each.open for each in _only(ListQuestion, commands)}
         rows = {name: text for name, text in changes.rows.items() if text is not None}
+        if run.status == "failed":
+            rows["cause"] = cause_field(revision, run.graph, cause_of(reading.record))
         commit: Commit = {
             "uid": source.uid,
             "read_revision": source.revision,

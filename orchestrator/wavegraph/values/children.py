@@ -19,6 +19,7 @@ from wavegraph.model.text import storable
 from wavegraph.model.topology import Topology
 from wavegraph.settings import bounds
 from wavegraph.values.encoding import dumps
+from wavegraph.values.labels import check_labels
 from wavegraph.values.record import Record
 from wavegraph.values.refs import refer
 from wavegraph.values.submission import Input, new_run
@@ -65,6 +66,7 @@ class ChildCall:
         )
         run, work = record.run, self.parent.work.peek(self.wait.work)
         run.uid, run.parent, run.depth = Link(parent.uid, ask.id).child, parent.id, depth
+        run.labels = check_labels(parent.labels | run.labels)
         run.features = sorted({*run.features, WAITS})
         run.traceparent = parent.trace.header(work.span if work else None) if parent.trace else parent.traceparent
         return record, fact

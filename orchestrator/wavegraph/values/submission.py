@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import get_args
 from uuid import uuid4
@@ -23,6 +24,7 @@ from wavegraph.settings import bounds
 from wavegraph.values import schemas, state_models
 from wavegraph.values.encoding import check_keys, decode_all, encode, fields_of
 from wavegraph.values.input_mistakes import plain_secrets
+from wavegraph.values.labels import check_labels, labels_in
 from wavegraph.values.record import Record
 from wavegraph.values.schema_encoder import SchemaEncoder
 
@@ -81,10 +83,11 @@ def new_run(
     deadline: float | None = None,
     priority: Priority = "normal",
     checks_early: bool = True,
+    labels: Mapping[str, str] | None = None,
 ) -> tuple[Record, Submitted]:
     """Make a new run's record, with its first row and its input's values, and the fact that starts the run.
 
-    Without `checks_early`, only the run's first task judges the input.
+    Without `checks_early`, only the run's first task judges the input. `labels` override those in the input.
     """
     if topology.schema and checks_early:
         values, what = given.values, f"the input of {topology.name!r}"
@@ -113,6 +116,7 @@ def new_run(
         private=list(given.private),
         features=list(topology.features),
         traceparent=ambient_traceparent(),
+        labels=check_labels({**labels_in(topology, given.public), **(labels or {})}),
     )
     return record, Submitted(state={key: record.put_text(text) for key, text in given.public.items()})
 

@@ -12,7 +12,7 @@ from wavegraph.client import AsyncRun, Explanation, GraphInfo, RunSummary, WaveS
 from wavegraph.client.arguments import LONGEST_PAGE, PAGE_SIZE
 from wavegraph.client.run import RESULT_ERRORS
 from wavegraph.exceptions import ResultTimeout, RunConflict
-from wavegraph.model.rows import Status, Usage
+from wavegraph.model.rows import Usage
 from wavegraph.web.encoding import Json
 from wavegraph.web.guard import root_of
 from wavegraph.web.problems import Refusal, documented, errors_in
@@ -51,26 +51,15 @@ async def submit_run(services: TheServices, body: Submission, request: Request, 
     run_id = _chosen_id(body.id, key)
     with errors_in("input"):
         run = await services.client.submit(
-            body.graph, body.input, run_id=run_id, deadline=body.deadline, priority=body.priority
+            body.graph, body.input, run_id=run_id, deadline=body.deadline, priority=body.priority, labels=body.labels
         )
     if run_id:  # the client has compared the graph and the input
         first = await asyncio.to_thread(services.cluster.run_row, run_id)
         if (first.deadline, first.priority) != (body.deadline, body.priority):
             raise RunConflict(f"the id {run_id!r} belongs to a run with another deadline or priority")
+        if body.labels and not body.labels.items() <= (await run.summary()).labels.items():
+            raise RunConflict(f"the id {run_id!r} belongs to a run with other labels")
     return await _created(run, request)
-
-
-@router.get("")
-async def list_runs(
-    client: TheClient,
-    graph: str | None = None,
-    status: Status | None = None,
-    limit: Limit = PAGE_SIZE,
-    cursor: Cursor = None,
-) -> Listing[RunSummary]:
-    """Newest first."""
-    page = await client.runs(graph, status, limit=limit, cursor=cursor)
-    return Listing(items=page, cursor=page.cursor)
 
 
 @router.get("/{id}", response_model=RunView)

@@ -15,6 +15,7 @@ from wavegraph.client.arguments import CURSOR, LARGEST_COUNT, LONGEST_PAGE
 from wavegraph.model.rows import Priority
 from wavegraph.model.signals import KEEP_SECONDS, LONGEST_KEEP
 from wavegraph.model.text import listing
+from wavegraph.values.labels import check_labels
 from wavegraph.values.submission import check_id, check_private
 from wavegraph.web.problems import Refusal
 
@@ -23,11 +24,15 @@ T = TypeVar("T")
 
 async def refuse_unknown_parameters(request: Request) -> None:
     """Refuse an unknown query parameter. Otherwise a misspelt filter would list every run."""
-    known = [parameter.alias for parameter in request.scope["route"].dependant.query_params]
+    known = [parameter.alias for parameter in _query_parameters(request.scope["route"].dependant)]
     for name in request.query_params:
         if name not in known:
             takes = f"only {listing(known)}" if known else "nor any other"
             raise Refusal(422, "invalid_input", f"this route has no parameter {name!r}, {takes}", name)
+
+
+def _query_parameters(dependant: Any) -> list[Any]:
+    return [*(each for inner in dependant.dependencies for each in _query_parameters(inner)), *dependant.query_params]
 
 
 def _key_in(header: str) -> str:
@@ -72,6 +77,7 @@ class Submission(_Body):
     deadline: float | None = Field(None, gt=0, allow_inf_nan=False)
     """In seconds."""
     priority: Priority = "normal"
+    labels: Annotated[dict[str, str | int], AfterValidator(check_labels)] = {}
 
 
 class Cancel(_Body):

@@ -27,6 +27,7 @@ for _, name in ipairs({'', graph or ''}) do
   redis.call('ZREM', keys.index('', name), uid)
   redis.call('ZREM', keys.index(status or '', name), uid)
 end
+for _, index in ipairs(label_indexes(uid)) do redis.call('ZREM', index, uid) end
 if version then
   redis.call('SREM', keys.version_runs(version), uid)
   redis.call('SREM', keys.unfinished(version), uid)

@@ -9,7 +9,7 @@
 ---@param version   string
 ---@param input     string  A digest.
 ---@param fact      string  The fact that starts the run.
----@param fields    pairs   Of the run's hash: its rows, its format and its priority.
+---@param fields    pairs   Of the run's hash: its rows, its format, its priority and its labels.
 ---@param values    pairs
 ---@param private   pairs
 ---@param preloaded number  How many rows and values were stored beforehand.
@@ -47,6 +47,7 @@ call_with('HSET', keys.values(uid), values)
 call_with('HSET', keys.private(uid), private)
 redis.call('ZADD', keys.index('', ''), number, uid)
 redis.call('ZADD', keys.index('', graph), number, uid)
+for _, index in ipairs(label_indexes(uid)) do redis.call('ZADD', index, number, uid) end
 if parent then redis.call('ZADD', keys.children(parent), number, wait) end
 set_version(uid, version)
 set_status(uid, 'running')

@@ -77,6 +77,13 @@ local function set_version(uid, version)
   end
 end
 
+-- The indexes of the run's labels. See store/labels.py.
+local function label_indexes(uid)
+  local indexes, digests = {}, unpack(redis.pcall('HMGET', keys.run(uid), 'labelled'))
+  for digest in string.gmatch(digests or '', '%S+') do indexes[#indexes + 1] = keys.labelled(digest) end
+  return indexes
+end
+
 -- Timers and open questions are listed twice: in a sorted set for all runs, and in a set of the run's own, from which
 -- a delete finds them.
 local TIMERS = {shared = keys.timers, own = keys.run_timers}

@@ -1,0 +1,157 @@
+"""Lists, counts and groups the runs that match a filter, in bounded steps of `lua/find.lua`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from datetime import datetime
+from itertools import product
+from typing import Any, Literal, NamedTuple
+
+from wavegraph.exceptions import DamagedRecord, UnknownRun
+from wavegraph.model.filters import RunFilter
+from wavegraph.model.rows import Status
+from wavegraph.store.causes import cause_field, cause_in
+from wavegraph.store.database import Database
+from wavegraph.store.labels import label_digests
+from wavegraph.store.runs import Runs, moment
+from wavegraph.values.causes import Cause, cause_of
+
+EXAMINED_FOR_A_PAGE = 20_000
+"""A page ends after so many runs have been examined, however few have matched."""
+
+_EXAMINED_IN_A_STEP = 1_000
+_ABOVE_ALL_NUMBERS = 10**15 - 1
+
+
+@dataclass(frozen=True)
+class FailureGroup:
+    """The failed runs of one graph that have the same node and type of error as their cause."""
+
+    id: str
+    """For the filter `failure`. It depends only on `graph`, `node` and `error`."""
+    graph: str
+    node: str
+    """As 'subgraph/node'. It is empty if the run failed as a whole, as at its deadline."""
+    error: str
+    """An exception's class name, or the option whose limit was reached, such as `deadline`."""
+    count: int
+    first: datetime
+    last: datetime
+    """When the first and the last of these runs failed."""
+    example: str
+    """The id of the last."""
+    message: str
+    """The error of the last."""
+
+
+class Match(NamedTuple):
+    """A run that matches a filter. It goes on matching while `status` and `changed` stay as they are."""
+
+    uid: str
+    number: int
+    status: Status
+    changed: str
+
+
+class _Step(NamedTuple):
+    found: Any
+    examined: int
+    last: int | None
+    """The last number that was examined, or `None` if no run is left."""
+
+
+class Finder:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._keys = database.keys
+
+    def page(self, wanted: RunFilter, limit: int, before: int | None) -> tuple[list[str], int | None]:
+        """The uids of one page, newest first, and where the next starts.
+
+        The run whose whole id is searched for comes first, since it may be older than all that one page examines.
+        """
+        exact = self._with_whole_id(wanted)
+        found = [exact._replace(number=_ABOVE_ALL_NUMBERS)] if exact and before is None else []
+        examined = 0
+        for step in self._steps(wanted, "runs", before, first_size=limit + 1):
+            found += (each for each in map(Match._make, step.found) if not exact or each.uid != exact.uid)
+            examined += step.examined
+            if found[limit:] or examined >= EXAMINED_FOR_A_PAGE:
+                break
+        return [each.uid for each in found[:limit]], found[limit - 1].number if found[limit:] else step.last
+
+    def count(self, wanted: RunFilter) -> int:
+        return sum(step.found for step in self._steps(wanted, "count"))
+
+    def groups(self, wanted: RunFilter) -> list[FailureGroup]:
+        """The groups of the failed runs that match, largest first."""
+        groups: dict[str, FailureGroup] = {}
+        for step in self._steps(wanted, "groups"):
+            for group_id, graph, count, first, last, example, text in step.found:
+                node, error, message = cause_in(text)
+                times = moment(float(first)), moment(float(last))
+                group = FailureGroup(group_id, graph, node, error, count, *times, example, message)
+                groups[group_id] = _merged(groups[group_id], group) if group_id in groups else group
+        return sorted(groups.values(), key=lambda group: (-group.count, group.graph, group.node, group.error))
+
+    def match(self, wanted: RunFilter, number: int) -> Match | None:
+        """The run with that number, if it matches."""
+        return next(map(Match._make, self._step(wanted, "runs", number, number, 1).found), None)
+
+    def _with_whole_id(self, wanted: RunFilter) -> Match | None:
+        uid = wanted.search and self._database.command("HGET", self._keys.ids(), wanted.search)
+        number = uid and self._database.command("ZSCORE", self._keys.index("", ""), uid)
+        return self.match(wanted, int(number)) if number else None
+
+    def _steps(
+        self,
+        wanted: RunFilter,
+        gives: Literal["runs", "count", "groups"],
+        before: int | None = None,
+        first_size: int = _EXAMINED_IN_A_STEP,
+    ) -> Iterator[_Step]:
+        """Go through the runs whose number is below `before`, newest first. There is always one step."""
+        step = self._step(wanted, gives, 0, (_ABOVE_ALL_NUMBERS if before is None else before) - 1, first_size)
+        yield step
+        while step.last is not None:
+            yield (step := self._step(wanted, gives, 0, step.last - 1, _EXAMINED_IN_A_STEP))
+
+    def _step(
+        self, wanted: RunFilter, gives: str, lowest: int, highest: int, most: int, *, oldest_first: bool = False
+    ) -> _Step:
+        if wanted.failure or gives == "groups":
+            wanted = replace(wanted, statuses=("failed",) if "failed" in _or_any(wanted.statuses, "failed") else ())
+        kinds = product(_or_any(wanted.statuses), _or_any(wanted.graphs))
+        parameters = {
+            "filter": {name: value for name, value in asdict(wanted).items() if value is not None},
+            "any_of": [self._keys.index(status, graph) for status, graph in dict.fromkeys(kinds)],
+            "all_of": [*map(self._keys.labelled, label_digests(wanted.labels))],
+            "lowest": lowest,
+            "highest": highest if wanted.last_number is None else min(highest, wanted.last_number),
+        }
+        while True:
+            last, examined, unknown, found = self._database.script(
+                "find", **parameters, oldest_first=oldest_first, most=most, gives=gives
+            )
+            if not unknown:
+                return _Step(found, examined, last)
+            for uid, graph, stamp, fault in unknown:
+                self._database.script("set_cause", uid=uid, cause=cause_field(stamp, graph, self._cause(uid, fault)))
+
+    def _cause(self, uid: str, fault: str | None) -> Cause:
+        if fault is None:
+            try:
+                return cause_of(Runs(self._database).glance(uid).record)
+            except (DamagedRecord, UnknownRun) as error:
+                fault = str(error)
+        return Cause("", DamagedRecord.__name__, fault)
+
+
+def _or_any(names: tuple[str, ...] | None, any_name: str = "") -> tuple[str, ...]:
+    return (any_name,) if names is None else names
+
+
+def _merged(one: FailureGroup, other: FailureGroup) -> FailureGroup:
+    latest = max(one, other, key=lambda group: group.last)
+    return replace(latest, count=one.count + other.count, first=min(one.first, other.first))
