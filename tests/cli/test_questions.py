@@ -11,6 +11,7 @@ TEXT, YES_OR_NO = {"type": "string"}, {"type": "boolean"}
     [
         ("Yes", YES_OR_NO, True),
         ("n", {"anyOf": [YES_OR_NO, {"type": "null"}]}, False),
+        ("yes", {"type": ["boolean", "object"]}, True),
         ("42", TEXT, "42"),
         ('"42"', TEXT, "42"),
         ("[draft] fine", TEXT, "[draft] fine"),

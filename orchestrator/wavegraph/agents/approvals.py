@@ -3,39 +3,90 @@
 from __future__ import annotations
 
 import json
+from dataclasses import replace
+from typing import Any
 
-from pydantic_ai import DeferredToolRequests, DeferredToolResults, ToolCallPart, ToolDenied
+from pydantic import ValidationError
+from pydantic_ai import (
+    DeferredToolRequests,
+    DeferredToolResults,
+    ModelRetry,
+    RunContext,
+    ToolApproved,
+    ToolCallPart,
+    ToolDenied,
+)
+from pydantic_ai.exceptions import ToolFailed
+from pydantic_ai.tool_manager import ToolManager
 
+from wavegraph.agents.approval_schema import approval_schema
 from wavegraph.agents.journal import Conversation
 from wavegraph.exceptions import Suspended
-from wavegraph.nodes.asking import request_human_input
+from wavegraph.model.state import Schema
+from wavegraph.model.text import first_problem
+from wavegraph.nodes.asking import Inquiry
 from wavegraph.nodes.context import Position
 
-_ANSWER = {
-    "description": 'true to allow the call; false, or {"refusal": "why"}, to refuse it',
-    "type": ["boolean", "object"],
-    "properties": {"refusal": {"type": "string"}},
-    "required": ["refusal"],
-    "additionalProperties": False,
-}
 
-
-def decide(conversation: Conversation, requests: DeferredToolRequests) -> DeferredToolResults | None:
+async def decide(
+    conversation: Conversation, run: RunContext[Any], requests: DeferredToolRequests
+) -> DeferredToolResults | None:
     """Ask about each call that needs approval. The turn's other calls have already ended or asked their questions."""
+    assert run.tool_manager
     results = DeferredToolResults()
     for call in requests.approvals:
         try:
-            results.approvals[call.tool_call_id] = _ask(conversation, call, requests.metadata.get(call.tool_call_id))
+            decision = await _ask(conversation, run.tool_manager, call, requests.metadata.get(call.tool_call_id))
         except Suspended as question:
             conversation.pause = question
+            continue
+        results.approvals[call.tool_call_id] = decision
+        if isinstance(decision, ToolApproved) and decision.override_args is not None:
+            # pydantic-ai leaves the model's own arguments in the history, so the model would report those as used.
+            run.enqueue(
+                f"The person who approved the call {call.tool_call_id} of {call.tool_name} corrected it. "
+                f"It was made with {_shown(decision.override_args)}."
+            )
     conversation.raise_pause()
     return results if results.approvals else None
 
 
-def _ask(conversation: Conversation, call: ToolCallPart, details: object) -> bool | ToolDenied:
-    journal = conversation.journal
+async def _ask(
+    conversation: Conversation, tools: ToolManager[Any], call: ToolCallPart, details: object
+) -> ToolApproved | ToolDenied:
+    journal, tool = conversation.journal, tools.get_tool_def(call.tool_name)
     about = journal.public({"tool": call.tool_name, "args": call.args_as_dict(), "details": details})
-    question = f"Call {call.tool_name} with {json.dumps(about['args'], ensure_ascii=False)}?"
+    parameters = journal.public(tool.parameters_json_schema if tool else {})
+    schema = approval_schema(parameters, about["args"])
     with Position(journal.execution, journal.name("approval", conversation.latest, call.tool_call_id)):
-        answer: bool | dict[str, str] = request_human_input(question, schema=_ANSWER, metadata=about)
-    return answer if isinstance(answer, bool) else ToolDenied(answer["refusal"])
+        inquiry = Inquiry(f"Call {call.tool_name} with {_shown(about['args'])}?", schema=schema, metadata=about)
+    while True:
+        decision = _decision(json.loads(inquiry.answer()), about["args"], parameters)
+        if isinstance(decision, ToolDenied) or decision.override_args is None:
+            return decision
+        corrected = replace(call, args=decision.override_args)
+        try:
+            await tools.validate_tool_call(corrected, approved=True, wrap_validation_errors=False)
+        except (ValidationError, ModelRetry, ToolFailed) as error:  # The mistake is the person's, not the model's.
+            inquiry.refuse(
+                journal.public(first_problem(error) if isinstance(error, ValidationError) else error.message)
+            )
+        else:
+            return decision
+
+
+def _decision(answer: bool | dict[str, Any], proposed: dict[str, Any], parameters: Schema) -> ToolApproved | ToolDenied:
+    fields: dict[str, Any] = {"approve": answer} if isinstance(answer, bool) else answer
+    if "refusal" in fields:
+        return ToolDenied(fields["refusal"])
+    if not fields.get("approve", True):
+        return ToolDenied()
+    # A form sends every argument, also those that the model left to their defaults. That is no correction.
+    rules = parameters.get("properties", {}).items()
+    offered = {name: rule["default"] for name, rule in rules if isinstance(rule, dict) and "default" in rule} | proposed
+    changed = {name: value for name, value in fields.get("args", {}).items() if offered.get(name, ...) != value}
+    return ToolApproved(override_args=proposed | changed if changed else None)
+
+
+def _shown(args: dict[str, Any]) -> str:
+    return json.dumps(args, ensure_ascii=False)

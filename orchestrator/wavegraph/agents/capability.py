@@ -66,7 +66,7 @@ class _Journalling(AbstractCapability[Any]):
     async def handle_deferred_tool_calls(
         self, ctx: RunContext[Any], *, requests: DeferredToolRequests
     ) -> DeferredToolResults | None:
-        return decide(self._conversation, requests)
+        return await decide(self._conversation, ctx, requests)
 
     async def wrap_run(self, ctx: RunContext[Any], *, handler: WrapRunHandler) -> AgentRunResult[Any]:
         conversation, end = self._conversation, Future[None]()

@@ -10,11 +10,12 @@ from pydantic_ai import UsageLimits
 from pydantic_ai.agent import AbstractAgent
 
 from wavegraph.agents.capability import journalling
+from wavegraph.agents.history import History
 from wavegraph.agents.journal import Journal
-from wavegraph.exceptions import GraphError
+from wavegraph.exceptions import DoNotRetry, GraphError
 from wavegraph.graph.node import Node
 from wavegraph.model.limits import Limit
-from wavegraph.model.state import State
+from wavegraph.model.state import State, is_own_public
 from wavegraph.nodes.calls import call_on_loop
 from wavegraph.nodes.context import POSITION, Context
 from wavegraph.nodes.inputs import own_model
@@ -48,14 +49,22 @@ class Loop:
         self._stream = stream
 
     def as_node(
-        self, prompt: str | Callable[..., Any], *, key: str | None = None, deps: Callable[..., Any] | None = None
+        self,
+        prompt: str | Callable[..., Any],
+        *,
+        key: str | None = None,
+        deps: Callable[..., Any] | None = None,
+        history: str | None = None,
     ) -> Node:
         """A node that sets `key`, by default its own name, to the agent's output.
 
         `prompt` is a template over the state, or a function of it, as is `deps`. In a map, the state has `item` too.
+        `history` is the key of the earlier messages, which the agent is given and adds to. A map's items only read it.
         """
         if key is not None and not isinstance(key, str):
             raise GraphError(f"as_node: key must be a string, not {key!r}")
+        if history is not None and (not history or not is_own_public(history) or history == key):
+            raise GraphError(f"as_node: history must be a public key of the state, other than `key`, not {history!r}")
         prompt_of = _template(prompt) if isinstance(prompt, str) else _function_of_state(prompt, "prompt")
         deps_of = None if deps is None else _function_of_state(deps, "deps")
 
@@ -64,11 +73,20 @@ class Loop:
             state = first if ctx.item is None else {**shared, "item": first}
             user_prompt = await _call(prompt_of, state, ctx)
             dependencies = None if deps_of is None else await _call(deps_of, state, ctx)
+            if history == (key or ctx.node) and ctx.item is None:
+                raise DoNotRetry(f"the history and the output would both be {history!r}. Give as_node another `key`.")
+            messages = None if history is None else History(journal, history)
             with journalling(journal):
                 result = await self._agent.run(
-                    user_prompt, deps=dependencies, usage_limits=self._usage_limits, infer_name=False
+                    user_prompt,
+                    conversation=messages.earlier() if messages else None,
+                    deps=dependencies,
+                    usage_limits=self._usage_limits,
+                    infer_name=False,
                 )
-            return {key or ctx.node: result.output} if ctx.item is None else result.output
+                if ctx.item is not None:
+                    return result.output
+                return {key or ctx.node: result.output, **(await messages.output(result) if messages else {})}
 
         node = Node(agent_loop)
         node.key = key

@@ -23,7 +23,7 @@ def interpret(text: str, schema: Schema | None, root: Schema | None = None) -> A
     """Parse a typed answer. Text needs no quotes if the schema wants a string or sets no type."""
     text, shape = as_typed(text), _shape(schema, root or schema)
     kind, word = shape.get("type"), text.strip()
-    if kind == "boolean" and word.casefold() in _YES_OR_NO:
+    if "boolean" in (kind if isinstance(kind, list) else [kind]) and word.casefold() in _YES_OR_NO:
         return _YES_OR_NO[word.casefold()]
     if word in shape.get("enum", ()):
         return word

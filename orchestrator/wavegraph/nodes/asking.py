@@ -31,29 +31,51 @@ def request_human_input(
     `schema` is a type, such as `bool` or a pydantic model, or a JSON Schema. After `timeout` seconds the answer is
     `default`; without one, the node fails.
     """
-    position = current_position("request_human_input")
-    execution, task = position.execution, position.execution.task
-    if not isinstance(question, str):
-        raise InvalidInput(f"a question must be a string, not {type(question).__name__}")
-    question_id, refusal = digest(task.identity, position.step, next(position.asked))[:16], None
-    # An answer is accepted by a process that has only the JSON Schema, which leaves out a type's own validators.
-    for _ in range(_MOST_REFUSALS):
-        if (answer := execution.inputs.answers.get(question_id)) is None:
-            break
+    inquiry = Inquiry(question, schema=schema, timeout=timeout, default=default, metadata=metadata)
+    while True:
         try:
-            return _as_type(answer, schema)
+            return _as_type(inquiry.answer(), schema)
         except ValidationError as error:
-            question_id, refusal = follow_up_id(question_id), first_problem(error)
-    else:
-        raise DoNotRetry(f"{_MOST_REFUSALS} answers to {question!r} did not fit its schema. The last: {refusal}")
+            inquiry.refuse(first_problem(error))
 
-    ask = _ask(question_id, question, schema, timeout, default, metadata)
-    if refusal is not None:
-        refusal = storable(refusal, _LONGEST_QUESTION)
-        ask = replace(ask, question=ask.question + refusal_note(refusal), refusal=refusal)
-    execution.asks[ask.id] = ask
-    asked = Interrupt(ask.id, task.run_id, task.node, ask.question, ask.schema, metadata, tuple(task.path), task.item)
-    raise InterruptException(replace(asked, refusal=refusal))
+
+class Inquiry:
+    """A question, and the follow-ups that ask it again when the node refuses an answer.
+
+    An answer is accepted by a process that has only the JSON Schema, which leaves out a type's own validators.
+    """
+
+    def __init__(
+        self, question: str, *, schema: Any, timeout: float | None = None, default: Any = ..., metadata: Any = None
+    ) -> None:
+        position = current_position("request_human_input")
+        if not isinstance(question, str):
+            raise InvalidInput(f"a question must be a string, not {type(question).__name__}")
+        self._execution = position.execution
+        self._id = digest(position.execution.task.identity, position.step, next(position.asked))[:16]
+        self._question, self._schema, self._metadata = question, schema, metadata
+        self._timeout, self._default = timeout, default
+        self._refusals: list[str] = []
+
+    def answer(self) -> str:
+        """Return the JSON of the first answer that has not been refused, or stop the node until there is one."""
+        if (answer := self._execution.inputs.answers.get(self._id)) is not None:
+            return answer
+        ask = _ask(self._id, self._question, self._schema, self._timeout, self._default, self._metadata)
+        if self._refusals:
+            refusal = storable(self._refusals[-1], _LONGEST_QUESTION)
+            ask = replace(ask, question=ask.question + refusal_note(refusal), refusal=refusal)
+        self._execution.asks[ask.id] = ask
+        task = self._execution.task
+        asked = Interrupt(ask.id, task.run_id, task.node, ask.question, ask.schema, self._metadata, tuple(task.path))
+        raise InterruptException(replace(asked, item=task.item, refusal=ask.refusal))
+
+    def refuse(self, problem: str) -> None:
+        self._id = follow_up_id(self._id)
+        self._refusals.append(problem)
+        if len(self._refusals) == _MOST_REFUSALS:
+            message = f"{_MOST_REFUSALS} answers to {self._question!r} did not fit its schema. The last: {problem}"
+            raise DoNotRetry(message) from None
 
 
 def _as_type(answer: str, schema: Any) -> Any:

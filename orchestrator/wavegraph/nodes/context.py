@@ -25,6 +25,7 @@ from wavegraph.model.limits import Limiter
 from wavegraph.model.rows import Usage
 from wavegraph.model.signals import Signal
 from wavegraph.model.state import Ref, State
+from wavegraph.model.topology import Reducer
 from wavegraph.nodes.calls import call_on_loop
 from wavegraph.nodes.children import Callee, run_child
 from wavegraph.nodes.forks import refuse_in_fork
@@ -70,6 +71,7 @@ class Execution:
     """`None` counts shared limits within this process."""
     model: type[BaseModel] | None
     """The graph's state model."""
+    reducers: Mapping[str, Reducer] = field(default_factory=dict)
     is_stopped: bool = False
     asks: dict[str, Ask] = field(default_factory=dict)
     refusal: DoNotRetry | None = None

@@ -62,7 +62,8 @@ class Visit:
         self._lists_mapped = program.lists_mapped(task.path)
         self._task = task
         self._inputs = inputs
-        self._execution = Execution(task, inputs, sink, limiter, self._program.model, portable=portable)
+        model, reducers = self._program.model, self._program.topology.reducers
+        self._execution = Execution(task, inputs, sink, limiter, model, reducers, portable=portable)
         self._loop = loop
         self.is_plain = False
         self._awaiting: Future[Any] | None = None
