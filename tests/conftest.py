@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import tempfile
@@ -31,6 +32,10 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if config.getoption("quick"):
         config.pluginmanager.register(quick)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Otherwise each full collection goes through all the tests and all that they have imported.
 
 
 @pytest.hookimpl(wrapper=True)

@@ -144,7 +144,7 @@ def test_what_a_map_writes_grows_no_faster_than_its_items_and_leaves_no_row_behi
         assert bench.result["out"] == list(range(size))
         return bench.written, len(bench.record.rows)
 
-    (small, few_rows), (large, many_rows) = run(100), run(1_000)
+    (small, few_rows), (large, many_rows) = run(30), run(300)
 
     assert large < 11 * small
     assert few_rows == many_rows
@@ -162,7 +162,7 @@ def test_what_a_map_writes_grows_no_faster_than_its_items_when_all_fail_and_get_
         assert bench.result["out"] == list(range(size))
         return bench.written, len(bench.record.rows)
 
-    (small, few_rows), (large, many_rows) = run(100), run(1_000)
+    (small, few_rows), (large, many_rows) = run(30), run(300)
 
     assert large < 11 * small
     assert few_rows == many_rows

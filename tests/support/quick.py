@@ -1,7 +1,8 @@
 """`pytest --quick`: the tests that need no server and no other process.
 
 No list says which they are. A test is skipped at the moment that it or one of its fixtures tries to start a process or
-to listen on a socket, so nothing is started.
+to listen on a socket, so nothing is started. Property-based tests are skipped too, since they would take a third of the
+time.
 """
 
 import pytest
@@ -14,8 +15,28 @@ WAYS_TO_START = (
 )
 
 
+_tries = []
+
+
 def skip_instead(*_, **__):
+    _tries.append(True)
     pytest.skip("it needs a server or another process")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("hypothesis"):
+        pytest.skip("it is property-based")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """A skip that is raised in a node only fails that node, so it is raised again here."""
+    _tries.clear()
+    try:
+        return (yield)
+    finally:
+        if _tries:
+            skip_instead()
 
 
 @pytest.hookimpl(wrapper=True)
