@@ -19,7 +19,7 @@ quick: .venv/.dev
 # The tests start hundreds of processes, which would each compile the source where Python may not cache it.
 # Three workers keep two cores busy, since many tests wait for a lease or a server.
 test: .venv/.dev
-	python -m compileall -q orchestrator workers
+	python -m compileall -q orchestrator workers benchmarks chaos examples tests -x /.venv/
 	pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 test-lowest: $(LOWEST)/.installed
