@@ -14,7 +14,7 @@ from contextlib import redirect_stdout
 from itertools import cycle
 from pathlib import Path
 
-from chaos import audit, faults, order_audit, shop, witness
+from chaos import audit, faults, order_audit, series, shop, witness
 from chaos.cases import FATES, Case, Order
 from chaos.fleet import Fleet
 from chaos.graphs import EXPECTED, QUOTA
@@ -23,7 +23,7 @@ from tests.support.cluster import Cluster
 from tests.support.redis_server import RedisServer
 from tests.support.sentinels import WatchedRedis
 
-KINDS = ["order", *EXPECTED]
+KINDS = ["order", *EXPECTED, "series"]
 FAULTS_FOR_EACH_OF_THE_SHOP = 10
 
 
@@ -68,7 +68,10 @@ def submit(users, fleet, injecting, options):
             users.attend()
             time.sleep(0.1)
         name, kind = f"run-{number}", next(kinds)
-        users.submit(Order.drawn(name, next(fates), rng) if kind == "order" else Case(name, kind, rng.randrange(1000)))
+        if kind == "order":
+            users.submit(Order.drawn(name, next(fates), rng))
+        else:
+            users.submit(series.Turn.drawn(name, rng) if kind == "series" else Case(name, kind, rng.randrange(1000)))
         if number * options.faults >= (len(fleet.blows) - 1) * options.runs:  # It catches up after an outage.
             time.sleep(0.8 * options.interval * options.faults / options.runs)
         if number % 5 == 0:
@@ -78,7 +81,7 @@ def submit(users, fleet, injecting, options):
 
 
 def storm(folder, options):
-    """Returns the cases, the fleet, and the logs of processes that died of themselves."""
+    """Returns the cases, what each series carries, the fleet, and the logs of processes that died of themselves."""
     settings = {"WAVEGRAPH_LEASE_SECONDS": options.lease, witness.VARIABLE: folder / "testimony"}
     settings["WAVEGRAPH_MIGRATE_AFTER_SECONDS"] = options.lease / 2
     settings["WAVEGRAPH_WAIT_FOR_REPLICAS"] = options.replicas
@@ -101,7 +104,7 @@ def storm(folder, options):
         users.wait_for_all(options.patience)
         users.take_leftovers(options.patience)
         users.look_for_all()
-        return users.cases, fleet, [str(process.log) for process in fleet.deaths()]
+        return users.cases, users.read_series(), fleet, [str(process.log) for process in fleet.deaths()]
 
 
 def tally(names):
@@ -119,10 +122,11 @@ def main():
     options, began = read_options(), time.monotonic()
     folder = Path(tempfile.mkdtemp(prefix="wavegraph-chaos-"))
     (folder / "testimony").touch()
-    cases, fleet, deaths = storm(folder, options)
+    cases, carried, fleet, deaths = storm(folder, options)
     blows, deploys = fleet.blows, fleet.deploys
     testimony = witness.testimony(folder / "testimony")
     violations = audit.violations(cases, testimony) | order_audit.violations(cases, testimony)
+    violations |= series.violations(cases, carried)
     violations["processes that died unprovoked"] = deaths
     every, undisturbed = audit.recoveries(testimony, blows + deploys, options.lease)
     moves, fullest = audit.moves(cases), max((inside for _, inside in audit.crowds(cases)), default=0)
@@ -133,6 +137,7 @@ def main():
         "faults": tally(blow.kind for blow in blows),
         "kills of the shop's worker": fleet.shop_faults,
         "orders": f"{tally(orders)}; {order_audit.totals(cases, testimony)}",
+        "turns of series": tally(case.status for case in cases if isinstance(case, series.Turn)),
         "deploys": f"{len(deploys)}: {sum(map(bool, moves))} runs moved, one of them {max(moves, default=0)} times",
         "most inside the limit": f"{fullest} of {QUOTA.concurrent}",
         **{name: " ".join([str(len(found)), *found[:5]]) for name, found in violations.items()},

@@ -4,7 +4,7 @@ import os
 import time
 
 from chaos.witness import MEAN_SECONDS, begin, stamp, testify, witnessed
-from wavegraph import END, START, Graph, Limit, request_human_input
+from wavegraph import END, START, DoNotRetry, Graph, Limit, request_human_input
 
 QUOTA = Limit("quota", concurrent=3)
 
@@ -98,6 +98,18 @@ def say(state):
 growing = released("growing", reducers={"said": "append"}).edge(START, "say")
 growing.node("say", setting("said", say), max_visits=10)
 growing.router("say", lambda state: len(state["said"]) < 6, {True: "say", False: END})
+
+
+@witnessed
+def answer(state, ctx):
+    if state["fate"] == "fails":
+        raise DoNotRetry("the model refuses")
+    return {"log": [f"answer to {ctx.run_id}"]}
+
+
+# Its runs are the turns of a series. See series.py.
+chat = released("chat", reducers={"log": "append"}, carry=["log"]).edge(START, "think").edge("think", "answer")
+chat.node("think", setting("seen", lambda state: len(state["log"]))).node("answer", answer)
 
 EXPECTED = {
     "growing": lambda n: {"said": transcript(n, 6)},

@@ -6,6 +6,7 @@ from functools import partial
 
 from chaos.cases import Leftovers, Order
 from chaos.graphs import answer_to
+from chaos.series import by_series
 from tests.support.waiting import wait_for
 from wavegraph import InterruptAlreadyResolved, RedisUnavailable, RunConflict, UnknownInterrupt, UnknownRun
 
@@ -55,6 +56,14 @@ class Users:
         for case in self.cases:
             if case.status not in ("lost", "running") and wait_for(partial(self._status, case)) != case.status:
                 case.status = "lost"
+
+    def read_series(self):
+        """What each series carries."""
+        return {name: wait_for(partial(self._carried, name))[0] for name in by_series(self.cases)}
+
+    def _carried(self, name):
+        with suppress(RedisUnavailable):
+            return [self.client.series(name).state()]
 
     def _follow(self, cases):
         self.cases += cases

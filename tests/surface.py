@@ -21,6 +21,7 @@ ONLY_RETURNED = {
     *("AsyncRun", "Check", "Context", "CrashReport", "CrashTestFailed", "Explanation", "Finding", "Fleet", "GraphInfo"),
     *("Interrupt", "InterruptException", "Page", "QueueInfo", "Run", "RunSummary", "WaveSummary", "WorkerInfo"),
     "TaskFailed",
+    *("AsyncSeries", "Series"),
 }
 """Their constructors are not public, nor are those of events."""
 INTERNAL = {"ConsoleTrace": {"note"}, "Limit": {"missing_key", "quota"}, "Node": {"fn", "key", "options"}}

@@ -2,6 +2,7 @@ from . import exceptions as exceptions
 from .client import (
     AsyncClient as AsyncClient,
     AsyncRun as AsyncRun,
+    AsyncSeries as AsyncSeries,
     Check as Check,
     Client as Client,
     Explanation as Explanation,
@@ -13,6 +14,7 @@ from .client import (
     QueueInfo as QueueInfo,
     Run as Run,
     RunSummary as RunSummary,
+    Series as Series,
     WaveSummary as WaveSummary,
     WorkerInfo as WorkerInfo,
 )

@@ -38,7 +38,10 @@ class Runner:
         *,
         signals: Signals | None = None,
     ) -> State:
-        """Run until the graph ends or pauses, and return the result. If the thread exists, go on from it."""
+        """Run until the graph ends or pauses, and return the result. If the thread exists, go on from it.
+
+        If the graph has `carry`, an `initial_state` starts the thread's next run instead.
+        """
         return await _new_run(_program(graph), initial_state, checkpointer, thread_id, plugins, signals).result()
 
     @staticmethod
@@ -105,7 +108,8 @@ def _start(
     program: Program, state: object, checkpointer: Checkpointer | str | None, thread_id: str, signals: Signals | None
 ) -> Iterator[tuple[Program, OpenedRun, RunCheckpoint | None]]:
     with nullcontext() if checkpointer is None else _checkpoint_of(checkpointer, thread_id) as checkpoint:
-        yield program, open_run(program, state, checkpoint, run_id=thread_id, signals=signals), checkpoint
+        opened = open_run(program, state, checkpoint, run_id=thread_id, signals=signals, is_thread=True)
+        yield program, opened, checkpoint
 
 
 @contextmanager

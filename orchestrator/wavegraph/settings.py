@@ -45,6 +45,7 @@ class Settings(Environment):
     migrate_after_seconds: float = Field(300, ge=0)
     allow_rollback: bool = False
     retention_seconds: PositiveFloat = 7 * 86_400
+    series_idle_seconds: PositiveFloat = 30 * 86_400
     wait_for_replicas: int = Field(0, ge=0)
 
 
@@ -62,6 +63,7 @@ class Bounds(Environment):
     max_call_depth: PositiveInt = 100
     max_nodes: PositiveInt = 20_000
     max_events: PositiveInt = 1_000_000
+    max_queued_runs: PositiveInt = 1_000
     max_id_length: PositiveInt = 200
 
     def passed(self, name: str) -> str:

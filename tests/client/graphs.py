@@ -74,6 +74,8 @@ nested = chain("nested", ("outer", chain("middle", ("inner", press))))
 nested_slow = chain("nested_slow", ("outer", slow))
 
 approval = Graph("approval").ask("approve", "Publish {title}?", key="ok", schema=bool).edge(START, "approve")
+chat = Graph("chat", reducers={"said": "append"}, carry=["said"]).edge(START, "count")
+chat.node("count", lambda state: {"said": [len(state["said"])]})
 booking = Graph("booking").node("book", lambda state: None, undo=lambda state: None).edge(START, "book")
 booking.ask("confirm", "Keep it?", key="ok").edge("book", "confirm").on_end(lambda result: None)
 review = chain("review", ("review", lambda state: {"verdict": request_human_input("Well?", schema=Verdict)}))

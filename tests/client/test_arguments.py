@@ -1,6 +1,7 @@
 """Every parameter of every public method refuses a value of the wrong kind, with an error of ours."""
 
 import inspect
+from datetime import UTC, datetime
 
 import pytest
 
@@ -22,6 +23,7 @@ WRONG = {
     "fresh": NO_FLAG,
     "graph": NO_TEXT,
     "id": NO_TEXT,
+    "if_busy": [*NO_TEXT, None, "skip", "reject"],
     "input": NO_STATE,
     "interrupt_id": [*NO_TEXT, None],
     "keep": [*JUNK, "30", True, None, -1, 10**400],
@@ -34,6 +36,8 @@ WRONG = {
     "priority": [*NO_TEXT, None],
     "private": NO_STATE,
     "run_id": NO_TEXT,
+    "series": NO_TEXT,
+    "start_at": [*JUNK, "2030-01-01T00:00Z", 3, datetime.min, datetime.max.replace(tzinfo=UTC)],
     "status": NO_TEXT,
     "timeout": [*JUNK, "30", True, 10**400],
     "undo": NO_FLAG,

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from chaos import audit
+from chaos import audit, series
 from chaos.cases import Case
 from chaos.fleet import Blow
 from tests.support.processes import ROOT, clean_environment
@@ -31,7 +31,8 @@ def test_a_small_storm_breaks_no_promise():
     assert done.returncode == 0, done.stdout + done.stderr
     report = {text[:32].strip(): text[32:] for text in done.stdout.splitlines()}
     assert report["runs"].startswith("30,") and report["faults"].startswith("8:")
-    assert report["deploys"].startswith("1:") and report["orders"].startswith("4:")
+    assert report["deploys"].startswith("1:") and report["orders"].startswith("3:")
+    assert report["turns of series"].startswith("3:")
 
 
 @pytest.mark.parametrize(
@@ -53,6 +54,31 @@ def test_the_audit_finds_each_kind_of_violation(changes, saw, found):
     case = Case("r", "journal", 1, **{"status": "done", "result": RIGHT, "events": [ended(1)]} | changes)
 
     assert [name for name, runs in audit.violations([case], [line(saw=saw)]).items() if runs] == found
+
+
+def turn(run_id, began, earlier=(), status="done"):
+    case = series.Turn(run_id, "chat", 0, status, series="s")
+    case.events = [SimpleNamespace(type="superstep_start", time=began), SimpleNamespace(type="end", time=began + 1)]
+    case.result = {"log": [*earlier, case.message, f"answer to {run_id}"]}
+    return case
+
+
+FIRST = turn("a", 1)
+SECOND = turn("b", 2, FIRST.result["log"])
+
+
+@pytest.mark.parametrize(
+    ("second", "carried", "found"),
+    [
+        (SECOND, SECOND, []),
+        (turn("b", 1.5, FIRST.result["log"]), SECOND, ["turns out of order"]),
+        (turn("b", 2), SECOND, ["wrong carried state"]),
+        (SECOND, FIRST, ["wrong carried state"]),
+        (turn("b", 2, status="cancelled"), FIRST, ["turns cancelled unasked"]),
+    ],
+)
+def test_the_audit_of_series_finds_each_kind_of_violation(second, carried, found):
+    assert [name for name, runs in series.violations([FIRST, second], {"s": carried.result}).items() if runs] == found
 
 
 def test_recovery_runs_from_the_blow_to_the_next_start():

@@ -239,6 +239,7 @@ class Auditor:
         require(not before or state["events"] >= before["events"], "an event vanished")
         if state["status"] == "running":
             is_waiting = state["inbox"] or task_states or state["timers"] or state["unattended_waits"]
+            is_waiting = is_waiting or state["needs_turn"]
             require(is_waiting, "a running run waits for nothing")
         elif not state["inbox"]:
             unfinished = sum(each != "stopping" for each in task_states)
@@ -282,6 +283,7 @@ return cjson.encode({
   status = status, revision = revision, fault = fault, inbox = inbox, facts = consumed + inbox,
   task_states = task_states, format = format, features = features, unwatched = unwatched,
   version = version, unattended_waits = row.unattended_waits or 0, revoking = #(row.revoking or {}),
+  needs_turn = (row.pending or {}).needs_turn or false,
   receives = next(row.receives or {}) ~= nil, held_back = #(row.held_back or {}),
   due = redis.call('ZSCORE', prefix .. 'due', uid),
   events = redis.call('LLEN', run .. ':events'), seq = last and cjson.decode(last).seq or 0,

@@ -45,7 +45,7 @@ def _run(run, rows):
     on_end = run.on_end and run.on_end.work and rows["work"][run.on_end.work]
     has_ended = root.status in ENDED and not is_undoing and not (on_end and on_end.phase != "failed")
     final_status = "failed" if log and log.status == "failed" else root.status
-    is_moving = run.busy or run.unattended_waits or (is_undoing and log.stopping and not log.batch)
+    is_moving = run.can_move or (is_undoing and log.stopping and not log.batch)
     return {
         "status": run.status == (final_status if has_ended else "running" if is_moving else "paused")
         and (open_waits or run.status != "paused"),
@@ -62,6 +62,8 @@ def _run(run, rows):
         "busy": run.busy == sum(work.phase in BUSY for work in works) and not (run.busy and run.status in ENDED),
         "held_back": len({*run.held_back}) == len(run.held_back) and (run.busy or not run.held_back),
         "parent": run.parent is None or "waits" in run.features,
+        "pending": not run.pending
+        or ("series" in run.features and not root.in_wave and run.pending.is_waiting == (root.status == "running")),
         "depth": run.parent is not None or not run.depth,
         "scopes": all(scope.id < run.scopes for scope in rows["scope"].values()),
         "last_task_id": len({*task_ids}) == len(task_ids) and max(task_ids, default=0) <= run.last_task_id,

@@ -22,6 +22,7 @@ from wavegraph.cli import (
     processes,
     questions,
     runs,
+    series,
     server,
     signals,
 )
@@ -48,6 +49,7 @@ _COMMANDS: dict[str, list[Command]] = {
         history.fork,
         history.export,
         runs.delete,
+        series.series,
         migration.migrate,
     ],
     "Look inside": [diagnostics.explain, history.history, diagnostics.workers, diagnostics.doctor],

@@ -30,6 +30,7 @@ _FILTERS = [
     _option("until", "TIME", "Submitted before then."),
     _option("search", "TEXT", "Part of the id."),
     _option("failure", "GROUP", "The id of a group that `failures` lists."),
+    _option("series", "NAME", "Only this series'."),
 ]
 
 

@@ -12,6 +12,7 @@ from wavegraph.cli.connection import on_run
 from wavegraph.cli.options import AsJson, NewId, Private, WaitFlag, read_object
 from wavegraph.cli.output import say, show, show_json, show_table
 from wavegraph.cli.results import acknowledge
+from wavegraph.cli.series import IfBusy, InSeries
 from wavegraph.exceptions import CheckpointError, InvalidInput
 from wavegraph.model.text import storable
 
@@ -55,12 +56,14 @@ def fork(
     patch: Annotated[str, typer.Option(metavar="JSON|@FILE|-", help="Keys to set in the state.")] = "{}",
     private: Private = "{}",
     new_id: NewId = None,
+    series: InSeries = None,
+    if_busy: IfBusy = "queue",
     wait: WaitFlag = False,
     as_json: AsJson = False,
 ) -> None:
     """Start a new run from the state after a wave, and print its id. The old run is left alone."""
     changes, secrets = read_object(patch, "--patch"), read_object(private, "--private")
-    acknowledge(run.fork(wave, changes, secrets, run_id=new_id), wait, as_json)
+    acknowledge(run.fork(wave, changes, secrets, run_id=new_id, series=series, if_busy=if_busy), wait, as_json)
 
 
 @on_run

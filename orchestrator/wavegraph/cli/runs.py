@@ -23,6 +23,7 @@ from wavegraph.cli.options import (
 )
 from wavegraph.cli.output import clock, exit_with, say, say_more, show, show_json, show_table
 from wavegraph.cli.results import acknowledge, acknowledged
+from wavegraph.cli.series import IfBusy, InSeries, StartAt, read_start
 from wavegraph.exceptions import ResultTimeout
 from wavegraph.model.text import counted
 
@@ -43,11 +44,24 @@ def submit(
     deadline: Annotated[float | None, typer.Option(metavar="SECONDS", help="Fail the run after this long.")] = None,
     priority: Annotated[Literal["high", "normal", "low"], typer.Option(help="In the workers' queues.")] = "normal",
     label: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="May be repeated.")] = None,
+    series: InSeries = None,
+    if_busy: IfBusy = "queue",
+    start_at: StartAt = None,
     as_json: AsJson = False,
 ) -> None:
     """Start a run, and print its id."""
     state = read_object(input, "the input")
-    run = client.submit(graph, state, run_id=run_id, deadline=deadline, priority=priority, labels=read_labels(label))
+    run = client.submit(
+        graph,
+        state,
+        run_id=run_id,
+        deadline=deadline,
+        priority=priority,
+        labels=read_labels(label),
+        series=series,
+        if_busy=if_busy,
+        start_at=read_start(start_at),
+    )
     acknowledge(run, wait, as_json)
 
 
@@ -169,6 +183,8 @@ def status(run: Run, as_json: AsJson = False) -> None:
         facts["parent"] = summary.parent
     if summary.labels:
         facts["labels"] = " ".join(f"{name}={value}" for name, value in summary.labels.items())
+    if summary.series:
+        facts["series"] = summary.series
     show_table((), facts.items())
     if usage:
         show("")

@@ -10,6 +10,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 from wavegraph.client.client import Client
 from wavegraph.client.cluster import ClusterStore
 from wavegraph.client.run import Run
+from wavegraph.client.series import Series
 from wavegraph.model.events import GraphStreamEvent
 from wavegraph.model.state import State
 
@@ -77,6 +78,20 @@ class AsyncRun(_AsyncWrapper[Run]):
         return f"<AsyncRun {self.id!r}>"
 
 
+class AsyncSeries(_AsyncWrapper[Series]):
+    """The async version of `Series`."""
+
+    def __init__(self, series: Series) -> None:
+        self.name = series.name
+        self._sync = series
+
+    state = _awaited(Series.state)
+    delete = _awaited(Series.delete)
+
+    def __repr__(self) -> str:
+        return f"<AsyncSeries {self.name!r}>"
+
+
 class AsyncClient(_AsyncWrapper[Client]):
     """The async version of `Client`. It is bound to no event loop."""
 
@@ -95,6 +110,9 @@ class AsyncClient(_AsyncWrapper[Client]):
     workers = _awaited(Client.workers)
     doctor = _awaited(Client.doctor)
     close = _awaited(Client.close)
+
+    def series(self, name: str) -> AsyncSeries:
+        return AsyncSeries(self._sync.series(name))
 
     async def __aenter__(self) -> Self:
         return self

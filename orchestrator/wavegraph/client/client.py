@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Self, Unpack
 from uuid import UUID
 
@@ -15,11 +15,13 @@ from wavegraph.client.finding import Filters, check_filter, find_runs
 from wavegraph.client.fleet import Fleet, GraphInfo, fleet_of, graph_info
 from wavegraph.client.page import Page
 from wavegraph.client.run import Run
+from wavegraph.client.series import Series, check_releases
 from wavegraph.client.signals import send_to_key
 from wavegraph.exceptions import UnknownGraph
 from wavegraph.graph.builder import Graph, program_of
 from wavegraph.model.interrupts import Interrupt
 from wavegraph.model.rows import Priority, Status
+from wavegraph.model.series import IfBusy
 from wavegraph.model.signals import KEEP_SECONDS
 from wavegraph.model.state import State
 from wavegraph.model.text import listing
@@ -30,7 +32,7 @@ from wavegraph.store.health import Check
 from wavegraph.store.runs import RunSummary
 from wavegraph.values.labels import Labels, check_labels
 from wavegraph.values.signals import CheckedSignal
-from wavegraph.values.submission import Input, check_id, new_run
+from wavegraph.values.submission import Input, check_id, check_if_busy, new_run
 
 
 class Client:
@@ -61,8 +63,15 @@ class Client:
         deadline: float | None = None,
         priority: Priority = "normal",
         labels: Labels | None = None,
+        series: str | None = None,
+        if_busy: IfBusy = "queue",
+        start_at: datetime | None = None,
     ) -> Run:
-        """Start a run. With the `run_id`, graph and input of an earlier one, return that one."""
+        """Start a run. With the `run_id`, graph and input of an earlier one, return that one.
+
+        The runs of a `series` go one at a time. While it has one that has not ended, `if_busy` says what this one does.
+        """
+        check_if_busy(if_busy, series)
         topology, is_published = self._topology(graph)
         given = Input.of(input, topology)
         record, fact = new_run(
@@ -73,13 +82,21 @@ class Client:
             deadline=deadline,
             priority=priority,
             labels=check_labels(labels),
+            series=series,
+            start_at=start_at,
         )
+        check_releases(self._cluster, record.run)
         if not is_published:
             self._cluster.catalog.publish(topology)
-        return Run(self._cluster, record.run.id, self._cluster.runs.submit(record, fact, given.private))
+        return Run(
+            self._cluster, record.run.id, self._cluster.runs.submit(record, fact, given.private, if_busy=if_busy)
+        )
 
     def get(self, run_id: str) -> Run:
         return Run(self._cluster, run_id, self._cluster.uid(run_id))
+
+    def series(self, name: str) -> Series:
+        return Series(self._cluster, name)
 
     def signal(
         self,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from wavegraph.model.rows import RunRow
 from wavegraph.settings import Settings
+from wavegraph.store.carried import Carried
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.database import Database
 from wavegraph.store.endpoint import Endpoint
@@ -16,6 +17,7 @@ from wavegraph.store.questions import Questions
 from wavegraph.store.queues import Queues
 from wavegraph.store.retention import Retention
 from wavegraph.store.runs import Runs
+from wavegraph.store.series import SeriesIndex
 from wavegraph.store.signals import Signals
 from wavegraph.values.submission import check_id
 
@@ -34,6 +36,8 @@ class ClusterStore:
         self.queues = Queues(self.database)
         self.questions = Questions(self.database)
         self.signals = Signals(self.database)
+        self.series = SeriesIndex(self.database)
+        self.carried = Carried(self.database)
         self.limits = Limits(self.database)
         self.retention = Retention(self.database)
         self.migrations = Migrations(self.database)

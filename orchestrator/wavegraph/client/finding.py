@@ -39,6 +39,7 @@ class Filters(TypedDict, total=False):
     """Part of the id."""
     failure: FailureGroup | str | None
     """A failure group, or its id."""
+    series: str | None
 
 
 def check_filter(
@@ -58,6 +59,7 @@ def check_filter(
         until=_time(cluster, filters.get("until"), "until"),
         search=_search(filters.get("search")),
         failure=_group_id(filters.get("failure")),
+        series=None if filters.get("series") is None else check_id(filters["series"], "a series' name"),
     )
 
 

@@ -93,6 +93,8 @@ def checkpoint_of(cluster: ClusterStore, uid: str) -> str:
         engine.step(cluster.catalog.topology(engine.version_for(run, fact)), record, [fact], now)
     if not run.scopes:
         raise RunConflict(f"run {run.id!r} failed before its first wave was planned, so there is nothing to export")
+    if run.pending:
+        raise RunConflict(f"run {run.id!r} has not started, so there is nothing to export")
     run.deadline = run.due = None  # The deadline would pass while someone debugs the exported run.
     record.flush()
     return document.write(record)

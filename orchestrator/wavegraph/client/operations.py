@@ -11,12 +11,14 @@ from uuid import uuid4
 from wavegraph.client.arguments import check_flag, node_names
 from wavegraph.client.cluster import MAP_WINDOW, ClusterStore
 from wavegraph.client.history import state_at, waves_of
+from wavegraph.client.series import check_releases
 from wavegraph.engine.ending import rewind
 from wavegraph.engine.recovery import compatibility, forking
 from wavegraph.exceptions import InvalidInput, RunConflict
 from wavegraph.model.codec import digest
 from wavegraph.model.facts import Cancelled, Retried
 from wavegraph.model.rows import ENDED
+from wavegraph.model.series import IfBusy
 from wavegraph.model.state import State, is_own_public
 from wavegraph.model.text import listing
 from wavegraph.store.records import Outdated
@@ -24,7 +26,7 @@ from wavegraph.store.runs import Request, StoredRun
 from wavegraph.values.answers import already_resolved, answer_to
 from wavegraph.values.encoding import check_keys
 from wavegraph.values.labels import check_labels, labels_in
-from wavegraph.values.submission import Input, check_id, check_private, new_run
+from wavegraph.values.submission import Input, check_id, check_if_busy, check_private, new_run
 
 
 class Receipt(NamedTuple):
@@ -125,8 +127,11 @@ class ForkRun(Operation):
     patch: State | None
     private: State | None
     run_id: str | None
+    series: str | None = None
+    if_busy: IfBusy = "queue"
 
     def __post_init__(self) -> None:
+        check_if_busy(self.if_busy, self.series)
         self.private = check_private(self.private)
         self.patch = check_keys({} if self.patch is None else self.patch, "the patch")
         if refused := [key for key in self.patch if not is_own_public(key)]:
@@ -139,6 +144,8 @@ class ForkRun(Operation):
         wave, patch, private = self.wave, self.patch or {}, self.private or {}
         source = cluster.runs.glance(uid).record
         old, topology = source.run, cluster.catalog.current(source.run.graph)
+        if old.series is not None and old.pending and not old.pending.is_fork:
+            raise RunConflict(f"cannot fork run {old.id!r}: it has not started, so it lacks its series' carried state")
         given = Input.of(state_at(source, wave) | patch | private | {"errors": {}}, topology)
         if first := rewind.undone_from(source, wave):
             raise RunConflict(
@@ -154,7 +161,11 @@ class ForkRun(Operation):
             deadline=old.deadline,
             priority=old.priority,
             labels=labels,
+            series=self.series,
         )
+        if record.run.pending:
+            record.run.pending.is_fork = True
+        check_releases(cluster, record.run)
         record.run.input = digest(old.uid, wave, Input.of(patch).digest)  # Only the same fork counts as a repeat.
 
         # The fork needs the source's private keys, except those that only the dropped waves wrote.
@@ -172,4 +183,5 @@ class ForkRun(Operation):
                 raise RunConflict(f"cannot fork run {old.id!r} after wave {wave}: {'; '.join(problems)}")
         warnings = compatibility.warnings(topology, record, private, is_fork=True)
         fact = Retried(version=topology.version) if wave else submitted
-        return Receipt(warnings=warnings, new_run=(record.run.id, cluster.runs.submit(record, fact, private)))
+        new_uid = cluster.runs.submit(record, fact, private, if_busy=self.if_busy)
+        return Receipt(warnings=warnings, new_run=(record.run.id, new_uid))

@@ -26,6 +26,7 @@ from wavegraph.exceptions import (
 from wavegraph.model.events import GraphStreamEvent
 from wavegraph.model.interrupts import Interrupt
 from wavegraph.model.rows import ENDED, Status, Usage
+from wavegraph.model.series import IfBusy
 from wavegraph.model.state import State
 from wavegraph.store.runs import RunSummary, StoredRun
 from wavegraph.values.views import interrupt_of
@@ -124,10 +125,20 @@ class Run:
         return state_at(self._cluster.runs.glance(self._uid).record, wave)
 
     def fork(
-        self, wave: int, patch: State | None = None, private: State | None = None, *, run_id: str | None = None
+        self,
+        wave: int,
+        patch: State | None = None,
+        private: State | None = None,
+        *,
+        run_id: str | None = None,
+        series: str | None = None,
+        if_busy: IfBusy = "queue",
     ) -> Run:
-        """Start a new run from the state after `wave`, with the keys of `patch` replaced. This one is left alone."""
-        new_run = perform(self, ForkRun(wave, patch, private, run_id)).new_run
+        """Start a new run from the state after `wave`, with the keys of `patch` replaced. This one is left alone.
+
+        With a `series`, it waits for its turn there, and its state replaces what that series carries once it is done.
+        """
+        new_run = perform(self, ForkRun(wave, patch, private, run_id, series, if_busy)).new_run
         assert new_run is not None
         return Run(self._cluster, *new_run)
 

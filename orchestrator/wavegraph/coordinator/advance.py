@@ -195,7 +195,8 @@ class Advancer:
             if isinstance(command, LogFailure):
                 log_failure(command, command.failure, None, is_last=command.is_last)
             self._has_posted |= isinstance(command, ToOutbox) and not command.topic.most_entries
-        self._has_posted |= run.depth > 0 and run.status in ENDED  # The script tells a called run's parent.
+        # The script tells a called run's parent, and a run's series.
+        self._has_posted |= run.status in ENDED and (run.depth > 0 or run.series is not None)
         return sends
 
 

@@ -25,6 +25,7 @@ from wavegraph.store.endpoint import RECONNECT_SECONDS, Endpoint
 from wavegraph.store.health import check_redis
 from wavegraph.store.members import Member, Members
 from wavegraph.store.retention import Retention
+from wavegraph.store.series import SeriesIndex
 from wavegraph.store.steps import BUSY_PAUSE
 
 logger = logging.getLogger("wavegraph")
@@ -41,6 +42,8 @@ class Coordinator:
         self._members = Members(self._database)
         self._retention = Retention(self._database)
         self._retention_seconds = settings.retention_seconds
+        self._series = SeriesIndex(self._database)
+        self._series_idle_seconds = settings.series_idle_seconds
         self._migrator = Migrator(self._database, settings.migrate_after_seconds, self._lease)
         self._member = Member("coordinator")
         self._app = App(endpoint)
@@ -99,6 +102,7 @@ class Coordinator:
                 self._app.outage.note_success()
             if time.monotonic() >= next_collection:
                 has_more = self._retention.collect(self._retention_seconds) | self._migrator.move_orphans()
+                has_more |= self._series.expire(self._series_idle_seconds)
                 next_collection = time.monotonic() + (0 if has_more else self._lease / 4)
             began = time.monotonic()
             while chords.wait(min(next_sweep, next_collection) - time.monotonic()):

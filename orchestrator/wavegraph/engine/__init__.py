@@ -22,6 +22,8 @@ The rest of `core` supports them:
 
     step           what the rules share during one step
     lifecycle      the run as a whole: its start, pauses, deadline and end
+    starting       a run that waits for its turn in a series, or for its `start_at`
+    carry          the keys that pass from one run of a series to the next
     merge          a wave's outputs, and their collisions
     reduction      keys that have a reducer
     settled        the join that waits until nothing more can arrive

@@ -59,9 +59,11 @@ class Graph:
         reducers: Mapping[str, Reducer] | None = None,
         pinned: bool = False,
         labels: Sequence[str] = (),
+        carry: Sequence[str] = (),
     ) -> None:
         self._declared = Declaration(name, max_steps, join, state, dict(reducers or {}), pinned)
         self._declared.labels = labels
+        self._declared.carry = carry
         self._compiled: tuple[int, Program] | None = None
         with _LOCK:
             _DEFINED.add(self)

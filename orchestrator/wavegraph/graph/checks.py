@@ -77,6 +77,7 @@ def problems(graph: Declaration, enclosing: tuple[Declaration, ...] = ()) -> lis
     names = {node.name: None for node in graph.nodes if isinstance(node.name, str)}
     for node in graph.nodes:
         found += (f"node {node.name!r}: {problem}" for problem in _node(node, names, (*enclosing, graph)))
+    found += _carry(graph, enclosing)
     if graph.on_end:
         found += (f"on_end: {problem}" for problem in _handler(graph.on_end, "(result)"))
     if graph.on_end and enclosing:
@@ -120,6 +121,23 @@ def _settings(graph: Declaration) -> Iterator[str]:
             yield f"the reducer of {key!r} must be one of {listing(get_args(Reducer))}, not {reducer!r}"
     if len(graph.nodes) > bounds().max_nodes:
         yield f"it has {len(graph.nodes):,} nodes, and {bounds().passed('max_nodes')}"
+
+
+def _carry(graph: Declaration, enclosing: tuple[Declaration, ...]) -> Iterator[str]:
+    if not _is_key_list(graph.carry):
+        yield f"carry must be a list of public keys of the state, not {graph.carry!r}"
+        return
+    model = graph.model
+    if isinstance(model, type) and issubclass(model, BaseModel) and model.model_config.get("extra") != "allow":
+        for key in (key for key in graph.carry if key not in model.model_fields):
+            yield f"carry names {key!r}, which is no field of {model.__name__}.{did_you_mean(key, model.model_fields)}"
+    outer = enclosing[0].carry if enclosing else graph.carry
+    if _is_key_list(outer) and (lost := [key for key in graph.carry if key not in outer]):
+        yield f"{graph.name!r} is a subgraph, so it cannot carry {listing(lost)}. Put that on the outermost graph too."
+
+
+def _is_key_list(value: object) -> bool:
+    return isinstance(value, list | tuple | set | frozenset) and all(map(_is_key, value))
 
 
 def _names(graph: Declaration) -> Iterator[str]:

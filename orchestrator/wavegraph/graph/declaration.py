@@ -28,6 +28,7 @@ class Declaration:
     model: Any
     reducers: Any
     pinned: bool = False
+    carry: Any = ()
     nodes: list[DeclaredNode] = field(default_factory=list)
     edges: list[tuple[str, str, bool | None]] = field(default_factory=list)
     routers: list[tuple[str, Any, Any]] = field(default_factory=list)

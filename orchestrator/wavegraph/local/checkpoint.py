@@ -55,6 +55,10 @@ class RunCheckpoint:
                     raise
         self._save_id, self.unread, self.answering = save, list(unread), []
 
+    def start_over(self) -> None:
+        """Have the next save replace the run that was loaded with another, if nobody has saved it since."""
+        self._writer, self.unread = None, []
+
     def refusal(self, reason: str) -> CheckpointError:
         return CheckpointError(f"cannot resume from {self.name}: {reason}")
 

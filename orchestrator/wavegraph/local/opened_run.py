@@ -6,14 +6,16 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from wavegraph.engine.core import carry
 from wavegraph.engine.recovery import compatibility
-from wavegraph.exceptions import InvalidInput, UnknownInterrupt, WavegraphWarning
+from wavegraph.exceptions import CheckpointConflictError, InvalidInput, UnknownInterrupt, WavegraphWarning
 from wavegraph.local.checkpoint import RunCheckpoint
 from wavegraph.local.clock import REAL_TIME, Clock
 from wavegraph.local.signals import Signals, signal_facts
 from wavegraph.model.asks import Question
 from wavegraph.model.commands import DEADLINE_TIMER
-from wavegraph.model.facts import Fact, Recovered, Woke
+from wavegraph.model.facts import Fact, Recovered, TurnCame, Woke
+from wavegraph.model.rows import ENDED
 from wavegraph.model.state import State
 from wavegraph.model.text import listing
 from wavegraph.nodes.program import Program
@@ -42,11 +44,24 @@ def open_run(
     deadline: float | None = None,
     clock: Clock = REAL_TIME,
     signals: Signals | None = None,
+    is_thread: bool = False,
 ) -> OpenedRun:
-    """Resume the run that `checkpoint` holds, or else make a new one."""
+    """Resume the run that `checkpoint` holds, or else make a new one.
+
+    If the graph has `carry`, an input starts the run that follows the one in `checkpoint`, unless `run_id` names that
+    one. `is_thread` says that `run_id` only names the checkpoint, so that all its runs have it.
+    """
     given = Input.of(state, program.topology)
     check_deadline(deadline)
     if checkpoint and (record := checkpoint.load()):
+        is_same_run = state is None or (run_id == record.run.id and not is_thread)
+        is_reply = (answers or signals) and record.run.status not in ENDED and given.digest == record.run.input
+        if program.topology.carry and record.run.graph == program.topology.name and not (is_same_run or is_reply):
+            opened = _next_run(program, record, checkpoint, given, run_id, deadline)
+            if answers:
+                raise InvalidInput("there are answers, but the input starts a new run, which has asked nothing")
+            opened.facts += signal_facts(opened.record, signals, clock.now())
+            return opened
         is_other_input = (given.public or state == {}) and given.digest != record.run.input
         if is_other_input and record.run.graph == program.topology.name:  # `reopen` refuses another graph
             advice = "Leave the input out to go on with that run, or choose another place for a new one."
@@ -64,6 +79,26 @@ def open_run(
     if program.model:
         program.defaults(given.public)  # refuses an invalid input before anything is stored
     return OpenedRun(record, [submitted, *signal_facts(record, signals, clock.now())], given.private)
+
+
+def _next_run(
+    program: Program, last: Record, checkpoint: RunCheckpoint, given: Input, run_id: str | None, deadline: float | None
+) -> OpenedRun:
+    """Make the run that takes the place of `last` in the checkpoint, and is given the carried keys."""
+    if last.run.status not in ENDED:
+        raise CheckpointConflictError(
+            f"{checkpoint.name} has a run that is {last.run.status}, and takes no other until that has ended. "
+            "To go on with that run, leave the input out."
+        )
+    topology = program.topology
+    carried = carry.handed_on(topology, last) if last.run.status == "done" else last.run.carried
+    record, submitted = new_run(topology, given, run_id, window=_WINDOW, deadline=deadline, takes_turn=True)
+    texts = last.texts(carried)
+    if program.model:  # refuses an invalid input before anything is stored
+        program.defaults({key: text for key, text in texts.items() if key in topology.carry} | given.public)
+    turn = TurnCame(carried={key: record.put_text(text) for key, text in texts.items()})
+    checkpoint.start_over()
+    return OpenedRun(record, [submitted, turn], given.private)
 
 
 def reopen(

@@ -95,6 +95,7 @@ class Wake:
 
 BUDGET_TIMER = "budget/"
 DEADLINE_TIMER = "run/"
+START_TIMER = "start/"
 STOPPING_TIMER = "stopping/"
 
 

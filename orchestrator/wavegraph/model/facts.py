@@ -104,6 +104,14 @@ class Recovered(_Fact):
 
 
 @dataclass(kw_only=True, slots=True)
+class TurnCame(_Fact):
+    """The runs before this one in its series have ended. `store/lua/lib/series.lua` writes this fact."""
+
+    type: Literal["turn_came"] = "turn_came"
+    carried: dict[str, Ref]
+
+
+@dataclass(kw_only=True, slots=True)
 class Woke(_Fact):
     type: Literal["woke"] = "woke"
     timer: str
@@ -236,6 +244,7 @@ Fact: TypeAlias = (
     | SignalFact
     | ChildReported
     | Recovered
+    | TurnCame
     | Woke
     | Started
     | Emitted

@@ -24,6 +24,7 @@ class RunFilter:
     """Its id contains this, whatever the case of ASCII letters."""
     failure: str | None = None
     """It has failed, and is in the failure group with this id."""
+    series: str | None = None
     last_number: int | None = None
     """It was among the first so many submits."""
     changed_by: float | None = None

@@ -30,7 +30,10 @@ HELD_WAVES = "held_waves"
 UNDO = "undo"
 """The graph has a node with `undo=`, or has `on_end`."""
 
-FEATURES = {SEGMENTS, PARTS, WAITS, HELD_WAVES, UNDO}
+SERIES = "series"
+"""The run is in a series, has been given carried keys, or has a `start_at`."""
+
+FEATURES = {SEGMENTS, PARTS, WAITS, HELD_WAVES, UNDO, SERIES}
 """The features that this release supports. A feature names an addition that an older process must not ignore."""
 
 

@@ -56,5 +56,8 @@ class Link:
 CHILDREN: Topic[Link] = Topic("children", Codec(list[Link], "a message about a child run"))
 """A wait on a child run, or that child, has changed."""
 
+TURNS: Topic[str] = Topic("series", Codec(list[str], "the name of a series"))
+"""A series may be able to move on. `store/lua/lib/runs.lua` posts it."""
+
 SPANS: Topic[Span] = Topic("spans", Codec(list[Span], "an entry of the span outbox"), most_entries=50_000)
 """Finished spans. They are capped, so that an outage of the collector cannot fill Redis."""

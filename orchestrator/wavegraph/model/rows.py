@@ -55,6 +55,17 @@ class Usage:
 
 
 @dataclass(slots=True)
+class Pending:
+    """What keeps a run from starting, besides its `start_at`."""
+
+    needs_turn: bool = False
+    is_fork: bool = False
+    """Its state is whole already, and takes no carried keys."""
+    is_waiting: bool = False
+    """True from its first step on, except between an end and a retry."""
+
+
+@dataclass(slots=True)
 class RunRow:
     id: str
     uid: str
@@ -109,6 +120,12 @@ class RunRow:
     """The id of the run that called or spawned it. A run that has one needs the feature `waits`."""
     depth: int = 0
     """The number of `ctx.call`s that it is inside. It is 0 in a spawned run, and in one that has no `parent`."""
+    series: str | None = None
+    start_at: float | None = None
+    pending: Pending | None = None
+    """It is set until a run that has a series or a `start_at` starts. No node has run by then."""
+    carried: dict[str, Ref] = field(default_factory=dict)
+    """What the run was given with its turn. In a series, once it has been done, it is what it leaves for the next."""
     traceparent: str | None = None
     """The submitter's span."""
     trace: Trace | None = None
@@ -126,7 +143,11 @@ class RunRow:
     @property
     def can_move(self) -> bool:
         """Whether it will go on without an answer or a signal."""
-        return bool(self.busy or self.unattended_waits)
+        return bool(self.busy or self.unattended_waits or self.waits_to_start)
+
+    @property
+    def waits_to_start(self) -> bool:
+        return bool(self.pending and self.pending.is_waiting)
 
     @property
     def unreceived_signals(self) -> int:

@@ -90,6 +90,8 @@ class Topology:
     """Its runs change version only on request. True as well if any subgraph is pinned."""
     features: tuple[Feature, ...] = ()
     """What a process must support to handle runs of this graph, its subgraphs included."""
+    carry: tuple[str, ...] = ()
+    """The keys that pass from one run of a series to the next."""
     on_end: NodeSpec | None = None
     labels: tuple[str, ...] = ()
     """The keys of the input that become labels of the run."""

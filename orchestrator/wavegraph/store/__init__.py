@@ -22,6 +22,8 @@ What each process does:
     leases       a worker claims a task, reports on it, and renews its lease
     members      every process says that it is alive
     catalog      workers publish graphs, and the others read them
+    series       the runs of a series take turns
+    carried      each hands its carried keys to the next
 
 The rest is one topic each: `records`, `questions`, `signals`, `queues`, `limits`, `outbox`, `streams`, `migrations`,
 `permit_waiters`, `children`, `contents`, `retention`, `metrics`, `health` and `sizes`.

@@ -47,6 +47,8 @@ class _Reader:
             raise Outdated
         self.holds = False  # Values never change, and only go with their run.
         values = self._hash(keys.values(uid))
+        if store := fields.get("store"):
+            values |= self._hash(keys.carried_values(store))
         return Contents(fields if self.database.command("EXISTS", keys.run(uid)) else {}, values, inbox, parts)
 
     def _hash(self, key: str) -> dict[str, str]:

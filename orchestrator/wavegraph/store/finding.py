@@ -123,10 +123,11 @@ class Finder:
         if wanted.failure or gives == "groups":
             wanted = replace(wanted, statuses=("failed",) if "failed" in _or_any(wanted.statuses, "failed") else ())
         kinds = product(_or_any(wanted.statuses), _or_any(wanted.graphs))
+        in_series = [] if wanted.series is None else [self._keys.series_runs(wanted.series)]
         parameters = {
             "filter": {name: value for name, value in asdict(wanted).items() if value is not None},
             "any_of": [self._keys.index(status, graph) for status, graph in dict.fromkeys(kinds)],
-            "all_of": [*map(self._keys.labelled, label_digests(wanted.labels))],
+            "all_of": [*map(self._keys.labelled, label_digests(wanted.labels)), *in_series],
             "lowest": lowest,
             "highest": highest if wanted.last_number is None else min(highest, wanted.last_number),
         }

@@ -95,6 +95,16 @@ class Keys:
     receives = Key("receives:{address}")
     signal_counter = Key("signalled")
 
+    # Series
+    series = Key("series:head:{name}")
+    series_runs = Key("series:runs:{name}")
+    series_queue = Key("series:queue:{name}")
+    series_stopping = Key("series:stopping:{name}")
+    series_channel = Key("series:joined:{name}")
+    idle_series = Key("series:idle")
+    carried_values = Key("carried:{store}")
+    carried_readers = Key("carried:{store}:readers")
+
     # Shared limits
     limit_waiting = Key("limit:parked:{quota}")
     limit_reserved = Key("limit:called:{quota}")

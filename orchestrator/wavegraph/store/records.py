@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
 
 from wavegraph.exceptions import DamagedRecord
 from wavegraph.model.facts import FACT, Fact
@@ -13,6 +14,8 @@ from wavegraph.model.state import Ref
 from wavegraph.model.upgrades import upgrade
 from wavegraph.store.database import Database, pairs
 from wavegraph.values.record import Record
+
+T = TypeVar("T")
 
 FEW_ROWS = 300
 """A record with no more rows than this is read whole."""
@@ -34,6 +37,8 @@ class StoredRows:
     uid: str
     revision: str | None
     """Reading raises `Outdated` once the run has left this revision. `None` reads whatever is there."""
+    store: str | None = field(default=None, init=False)
+    """Where its series keeps the carried values that it was given. It is looked up once a value is missing."""
 
     def rows(self, names: Sequence[str]) -> Sequence[str | None]:
         *texts, revision = self._read(self.database.keys.run(self.uid), [*names, "revision"])
@@ -42,16 +47,32 @@ class StoredRows:
         return texts
 
     def values(self, refs: Sequence[Ref]) -> Sequence[str | None]:
+        return self._own_or_carried(self._values_in, refs)
+
+    def sizes(self, refs: Sequence[Ref]) -> Sequence[int]:
+        return self._own_or_carried(self._sizes_in, refs)
+
+    def _own_or_carried(self, read: Callable[[str, Sequence[Ref]], list[T]], refs: Sequence[Ref]) -> list[T]:
+        keys = self.database.keys
+        found = read(keys.values(self.uid), refs)
+        if missing := [index for index, each in enumerate(found) if not each]:
+            self.store = self.store or self.database.command("HGET", keys.run(self.uid), "store")
+            carried = read(keys.carried_values(self.store), [refs[index] for index in missing]) if self.store else []
+            for index, each in zip(missing, carried, strict=False):
+                found[index] = each
+        return found
+
+    def _values_in(self, key: str, refs: Sequence[Ref]) -> list[str | None]:
         texts: list[str | None] = []
         count = _VALUES_IN_A_FIRST_READ
         while len(texts) < len(refs):
-            page = self._read(self.database.keys.values(self.uid), refs[len(texts) : len(texts) + count])
+            page = self._read(key, refs[len(texts) : len(texts) + count])
             texts += page
             count = next_page_size(count, page)
         return texts
 
-    def sizes(self, refs: Sequence[Ref]) -> Sequence[int]:
-        return self.database.pipeline(("HSTRLEN", self.database.keys.values(self.uid), ref) for ref in refs)
+    def _sizes_in(self, key: str, refs: Sequence[Ref]) -> list[int]:
+        return self.database.pipeline(("HSTRLEN", key, ref) for ref in refs)
 
     def _read(self, key: str, fields: Sequence[str]) -> list[str | None]:
         """Read many fields in batches, so that no command holds Redis up. The last field is read last."""

@@ -7,6 +7,7 @@ import logging
 from wavegraph.exceptions import DamagedRecord, RunConflict
 from wavegraph.model import routing
 from wavegraph.model.formats import NewerFormat
+from wavegraph.store.carried import Carried
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.database import Database
 
@@ -22,8 +23,11 @@ class Retention:
 
     def delete(self, uid: str, *, force: bool = False) -> None:
         """Delete a run that has ended, if it exists. `force` also deletes a live one, which stops its nodes."""
-        while (reply := self._database.script("delete", uid=uid, ended_for=None if force else 0)) == "more":
-            pass
+        while (reply := self._database.script("delete", uid=uid, ended_for=None if force else 0)) != "deleted":
+            if isinstance(reply, list):
+                Carried(self._database).settle(*reply)
+            elif reply != "more":
+                break
         if reply == "newer":
             raise NewerFormat(
                 "a newer release wrote this run, and may keep more of it. Upgrade wavegraph to delete it."

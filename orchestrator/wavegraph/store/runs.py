@@ -13,8 +13,10 @@ from wavegraph.model.events import GraphStreamEvent, known_events
 from wavegraph.model.facts import FACT, Fact, Retried, SignalFact, Submitted
 from wavegraph.model.outbox import Link
 from wavegraph.model.rows import Status
+from wavegraph.model.series import IfBusy, SeriesBusy
 from wavegraph.model.state import Ref
 from wavegraph.model.text import did_you_mean
+from wavegraph.settings import bounds
 from wavegraph.store.children import Origin
 from wavegraph.store.contents import read_contents
 from wavegraph.store.database import Database
@@ -56,6 +58,7 @@ class RunSummary:
     parent: str | None = None
     """The id of the run that called or spawned it."""
     labels: dict[str, str] = field(default_factory=dict, hash=False)
+    series: str | None = None
 
 
 @dataclass(frozen=True)
@@ -100,6 +103,8 @@ class Request:
     """For a parent's cancel or retry of its child, the `Wait.openings` that it acts for."""
     refuses: Origin | None = None
     """The fact says that no child was started for this wait. None must have been, and none is afterwards."""
+    id: str | None = None
+    """A run takes only the first request with this id."""
 
 
 class EventBatch(NamedTuple):
@@ -116,9 +121,18 @@ class Runs:
         self._keys = database.keys
 
     def submit(
-        self, record: Record, fact: Submitted | Retried, private: Mapping[str, Any], origin: Origin | None = None
+        self,
+        record: Record,
+        fact: Submitted | Retried,
+        private: Mapping[str, Any],
+        origin: Origin | None = None,
+        *,
+        if_busy: IfBusy = "queue",
     ) -> str:
-        """Returns the uid of the run with this id, which is an earlier one if the submit is a repeat."""
+        """Returns the uid of the run with this id, which is an earlier one if the submit is a repeat.
+
+        A run that `new_run` has given a series joins it, or else `SeriesBusy` is raised.
+        """
         run, changes = record.run, record.flush()
         *early_rows, rows = hash_batches(changes.rows)
         *early_values, values = hash_batches(changes.values) or [{}]
@@ -140,14 +154,22 @@ class Runs:
             parent=origin and origin.link.parent,
             wait=origin and origin.link.wait,
             refusal=origin and origin.refusal,
+            series=run.series,
+            if_busy=if_busy,
+            most_queued=bounds().max_queued_runs,
         )
         if reply is None:
             problem = "lost part of the run while it was being stored, in a failover or for lack of memory"
             raise RedisUnavailable(f"Redis at {self._database.endpoint.shown} {problem}. Submit it again.")
-        uid, graph, given = reply
+        if reply[0] is None:
+            raise _refused_by(run.series, *reply[1:])
+        uid, graph, given, series = reply
         if (graph, given) != (run.graph, run.input):
             other = f"of the graph {graph!r}" if graph != run.graph else "with another input"
             raise RunConflict(f"the id {run.id!r} belongs to a run {other}. Choose another id.")
+        if series != run.series:
+            other = "no series" if series is None else f"the series {series!r}"
+            raise RunConflict(f"the id {run.id!r} belongs to a run in {other}. Choose another id.")
         return str(uid)
 
     def request(self, uid: str, request: Request) -> bool:
@@ -157,7 +179,7 @@ class Runs:
         reply = self._database.script(
             "request",
             uid=uid,
-            operation=request.refuses.refusal if request.refuses else uuid4().hex,
+            operation=request.refuses.refusal if request.refuses else request.id or uuid4().hex,
             fact=FACT.dump(request.fact),
             format=request.fact.format,
             values=request.values,
@@ -171,6 +193,11 @@ class Runs:
         )
         if reply == "unknown":
             raise _gone()
+        if reply == "superseded":
+            raise RunConflict(
+                f"run {self.id_of(uid)!r} is not the latest of its series, and only that one can be retried. "
+                "Submit its input again, or fork it."
+            )
         return bool(reply == "accepted")
 
     def uid(self, run_id: str) -> str:
@@ -271,14 +298,14 @@ class Runs:
     def summaries(self, uids: list[str]) -> list[RunSummary]:
         reads: list[tuple[str, ...]] = []
         for uid in uids:
-            reads.append(("HMGET", self._keys.run(uid), *_REQUIRED_IN_A_SUMMARY, "parent", "labels"))
+            reads.append(("HMGET", self._keys.run(uid), *_REQUIRED_IN_A_SUMMARY, "parent", "labels", "series"))
             reads.append(("LLEN", self._keys.events(uid)))
         replies, summaries = self._database.pipeline(reads, despite_damage=True), []
         for fields, seq in zip(replies[::2], replies[1::2], strict=True):
             if fields and None not in fields[: len(_REQUIRED_IN_A_SUMMARY)]:
-                run_id, graph, status, *times, parent, labels = fields
+                run_id, graph, status, *times, parent, labels, series = fields
                 created, changed = (moment(float(each)) for each in times)
-                optional = {"parent": parent, "labels": labels_of(labels)}
+                optional = {"parent": parent, "labels": labels_of(labels), "series": series}
                 summaries.append(RunSummary(run_id, graph, status, created, changed, seq or 0, **optional))
         return summaries
 
@@ -289,6 +316,14 @@ def _json(private: Mapping[str, Any]) -> dict[str, str]:
 
 def moment(seconds: float) -> datetime:
     return datetime.fromtimestamp(seconds, UTC)
+
+
+def _refused_by(series: str | None, reason: str, owner: str = "") -> RunConflict:
+    if reason == "other_graph":
+        return RunConflict(f"the series {series!r} belongs to the graph {owner!r}. Choose another name, or delete it.")
+    if reason == "full":
+        return SeriesBusy(f"too many runs wait in the series {series!r}: {bounds().passed('max_queued_runs')}")
+    return SeriesBusy(f"the series {series!r} has a run that has not ended, and if_busy is 'reject'")
 
 
 def _gone() -> UnknownRun:

@@ -22,8 +22,9 @@ from wavegraph.model import formats, routing
 from wavegraph.model.asks import Question
 from wavegraph.model.commands import wait_timer
 from wavegraph.model.limits import WHOLE_TASK
-from wavegraph.model.outbox import CHILDREN, SIGNALS
+from wavegraph.model.outbox import CHILDREN, SIGNALS, TURNS
 from wavegraph.model.rows import ENDED
+from wavegraph.model.series import REPLACED
 from wavegraph.store.keys import lua_table
 
 
@@ -61,6 +62,8 @@ def _constants() -> dict[str, object]:
         "QUESTION_TIMER": wait_timer(Question(id="", question="")),
         "SIGNALS_TOPIC": SIGNALS.name,
         "CHILDREN_TOPIC": CHILDREN.name,
+        "TURNS_TOPIC": TURNS.name,
+        "REPLACED": REPLACED,
         "WHOLE_TASK": WHOLE_TASK,
         "COORDINATORS": routing.COORDINATORS,
         "RECOVERY_PRIORITY": routing.RECOVERY_PRIORITY,

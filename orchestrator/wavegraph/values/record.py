@@ -246,7 +246,7 @@ class Record:
         """All that is stored for these refs, segments included. Each level of segments takes one round trip at most."""
         found: dict[Ref, str] = {}
         while level := {ref: None for ref in refs if is_stored(ref) and ref not in found}:
-            self._load_values(level)
+            self.load_values(level)
             found |= {ref: self.values[ref] for ref in level}
             refs = [part for ref in level if (node := self.segments(ref)) for _, part in node.parts]
         return found
@@ -255,7 +255,7 @@ class Record:
         """The root of the value, if it is stored in segments."""
         if not ref.startswith(SEGMENTED):
             return None
-        self._load_values([ref])
+        self.load_values([ref])
         return segments_in(self.values[ref])
 
     def size(self, ref: Ref) -> int:
@@ -287,6 +287,10 @@ class Record:
         """Free what has been read. The record must have a source, and be flushed."""
         self.values.clear()
         self._sizes.clear()
+
+    def forget_states(self) -> None:
+        """Drop the state that `refs` has cached, because a patch has been written anew."""
+        self._folded = None
 
     def forget_value(self, ref: Ref) -> None:
         """Free one value, if it can be read again."""
@@ -376,7 +380,7 @@ class Record:
         for _, part in node.parts:
             yield from self._leaves(inner) if (inner := self.segments(part)) else [self.values.get(part, part)]
 
-    def _load_values(self, refs: Collection[Ref]) -> None:
+    def load_values(self, refs: Collection[Ref]) -> None:
         if self.source and (missing := [ref for ref in refs if ref not in self.values]):
             found = zip(missing, self.source.values(missing), strict=True)
             self.values.update((ref, text) for ref, text in found if text is not None)

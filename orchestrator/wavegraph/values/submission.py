@@ -7,6 +7,7 @@ import math
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from typing import get_args
 from uuid import uuid4
 
@@ -15,13 +16,15 @@ from pydantic import BaseModel
 from wavegraph.exceptions import InvalidInput, WavegraphWarning
 from wavegraph.model.codec import digest
 from wavegraph.model.facts import Submitted
-from wavegraph.model.rows import Priority, RunRow
+from wavegraph.model.formats import SERIES
+from wavegraph.model.rows import Pending, Priority, RunRow
+from wavegraph.model.series import IfBusy
 from wavegraph.model.spans import ambient_traceparent
 from wavegraph.model.state import ENGINE_KEYS, State, is_private
 from wavegraph.model.text import is_unicode, key_path, listing
 from wavegraph.model.topology import Topology
 from wavegraph.settings import bounds
-from wavegraph.values import schemas, state_models
+from wavegraph.values import carried_input, schemas, state_models
 from wavegraph.values.encoding import check_keys, decode_all, encode, fields_of
 from wavegraph.values.input_mistakes import plain_secrets
 from wavegraph.values.labels import check_labels, labels_in
@@ -41,6 +44,7 @@ class Input:
         if isinstance(state, BaseModel):
             is_rebuilt = graph and graph.schema and SchemaEncoder(graph.schema).class_of(state)
             fields = decode_all(state_models.state_of(state)) if is_rebuilt else fields_of(state)
+            fields = carried_input.without_defaults(fields, state, graph.carry if graph else ())
             state = fields | (state.__pydantic_private__ or {})
         state = check_keys({} if state is None else state, "the input")
         is_result = "_run_id" in state and "_status" in state
@@ -84,14 +88,21 @@ def new_run(
     priority: Priority = "normal",
     checks_early: bool = True,
     labels: Mapping[str, str] | None = None,
+    series: str | None = None,
+    start_at: datetime | None = None,
+    takes_turn: bool = False,
 ) -> tuple[Record, Submitted]:
     """Make a new run's record, with its first row and its input's values, and the fact that starts the run.
 
     Without `checks_early`, only the run's first task judges the input. `labels` override those in the input.
+    With a `series`, or with `takes_turn` in one process, the run waits for its turn and the carried keys.
     """
+    if takes_turn := takes_turn or series is not None:
+        carried_input.check_additions(topology, given.public)
     if topology.schema and checks_early:
         values, what = given.values, f"the input of {topology.name!r}"
-        schemas.check(values, topology.schema, what, of_type=True)
+        schema = carried_input.relaxed(topology.schema, topology.carry) if takes_turn else topology.schema
+        schemas.check(values, schema, what, of_type=True)
         if steps := next(plain_secrets(values, topology.schema, topology.schema), None):
             message = (
                 f"{what} gives the secret {key_path('', steps)} as plain text, which is stored and shown like any "
@@ -118,7 +129,31 @@ def new_run(
         traceparent=ambient_traceparent(),
         labels=check_labels({**labels_in(topology, given.public), **(labels or {})}),
     )
+    if takes_turn or start_at is not None:
+        run = record.run
+        run.series = None if series is None else check_id(series, "a series' name")
+        run.start_at, run.pending = start_time(start_at), Pending(needs_turn=takes_turn)
+        run.features.append(SERIES)
     return record, Submitted(state={key: record.put_text(text) for key, text in given.public.items()})
+
+
+def start_time(start_at: object) -> float | None:
+    if start_at is None:
+        return None
+    if not isinstance(start_at, datetime):
+        raise InvalidInput(f"start_at must be a datetime, not {start_at!r}")
+    if start_at.utcoffset() is None:
+        raise InvalidInput(f"start_at={start_at} has no time zone, so each machine would read it differently. Add one.")
+    if start_at.year > datetime.now().year + 100:
+        raise InvalidInput(f"start_at={start_at} is more than 100 years away")
+    return max(start_at.timestamp(), 0.0)
+
+
+def check_if_busy(if_busy: object, series: object) -> None:
+    if if_busy not in get_args(IfBusy):
+        raise InvalidInput(f"if_busy must be one of {listing(get_args(IfBusy))}, not {if_busy!r}")
+    if if_busy != "queue" and series is None:
+        raise InvalidInput(f"if_busy={if_busy!r} needs a series")
 
 
 def check_id(text: object, what: str) -> str:

@@ -37,8 +37,9 @@ def _filter(
     until: Annotated[str | None, Query(description=f"Submitted before then. {_TIME}")] = None,
     search: Annotated[str | None, Query(description="Part of the id.")] = None,
     failure: Annotated[str | None, Query(pattern=f"^{GROUP_ID}$", description="The id of a failure group.")] = None,
+    series: str | None = None,
 ) -> RunFilter:
-    filters: dict[str, object] = {"search": search, "failure": failure}
+    filters: dict[str, object] = {"search": search, "failure": failure, "series": series}
     with errors_in("label"):
         filters["labels"] = parse_labels(label)
     for name, text in {"since": since, "until": until}.items():

@@ -13,6 +13,7 @@ from wavegraph.client.arguments import LONGEST_PAGE, PAGE_SIZE
 from wavegraph.client.run import RESULT_ERRORS
 from wavegraph.exceptions import ResultTimeout, RunConflict
 from wavegraph.model.rows import Usage
+from wavegraph.values.submission import check_if_busy
 from wavegraph.web.encoding import Json
 from wavegraph.web.guard import root_of
 from wavegraph.web.problems import Refusal, documented, errors_in
@@ -49,9 +50,19 @@ TheRun = Annotated[AsyncRun, Depends(_run)]
 async def submit_run(services: TheServices, body: Submission, request: Request, key: Key = None) -> Json:
     """Start a run. A repeat with the same key returns the same run."""
     run_id = _chosen_id(body.id, key)
+    with errors_in("if_busy"):
+        check_if_busy(body.if_busy, body.series)
     with errors_in("input"):
         run = await services.client.submit(
-            body.graph, body.input, run_id=run_id, deadline=body.deadline, priority=body.priority, labels=body.labels
+            body.graph,
+            body.input,
+            run_id=run_id,
+            deadline=body.deadline,
+            priority=body.priority,
+            labels=body.labels,
+            series=body.series,
+            if_busy=body.if_busy,
+            start_at=body.start_at,
         )
     if run_id:  # the client has compared the graph and the input
         first = await asyncio.to_thread(services.cluster.run_row, run_id)
@@ -115,8 +126,17 @@ async def fork_run(run: TheRun, body: Fork, request: Request, key: Key = None) -
     """Start a new run from the state after a wave."""
     with errors_in("wave"):
         await run.state(body.wave)
+    with errors_in("if_busy"):
+        check_if_busy(body.if_busy, body.series)
     with errors_in("patch"):
-        forked = await run.fork(body.wave, body.patch, body.private, run_id=_chosen_id(body.id, key))
+        forked = await run.fork(
+            body.wave,
+            body.patch,
+            body.private,
+            run_id=_chosen_id(body.id, key),
+            series=body.series,
+            if_busy=body.if_busy,
+        )
     return await _created(forked, request)
 
 

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Annotated, Any, Generic, TypeVar
 from urllib.parse import unquote
 
 from fastapi import Header, Path, Query, Request
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field
 
 from wavegraph.client import RunSummary
 from wavegraph.client.arguments import CURSOR, LARGEST_COUNT, LONGEST_PAGE
 from wavegraph.model.rows import Priority
+from wavegraph.model.series import IfBusy
 from wavegraph.model.signals import KEEP_SECONDS, LONGEST_KEEP
 from wavegraph.model.text import listing
 from wavegraph.values.labels import check_labels
-from wavegraph.values.submission import check_id, check_private
+from wavegraph.values.submission import check_id, check_private, start_time
 from wavegraph.web.problems import Refusal
 
 T = TypeVar("T")
@@ -46,6 +48,16 @@ def _key_in(header: str) -> str:
     return re.sub(r"\\(.)", r"\1", header[1:-1])
 
 
+def _time_in(text: object) -> object:
+    """A strict body parses no text as a time, and a lax one would take a number too."""
+    return datetime.fromisoformat(text) if isinstance(text, str) else text
+
+
+def _is_start(time: datetime) -> datetime:
+    start_time(time)
+    return time
+
+
 _IS_ID = AfterValidator(lambda text: check_id(text, "it"))
 
 Id = Annotated[str, Field(min_length=1), _IS_ID]
@@ -69,7 +81,14 @@ class _Body(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, use_attribute_docstrings=True)
 
 
-class Submission(_Body):
+class _Joining(_Body):
+    series: Id | None = None
+    """The runs of a series go one at a time, in the order in which they were accepted."""
+    if_busy: IfBusy = "queue"
+    """What this run does if the series has one that has not ended."""
+
+
+class Submission(_Joining):
     graph: Id
     input: dict[str, Any] = {}
     id: Id | None = None
@@ -78,6 +97,7 @@ class Submission(_Body):
     """In seconds."""
     priority: Priority = "normal"
     labels: Annotated[dict[str, str | int], AfterValidator(check_labels)] = {}
+    start_at: Annotated[AwareDatetime, BeforeValidator(_time_in), AfterValidator(_is_start)] | None = None
 
 
 class Cancel(_Body):
@@ -93,7 +113,7 @@ class Retry(_Body):
     private: Private = {}
 
 
-class Fork(_Body):
+class Fork(_Joining):
     wave: int = Field(ge=0)
     patch: dict[str, Any] = {}
     private: Private = {}

@@ -2,6 +2,7 @@
 
 survey          finds the run's unfinished and failed work, at any depth, in a bounded number of reads
 waits           says what the unfinished work waits for
+starting        does so for a run that has yet to start
 context_waits   does so for the waits on `ctx`, such as a sleep
 signals         adds how to send the signal that a node waits for
 failures        says what went wrong
@@ -63,6 +64,8 @@ def _explain(cluster: ClusterStore, uid: str, summary: RunSummary) -> Explanatio
     }.get(stored.status, f"{stored.status} {elapsed} ago, {where}")
     if stored.status == run.status == "running" and run.unattended_waits and not run.busy:
         state = f"is waiting {where}"
+    if stored.status == "running" and run.waits_to_start:
+        state = f"was accepted {elapsed} ago, and has yet to start"
     headline = f"Run {run.id!r} of {run.graph!r} {state}."
     if run.parent:
         headline += f" It was {'called' if run.depth else 'spawned'} by the run {run.parent!r}."

@@ -21,6 +21,8 @@ Kind: TypeAlias = Literal[
     "backoff",
     "question",
     "wait",
+    "turn",
+    "start_at",
     "map",
     "deadline",
     "failed",

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import cast
 
 from wavegraph.client.cluster import ClusterStore
-from wavegraph.client.explain import context_waits
+from wavegraph.client.explain import context_waits, starting
 from wavegraph.client.explain.findings import MOST_OF_A_KIND, Finding, Kind, more
 from wavegraph.client.explain.survey import Survey, WorkView, finding_for, grouped, subject
 from wavegraph.client.memory import with_largest_runs
@@ -34,6 +34,7 @@ def findings(cluster: ClusterStore, survey: Survey, status: Status) -> Iterator[
     yield from waits.coordinators(status)
     yield from waits.releases()
     if not waits.inbox.is_cancelling:
+        yield from starting.findings(cluster, survey)
         yield from waits.workers()
         yield from waits.questions()
         yield from context_waits.findings(cluster, survey)

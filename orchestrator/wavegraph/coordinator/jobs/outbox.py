@@ -15,9 +15,10 @@ from typing import Any
 from cachetools import LRUCache
 
 from wavegraph.coordinator.jobs.children import ChildRuns
+from wavegraph.coordinator.jobs.series import Turns
 from wavegraph.exceptions import DamagedRecord, WavegraphError
 from wavegraph.model.formats import NewerFormat
-from wavegraph.model.outbox import CHILDREN, SIGNALS, Topic
+from wavegraph.model.outbox import CHILDREN, SIGNALS, TURNS, Topic
 from wavegraph.store.database import Database
 from wavegraph.store.outbox import Entry, Outbox
 from wavegraph.store.signals import Signals
@@ -28,7 +29,11 @@ _PROBLEMS_REMEMBERED = 1_000
 
 
 def handlers(database: Database) -> dict[Topic[Any], Callable[[Any], object]]:
-    return {SIGNALS: Signals(database).match, CHILDREN: ChildRuns(database).reconcile}
+    return {
+        SIGNALS: Signals(database).match,
+        CHILDREN: ChildRuns(database).reconcile,
+        TURNS: Turns(database).reconcile,
+    }
 
 
 class Relay:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from wavegraph.engine.core import outcome, spans, waves
+from wavegraph.engine.core import carry, outcome, spans, starting, waves
 from wavegraph.engine.core.step import Step
 from wavegraph.engine.ending import sequence
 from wavegraph.engine.nested import maps, tree
@@ -20,8 +20,12 @@ _FEW_WAVES = 100
 
 def submit(step: Step, fact: Submitted) -> None:
     step.run.created = step.at
-    root = waves.open_scope(step, step.run.uid, fact.state)
-    step.emit(GraphStartEvent, root, graph=step.run.graph, parent=step.run.parent)
+    if step.run.pending:
+        waves.new_scope(step, step.run.uid, fact.state)
+        starting.wait(step, step.run.pending)
+        return
+    waves.open_scope(step, step.run.uid, fact.state)
+    announce_start(step)
     set_deadline(step, step.run.deadline)
 
 
@@ -42,8 +46,11 @@ def retry(step: Step, fact: Retried) -> None:
         return
     has_ended = run.status in ENDED
     if has_ended:
-        revive(step)
+        revive(step, is_quiet=run.pending is not None)
     if not sequence.retry(step, fact, has_ended=has_ended):
+        return
+    if run.pending:
+        starting.wait(step, run.pending)
         return
     if has_ended:
         set_deadline(step, run.deadline)
@@ -63,6 +70,7 @@ def abort(step: Step, status: Status, error: str | None = None, *, undo: bool = 
         sequence.skip_undoing(step)
     if root.status in ENDED:
         return
+    starting.stop_waiting(step)
     resume.halt(step, tree.current_work(step.record, root))
     root.status = status
     if error:
@@ -83,6 +91,8 @@ def update_status(step: Step) -> None:
     spans.status_changed(step)
     if status != "paused":
         set_deadline(step, None)
+    if status == "done" and run.series is not None:
+        run.carried = carry.handed_on(step.topology, step.record)
     note_waiting(step)
     state, listed = public(step.record.refs(root.state)), []
     # A long run's event holds only the number of its waves. Otherwise each pause would store all of them again.
@@ -110,11 +120,16 @@ def note_waiting(step: Step) -> None:
         root.waiting, root.stalls, root.stalled = outcome.waiting(step, root), [], []
 
 
-def revive(step: Step) -> None:
+def revive(step: Step, *, is_quiet: bool = False) -> None:
     """Make a run that has paused or ended a running one."""
     step.run.status, step.run.ended = "running", None
     spans.status_changed(step)
-    step.emit(GraphStartEvent, step.record.root, graph=step.run.graph, parent=step.run.parent, resumed=True)
+    if not is_quiet:
+        announce_start(step, resumed=True)
+
+
+def announce_start(step: Step, *, resumed: bool = False) -> None:
+    step.emit(GraphStartEvent, step.record.root, graph=step.run.graph, parent=step.run.parent, resumed=resumed)
 
 
 def set_deadline(step: Step, seconds: float | None) -> None:

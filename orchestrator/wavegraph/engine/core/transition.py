@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from wavegraph.engine.core import attempts, lifecycle, waves
+from wavegraph.engine.core import attempts, lifecycle, starting, waves
 from wavegraph.engine.core.step import Step, StepOptions
 from wavegraph.engine.ending import sequence, undo_log
 from wavegraph.engine.nested import bound, maps, subgraphs, tree
@@ -81,6 +81,8 @@ def _apply(step: Step, fact: Fact) -> None:
             migration.migrate(step, fact)
         case facts.Recovered():
             resume.recover(step, is_new_driver=fact.is_new_driver)
+        case facts.TurnCame():
+            starting.take_turn(step, fact)
         case facts.Woke():
             _wake(step, fact)
 
@@ -123,6 +125,8 @@ def _wake(step: Step, fact: facts.Woke) -> None:
 
     if kind == "run" and is_due(step.run.due):
         lifecycle.abort(step, "failed", f"deadline={step.run.deadline:g} reached")
+    elif kind == "start":
+        starting.start_if_ready(step)
     elif kind == "stopping" and (log := step.run.undo) and is_due(log.stopped_by):
         # Only the timer ends this wait, because only its fact is sure to follow any claim of the revoked tasks.
         log.stopping = {}

@@ -16,6 +16,11 @@ from wavegraph.model.topology import START
 
 def open_scope(step: Step, identity: str, refs: Mapping[str, Ref], parent: Work | None = None) -> Scope:
     """Start the run's graph, or the subgraph that `parent` is, on that state."""
+    enter(step, scope := new_scope(step, identity, refs, parent))
+    return scope
+
+
+def new_scope(step: Step, identity: str, refs: Mapping[str, Ref], parent: Work | None = None) -> Scope:
     number = step.run.scopes
     step.run.scopes += 1
     scope = step.record.scopes[str(number)] = Scope(number, identity, Snapshot(number, 0, -1, step.now))
@@ -24,12 +29,16 @@ def open_scope(step: Step, identity: str, refs: Mapping[str, Ref], parent: Work 
         scope.parent, scope.path = parent.key, [*outer.path, parent.node]
         scope.item, scope.outer_items = step.item_of(parent), step.item_path_of(parent)[:-1]
     state.write_whole(step, scope, refs)
+    return scope
+
+
+def enter(step: Step, scope: Scope) -> None:
+    """Start a new scope's graph."""
     if step.graph(scope).schema:  # Only a worker can run the model's validators and default factories.
-        _open_prelude(step, scope, [Work(number, START, identity, scope.state, stage="admit")])
+        _open_prelude(step, scope, [Work(scope.id, START, scope.identity, scope.state, stage="admit")])
     else:
         ready.fire(step, scope, [START])
         step.agenda.append(scope)
-    return scope
 
 
 def work_ended(step: Step, work: Work) -> None:

@@ -3,8 +3,10 @@
 -- uses limits
 -- uses tasks
 -- uses signals
+-- uses series
 -- Deletes a run, even a damaged one. Returns 'deleted', also if it was gone already; 'more' if some of its keys are left
 -- for another call; 'newer' if it needs a newer release; or its status, if it is too early to delete.
+-- It returns the name of the run's series, in a list, if that has yet to take the carried state from the run.
 ---@param uid       string
 ---@param ended_for number?  For how many seconds the run must have been ended. Without it, a live run is deleted too.
 
@@ -21,6 +23,17 @@ end
 if needs_newer_release(uid) then -- It may have keys that this release does not know of.
   redis.call('ZADD', keys.ended(), 'XX', now, uid)
   return 'newer'
+end
+local series, store = unpack(redis.pcall('HMGET', keys.run(uid), 'series', 'store'))
+if series then
+  local done = redis.pcall('HGET', keys.series(series), 'done')
+  if type(done) == 'string' and split(done) == uid then return {series} end
+  pcall(function()
+    leave_queue(series, uid)
+    redis.call('ZREM', keys.series_runs(series), uid)
+    release_store(store, uid)
+    tidy_series(series)
+  end)
 end
 
 for _, name in ipairs({'', graph or ''}) do

@@ -1,6 +1,7 @@
 #!lua flags=allow-oom
 -- uses runs
--- Adds a client's request to a run's inbox, if its conditions hold. Returns 'accepted', 'refused' or 'unknown'.
+-- Adds a client's request to a run's inbox, if its conditions hold. Returns 'accepted', 'refused' or 'unknown', or
+-- 'superseded' for the retry of a run that is not the latest of its series.
 -- The run shows as running until the engine has seen the fact, so that nobody reads the earlier result meanwhile.
 ---@param uid            string
 ---@param operation      string   Its id. The replay of an accepted request is accepted, and adds nothing.
@@ -27,6 +28,11 @@ if opening then -- Each opening retries the child at most once, and cancels it o
 end
 if ended_revision then
   if not ENDED[status] or revision ~= ended_revision then return 'refused' end
+  local series, number = unpack(redis.call('HMGET', keys.run(uid), 'series', 'number'))
+  if series then
+    local latest, deleted = unpack(redis.call('HMGET', keys.series(series), 'latest', 'deleted'))
+    if latest ~= number or deleted == number then return 'superseded' end
+  end
   redis.call('HDEL', keys.run(uid), 'fault', 'errors', 'cancelling', 'withdrawn')
   if fault then add_fact(uid, '{"type":"recovered"}') end -- The quarantine deleted its tasks, so they are sent anew.
 elseif ENDED[status] or (question and (is_cancelling or not remove_entry(QUESTIONS, uid, question))) then

@@ -1,7 +1,9 @@
 #!lua
 -- uses runs
+-- uses series
 -- Stores a new run and marks it as due, unless its id is taken.
--- Returns the uid, graph and input digest of the run that has the id, be it this one or an earlier one.
+-- Returns the uid, graph, input digest and series of the run that has the id, be it this one or an earlier one.
+-- If its series refuses it, it returns nil and the reason.
 -- Returns nothing if some of what preload.lua stored is gone, as after a failover or an eviction.
 ---@param uid       string
 ---@param id        string
@@ -16,6 +18,9 @@
 ---@param parent    string? The uid of the run that starts this one as its child,
 ---@param wait      string? the id of its wait,
 ---@param refusal   string? and the operation id of the request that would refuse that wait.
+---@param series    string?
+---@param if_busy   string
+---@param most_queued number
 
 -- A child stays in its parent's index when it is deleted, so that a late start does not run it a second time.
 -- Nor does one start whose wait is gone, because the parent was deleted or a failover took the wait back.
@@ -24,13 +29,18 @@ local is_unwanted = parent and (redis.call('HEXISTS', keys.run(parent), 'questio
   or redis.call('SISMEMBER', keys.requests(parent), refusal) == 1)
 if is_unwanted or (parent and redis.call('ZSCORE', keys.children(parent), wait)) then
   if redis.call('HEXISTS', keys.run(uid), 'id') == 0 then redis.call('UNLINK', keys.run(uid), keys.values(uid)) end
-  return {uid, graph, input}
+  return {uid, graph, input, false}
 end
 
 local existing = redis.call('HGET', keys.ids(), id)
 if existing then
   if existing ~= uid then redis.call('UNLINK', keys.run(uid), keys.values(uid)) end -- See preload.lua.
-  return {existing, unpack(redis.call('HMGET', keys.run(existing), 'graph', 'input'))}
+  return {existing, unpack(redis.call('HMGET', keys.run(existing), 'graph', 'input', 'series'))}
+end
+local refused = series and series_refusal(series, graph, if_busy, most_queued)
+if refused then
+  redis.call('UNLINK', keys.run(uid), keys.values(uid))
+  return {false, unpack(refused)}
 end
 if preloaded > 0 and redis.call('HLEN', keys.run(uid)) + redis.call('HLEN', keys.values(uid)) < preloaded then
   return false
@@ -49,9 +59,11 @@ redis.call('ZADD', keys.index('', ''), number, uid)
 redis.call('ZADD', keys.index('', graph), number, uid)
 for _, index in ipairs(label_indexes(uid)) do redis.call('ZADD', index, number, uid) end
 if parent then redis.call('ZADD', keys.children(parent), number, wait) end
+if series then redis.call('HSET', keys.run(uid), 'series', series) end
 set_version(uid, version)
 set_status(uid, 'running')
 count(version, 'started total ', 1)
 add_fact(uid, fact)
+if series then join_series(series, uid, graph, number, if_busy) end
 wake(uid)
-return {uid, graph, input}
+return {uid, graph, input, series or false}

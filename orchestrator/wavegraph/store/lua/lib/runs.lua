@@ -23,15 +23,43 @@ local function add_fact(uid, fact, format)
 end
 
 -- Adds a message to the outbox. Its number is padded, so that the messages of one moment keep their order.
-local function post(topic, text)
+local function post(topic, text, delay)
   local number = redis.call('INCR', keys.outbox_counter())
-  redis.call('ZADD', keys.outbox(), now, string.format('%015d %s ', number, topic) .. text)
+  redis.call('ZADD', keys.outbox(), now + (delay or 0), string.format('%015d %s ', number, topic) .. text)
 end
 
 -- Asks for a parent's wait and its child to be looked at. `link` is "UID WAIT". See coordinator/jobs/children.py.
 local function post_link(link)
   local parent, wait = split(link)
   if parent then post(CHILDREN_TOPIC, BASE_FORMAT .. ' ' .. cjson.encode({{parent = parent, wait = wait}})) end
+end
+
+-- Asks for a series to be looked at. See coordinator/jobs/series.py.
+local function post_series(series, delay) post(TURNS_TOPIC, BASE_FORMAT .. ' ' .. cjson.encode({series}), delay) end
+
+local function leave_queue(series, uid)
+  if redis.call('ZREM', keys.series_queue(series), uid) == 0 then return end
+  local live, is_kept = unpack(redis.call('HMGET', keys.series(series), 'live', 'uid'))
+  if live == uid then redis.call('HDEL', keys.series(series), 'live') end
+  if is_kept and redis.call('EXISTS', keys.series_queue(series)) == 0 then
+    redis.call('ZADD', keys.idle_series(), now, series)
+  end
+  post_series(series)
+end
+
+-- Keeps a series' queue in step with the status of one of its runs. See store/series.py.
+local function update_queue(series, uid, number, old, status)
+  if ENDED[status] then
+    if status == 'done' and number > tonumber(redis.call('HGET', keys.series(series), 'deleted') or 0) then
+      redis.call('HSET', keys.series(series), 'done', member(uid, seconds(now)))
+    end
+    leave_queue(series, uid)
+  elseif not old or ENDED[old] then
+    redis.call('ZADD', keys.series_queue(series), number, uid)
+    redis.call('ZREM', keys.idle_series(), series)
+    redis.call('HSETNX', keys.series(series), 'uid', uid)
+    if old then post_series(series) end
+  end
 end
 
 -- Adds to a counter of store/metrics.py. It uses pcall, so that a damaged counter fails no run.
@@ -64,6 +92,8 @@ local function set_status(uid, status)
   elseif ENDED[old] then
     redis.call('ZREM', keys.ended(), uid)
   end
+  local series = redis.call('HGET', keys.run(uid), 'series')
+  if series then pcall(update_queue, series, uid, tonumber(number) or 0, old, status) end
   if status ~= 'running' then notify_clients(uid) end
 end
 

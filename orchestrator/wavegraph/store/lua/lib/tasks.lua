@@ -1,7 +1,7 @@
 -- The state of each task that has been sent and has not finished. Include it after `runs` and `limits`.
 --
 --   WAITING ◀─no permit─▶ SENT ──claim──▶ RUNNING ──lease runs out──▶ EXPIRED ──commit──▶ SENT
---                                            └──revoked while it has a permit, or an undo waits for it──▶ STOPPING
+--                                            └──revoked while it has a permit, or an undo or a series waits for it──▶ STOPPING
 --
 -- A worker's token stays valid until another claim replaces it. So a worker that was only slow gets its expired task
 -- back when it next reports or renews. That does not hold if the task had a permit, which has gone to another by then.
@@ -47,11 +47,19 @@ local function delete_task(uid, task_id, task)
   redis.call('HDEL', keys.tasks(uid), task_id)
 end
 
+-- Has the next run of this one's series wait for the task's code to stop. Returns whether there is a series.
+local function hold_series(uid, task_id)
+  local series = redis.pcall('HGET', keys.run(uid), 'series')
+  local lease = type(series) == 'string' and redis.call('ZSCORE', keys.leases(), member(uid, task_id))
+  if lease then redis.call('ZADD', keys.series_stopping(series), 'NX', lease, member(uid, task_id)) end
+  return lease
+end
+
 -- The task's worker learns of this only at its next heartbeat. So a running task keeps its permits until it has stopped.
 local function revoke_task(uid, task_id)
   local task = read_task(uid, task_id)
   local is_running = task and (task.state == RUNNING or task.state == STOPPING)
-  if is_running and redis.call('EXISTS', keys.permits(uid, task_id)) == 1 then
+  if is_running and (hold_series(uid, task_id) or redis.call('EXISTS', keys.permits(uid, task_id)) == 1) then
     task.state = STOPPING
     save_task(uid, task_id, task)
   else
@@ -63,6 +71,7 @@ end
 local function revoke_and_await(uid, task_id)
   local task = read_task(uid, task_id)
   if task and (task.state == RUNNING or task.state == STOPPING) then
+    hold_series(uid, task_id)
     task.state, task.is_awaited = STOPPING, true
     save_task(uid, task_id, task)
   else

@@ -1,0 +1,97 @@
+"""A series in Redis: its runs in order, and whose turn it is. `store/carried.py` has what it carries.
+
+The queue lists exactly the runs that have not ended, since `set_status` keeps it. The first of them gets the turn, as a
+fact, once the run before it has stopped and its values have been carried. The fields of the series' hash are:
+
+    uid         random, and new after the series has been deleted or has expired
+    graph       the graph of its runs
+    latest      the number of the last run that joined, which is the only one that can be retried
+    live        the uid of the run that has been given the turn, until it ends
+    replaced    the runs up to this number get no turn, and are to be cancelled
+    cancelled   how far that has got
+    deleted     the runs up to this number carry nothing, because the series was deleted after they joined
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+from uuid import uuid4
+
+from wavegraph.exceptions import RunConflict
+from wavegraph.store.database import Database
+
+_AT_A_TIME = 50
+
+
+class Joined(NamedTuple):
+    """A run of a series."""
+
+    uid: str
+    number: int
+    """Its position among all submits, which orders the series."""
+
+
+class Place(NamedTuple):
+    """Where a run stands in its series' queue."""
+
+    ahead: int
+    first: str | None
+    """The uid of the first run in the queue."""
+    is_stopping: bool
+    """The code of a revoked task may still be running."""
+
+
+class SeriesIndex:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._keys = database.keys
+
+    def uid(self, name: str) -> str | None:
+        """What tells this series from an earlier or later one of the same name, if it exists."""
+        uid: str | None = self._database.command("HGET", self._keys.series(name), "uid")
+        return uid
+
+    def open(self, name: str) -> str:
+        """The same, but it makes an empty series if there is none."""
+        return str(self._database.script("open_series", series=name, uid=uuid4().hex))
+
+    def after(self, name: str, number: int = 0, most: int = _AT_A_TIME) -> list[Joined]:
+        """The runs whose number is above `number`, in the order of acceptance. Deleted ones are left out.
+
+        An empty message on `keys.series_channel(name)` says that a run has joined, or that the series was deleted.
+        """
+        return self._between(self._keys.series_runs(name), number, "+inf", most)
+
+    def place(self, name: str, uid: str) -> Place:
+        queue, stopping = self._keys.series_queue(name), self._keys.series_stopping(name)
+        reads = [("ZRANK", queue, uid), ("ZRANGE", queue, 0, 0), ("EXISTS", stopping)]
+        ahead, first, is_stopping = self._database.pipeline(reads)
+        return Place(ahead or 0, first[0] if first else None, bool(is_stopping))
+
+    def replaced(self, name: str) -> list[Joined]:
+        """The next few replaced runs to cancel. They include the first, whose cancel a failover may have lost."""
+        replaced, cancelled = self._database.command("HMGET", self._keys.series(name), "replaced", "cancelled")
+        queue = self._keys.series_queue(name)
+        if not replaced or not (first := self._between(queue, 0, replaced, 1)):
+            return []
+        return first + self._between(queue, max(first[0].number, int(cancelled or 0)), replaced, _AT_A_TIME)
+
+    def give_turn(self, name: str, cancelled: int | None) -> None:
+        """`cancelled` is the number of the last replaced run that the caller has cancelled."""
+        self._database.script("give_turn", series=name, cancelled=cancelled)
+
+    def delete(self, name: str, *, force: bool) -> int:
+        """Delete what the series carries. Returns the number of its latest run; the caller deletes those up to it."""
+        latest = self._database.script("delete_series", series=name, uid=self.uid(name), force=force)
+        if latest is None:
+            raise RunConflict(f"the series {name!r} has a run that has not ended. Cancel that, or use force.")
+        return int(latest)
+
+    def expire(self, idle_seconds: float) -> bool:
+        """Delete what a batch of series carry that have been idle for that long. Returns whether more may be due."""
+        return bool(self._database.script("expire_series", idle_seconds=idle_seconds, most=_AT_A_TIME) == _AT_A_TIME)
+
+    def _between(self, key: str, after: object, until: object, most: int) -> list[Joined]:
+        flat = self._database.command("ZRANGE", key, f"({after}", until, "BYSCORE", "LIMIT", 0, most, "WITHSCORES")
+        pairs = flat if flat and not isinstance(flat[0], str) else zip(flat[::2], flat[1::2], strict=True)
+        return [Joined(uid, int(float(number))) for uid, number in pairs]
