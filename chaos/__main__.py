@@ -14,7 +14,7 @@ from contextlib import redirect_stdout
 from itertools import cycle
 from pathlib import Path
 
-from chaos import audit, faults, order_audit, series, shop, witness
+from chaos import audit, faults, order_audit, schedules, series, shop, witness
 from chaos.cases import FATES, Case, Order
 from chaos.fleet import Fleet
 from chaos.graphs import EXPECTED, QUOTA
@@ -81,7 +81,7 @@ def submit(users, fleet, injecting, options):
 
 
 def storm(folder, options):
-    """Returns the cases, what each series carries, the fleet, and the logs of processes that died of themselves."""
+    """Returns the cases, what each series carries, the scheduled times, the fleet, and logs of unprovoked deaths."""
     settings = {"WAVEGRAPH_LEASE_SECONDS": options.lease, witness.VARIABLE: folder / "testimony"}
     settings["WAVEGRAPH_MIGRATE_AFTER_SECONDS"] = options.lease / 2
     settings["WAVEGRAPH_WAIT_FOR_REPLICAS"] = options.replicas
@@ -95,16 +95,19 @@ def storm(folder, options):
         ThreadPoolExecutor(1) as thread,
     ):
         fleet, users = Fleet(redis, cluster, options.lease), Users(cluster.client)
+        scheduled_from = schedules.start(cluster.client)
         injecting = thread.submit(inject, fleet, options)
         try:
             submit(users, fleet, injecting, options)
             injecting.result()
         finally:
             fleet.is_over = True
+        times = schedules.times_between(scheduled_from, time.time())
         users.wait_for_all(options.patience)
+        schedules.wait_for_all(times, folder / "testimony", options.patience)
         users.take_leftovers(options.patience)
         users.look_for_all()
-        return users.cases, users.read_series(), fleet, [str(process.log) for process in fleet.deaths()]
+        return users.cases, users.read_series(), times, fleet, [str(process.log) for process in fleet.deaths()]
 
 
 def tally(names):
@@ -122,11 +125,12 @@ def main():
     options, began = read_options(), time.monotonic()
     folder = Path(tempfile.mkdtemp(prefix="wavegraph-chaos-"))
     (folder / "testimony").touch()
-    cases, carried, fleet, deaths = storm(folder, options)
+    cases, carried, times, fleet, deaths = storm(folder, options)
     blows, deploys = fleet.blows, fleet.deploys
     testimony = witness.testimony(folder / "testimony")
     violations = audit.violations(cases, testimony) | order_audit.violations(cases, testimony)
     violations |= series.violations(cases, carried)
+    violations |= schedules.violations(times, testimony)
     violations["processes that died unprovoked"] = deaths
     every, undisturbed = audit.recoveries(testimony, blows + deploys, options.lease)
     moves, fullest = audit.moves(cases), max((inside for _, inside in audit.crowds(cases)), default=0)
@@ -139,6 +143,7 @@ def main():
         "orders": f"{tally(orders)}; {order_audit.totals(cases, testimony)}",
         "turns of series": tally(case.status for case in cases if isinstance(case, series.Turn)),
         "deploys": f"{len(deploys)}: {sum(map(bool, moves))} runs moved, one of them {max(moves, default=0)} times",
+        "scheduled times": f"{len(times)} for each of {len(schedules.NAMES)} schedules",
         "most inside the limit": f"{fullest} of {QUOTA.concurrent}",
         **{name: " ".join([str(len(found)), *found[:5]]) for name, found in violations.items()},
         "repeated node starts": f"{len(audit.repeats(testimony))} of {sum(x['kind'] == 'start' for x in testimony)}",

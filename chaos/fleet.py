@@ -11,6 +11,7 @@ import psutil
 from tests.support.processes import Process
 
 WORKERS = ("prefork", "threads")
+MODULES = ("chaos.graphs", "chaos.orders", "chaos.schedules")
 READY = {"coordinator": "is ready", "prefork": "serves", "threads": "serves", "shop": "ready."}
 SHOP_WORKER = "celery --app chaos.shop worker --pool threads --concurrency 8 --loglevel info --without-mingle"
 
@@ -59,7 +60,7 @@ class Fleet:
         self.is_over = False
         starts = [("coordinator", partial(cluster.coordinator, wait=False))] * 2
         for pool in ("prefork", "threads"):
-            start = partial(cluster.worker, "chaos.graphs", "chaos.orders", pool=pool, concurrency=8, wait=False)
+            start = partial(cluster.worker, *MODULES, pool=pool, concurrency=8, wait=False)
             starts += [(pool, start)] * 2
         starts.append(("shop", partial(cluster.start, sys.executable, "-m", *SHOP_WORKER.split())))
         self.seats = [Seat(role, start, start()) for role, start in starts]

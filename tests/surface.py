@@ -22,6 +22,7 @@ ONLY_RETURNED = {
     *("Interrupt", "InterruptException", "Page", "QueueInfo", "Run", "RunSummary", "WaveSummary", "WorkerInfo"),
     "TaskFailed",
     *("AsyncSeries", "Series"),
+    *("AsyncSchedule", "Schedule", "ScheduleOutcome", "ScheduleSummary"),
 }
 """Their constructors are not public, nor are those of events."""
 INTERNAL = {"ConsoleTrace": {"note"}, "Limit": {"missing_key", "quota"}, "Node": {"fn", "key", "options"}}

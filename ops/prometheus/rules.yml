@@ -75,6 +75,18 @@ groups:
         annotations:
           summary: A run of {{ $labels.graph }} could not be undone, so some of its effects stand.
 
+      - alert: WavegraphScheduleLate
+        expr: max by (namespace, graph, schedule) (wavegraph_schedule_late_seconds) > 300
+        labels: {severity: page}
+        annotations:
+          summary: The schedule {{ $labels.schedule }} of {{ $labels.graph }} is over five minutes late.
+
+      - alert: WavegraphScheduleFailing
+        expr: max by (namespace, graph, schedule) (wavegraph_schedule_failures > 0 unless wavegraph_schedule_paused == 1)
+        labels: {severity: ticket}
+        annotations:
+          summary: The last run of the schedule {{ $labels.schedule }} of {{ $labels.graph }} failed or stalled.
+
       - alert: WavegraphRedisAtRisk
         expr: max by (namespace, check) (wavegraph_redis_check_failing) == 1
         for: 5m

@@ -117,6 +117,28 @@ tests:
           - exp_labels: {severity: page, graph: bad}
             exp_annotations: {summary: "A run of bad could not be undone, so some of its effects stand."}
 
+  - name: a schedule that is late or failing is named, unless it is paused
+    interval: 1m
+    input_series:
+      - {series: 'wavegraph_schedule_late_seconds{graph="g", schedule="late"}', values: 0+60x6}
+      - {series: 'wavegraph_schedule_failures{graph="g", schedule="late"}', values: 0x6}
+      - {series: 'wavegraph_schedule_failures{graph="g", schedule="bad"}', values: 1x6}
+      - {series: 'wavegraph_schedule_paused{graph="g", schedule="bad"}', values: 0x6}
+      - {series: 'wavegraph_schedule_failures{graph="g", schedule="off"}', values: 1x6}
+      - {series: 'wavegraph_schedule_paused{graph="g", schedule="off"}', values: 1x6}
+    alert_rule_test:
+      - {alertname: WavegraphScheduleLate, eval_time: 5m}
+      - alertname: WavegraphScheduleLate
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: page, graph: g, schedule: late}
+            exp_annotations: {summary: The schedule late of g is over five minutes late.}
+      - alertname: WavegraphScheduleFailing
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: ticket, graph: g, schedule: bad}
+            exp_annotations: {summary: The last run of the schedule bad of g failed or stalled.}
+
   - name: the check of Redis that fails is named
     interval: 1m
     input_series:

@@ -33,6 +33,14 @@ class RunConflict(WavegraphError):
     """A request does not fit the run: its id is taken by another input, or it is in the wrong status."""
 
 
+class UnknownSchedule(WavegraphError, LookupError):
+    """No schedule has that name."""
+
+
+class ScheduleConflict(WavegraphError):
+    """A request does not fit the schedule: it is declared in code, or the cluster's release has no schedules."""
+
+
 class DamagedRecord(WavegraphError):
     """Something stored cannot be read: it is damaged, or a newer release wrote it."""
 

@@ -2,6 +2,7 @@
 
 import inspect
 from datetime import UTC, datetime
+from functools import partial
 
 import pytest
 
@@ -16,14 +17,17 @@ NO_FLAG = [*JUNK, "no", 0, 1, None]
 WRONG = {
     "after": [*NO_COUNT, None],
     "by": NO_TEXT,
+    "catch_up": [*JUNK, "30", True, None, -1, 10**400],
+    "cron": NO_TEXT,
     "cursor": NO_TEXT,
     "deadline": [*JUNK, "30", True, 0],
     "filters": JUNK,  # No filter has this name. tests/protocol/test_finding.py has the others.
+    "every": [*JUNK, "30", True, 0, 10**400],
     "force": NO_FLAG,
     "fresh": NO_FLAG,
     "graph": NO_TEXT,
     "id": NO_TEXT,
-    "if_busy": [*NO_TEXT, None, "skip", "reject"],
+    "if_busy": [*NO_TEXT, None, "reject"],
     "input": NO_STATE,
     "interrupt_id": [*NO_TEXT, None],
     "keep": [*JUNK, "30", True, None, -1, 10**400],
@@ -40,6 +44,7 @@ WRONG = {
     "start_at": [*JUNK, "2030-01-01T00:00Z", 3, datetime.min, datetime.max.replace(tzinfo=UTC)],
     "status": NO_TEXT,
     "timeout": [*JUNK, "30", True, 10**400],
+    "tz": [*NO_TEXT, None],
     "undo": NO_FLAG,
     "value": [object(), b"bytes", {1: 2}, float("nan")],
     "version": NO_TEXT,
@@ -66,6 +71,7 @@ def paused(live):
 def test_a_wrong_argument_is_refused_and_changes_nothing(client, paused, method, name):
     [question] = paused.interrupts()
     fitting = {"graph": "double", "interrupt_id": question.id, "name": "paid", "match": "key", "value": True, "wave": 0}
+    fitting |= {"every": 60} if name != "cron" else {}
     others = {each: fitting[each] for each in inspect.signature(method).parameters if each in fitting}
     subject, before = client if method in vars(Client).values() else paused, client.runs(limit=1)
 
@@ -75,6 +81,21 @@ def test_a_wrong_argument_is_refused_and_changes_nothing(client, paused, method,
             pytest.fail(f"it took {value!r}")
 
     assert (paused.status(), client.runs(limit=1)[0].id) == ("paused", before[0].id)
+
+
+def test_a_schedule_refuses_a_wrong_argument(client):
+    schedule, now = client.schedule("leap", "double", cron="0 0 29 2 *"), datetime.now(UTC)
+    no_moment = [*NO_TEXT, None, now.date(), now.replace(tzinfo=None), now.replace(year=1)]
+    calls = [
+        *(partial(schedule.next_times, value) for value in [*NO_COUNT, None]),
+        *(partial(schedule.trigger, run_id=value) for value in NO_TEXT),
+        *(partial(schedule.backfill, *pair) for value in no_moment for pair in [(value, now), (now, value)]),
+    ]
+
+    for call in calls:
+        with pytest.raises(InvalidInput):
+            call()
+    schedule.delete()
 
 
 @pytest.mark.parametrize("name", ["url", "prefix"])

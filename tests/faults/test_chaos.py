@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from chaos import audit, series
+from chaos import audit, schedules, series
 from chaos.cases import Case
 from chaos.fleet import Blow
 from tests.support.processes import ROOT, clean_environment
@@ -33,6 +33,7 @@ def test_a_small_storm_breaks_no_promise():
     assert report["runs"].startswith("30,") and report["faults"].startswith("8:")
     assert report["deploys"].startswith("1:") and report["orders"].startswith("3:")
     assert report["turns of series"].startswith("3:")
+    assert int(report["scheduled times"].split()[0]) > 0
 
 
 @pytest.mark.parametrize(
@@ -79,6 +80,16 @@ SECOND = turn("b", 2, FIRST.result["log"])
 )
 def test_the_audit_of_series_finds_each_kind_of_violation(second, carried, found):
     assert [name for name, runs in series.violations([FIRST, second], {"s": carried.result}).items() if runs] == found
+
+
+def test_the_audit_finds_a_scheduled_time_that_was_lost_or_fired_twice():
+    runs = [("declared", 5, "a"), ("declared", 5, "a"), ("made", 5, "b"), ("made", 5, "c"), ("made", 10, "d")]
+    testimony = [{"kind": "fired", "schedule": name, "time": time, "key": key} for name, time, key in runs]
+
+    assert [*schedules.violations(schedules.times_between(0.5, 10.5), testimony).values()] == [
+        ["declared@10"],
+        ["made@5"],
+    ]
 
 
 def test_recovery_runs_from_the_blow_to_the_next_start():

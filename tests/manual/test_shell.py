@@ -130,6 +130,13 @@ def _(terminal, cluster):
         cluster.client.get("order-17").status()
 
 
+@scene("schedules.md")
+def _(terminal, cluster):
+    terminal.type("wavegraph worker reports.py --pool threads")
+    yield
+    assert [(each.name, each.waiting) for each in cluster.client.schedules()] == [("nightly", 3), ("hourly", 0)]
+
+
 @scene("runbook.md")
 def _(terminal, cluster):
     if not shutil.which("redis-cli"):

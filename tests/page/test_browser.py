@@ -441,3 +441,23 @@ def test_a_parent_and_its_children_link_to_each_other(page, visit, site):
     expect(region(page, "Children")).to_be_hidden()
     page.get_by_role("link", name=run.id).click()
     expect(page.locator("h1")).to_have_text(run.id)
+
+
+def test_a_schedule_is_listed_paused_and_triggered(page, site, visit):
+    name = "<b>leap/day</b>"
+    schedule = site.client.schedule(name, "errand", cron="0 2 29 2 *", tz="Asia/Tokyo")
+    visit("schedules")
+    row = page.get_by_role("row").filter(has_text=name)
+    expect(row).to_contain_text("0 2 29 2 * Asia/Tokyo")
+
+    row.get_by_role("button", name="Pause").click()
+    page.get_by_role("button", name="Confirm").click()
+    expect(row.get_by_role("button", name="Resume")).to_be_visible()
+    assert schedule.summary().paused
+
+    row.get_by_role("button", name="Run now").click()
+    page.get_by_role("button", name="Confirm").click()
+    page.wait_for_url("**/#/run?id=*")
+    visit("schedules")
+    expect(row).to_contain_text("done")
+    schedule.delete()

@@ -19,12 +19,14 @@ from wavegraph.store.database import Database
 from wavegraph.store.endpoint import Endpoint, Outage
 from wavegraph.store.leases import Leases
 from wavegraph.store.members import Member, Members
+from wavegraph.store.schedules import ScheduleDeclaration, Schedules
 from wavegraph_workers.pools import Slots
 
 logger = logging.getLogger("wavegraph")
 
 _LONGEST_PERIOD = 0.5  # seconds between beats, and so how long a cancelled node may go on
 _LONGEST_PAUSE = 2  # the same for an idle worker, and so how long a Redis that lost its data may lack our graphs
+_DECLARE_SECONDS = 60  # for how long schedules may stay undeclared, if a failover has lost the write
 
 
 class _Pause(NamedTuple):
@@ -43,6 +45,7 @@ class Heartbeat:
         topologies: Sequence[Topology],
         lease_seconds: float,
         outage: Outage,
+        declarations: Sequence[ScheduleDeclaration] = (),
     ) -> None:
         # A silent connection must time out well before the leases run out. Nothing here waits for replicas, since the
         # next beat makes up for what a failover loses.
@@ -53,7 +56,10 @@ class Heartbeat:
         self._leases = Leases(database, member.id, lease_seconds)
         self._outage = outage
         self._slots = slots
-        self._member = member
+        self._member = replace(member, declarations={each.graph: each.id for each in declarations})
+        self._schedules = Schedules(database)
+        self._declarations = declarations
+        self._declare_at = 0.0
         self._own_queues = member.queues
         self._is_draining = False
         self._topologies = topologies
@@ -75,6 +81,7 @@ class Heartbeat:
         self._serve(self._catalog.equivalents(self._topologies))
         for topology in self._topologies:
             self._catalog.publish(topology)
+        self._declare()
         self._is_published = True
 
     def start(self) -> None:
@@ -106,8 +113,15 @@ class Heartbeat:
             queues += [queue_name(graphs[version], each, name) for each in equivalents.get(graphs[version], ())]
         self._member = replace(self._member, equivalents=equivalents, queues=queues)
 
+    def _declare(self) -> None:
+        for declaration in self._declarations:
+            self._schedules.declare(declaration, self._seconds)
+        self._declare_at = time.monotonic() + _DECLARE_SECONDS
+
     def _description(self) -> Member:
-        return replace(self._member, graphs={}, equivalents={}, queues=[]) if self._is_draining else self._member
+        if self._is_draining:
+            return replace(self._member, graphs={}, equivalents={}, queues=[], declarations={})
+        return self._member
 
     def _keep_beating(self) -> None:
         while not self._ended.wait(self._period):
@@ -143,6 +157,8 @@ class Heartbeat:
         # A worker of an earlier release may publish an equivalent version at any time, and one may be retired.
         if not self._is_published or self._catalog.equivalents(self._topologies) != self._member.equivalents:
             self.publish()
+        elif time.monotonic() >= self._declare_at:
+            self._declare()
         if tasks is not None and not leases:
             self._pause = _Pause(time.monotonic() + min(self._seconds / 4, _LONGEST_PAUSE) - self._period / 2, tasks)
 

@@ -37,6 +37,7 @@ from wavegraph.store.database import Database
 from wavegraph.store.endpoint import Endpoint
 from wavegraph.store.leases import Leases
 from wavegraph.store.members import Member
+from wavegraph.store.schedules import ScheduleDeclaration
 from wavegraph_workers.children import NodeChildren
 from wavegraph_workers.heartbeat import Heartbeat
 from wavegraph_workers.inheritance import prepare_to_fork
@@ -82,7 +83,12 @@ class Worker:
         database, outage = Database(endpoint), self._app.outage
         leases = Leases(database, self._member.id, settings.lease_seconds)
         self._task = NodeTask(database, leases, programs, self._slots, outage)
-        self._heartbeat = Heartbeat(endpoint, self._slots, self._member, topologies, settings.lease_seconds, outage)
+        declarations = [
+            ScheduleDeclaration(each.topology.name, version, each.schedules) for version, each in programs.items()
+        ]
+        self._heartbeat = Heartbeat(
+            endpoint, self._slots, self._member, topologies, settings.lease_seconds, outage, declarations
+        )
         self._children = NodeChildren()
         self._asked_to_stop = threading.Event()
         self._grace_ended = threading.Event()

@@ -1,11 +1,12 @@
-"""What happens to an order. The state holds ids, and each node loads the rows that it needs."""
+"""What happens to an order, and each night. The state holds ids, and each node loads the rows that it needs."""
 
 from datetime import timedelta
 
 from django.db import OperationalError
+from django.db.models import Count, Sum
 from providers import bank, carrier
 
-from shop.models import Invoice, Order
+from shop.models import DailySales, Invoice, Order
 from shop.tasks import print_label
 from wavegraph import START, DoNotRetry, Graph, Node
 
@@ -81,6 +82,16 @@ def send_invoice(state, ctx):
     order_of(state).tell(f"Here is invoice {state['number']}.", key=ctx.idempotency_key)
 
 
+def add_up_sales(state, ctx):
+    """Of the day before the run's own time, so that a late run or a backfill adds up the right one."""
+    midnight = ctx.scheduled_for.replace(hour=0, minute=0, second=0)
+    start = midnight - timedelta(days=1)
+    invoices = Invoice.objects.filter(issued__gte=start, issued__lt=midnight)
+    totals = invoices.aggregate(invoices=Count("pk"), cents=Sum("cents", default=0))
+    DailySales.objects.update_or_create(day=start.date(), defaults=totals)
+    return totals
+
+
 # These options are shared, and an undo has those of its node.
 patient = Node(retries=10, retry_on=(ConnectionError, OperationalError))
 
@@ -97,3 +108,6 @@ order_flow.on_end(close, retries=10)
 invoice_flow = Graph("invoice")
 invoice_flow.node("issue", issue_invoice, patient).node("send", send_invoice, patient)
 invoice_flow.edge(START, "issue").edge("issue", "send")
+
+sales_flow = Graph("sales").node("add_up", add_up_sales, patient).edge(START, "add_up")
+sales_flow.schedule("nightly", cron="0 2 * * *", tz="Europe/Berlin", if_busy="queue", catch_up=timedelta(days=7))

@@ -65,6 +65,13 @@ class Reservation(models.Model):
 class Invoice(models.Model):
     order = models.OneToOneField(Order, models.PROTECT)
     cents = models.PositiveIntegerField()
+    issued = models.DateTimeField(auto_now_add=True)
+
+
+class DailySales(models.Model):
+    day = models.DateField(primary_key=True)
+    invoices = models.PositiveIntegerField()
+    cents = models.PositiveIntegerField()
 
 
 class Message(models.Model):

@@ -1,13 +1,14 @@
 """`python manage.py test`. The flows run in this process, with no Redis and no worker, and their waits are skipped."""
 
-from datetime import timedelta
+from datetime import date, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 from django.test import TransactionTestCase
 from providers import bank
 from providers.models import Outage, Parcel, Payment
 
-from shop.flows import order_flow
-from shop.models import Order, Product
+from shop.flows import order_flow, sales_flow
+from shop.models import DailySales, Invoice, Order, Product
 from wavegraph import Signal
 from wavegraph.testing import crash_test, run_graph
 
@@ -55,6 +56,17 @@ class OrderFlowTests(TransactionTestCase):  # nodes run on other threads, which 
         run_graph(order_flow, {"order_id": 1})
 
         self.assertEqual(self.books(), {"status": "failed", "stock": 1, "payments": []})
+
+    def test_the_nightly_job_adds_up_the_day_before_in_berlin(self):
+        night = datetime(2026, 3, 2, 2, tzinfo=ZoneInfo("Europe/Berlin"))
+        Invoice.objects.create(order=self.order, cents=2400)
+        Invoice.objects.update(issued="2026-02-28T23:30Z")
+
+        for time in (night, night, night - timedelta(days=1)):
+            run_graph(sales_flow, scheduled_for=time)
+
+        sales = DailySales.objects.order_by("day").values_list()
+        self.assertEqual(list(sales), [(date(2026, 2, 28), 0, 0), (date(2026, 3, 1), 1, 2400)])
 
     def test_a_failed_shipment_is_refunded_once_wherever_the_process_dies(self):
         Outage.objects.create()

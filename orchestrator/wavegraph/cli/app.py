@@ -22,6 +22,7 @@ from wavegraph.cli import (
     processes,
     questions,
     runs,
+    schedules,
     series,
     server,
     signals,
@@ -52,6 +53,7 @@ _COMMANDS: dict[str, list[Command]] = {
         series.series,
         migration.migrate,
     ],
+    "Schedules": [schedules.schedules, schedules.schedule, schedules.trigger, schedules.backfill],
     "Look inside": [diagnostics.explain, history.history, diagnostics.workers, diagnostics.doctor],
 }
 _EXITS = {StateCollision: Exit.NOT_DONE, RedisUnavailable: Exit.NO_REDIS, ResultTimeout: Exit.TIMEOUT}

@@ -1,12 +1,13 @@
 """Submitting runs to a cluster and following them. It needs Redis alone: no Celery, and none of the graph's code."""
 
-from wavegraph.client.asynchronous import AsyncClient, AsyncRun, AsyncSeries, cluster_of
+from wavegraph.client.asynchronous import AsyncClient, AsyncRun, AsyncSchedule, AsyncSeries, cluster_of
 from wavegraph.client.client import Client
 from wavegraph.client.explain import Explanation, Finding
 from wavegraph.client.fleet import Fleet, GraphInfo, QueueInfo, WorkerInfo
 from wavegraph.client.history import WaveSummary
 from wavegraph.client.page import Page
 from wavegraph.client.run import Run
+from wavegraph.client.schedules import Schedule, ScheduleOutcome, ScheduleSummary
 from wavegraph.client.series import Series
 from wavegraph.store.finding import FailureGroup
 from wavegraph.store.health import Check
@@ -15,6 +16,7 @@ from wavegraph.store.runs import RunSummary
 __all__ = [
     "AsyncClient",
     "AsyncRun",
+    "AsyncSchedule",
     "AsyncSeries",
     "Check",
     "Client",
@@ -27,6 +29,9 @@ __all__ = [
     "QueueInfo",
     "Run",
     "RunSummary",
+    "Schedule",
+    "ScheduleOutcome",
+    "ScheduleSummary",
     "Series",
     "WaveSummary",
     "WorkerInfo",

@@ -10,6 +10,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 from wavegraph.client.client import Client
 from wavegraph.client.cluster import ClusterStore
 from wavegraph.client.run import Run
+from wavegraph.client.schedules import Schedule
 from wavegraph.client.series import Series
 from wavegraph.model.events import GraphStreamEvent
 from wavegraph.model.state import State
@@ -39,6 +40,16 @@ def _awaited_run(
     @wraps(method)
     async def call(self: _AsyncWrapper[S], /, *args: P.args, **kwargs: P.kwargs) -> AsyncRun:
         return AsyncRun(await asyncio.to_thread(method, self._sync, *args, **kwargs))
+
+    return call
+
+
+def _awaited_schedule(
+    method: Callable[Concatenate[S, P], Schedule],
+) -> Callable[Concatenate[_AsyncWrapper[S], P], Coroutine[Any, Any, AsyncSchedule]]:
+    @wraps(method)
+    async def call(self: _AsyncWrapper[S], /, *args: P.args, **kwargs: P.kwargs) -> AsyncSchedule:
+        return AsyncSchedule(await asyncio.to_thread(method, self._sync, *args, **kwargs))
 
     return call
 
@@ -92,6 +103,26 @@ class AsyncSeries(_AsyncWrapper[Series]):
         return f"<AsyncSeries {self.name!r}>"
 
 
+class AsyncSchedule(_AsyncWrapper[Schedule]):
+    """The async version of `Schedule`."""
+
+    def __init__(self, schedule: Schedule) -> None:
+        self.name = schedule.name
+        self.graph = schedule.graph
+        self._sync = schedule
+
+    summary = _awaited(Schedule.summary)
+    next_times = _awaited(Schedule.next_times)
+    pause = _awaited(Schedule.pause)
+    resume = _awaited(Schedule.resume)
+    trigger = _awaited_run(Schedule.trigger)
+    backfill = _awaited(Schedule.backfill)
+    delete = _awaited(Schedule.delete)
+
+    def __repr__(self) -> str:
+        return f"<AsyncSchedule {self.name!r} of {self.graph!r}>"
+
+
 class AsyncClient(_AsyncWrapper[Client]):
     """The async version of `Client`. It is bound to no event loop."""
 
@@ -106,6 +137,8 @@ class AsyncClient(_AsyncWrapper[Client]):
     runs = _awaited(Client.runs)
     count = _awaited(Client.count)
     failures = _awaited(Client.failures)
+    schedule = _awaited_schedule(Client.schedule)
+    schedules = _awaited(Client.schedules)
     interrupts = _awaited(Client.interrupts)
     workers = _awaited(Client.workers)
     doctor = _awaited(Client.doctor)

@@ -15,12 +15,14 @@ from wavegraph.client.finding import Filters, check_filter, find_runs
 from wavegraph.client.fleet import Fleet, GraphInfo, fleet_of, graph_info
 from wavegraph.client.page import Page
 from wavegraph.client.run import Run
+from wavegraph.client.schedules import Schedule, ScheduleSummary, get_schedule, put_schedule, summary_of
 from wavegraph.client.series import Series, check_releases
 from wavegraph.client.signals import send_to_key
-from wavegraph.exceptions import UnknownGraph
+from wavegraph.exceptions import InvalidInput, UnknownGraph
 from wavegraph.graph.builder import Graph, program_of
 from wavegraph.model.interrupts import Interrupt
 from wavegraph.model.rows import Priority, Status
+from wavegraph.model.schedules import CATCH_UP_SECONDS, Overlap
 from wavegraph.model.series import IfBusy
 from wavegraph.model.signals import KEEP_SECONDS
 from wavegraph.model.state import State
@@ -31,6 +33,7 @@ from wavegraph.store.finding import FailureGroup
 from wavegraph.store.health import Check
 from wavegraph.store.runs import RunSummary
 from wavegraph.values.labels import Labels, check_labels
+from wavegraph.values.schedules import check_schedule, with_input
 from wavegraph.values.signals import CheckedSignal
 from wavegraph.values.submission import Input, check_id, check_if_busy, new_run
 
@@ -135,6 +138,41 @@ class Client:
     ) -> list[FailureGroup]:
         """The failed runs that match, grouped by graph, node and type of error. The largest group comes first."""
         return self._cluster.finder.groups(check_filter(self._cluster, graph, status, filters))
+
+    def schedule(
+        self,
+        name: str,
+        graph: str | Graph | None = None,
+        *,
+        cron: str | None = None,
+        every: float | timedelta | None = None,
+        tz: str = "UTC",
+        input: State | BaseModel | None = None,
+        if_busy: Overlap = "skip",
+        catch_up: float | timedelta = CATCH_UP_SECONDS,
+    ) -> Schedule:
+        """With `cron` or `every`, make a schedule, or give these options to the graph's one with this name.
+
+        With no options, find a schedule. Then `graph` is needed only if several graphs have one with this name.
+        """
+        if (cron, every, tz, input, if_busy, catch_up) == (None, None, "UTC", None, "skip", CATCH_UP_SECONDS):
+            return get_schedule(self._cluster, name, None if graph is None else self._topology(graph)[0].name)
+        if graph is None:
+            raise InvalidInput("to make or change a schedule, give its graph too")
+        topology, is_published = self._topology(graph)
+        spec = with_input(check_schedule(topology.name, name, cron, every, tz, if_busy, catch_up), input, topology)
+        if not is_published:
+            self._cluster.catalog.publish(topology)
+        return put_schedule(self._cluster, topology.name, spec)
+
+    def schedules(
+        self, graph: str | Graph | None = None, *, limit: int = PAGE_SIZE, cursor: str | None = None
+    ) -> Page[ScheduleSummary]:
+        """List schedules, oldest first."""
+        name = None if graph is None else self._topology(graph)[0].name
+        found, next_start = self._cluster.schedules.page(name, limit, page_start(limit, cursor))
+        now = self._cluster.database.now()
+        return Page((summary_of(each, now) for each in found), next_start)
 
     def interrupts(self, *, limit: int = PAGE_SIZE, cursor: str | None = None) -> Page[Interrupt]:
         """The open questions of all runs, oldest first."""

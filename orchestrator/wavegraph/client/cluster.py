@@ -17,12 +17,10 @@ from wavegraph.store.questions import Questions
 from wavegraph.store.queues import Queues
 from wavegraph.store.retention import Retention
 from wavegraph.store.runs import Runs
+from wavegraph.store.schedules import Schedules
 from wavegraph.store.series import SeriesIndex
 from wavegraph.store.signals import Signals
-from wavegraph.values.submission import check_id
-
-MAP_WINDOW = 1_000
-"""How many items of one map are in flight when it sets no `concurrency`."""
+from wavegraph.values.submission import MAP_WINDOW as MAP_WINDOW, check_id
 
 
 class ClusterStore:
@@ -38,6 +36,7 @@ class ClusterStore:
         self.signals = Signals(self.database)
         self.series = SeriesIndex(self.database)
         self.carried = Carried(self.database)
+        self.schedules = Schedules(self.database)
         self.limits = Limits(self.database)
         self.retention = Retention(self.database)
         self.migrations = Migrations(self.database)

@@ -17,6 +17,7 @@ from wavegraph.engine.recovery import compatibility, forking
 from wavegraph.exceptions import InvalidInput, RunConflict
 from wavegraph.model.codec import digest
 from wavegraph.model.facts import Cancelled, Retried
+from wavegraph.model.formats import SCHEDULES
 from wavegraph.model.rows import ENDED
 from wavegraph.model.series import IfBusy
 from wavegraph.model.state import State, is_own_public
@@ -167,6 +168,10 @@ class ForkRun(Operation):
             record.run.pending.is_fork = True
         check_releases(cluster, record.run)
         record.run.input = digest(old.uid, wave, Input.of(patch).digest)  # Only the same fork counts as a repeat.
+
+        if old.scheduled_for:
+            record.run.scheduled_for = old.scheduled_for
+            record.run.features.append(SCHEDULES)
 
         # The fork needs the source's private keys, except those that only the dropped waves wrote.
         waves = waves_of(source, range(1, source.root.waves + 1))

@@ -17,6 +17,7 @@ from cachetools import LRUCache
 from wavegraph import engine
 from wavegraph.coordinator.budget import WIDE, Budget
 from wavegraph.coordinator.jobs.outbox import Relay
+from wavegraph.coordinator.jobs.schedules import Scheduler
 from wavegraph.coordinator.supervisor import Supervisor
 from wavegraph.exceptions import RedisUnavailable, WavegraphError
 from wavegraph.model import formats
@@ -67,6 +68,7 @@ class Advancer:
         self._catalog = Catalog(database)
         self._dispatch = dispatch
         self.relay = Relay(database, budget.seconds)
+        self.scheduler = Scheduler(database, lease_seconds, budget.seconds)
         self._has_posted = False
         self._tracer = tracer()
         self.options = engine.StepOptions(bounds().max_value_bytes, lease_seconds=lease_seconds, most_begun=budget.work)
@@ -132,6 +134,8 @@ class Advancer:
             if self.is_behind or time.monotonic() >= until:
                 break
         self._deliver(is_due=overdue.outbox > 0)
+        if overdue.schedules:
+            self.is_behind |= self.scheduler.fire_due()
         return 0 if left or self.is_behind else overdue.pause
 
     def stop(self) -> None:

@@ -68,6 +68,8 @@ The rest of `core` supports them:
     compatibility  whether a run can continue under a changed graph
     migration      moves a run to that graph
     forking        starts a new run from a wave of an old one
+
+`schedules` stands apart: it has the rules by which a schedule starts runs.
 """
 
 from wavegraph.engine.core.outcome import result

@@ -8,6 +8,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Self, Unpack
 from weakref import WeakSet
 
@@ -24,6 +25,7 @@ from wavegraph.local.driver import Driver
 from wavegraph.local.opened_run import open_run
 from wavegraph.local.signals import Signals
 from wavegraph.model.events import Plugin
+from wavegraph.model.schedules import CATCH_UP_SECONDS, Overlap
 from wavegraph.model.state import State, is_private
 from wavegraph.model.text import listing
 from wavegraph.model.topology import ON_END, Join, MapSpec, Reducer, undo_name
@@ -31,6 +33,7 @@ from wavegraph.nodes.asking import request_human_input
 from wavegraph.nodes.program import Callees, Program
 from wavegraph.nodes.templates import Template
 from wavegraph.observe.plugins import check_plugins
+from wavegraph.values.schedules import check_schedule
 from wavegraph.values.schemas import schema_of
 from wavegraph.values.submission import is_duration
 
@@ -146,6 +149,27 @@ class Graph:
         if self._declared.on_end:
             self._declared.problems.append("on_end is declared twice, and a graph can have one")
         self._declared.on_end = self._declare(ON_END, fn, shared, options)
+        return self._edited()
+
+    def schedule(
+        self,
+        name: str,
+        *,
+        cron: str | None = None,
+        every: float | timedelta | None = None,
+        tz: str = "UTC",
+        input: State | BaseModel | None = None,
+        if_busy: Overlap = "skip",
+        catch_up: float | timedelta = CATCH_UP_SECONDS,
+    ) -> Self:
+        """While a worker serves this graph, start a run at each time of `cron` in `tz`, or `every` so many seconds."""
+        try:
+            spec = check_schedule(self.name, name, cron, every, tz, if_busy, catch_up)
+        except InvalidInput as error:
+            raise GraphError(f"the graph {self.name!r} cannot have the schedule {name!r}: {error}") from None
+        if name in self._declared.schedules:
+            raise GraphError(f"the graph {self.name!r} has a schedule {name!r} already")
+        self._declared.schedules[name] = spec, input
         return self._edited()
 
     def check(self) -> list[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -13,9 +13,11 @@ from wavegraph.graph import checks
 from wavegraph.graph.declaration import Declaration, DeclaredNode
 from wavegraph.graph.node import HandlerOptions
 from wavegraph.model.formats import UNDO
+from wavegraph.model.schedules import ScheduleSpec
 from wavegraph.model.state import Schema
 from wavegraph.model.topology import END, Edge, NodeSpec, Reducer, Topology
 from wavegraph.nodes.program import NodeCode, Program, RetryOn, UserFunction, label_text
+from wavegraph.values.schedules import with_input
 from wavegraph.values.schemas import schema_of
 from wavegraph.values.versions import version_of
 
@@ -25,7 +27,16 @@ def compile_graph(graph: Declaration) -> Program:
         lines = f" {problems[0]}" if len(problems) == 1 else "".join(f"\n  - {problem}" for problem in problems)
         raise GraphError(f"the graph {graph.name!r} cannot run:{lines}")
     program = _compile(graph, {})
-    return replace(program, topology=replace(program.topology, version=version_of(program.topology)))
+    topology = replace(program.topology, version=version_of(program.topology))
+    return replace(program, topology=topology, schedules=tuple(_schedules(graph, topology)))
+
+
+def _schedules(graph: Declaration, topology: Topology) -> Iterator[ScheduleSpec]:
+    for name, (spec, given) in graph.schedules.items():
+        try:
+            yield with_input(spec, given, topology)
+        except InvalidInput as error:
+            raise GraphError(f"the graph {graph.name!r} cannot have the schedule {name!r}: {error}") from None
 
 
 def _compile(graph: Declaration, inherited: Mapping[str, Reducer]) -> Program:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+from wavegraph.model.schedules import ScheduleSpec
 from wavegraph.model.topology import MapSpec
 
 
@@ -36,3 +37,5 @@ class Declaration:
     """The problems that the builder's methods found in their own arguments."""
     on_end: DeclaredNode | None = None
     labels: Any = ()
+    schedules: dict[str, tuple[ScheduleSpec, Any]] = field(default_factory=dict)
+    """By name, each with its input, which is checked against the state model when the graph is compiled."""

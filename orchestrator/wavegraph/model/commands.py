@@ -11,6 +11,7 @@ from wavegraph.model.codec import Codec, stored_as
 from wavegraph.model.limits import Quota
 from wavegraph.model.outbox import ToOutbox
 from wavegraph.model.rows import Failure, Snapshot, Stage
+from wavegraph.model.schedules import ZonedTime
 from wavegraph.model.state import Ref
 from wavegraph.model.topology import ON_END
 
@@ -57,6 +58,7 @@ class Task:
     """The Celery tasks that earlier starts of this attempt have reported, and not yet waited for, by wait id."""
     celery_call: CeleryCall | None = None
     """If set, the task makes this call and runs no node. It is in no chord."""
+    scheduled_for: ZonedTime | None = None
 
     @property
     def is_handler(self) -> bool:

@@ -33,7 +33,10 @@ UNDO = "undo"
 SERIES = "series"
 """The run is in a series, has been given carried keys, or has a `start_at`."""
 
-FEATURES = {SEGMENTS, PARTS, WAITS, HELD_WAVES, UNDO, SERIES}
+SCHEDULES = "schedules"
+"""A schedule has fired the run. An older process would lose its time, and would not record how it ends."""
+
+FEATURES = {SEGMENTS, PARTS, WAITS, HELD_WAVES, UNDO, SERIES, SCHEDULES}
 """The features that this release supports. A feature names an addition that an older process must not ignore."""
 
 

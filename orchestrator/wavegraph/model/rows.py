@@ -16,6 +16,7 @@ from wavegraph.model.asks import Ask
 from wavegraph.model.celery_tasks import Sending
 from wavegraph.model.codec import stored_as
 from wavegraph.model.formats import Feature
+from wavegraph.model.schedules import ZonedTime
 from wavegraph.model.spans import Span, Trace
 from wavegraph.model.state import Ref
 
@@ -126,6 +127,8 @@ class RunRow:
     """It is set until a run that has a series or a `start_at` starts. No node has run by then."""
     carried: dict[str, Ref] = field(default_factory=dict)
     """What the run was given with its turn. In a series, once it has been done, it is what it leaves for the next."""
+    scheduled_for: ZonedTime | None = None
+    """The time for which a schedule fired it. A run that has one needs the feature `schedules`."""
     traceparent: str | None = None
     """The submitter's span."""
     trace: Trace | None = None

@@ -150,6 +150,12 @@ class Context:
         """In an undo, the visit that is being undone. Elsewhere it is `None`."""
 
     @property
+    def scheduled_for(self) -> datetime | None:
+        """The time for which a schedule fired this run, in the schedule's zone. In any other run it is `None`."""
+        time = self._execution.task.scheduled_for
+        return time.as_datetime() if time else None
+
+    @property
     def cancelled(self) -> bool:
         """True once the result is no longer wanted. Code that runs long on a thread should check this."""
         return self._execution.is_stopped

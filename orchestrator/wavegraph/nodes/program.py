@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 from pydantic import BaseModel
 
 from wavegraph.exceptions import DoNotRetry
+from wavegraph.model.schedules import ScheduleSpec
 from wavegraph.model.topology import Topology
 from wavegraph.nodes.annotations import names_model
 from wavegraph.nodes.failures import leaves
@@ -93,6 +94,8 @@ class Program:
     model: type[BaseModel] | None = None
     callees: Callees | None = None
     """A subgraph's program has none."""
+    schedules: tuple[ScheduleSpec, ...] = ()
+    """They are kept out of the topology, so that they are no part of its version."""
 
     @cached_property
     def subgraphs(self) -> dict[str, Program]:

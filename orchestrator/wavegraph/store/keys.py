@@ -105,6 +105,17 @@ class Keys:
     carried_values = Key("carried:{store}")
     carried_readers = Key("carried:{store}:readers")
 
+    # Schedules
+    schedule = Key("schedule:{schedule}")
+    schedules = Key("schedules/{graph}")
+    schedules_due = Key("schedules:due")
+    schedules_next = Key("schedules:next")
+    schedules_failing = Key("schedules:failing")
+    schedule_counter = Key("scheduled")
+    declared = Key("declared:{graph}")
+    declarations = Key("declarations")
+    version_declarations = Key("version:{version}:declarations")
+
     # Shared limits
     limit_waiting = Key("limit:parked:{quota}")
     limit_reserved = Key("limit:called:{quota}")

@@ -33,6 +33,8 @@ class Member:
     """Those that its release supports. `Members.beat` fills this in."""
     equivalents: dict[str, list[str]] = field(default_factory=dict)
     """By graph, the versions that it serves as well, under which another release published the same topology."""
+    declarations: dict[str, str] = field(default_factory=dict)
+    """By graph, the id of the declaration of its schedules. Redis lists the worker as serving that, as a version."""
 
     def versions(self, graph: str) -> list[str]:
         """All the versions of that graph that it serves."""
@@ -61,7 +63,7 @@ class Members:
             id=member.id,
             description=f"{formats.BASE_FORMAT} {description}",
             alive_for=seconds,
-            versions=member.graphs.values(),
+            versions=[*member.graphs.values(), *member.declarations.values()],
             equivalents=[version for versions in member.equivalents.values() for version in versions],
         )
         return Beat(bool(is_new), {token: int(lease.split()[-1]) for token, lease in pairs(leases).items()})

@@ -68,6 +68,8 @@ class Overdue(NamedTuple):
     """Tasks that waited for a shared limit, and now have a permit reserved."""
     pause: float
     """The most seconds until the next sweep."""
+    schedules: int
+    """How many schedules are due."""
 
 
 class Steps:
@@ -172,7 +174,7 @@ class Steps:
         A lost message is found within twice that time. So by default it is half a lease, but from 1 to 5 seconds.
         """
         lost_after = lost_after or min(max(lease / 2, 1), 5)
-        runs, outbox, lost, permitted, pause = self._confirming(
+        runs, outbox, lost, permitted, pause, schedules = self._confirming(
             "sweep",
             lease_seconds=lease,
             lost_after=lost_after,
@@ -180,7 +182,8 @@ class Steps:
             head_start=self.head_start,
             most=_MOST_IN_A_SWEEP,
         )
-        return Overdue(runs, outbox, [Send(*send) for send in lost], [Send(*send) for send in permitted], float(pause))
+        lost, permitted = ([Send(*send) for send in sends] for sends in (lost, permitted))
+        return Overdue(runs, outbox, lost, permitted, float(pause), schedules)
 
     def take_due(self, *, by_priority: bool) -> str | None:
         """The uid of the most urgent overdue run, or else of the one that has been due for longest."""

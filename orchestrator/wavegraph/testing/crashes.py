@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Collection, Hashable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 from pydantic import BaseModel
@@ -73,6 +74,7 @@ def crash_test(
     signals: Mapping[str, Any] | None = None,
     children: Mapping[str, Any] | None = None,
     varying: Collection[str] = (),
+    scheduled_for: datetime | None = None,
 ) -> CrashReport:
     """Crash and resume the graph at each point where it saves. Raise `CrashTestFailed` if that changes anything.
 
@@ -86,7 +88,7 @@ def crash_test(
     if isinstance(varying, str) or not isinstance(varying, Collection):
         raise InvalidInput(f"varying must be a list of the state's keys, not {type(varying).__name__}")
     program = with_children(program_of(with_stubs(graph, {} if stubs is None else stubs)), children)
-    script = ScriptedRun.of(graph, input, answers, signals)
+    script = ScriptedRun.of(graph, input, answers, signals, scheduled_for)
 
     def process(checkpointer: Checkpointer, clock: SkippingClock) -> tuple[State | None, CallRecorder]:
         recorder = CallRecorder()

@@ -7,6 +7,7 @@ import math
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import Any, Final
 from uuid import uuid4
 
@@ -28,6 +29,7 @@ from wavegraph.model.events import Plugin
 from wavegraph.model.facts import Retried
 from wavegraph.model.interrupts import Interrupt
 from wavegraph.model.rows import Wait
+from wavegraph.model.schedules import ZonedTime
 from wavegraph.model.state import State
 from wavegraph.model.text import full_name
 from wavegraph.nodes.program import Program
@@ -40,6 +42,7 @@ from wavegraph.values import schemas
 from wavegraph.values.answers import answer_to
 from wavegraph.values.encoding import encode
 from wavegraph.values.record import Record
+from wavegraph.values.schedules import zoned
 from wavegraph.values.views import interrupt_of
 
 NO_ANSWER: Final = object()
@@ -57,6 +60,7 @@ def run_graph(
     signals: Mapping[str, Any] | None = None,
     tasks: Mapping[Any, Any] | None = None,
     children: Mapping[str, Any] | None = None,
+    scheduled_for: datetime | None = None,
 ) -> State:
     """Run with `stubs` in place of some nodes, and return the result.
 
@@ -66,8 +70,9 @@ def run_graph(
     `signals` gives, by node, what its `ctx.receive` returns: a `Signal` or `None`, an iterator of those, or a function.
     `ctx.task` runs its Celery task in the node, or the stub that `tasks` gives for it.
     `children` gives, by name, a `Graph` or a stub for each graph that the run calls or spawns.
+    `scheduled_for` is what `ctx.scheduled_for` gives.
     """
-    script = ScriptedRun.of(graph, input, answers, signals)
+    script = ScriptedRun.of(graph, input, answers, signals, scheduled_for)
     script.deadline = deadline
     program = with_children(program_of(with_stubs(graph, {} if stubs is None else stubs)), children)
     with SkippingClock() as clock, without_a_broker(tasks):
@@ -81,6 +86,7 @@ class ScriptedRun:
     state: State | BaseModel | None
     answers: Mapping[str, Any]
     signals: ScriptedSignals = field(default_factory=ScriptedSignals)
+    scheduled_for: ZonedTime | None = None
     deadline: float | None = None
     _uid: str = field(default_factory=lambda: uuid4().hex)
     _given: dict[str, Any] = field(default_factory=dict)
@@ -92,11 +98,12 @@ class ScriptedRun:
         state: State | BaseModel | None,
         answers: Mapping[str, Any] | None,
         signals: Mapping[str, Any] | None,
+        scheduled_for: datetime | None = None,
     ) -> ScriptedRun:
         answers = {} if answers is None else answers
         check_nodes(graph, answers, "answers")
         check_nodes(graph, {} if signals is None else signals, "signals")
-        return cls(state, answers, ScriptedSignals(signals))
+        return cls(state, answers, ScriptedSignals(signals), None if scheduled_for is None else zoned(scheduled_for))
 
     def play(
         self, program: Program, checkpointer: Checkpointer, clock: SkippingClock, plugins: Sequence[Plugin] = ()
@@ -116,6 +123,7 @@ class ScriptedRun:
                 clock=scripted,
             )
             opened.record.run.uid = self._uid
+            opened.record.run.scheduled_for = self.scheduled_for
             # As on a cluster, coming back from a crash gives a failed node no other turn.
             opened.facts = [replace(f, turns=False) if isinstance(f, Retried) else f for f in opened.facts]
             opened.facts += self.signals.offers_to(opened.record)

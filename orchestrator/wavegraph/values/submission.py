@@ -31,6 +31,9 @@ from wavegraph.values.labels import check_labels, labels_in
 from wavegraph.values.record import Record
 from wavegraph.values.schema_encoder import SchemaEncoder
 
+MAP_WINDOW = 1_000
+"""On a cluster, how many items of one map are in flight when it sets no `concurrency`."""
+
 
 @dataclass(frozen=True)
 class Input:

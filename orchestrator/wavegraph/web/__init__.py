@@ -5,6 +5,7 @@ access     defines tokens and rights, and `guard` enforces them on every request
 runs       has the routes of runs, `signals` those that send signals, and `cluster` the others
 finding    has those that list, count and group runs
 series     has the routes of a series
+schedules  has the routes of schedules
 schemas    defines their parameters and bodies, and `encoding` writes their JSON
 questions  describes a question for the page and the API
 streams    sends a run's events as server-sent events

@@ -9,7 +9,7 @@ from fastapi import Depends, FastAPI
 
 from wavegraph.client import AsyncClient, cluster_of
 from wavegraph.exceptions import ConfigurationError
-from wavegraph.web import cluster, finding, metrics, page, problems, runs, series, session, signals
+from wavegraph.web import cluster, finding, metrics, page, problems, runs, schedules, series, session, signals
 from wavegraph.web.access import Access
 from wavegraph.web.guard import Guard
 from wavegraph.web.openapi import Api
@@ -43,8 +43,8 @@ def create_app(
     )
     store = cluster_of(client)
     app.state.services = Services(client, store, access, Streams(store), Shutdown())
-    for router in (runs.router, finding.router, signals.router, series.router, cluster.router, session.router):
-        app.include_router(router, prefix="/v1", dependencies=[Depends(refuse_unknown_parameters)])
+    for module in (runs, finding, signals, series, schedules, cluster, session):
+        app.include_router(module.router, prefix="/v1", dependencies=[Depends(refuse_unknown_parameters)])
     app.include_router(metrics.router)
     app.include_router(page.router)
     problems.install(app)

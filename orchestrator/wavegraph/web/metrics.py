@@ -11,6 +11,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 
 from wavegraph.client.cluster import ClusterStore
 from wavegraph.client.fleet import Fleet, fleet_of
+from wavegraph.engine.schedules import lateness
 from wavegraph.model.rows import ENDED
 from wavegraph.store.health import check_redis
 from wavegraph.store.metrics import Metrics, Tally
@@ -42,6 +43,7 @@ class _Collector:
         yield from _counters(tallies)
         yield from _histograms(tallies)
         yield from _fleet(fleet_of(self.cluster))
+        yield from _schedules(self.cluster)
         checks = [((each.name,), each.verdict in ("warning", "problem")) for each in check_redis(self.cluster.database)]
         yield _gauge("redis_check_failing", "1 if `wavegraph doctor` objects to this about Redis.", ("check",), checks)
 
@@ -95,6 +97,24 @@ def _fleet(fleet: Fleet) -> Iterator[Metric]:
     ages = [(key, each.oldest_wait or 0) for key, each in queues]
     yield _gauge("queue_age_seconds", "How long the oldest task has waited.", labels, ages)
     yield _gauge("queue_workers", "Live workers that serve it.", labels, [(key, each.workers) for key, each in queues])
+
+
+def _schedules(cluster: ClusterStore) -> Iterator[Metric]:
+    now, labels = cluster.database.now(), ("graph", "schedule")
+    found = [((each.row.graph, each.row.spec.name), each) for each in cluster.schedules.watched(now)]
+    late = [(key, lateness(each.row, now)) for key, each in found]
+    yield _gauge("schedule_late_seconds", "How long its earliest time that has come has waited.", labels, late)
+    failures = [(key, each.failures) for key, each in found]
+    yield _gauge("schedule_failures", "Its runs that failed or stalled since the last that was done.", labels, failures)
+    waiting = [(key, each.row.waiting) for key, each in found]
+    yield _gauge("schedule_waiting", "Its times that wait for their turn, and have no run yet.", labels, waiting)
+    paused = [(key, each.row.is_paused) for key, each in found]
+    yield _gauge("schedule_paused", "1 while it is paused.", labels, paused)
+    times = CounterMetricFamily("wavegraph_schedule_times", "What became of its times.", labels=(*labels, "fate"))
+    for key, each in found:
+        for fate in ("fired", "skipped", "missed"):
+            times.add_metric((*key, fate), getattr(each.row, fate))
+    yield times
 
 
 def _gauge(name: str, text: str, labels: Sequence[str], samples: Iterable[tuple[Sequence[str], float]]) -> Metric:

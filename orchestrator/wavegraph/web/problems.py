@@ -24,6 +24,8 @@ _KINDS: dict[type[Exception], tuple[int, str]] = {
     exceptions.UnknownRun: (404, "unknown_run"),
     exceptions.UnknownGraph: (404, "unknown_graph"),
     exceptions.UnknownInterrupt: (404, "unknown_question"),
+    exceptions.UnknownSchedule: (404, "unknown_schedule"),
+    exceptions.ScheduleConflict: (409, "schedule_conflict"),
     exceptions.RunConflict: (409, "run_conflict"),
     exceptions.InterruptAlreadyResolved: (409, "question_closed"),
     exceptions.InvalidInput: (422, "invalid_input"),

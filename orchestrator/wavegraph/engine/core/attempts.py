@@ -191,6 +191,7 @@ def _send(step: Step, work: Work, spec: NodeSpec, *, again: bool) -> None:
     task = Task(work.task_id, work.key, run.id, work.node, work.identity, work.snapshot, scope.path, work.stage)
     task.item, task.visit, task.attempt, task.steps = work.item, work.visit, work.attempt, work.steps
     task.private += run.private
+    task.scheduled_for = run.scheduled_for
     task.awaited = bool(spec.map and spec.map.concurrency)
     for wait in step.record.waits.many(work.waits):
         if (result := wait.result_for(work)) is not None:

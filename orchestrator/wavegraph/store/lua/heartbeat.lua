@@ -4,7 +4,7 @@
 ---@param id          string
 ---@param description string
 ---@param alive_for   number  Seconds. Zero says that the process is leaving.
----@param versions    list    The versions that it serves.
+---@param versions    list    The versions that it serves, and its declarations of schedules.
 ---@param equivalents list    The versions that it serves as well, because they are equivalent to those.
 
 -- A dead worker's leases are kept for this long, because a worker that was only frozen has to learn what to stop.

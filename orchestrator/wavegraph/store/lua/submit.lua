@@ -1,6 +1,7 @@
 #!lua
 -- uses runs
 -- uses series
+-- uses schedules
 -- Stores a new run and marks it as due, unless its id is taken.
 -- Returns the uid, graph, input digest and series of the run that has the id, be it this one or an earlier one.
 -- If its series refuses it, it returns nil and the reason.
@@ -21,6 +22,12 @@
 ---@param series    string?
 ---@param if_busy   string
 ---@param most_queued number
+---@param schedule  string?
+---@param firing    json    The change to that schedule, or false.
+
+-- Another coordinator has fired this time, or someone has changed the schedule. The run's id would not tell, since that
+-- run may have been deleted.
+if firing and revision_of(firing.key) ~= firing.read_revision then return {uid, graph, input, series} end
 
 -- A child stays in its parent's index when it is deleted, so that a late start does not run it a second time.
 -- Nor does one start whose wait is gone, because the parent was deleted or a failover took the wait back.
@@ -34,6 +41,7 @@ end
 
 local existing = redis.call('HGET', keys.ids(), id)
 if existing then
+  if firing then store_schedule(firing) end -- A schedule of the same name has fired this time.
   if existing ~= uid then redis.call('UNLINK', keys.run(uid), keys.values(uid)) end -- See preload.lua.
   return {existing, unpack(redis.call('HMGET', keys.run(existing), 'graph', 'input', 'series'))}
 end
@@ -60,6 +68,8 @@ redis.call('ZADD', keys.index('', graph), number, uid)
 for _, index in ipairs(label_indexes(uid)) do redis.call('ZADD', index, number, uid) end
 if parent then redis.call('ZADD', keys.children(parent), number, wait) end
 if series then redis.call('HSET', keys.run(uid), 'series', series) end
+if schedule then redis.call('HSET', keys.run(uid), 'schedule', schedule) end
+if firing then store_schedule(firing) end
 set_version(uid, version)
 set_status(uid, 'running')
 count(version, 'started total ', 1)

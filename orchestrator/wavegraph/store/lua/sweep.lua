@@ -6,7 +6,7 @@
 -- uses sending
 -- Finds all that is overdue, and turns expired leases and due timers into facts. Returns how many runs are overdue, how
 -- many of the outbox's entries are due, the lost messages to send again, the messages of tasks that now have a permit,
--- and the seconds until the next sweep.
+-- the seconds until the next sweep, and how many schedules are due.
 ---@param lease_seconds number
 ---@param lost_after    number  For how many seconds a message may be neither in its queue nor claimed.
 ---@param busy_pause    number  The seconds between sweeps while any run has work in progress.
@@ -129,7 +129,7 @@ end
 local function next_pause()
   local pause = redis.call('EXISTS', keys.leases(), keys.due(), keys.busy_queues(), keys.revoking()) > 0
     and busy_pause or IDLE_PAUSE
-  for _, key in ipairs({keys.timers(), keys.limits(), keys.outbox()}) do
+  for _, key in ipairs({keys.timers(), keys.limits(), keys.outbox(), keys.schedules_due()}) do
     local time = redis.call('ZRANGE', key, 0, 0, 'WITHSCORES')[2]
     if time then pause = math.min(pause, math.max(time - now, 0)) end
   end
@@ -144,4 +144,5 @@ local permitted = grant_permits()
 local lost = find_lost_tasks()
 forget_idle_queues()
 local function count_due(key, by) return redis.call('ZCOUNT', key, '-inf', by) end
-return {count_due(keys.due(), now + head_start), count_due(keys.outbox(), now), lost, permitted, seconds(next_pause())}
+return {count_due(keys.due(), now + head_start), count_due(keys.outbox(), now), lost, permitted, seconds(next_pause()),
+  count_due(keys.schedules_due(), now)}

@@ -73,6 +73,19 @@ local function notify_clients(uid)
   redis.pcall('PUBLISH', keys.events_channel(uid), '')
 end
 
+-- Records how a schedule's run has ended, where it outlasts the run. A cancel is neither a failure nor a recovery.
+local function note_outcome(schedule, id, status)
+  if not redis.call('ZSCORE', keys.schedules(''), schedule) then return end
+  redis.pcall('HSET', keys.schedule(schedule), 'run', id or '', 'status', status, 'ended', seconds(now))
+  if status == 'done' then
+    redis.pcall('HDEL', keys.schedule(schedule), 'failures')
+    redis.call('ZREM', keys.schedules_failing(), schedule)
+  elseif status ~= 'cancelled' then
+    redis.pcall('HINCRBY', keys.schedule(schedule), 'failures', 1)
+    redis.call('ZADD', keys.schedules_failing(), 'NX', now, schedule)
+  end
+end
+
 -- Sets the status that clients see, and updates the indexes. It also works on a run whose fields are damaged.
 local function set_status(uid, status)
   local old, graph, number, version, caller =
@@ -89,6 +102,8 @@ local function set_status(uid, status)
     redis.call('ZADD', keys.ended(), now, uid)
     count(version, 'ended total ' .. status, 1)
     if caller then post_link(caller) end
+    local schedule, id = unpack(redis.call('HMGET', keys.run(uid), 'schedule', 'id'))
+    if schedule then note_outcome(schedule, id, status) end
   elseif ENDED[old] then
     redis.call('ZREM', keys.ended(), uid)
   end

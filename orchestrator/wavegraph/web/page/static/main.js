@@ -8,10 +8,11 @@ import { showTrouble } from "./live.js";
 import { inbox } from "./views/inbox.js";
 import { run } from "./views/run.js";
 import { runs } from "./views/runs.js";
+import { schedules } from "./views/schedules.js";
 import { scratch } from "./views/scratch.js";
 import { workers } from "./views/workers.js";
 
-const VIEWS = new Map(Object.entries({ runs, run, inbox, workers, scratch }));
+const VIEWS = new Map(Object.entries({ runs, run, inbox, schedules, workers, scratch }));
 const main = document.querySelector("main");
 let shown = new AbortController();
 

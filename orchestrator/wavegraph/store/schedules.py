@@ -1,0 +1,194 @@
+"""Schedules in Redis. Every writer reads a row, changes it, and stores it only if nobody has written it meanwhile.
+
+A firing stores the row in the script that submits its run. So a time fires once, whatever becomes of that run.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from typing import NamedTuple, TypeVar
+from uuid import uuid4
+
+from wavegraph.engine import schedules as rules
+from wavegraph.exceptions import DamagedRecord
+from wavegraph.model.codec import UnknownField, digest
+from wavegraph.model.formats import FORMAT, check_format
+from wavegraph.model.rows import ENDED, Status
+from wavegraph.model.schedules import DECLARATION, SCHEDULE, Declared, ScheduleRow, ScheduleSpec, key_of
+from wavegraph.store.database import Database
+
+T = TypeVar("T")
+
+_SECONDS_ALONE = 1
+_WATCHED = 500
+
+
+@dataclass
+class Stored:
+    """A schedule at one revision."""
+
+    key: str
+    row: ScheduleRow | None
+    """`None` if there is no such schedule. Setting it to `None` deletes the schedule."""
+    revision: str
+    declared: Declared | None
+    """`None` if no live worker has the graph."""
+    now: float
+    unknown: Sequence[UnknownField] = field(default=(), repr=False)
+
+    def change(self, look: float | None) -> dict[str, object]:
+        """The row as `lua/lib/schedules.lua` takes it. `look` is when a coordinator is to look at it."""
+        row = self.row
+        assert row
+        time = rules.next_time(row)
+        return self.deletion(row) | {
+            "revision": uuid4().hex,
+            "row": f"{FORMAT} {SCHEDULE.dump(row, self.unknown)}",
+            "is_listed": not row.is_removed,
+            "is_declared": row.rank is not None,
+            "look": look is not None and f"{look:.6f}",
+            "next": time is not None and str(time),
+        }
+
+    def deletion(self, row: ScheduleRow) -> dict[str, object]:
+        names = {"key": self.key, "graph": row.graph, "name": row.spec.name}
+        return {**names, "read_revision": self.revision, "revision": ""}
+
+
+class Listed(NamedTuple):
+    """A schedule, and how its runs have ended. `set_status` in `lua/lib/runs.lua` records that."""
+
+    row: ScheduleRow
+    ended_run: str | None
+    status: Status | None
+    ended: float | None
+    failures: int
+
+
+class ScheduleDeclaration(NamedTuple):
+    """The schedules that a worker's code declares for one graph, which may be none."""
+
+    graph: str
+    version: str
+    specs: Sequence[ScheduleSpec]
+
+    @property
+    def text(self) -> str:
+        return f"{FORMAT} {DECLARATION.dump(sorted(self.specs, key=lambda spec: spec.name))}"
+
+    @property
+    def id(self) -> str:
+        return digest(self.version, self.text)
+
+
+class Schedules:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._keys = database.keys
+        self._specs = lru_cache(maxsize=256)(self._specs_uncached)
+
+    def take(self) -> str | None:
+        """The key of the schedule that has been due for longest."""
+        key: str | None = self._database.script("take_schedule", seconds_alone=_SECONDS_ALONE)
+        return key
+
+    def read(self, key: str, graph: str | None = None) -> Stored:
+        now, text, revision, live = self._database.script("read_schedule", schedule=key, graph=graph)
+        declared = None
+        if live:
+            declaration, version_appeared, appeared = live[0]
+            declared = Declared(self._specs(declaration), (float(version_appeared), float(appeared)), len(live) > 1)
+        row, unknown = _load(text) if text else (None, ())
+        return Stored(key, row, revision or "", declared, float(now), unknown)
+
+    def save(self, change: dict[str, object]) -> bool:
+        """Returns False if someone else has written the schedule since it was read."""
+        return bool(self._database.script("save_schedule", change=change))
+
+    def update(self, graph: str, name: str, edit: Callable[[Stored], T]) -> T:
+        """Call `edit` on the schedule and store the result. If someone else writes first, it is called again."""
+        while True:
+            with self._database.replicated():  # An edit that finds nothing to do relies on what it has read.
+                stored = self.read(key_of(graph, name), graph)
+            before = deepcopy(stored.row)
+            result = edit(stored)
+            if stored.row == before:
+                return result
+            if self.save(stored.deletion(before) if before and not stored.row else stored.change(stored.now)):
+                return result
+
+    def declare(self, declaration: ScheduleDeclaration, grace: float) -> None:
+        """Store a worker's declaration, and conform the graph's schedules to whichever one is now in force."""
+        graph, own = declaration.graph, {spec.name: spec for spec in declaration.specs}
+        known = self._database.script(
+            "declare", graph=graph, version=declaration.version, id=declaration.id, declaration=declaration.text
+        )
+
+        def conform(name: str, stored: Stored) -> None:
+            if stored.declared and not stored.row and name in own:
+                # If a newer declaration lacks the schedule, it stays removed. Coordinators then watch for a rollback.
+                stored.row = ScheduleRow(graph, own[name], int(stored.now), rank=(0, 0), is_removed=True)
+            if stored.declared and stored.row:
+                rules.conform(stored.row, stored.declared, stored.now, grace)
+
+        for name in sorted({*own, *known}):
+            with suppress(DamagedRecord):  # Coordinators log it, and it must not keep a worker from serving.
+                self.update(graph, name, partial(conform, name))
+
+    def unended(self, uids: list[str]) -> list[str]:
+        """Those of the runs that are running or paused."""
+        reads = [("HGET", self._keys.run(uid), "status") for uid in uids]
+        statuses = self._database.pipeline(reads, despite_damage=True) if uids else []
+        return [uid for uid, status in zip(uids, statuses, strict=True) if status and status not in ENDED]
+
+    def named(self, name: str, graphs: Iterable[str]) -> list[Listed]:
+        """The schedules of these graphs that have the name."""
+        return [_listed(fields) for fields in self._fields(key_of(graph, name) for graph in graphs)]
+
+    def page(self, graph: str | None, limit: int, after: int | None) -> tuple[list[Listed], int | None]:
+        """One page of schedules, oldest first, and where the next page starts."""
+        database, index = self._database, self._keys.schedules(graph or "")
+        found = database.call(
+            lambda: database.redis.zrangebyscore(index, f"({after or 0}", "+inf", 0, limit + 1, withscores=True)
+        )
+        return self._readable(key for key, _ in found[:limit]), int(found[limit - 1][1]) if found[limit:] else None
+
+    def watched(self, now: float) -> list[Listed]:
+        """The schedules that metrics report: a limited number each of the oldest, the late and the failing."""
+        keys = self._keys
+        indexes = [(keys.schedules(""), "+inf"), (keys.schedules_next(), now), (keys.schedules_failing(), "+inf")]
+        found = self._database.pipeline(
+            ("ZRANGEBYSCORE", index, "-inf", most, "LIMIT", 0, _WATCHED) for index, most in indexes
+        )
+        return self._readable(dict.fromkeys(key for members in found for key in members))
+
+    def _readable(self, keys: Iterable[str]) -> list[Listed]:
+        listed = []
+        for fields in self._fields(keys):
+            with suppress(DamagedRecord):  # One schedule must not hide the others.
+                listed.append(_listed(fields))
+        return listed
+
+    def _fields(self, keys: Iterable[str]) -> Iterator[dict[str, str]]:
+        found = self._database.pipeline((("HGETALL", self._keys.schedule(key)) for key in keys), despite_damage=True)
+        return (fields for fields in found if fields and "row" in fields)
+
+    def _specs_uncached(self, declaration: str) -> dict[str, ScheduleSpec]:
+        text = self._database.command("HGET", self._keys.declarations(), declaration)
+        return {spec.name: spec for spec in DECLARATION.load_stamped(text or "")}
+
+
+def _load(stamped: str) -> tuple[ScheduleRow, Sequence[UnknownField]]:
+    found, _, text = stamped.partition(" ")
+    check_format(found, "a schedule")
+    return SCHEDULE.load_keeping(text)
+
+
+def _listed(fields: dict[str, str]) -> Listed:
+    ended = float(fields["ended"]) if "ended" in fields else None
+    status: Status | None = fields.get("status")  # type: ignore[assignment]
+    return Listed(_load(fields["row"])[0], fields.get("run"), status, ended, int(fields.get("failures", 0)))

@@ -1,0 +1,118 @@
+"""The routes of schedules."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+from pydantic import AwareDatetime, Field
+
+from wavegraph.client import AsyncSchedule, ScheduleSummary
+from wavegraph.client.arguments import PAGE_SIZE
+from wavegraph.client.schedules import MOST_TIMES
+from wavegraph.exceptions import InvalidInput
+from wavegraph.model.schedules import CATCH_UP_SECONDS, Overlap
+from wavegraph.web.encoding import Json
+from wavegraph.web.problems import documented
+from wavegraph.web.runs import _chosen_id, _created
+from wavegraph.web.schemas import Cursor, Id, Key, Limit, Listing, RunView, Segment, _Body
+from wavegraph.web.services import TheClient
+
+router = APIRouter(prefix="/schedules", tags=["schedules"], responses=documented(404, 503))
+
+
+class ScheduleOptions(_Body):
+    cron: str | None = None
+    every: int | None = None
+    """In seconds. Give this or `cron`."""
+    tz: str = "UTC"
+    input: dict[str, Any] = Field(default_factory=dict)
+    if_busy: Overlap = "skip"
+    catch_up: float = CATCH_UP_SECONDS
+    """For how many seconds a time that could not fire still may."""
+
+
+class Trigger(_Body):
+    id: Id | None = None
+    """The same as an `Idempotency-Key`."""
+
+
+class Backfill(_Body):
+    start: AwareDatetime = Field(strict=False)
+    end: AwareDatetime = Field(strict=False)
+
+
+@dataclass(frozen=True)
+class Backfilled:
+    added: int
+    """How many of the period's times had not fired, and now will."""
+
+
+async def _schedule(client: TheClient, graph: Segment, name: Segment) -> AsyncSchedule:
+    return await client.schedule(name, graph)
+
+
+TheSchedule = Annotated[AsyncSchedule, Depends(_schedule)]
+
+
+@router.get("", response_model=Listing[ScheduleSummary])
+async def list_schedules(
+    client: TheClient, graph: str | None = None, limit: Limit = PAGE_SIZE, cursor: Cursor = None
+) -> Json:
+    """Oldest first."""
+    page = await client.schedules(graph, limit=limit, cursor=cursor)
+    return Json({"items": page, "cursor": page.cursor})
+
+
+@router.put("/{graph}/{name}", response_model=ScheduleSummary, responses=documented(409, 413))
+async def put_schedule(client: TheClient, graph: Segment, name: Segment, body: ScheduleOptions) -> Json:
+    """Make a schedule, or give these options to the one that has this name."""
+    if body.cron is None and body.every is None:  # The client would take that as a request to find one.
+        raise InvalidInput("a schedule needs either cron or every")
+    schedule = await client.schedule(name, graph, **dict(body))
+    return Json(await schedule.summary())
+
+
+@router.get("/{graph}/{name}", response_model=ScheduleSummary)
+async def get_schedule(schedule: TheSchedule) -> Json:
+    return Json(await schedule.summary())
+
+
+@router.delete("/{graph}/{name}", status_code=204, response_class=Response, responses=documented(409))
+async def delete_schedule(schedule: TheSchedule) -> None:
+    """Runs that it has submitted go on."""
+    await schedule.delete()
+
+
+@router.get("/{graph}/{name}/times")
+async def list_times(schedule: TheSchedule, count: Annotated[int, Query(ge=0, le=MOST_TIMES)] = 3) -> Listing[datetime]:
+    """Its next times, in its zone."""
+    return Listing(items=await schedule.next_times(count))
+
+
+@router.post("/{graph}/{name}/pause", response_model=ScheduleSummary)
+async def pause_schedule(schedule: TheSchedule) -> Json:
+    await schedule.pause()
+    return Json(await schedule.summary())
+
+
+@router.post("/{graph}/{name}/resume", response_model=ScheduleSummary)
+async def resume_schedule(schedule: TheSchedule) -> Json:
+    await schedule.resume()
+    return Json(await schedule.summary())
+
+
+@router.post("/{graph}/{name}/trigger", status_code=201, response_model=RunView, responses=documented(409))
+async def trigger_schedule(
+    schedule: TheSchedule, request: Request, body: Trigger | None = None, key: Key = None
+) -> Json:
+    """Submit one more run now. A repeat with the same key returns the same run."""
+    return await _created(await schedule.trigger(run_id=_chosen_id(body.id if body else None, key)), request)
+
+
+@router.post("/{graph}/{name}/backfill", status_code=202)
+async def backfill_schedule(schedule: TheSchedule, body: Backfill) -> Backfilled:
+    """Run in turn each past time of the period that has not fired."""
+    return Backfilled(await schedule.backfill(body.start, body.end))
