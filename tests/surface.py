@@ -19,6 +19,7 @@ from wavegraph.web import create_app
 MODULES = ["wavegraph", "wavegraph.agents", "wavegraph.checkpoints", "wavegraph.testing", "wavegraph.web"]
 ONLY_RETURNED = {
     *("AsyncRun", "Check", "Context", "CrashReport", "CrashTestFailed", "Explanation", "Finding", "Fleet", "GraphInfo"),
+    "ForkSummary",
     *("Interrupt", "InterruptException", "Page", "QueueInfo", "Run", "RunSummary", "WaveSummary", "WorkerInfo"),
     "TaskFailed",
     *("AsyncSeries", "Series"),

@@ -10,6 +10,7 @@ from .client import (
     FailureGroup as FailureGroup,
     Finding as Finding,
     Fleet as Fleet,
+    ForkSummary as ForkSummary,
     GraphInfo as GraphInfo,
     Page as Page,
     QueueInfo as QueueInfo,

@@ -109,7 +109,9 @@ def test_history_then_fork(wavegraph, client, gate):
     assert second.endswith("print (failed)")
     assert wavegraph("history", run.id, "--json").json["waves"][0]["changes"] == {"draft": "ab" * 100}
     assert wavegraph("history", run.id, "--wave", 0).json == gate | {"text": "ab", "errors": {}}
-    assert wavegraph("fork", run.id, 1, "--patch", '{"mended": true}', "--wait").json["printed"] is True
+    forked = wavegraph("fork", run.id, 1, "--patch", '{"mended": true}', "--wait").json
+    assert forked["printed"] is True
+    assert f"Forked from {run.id!r} after wave 1, with mended=true." in wavegraph("history", forked["_run_id"]).out
 
 
 def test_export_writes_a_file_here_and_replaces_none_unasked(wavegraph, client, gate, ledger, tmp_path):

@@ -68,6 +68,23 @@ def test_a_patched_fork_has_new_keys_and_leaves_its_source_alone(live, client, r
     assert redis_server.client.hgetall(record_key(live, source)) == before
 
 
+@pytest.mark.parametrize("first", [0, 2])
+def test_a_fork_of_a_fork_keeps_the_first_patch_unless_it_goes_back_before_it(client, first):
+    source, patch = at_rest(client, "laps", {"n": 0, "until": 4}), {"n": first + 0.5, "note": "long " * 100}
+    fork = source.fork(first, patch)
+    fork.result(PATIENCE)
+    assert fork.history()[:first] == source.history()[:first]
+    assert fork.state(first) == source.state(first) | patch
+
+    for wave in range(4):
+        second = fork.fork(wave, {"more": 1})
+        result, is_kept = second.result(PATIENCE), wave >= first
+        assert (result["n"] % 1, "note" in result, result["more"]) == (0.5 * is_kept, is_kept, 1)
+        lineage = [(each.source, each.wave, each.patch) for each in second.lineage()]
+        assert lineage == [(source.id, first, patch)] * is_kept + [(fork.id, wave, {"more": 1})]
+    assert source.lineage() == []
+
+
 def test_a_fork_after_a_retry_counts_turns_apart_from_visits(client, gate, ledger):
     source = at_rest(client, "press", gate)
     ledger.open("mended")

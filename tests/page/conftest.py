@@ -3,7 +3,7 @@
 import re
 import shutil
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from urllib.parse import urlencode
 
 import pytest
@@ -15,6 +15,7 @@ from starlette.routing import Mount
 from tests.support.cluster import WAVEGRAPH, Cluster
 from tests.support.waiting import PATIENCE, wait_for
 from wavegraph import AsyncClient
+from wavegraph.exceptions import UnknownRun
 from wavegraph.web.app import create_app
 
 OFFLINE = [
@@ -24,12 +25,27 @@ OFFLINE = [
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
+DESKTOP = {"width": 1280, "height": 720}
+
+SET_UP = """
+addEventListener("securitypolicyviolation", (event) => reportViolation(event.violatedDirective));
+// The page's pauses between polls, and before a new button takes clicks, are what most tests would wait for.
+const after = setTimeout;
+setTimeout = (callback, ms) => after(callback, ms / 5);
+"""
+PARK = """async () => {
+    location.hash = "#/scratch?parked"; // a view that does not poll
+    await new Promise((resolve) => addEventListener("hashchange", resolve, { once: true }));
+    document.querySelector("main").replaceChildren();
+    (await import("./static/drafts.js")).dropAllDrafts();
+}"""
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser():
-    """For one module, because no event loop can start in this thread while Playwright runs."""
+    """For this package only, because no event loop can start in this thread while Playwright runs."""
     if not (chromium := shutil.which("chromium")):
         pytest.skip("needs Debian's chromium")
     expect.set_options(timeout=PATIENCE * 1000)
@@ -37,8 +53,9 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
 
 
-@pytest.fixture(scope="module")
-def site(browser, redis_server, tmp_path_factory):
+@pytest.fixture(scope="package")
+def site(redis_server, tmp_path_factory):
+    """A test must not count on being the only one to have run a graph, unless that graph is its own."""
     with Cluster(redis_server.url, tmp_path_factory.mktemp("site")) as cluster:
         cluster.coordinator(wait=False)
         server = cluster.start(*WAVEGRAPH, "serve", "--port", 0)
@@ -47,19 +64,52 @@ def site(browser, redis_server, tmp_path_factory):
         yield cluster
 
 
-@pytest.fixture
-def page(browser):
-    faults = []
-    with browser.new_context() as context:
+@pytest.fixture(scope="package")
+def tab(browser):
+    """One for all tests, since a new one starts a process. Without a GPU, animations would keep a core busy."""
+    permissions = ["clipboard-read", "clipboard-write"]
+    with browser.new_context(viewport=DESKTOP, reduced_motion="reduce", permissions=permissions) as context:
         context.set_default_timeout(PATIENCE * 1000)
-        page = context.new_page()
+        page, faults = context.new_page(), []
         page.expose_function("reportViolation", faults.append)
-        page.add_init_script("addEventListener('securitypolicyviolation', (e) => reportViolation(e.violatedDirective))")
+        page.add_init_script(f"{{{SET_UP}}}")
         page.on("pageerror", faults.append)
         page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
         page.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or faults.append(request.url))
-        yield page
-    assert faults == []
+        yield page, faults
+
+
+@pytest.fixture
+def page(tab, site):
+    """It stays loaded from test to test, since a load costs six times what a view does. So undo any patch of it."""
+    page, faults = tab
+    yield page
+    page.unroute_all(behavior="ignoreErrors")
+    if page.url.startswith(f"{site.address}/#"):
+        page.evaluate(PARK)
+    else:
+        page.goto("about:blank")
+        page.context.clear_cookies()
+    if page.viewport_size != DESKTOP:
+        page.set_viewport_size(DESKTOP)
+    found, faults[:] = faults[:], []
+    assert found == []
+
+
+@pytest.fixture
+def start(site):
+    """Starts a run and waits until it has ended or paused. It is deleted after the test, with its questions."""
+    runs = []
+
+    def start(graph, input=None, **options):
+        runs.append(site.client.submit(graph, input, **options))
+        runs[-1].result(PATIENCE)
+        return runs[-1]
+
+    yield start
+    for run in runs:
+        with suppress(UnknownRun):
+            run.delete(force=True)
 
 
 @pytest.fixture

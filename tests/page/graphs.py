@@ -2,7 +2,7 @@
 
 from decimal import Decimal
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, SecretStr, field_validator
 
@@ -65,7 +65,7 @@ class Refund(BaseModel):
     amount: int = Field(ge=1)
     reason: Literal["damaged", "late"]
     address: Address
-    tags: list[str] = []
+    tags: list[Annotated[str, Field(pattern="^[a-z]+$")]] = []
     note: str | None = None
 
 
@@ -132,8 +132,20 @@ class Invoice(BaseModel):
     lines: list[Decimal] = []
 
 
+class Parcel(BaseModel):
+    kg: int = Field(title="Weight in kg")
+    fragile: bool | None = None
+
+
+class Delivery(BaseModel):
+    """Where the parcels go."""
+
+    parcels: list[Parcel] = Field(min_length=1, max_length=3, description="one for each box")
+    second_address: Address | None = Field(None, description="if nobody is at home")
+
+
 def fill_in(state):
-    model = {"terms": Terms, "invoice": Invoice}[state["model"]]
+    model = {"terms": Terms, "invoice": Invoice, "delivery": Delivery}[state["model"]]
     return {"answer": request_human_input("Fill this in.", schema=model).model_dump(mode="json")}
 
 
@@ -203,3 +215,44 @@ trial.edge(START, "welcome").edge("welcome", "remind", "inner", "each")
 errand = Graph("errand").node("go").edge(START, "go")
 errands = Graph("errands").map("each", lambda n, ctx: ctx.call("errand")["_status"], over="ns", key="out")
 errands.edge(START, "each")
+
+
+def bill(invoice, state):
+    if invoice.get("is_held"):
+        hold(state)
+    if invoice["total"] < 0 and not Path(state["mended"]).exists():
+        raise ValueError(f"{invoice['total']} is no total")
+
+
+billing = Graph("billing").map("bill", bill, over="invoices", key="out").edge(START, "bill")
+accounts = Graph("accounts").map("each", billing, over="accounts", key="all", item_key="invoices").edge(START, "each")
+lenient = Graph("lenient").node("load", lambda state: {"invoices": state["given"]}).edge(START, "load")
+lenient.map("bill", bill, over="invoices", key="invoices", tolerate=1).node("file").edge("load", "bill").edge(
+    "bill", "file"
+)
+
+
+def choose(state):
+    if not Path(state["gate"]).exists():
+        raise LookupError("the rules are away")
+    return "post"
+
+
+sorting = Graph("sorting").node("weigh", lambda state: {"kg": 2}).node("post").node("courier").edge(START, "weigh")
+sorting.router("weigh", choose, {"post": "post", "courier": "courier"})
+depot = Graph("depot").map("sort", sorting, over="parcels", key="out", item_key="parcel").edge(START, "sort")
+
+quote = Graph("quote").node("research", research).node("price", lambda state: {"each": 5}).node("haggle")
+quote.node("total", lambda state: {"total": state["each"] * state["copies"]}).edge(START, "research")
+quote.edge("research", "price").router("price", lambda state: "fair", {"fair": "total", "steep": "haggle"})
+
+
+def recite(state, ctx):
+    ctx.emit(f"verse {state['verses'] + 1}")
+    return {"verses": state["verses"] + 1}
+
+
+verse = Graph("verse").node("recite", recite).edge(START, "recite")
+poem = Graph("poem").node("stanza", verse).edge(START, "stanza")
+poem.router("stanza", lambda state: "end" if state["verses"] == 2 else "more", {"more": "stanza", "end": END})
+anthology = Graph("anthology").map("poems", poem, over="titles", key="out", item_key="title").edge(START, "poems")

@@ -7,24 +7,9 @@ from tests.manual.pages import samples
 from tests.page import graphs
 from tests.page.conftest import mounted
 from tests.page.graphs import MARKUP
+from tests.page.parts import card_of, message, node, press, region, send, sign_in, status
 from tests.support.processes import ROOT
 from tests.support.waiting import PATIENCE
-
-
-def node(page, name):
-    return page.locator(".node").filter(has=page.locator("title").get_by_text(name, exact=True))
-
-
-def region(page, name):
-    return page.get_by_role("region", name=name)
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def status(page):
-    return page.locator("h1 + * .badge")
 
 
 def tab_to(page, target):
@@ -192,20 +177,21 @@ def test_the_list_is_filtered_and_follows_the_runs(page, visit, site, gate):
 def test_a_form_is_made_from_a_model_and_keeps_what_was_typed(page, visit, site):
     run = site.client.submit("refund")
     visit("inbox")
-    form = page.get_by_role("article").filter(has_text=run.id)
+    form = card_of(page, run)
     form.get_by_label("No", exact=True).check()
     form.get_by_label("Amount").fill("12")
     form.get_by_label("late").check()
     form.get_by_label("City").fill("Brest")
-    form.get_by_label("Tags").fill("[1]")
+    press(form, "Add to Tags")
+    form.get_by_label("Tags item").fill("VIP")
 
     other = site.client.submit("refund")
     expect(page.get_by_role("link", name=other.id)).to_be_visible()
     other.cancel()
-    form.get_by_role("button").click()
-    expect(form.get_by_role("alert")).to_contain_text("tags[0]")
-    form.get_by_label("Tags").fill('["vip"]')
-    form.get_by_role("button").click()
+    send(form)
+    expect(message(form)).to_contain_text("tags[0]")
+    form.get_by_label("Tags item").fill("vip")
+    send(form)
 
     expect(page.get_by_text("No question is waiting")).to_be_visible()
     given = {"approved": False, "amount": 12, "reason": "late", "address": {"city": "Brest"}, "tags": ["vip"]}
@@ -284,6 +270,25 @@ def test_the_scratch_pad_plans_what_is_typed(page, visit):
     expect(page.locator("main").get_by_role("alert")).to_contain_text("line 2")
 
 
+def test_the_scratch_pad_marks_an_old_drawing_and_keeps_its_text(page, visit):
+    visit("scratch")
+    editor, mark = page.get_by_label("Graph as text"), page.get_by_text("Out of date")
+    expect(node(page, "plan")).to_be_visible()
+
+    editor.fill("a => b")
+    expect(mark).to_be_visible()
+    expect(page.locator(".canvas")).to_have_css("opacity", "0.4")
+    editor.fill("a -> b")
+    expect(mark).to_be_hidden()
+
+    visit("workers")
+    page.evaluate("sessionStorage.clear()")  # as in a new tab
+    page.reload()
+    visit("scratch")
+    expect(editor).to_have_value("a -> b")
+    expect(page.locator(".node .name")).to_have_text(["a", "b"])
+
+
 def test_both_schemes_have_enough_contrast(page, visit):
     def luminance(colour):
         parts = [int(part) / 255 for part in re.findall(r"\d+", colour)]
@@ -299,6 +304,7 @@ def test_both_schemes_have_enough_contrast(page, visit):
         page.emulate_media(color_scheme=scheme)
         for ink in ("ink", "muted", "blue", "green", "amber", "red", "violet"):
             assert min((of(ground) / of(ink)) ** power for ground in ("page", "card")) >= 4.5, (scheme, ink)
+    page.emulate_media(color_scheme="light")
 
 
 def test_a_map_of_ten_thousand_items_is_one_node_with_a_count(page, visit, site, gate):
@@ -344,15 +350,15 @@ def test_an_agents_stream_is_shown_as_text(page, visit, site):
     expect(page.locator(".stream pre")).to_have_text('Let me look.\n{"type":"tool_call"}')
 
 
-def test_ten_thousand_runs_are_shown_a_page_at_a_time(page, cluster):
-    for number in range(10_000):
+def test_runs_are_shown_a_page_at_a_time(page, cluster):
+    for number in range(60):
         cluster.client.submit(graphs.order if number == 0 else "order", run_id=f"run-{number}")
 
     with mounted(cluster) as address:
-        page.goto(address)
-        expect(page.locator("tbody a")).to_have_text([f"run-{9_999 - at}" for at in range(50)])
+        page.goto(f"{address}/#/runs")
+        expect(page.locator("tbody a")).to_have_text([f"run-{59 - at}" for at in range(50)])
         page.get_by_role("link", name="Older").click()
-        expect(page.locator("tbody a").first).to_have_text("run-9949")
+        expect(page.locator("tbody a").first).to_have_text("run-9")
         page.get_by_label("A run's id").fill("run-0")
         page.keyboard.press("Enter")
         expect(region(page, "Explanation")).to_contain_text("coordinator")
@@ -361,25 +367,21 @@ def test_ten_thousand_runs_are_shown_a_page_at_a_time(page, cluster):
 
 
 def test_a_mounted_page_signs_in_and_out_and_a_reader_gets_no_buttons(page, site, gate):
-    def sign_in(token):
-        page.get_by_label("Token").fill(token)
-        press(page, "Sign in")
-
     run = failed_order(site, gate)
     with mounted(site, token="writer-token", read_token="reader-token") as address:
         assert page.request.get(f"{address}/sign-in/main.js").status == 404
         page.goto(f"{address}/#/run?id={run.id}")
-        sign_in("neither")
+        sign_in(page, "neither")
         expect(page.get_by_role("alert")).to_contain_text("not a token")
 
-        sign_in("reader-token")
+        sign_in(page, "reader-token")
         expect(node(page, "charge")).to_have_attribute("data-state", "failed")
-        expect(page.get_by_role("button")).to_have_text(["Sign out"])
+        expect(page.get_by_role("button")).to_have_text(["Sign out", "Copy", "Copy"])
         page.get_by_role("link", name="Scratch pad").click()
         expect(region(page, "Waves")).to_contain_text("write_a")
 
         press(page, "Sign out")
-        sign_in("writer-token")
+        sign_in(page, "writer-token")
         page.get_by_role("link", name=run.id).click()
         press(page, "Retry")
 

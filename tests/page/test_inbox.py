@@ -1,32 +1,29 @@
 """A person's decision reaches the question that they read, as they typed it, or they are told that it did not."""
 
-from contextlib import suppress
-
 import pytest
 from playwright.sync_api import expect
 
 from tests.page.conftest import mounted
 from tests.page.graphs import Terms
+from tests.page.parts import card_of, message, press, send, sign_in
 from tests.support.waiting import PATIENCE, wait_for
-from wavegraph.exceptions import UnknownRun
 
 ANSWERS = "**/answer"
+HOLD_NEXT_TIMEOUT = """() => {
+    const [timeout, held] = [AbortSignal.timeout, new AbortController()];
+    AbortSignal.timeout = (ms) => (ms === 15000 ? held.signal : timeout.call(AbortSignal, ms));
+    window.expire = () => ((AbortSignal.timeout = timeout), held.abort());
+}"""
 
 
 @pytest.fixture
-def ask(site):
-    """Starts a run and waits for its question. The inbox is empty again after the test."""
-    runs = []
-
+def ask(start):
     def ask(graph, **input):
-        runs.append(site.client.submit(graph, input))
-        assert runs[-1].result(PATIENCE)["_status"] == "paused"
-        return runs[-1]
+        run = start(graph, input)
+        assert run.status() == "paused"
+        return run
 
-    yield ask
-    for run in runs:
-        with suppress(UnknownRun):
-            run.delete(force=True)
+    return ask
 
 
 @pytest.fixture(params=["inbox", "run"])
@@ -38,18 +35,6 @@ def open_card(request, page, visit):
         return card_of(page, run)
 
     return open_card
-
-
-def card_of(page, run):
-    return page.get_by_role("article").filter(has_text=run.id)
-
-
-def send(card):
-    card.get_by_role("button", name="Send answer").click()
-
-
-def message(card):
-    return card.get_by_role("alert")
 
 
 def answer_elsewhere(run, value, by=None):
@@ -66,12 +51,6 @@ def freeze_listing(page):
     """The page learns of no change, as between two of its polls."""
     page.route("**/questions?*", lambda route: route.abort())
     page.route("**/page/question?*", lambda route: route.abort())
-
-
-def sign_in(page, token):
-    page.get_by_label("Token").fill(token)
-    page.get_by_role("button", name="Sign in").click()
-    expect(page.get_by_role("button", name="Sign out")).to_be_visible()
 
 
 def test_a_second_click_in_the_same_place_answers_nothing(page, visit, ask):
@@ -122,8 +101,9 @@ def test_a_card_that_has_just_appeared_takes_no_click(page, visit, ask):
     visit("inbox")
     expect(page.get_by_text("No question is waiting")).to_be_visible()
     page.evaluate(
-        """() => new MutationObserver(() => {
-            window.wasDisabled ??= document.querySelector("article button")?.disabled;
+        """() => new MutationObserver((_, observer) => {
+            window.wasDisabled = document.querySelector("article button")?.disabled;
+            if (wasDisabled !== undefined) observer.disconnect();
         }).observe(document.body, { childList: true, subtree: true })"""
     )
 
@@ -303,6 +283,7 @@ def test_two_servers_on_one_host_keep_their_own_sign_ins(page, site):
         for address, token in ((staging, "staging"), (production, "production")):
             page.goto(address)
             sign_in(page, token)
+            expect(page.get_by_role("button", name="Sign out")).to_be_visible()
         assert is_signed_in(staging) and is_signed_in(production)
 
         page.get_by_role("button", name="Sign out").click()
@@ -312,14 +293,14 @@ def test_two_servers_on_one_host_keep_their_own_sign_ins(page, site):
 
 def test_an_answer_that_gets_no_reply_is_kept_and_can_be_sent_again(page, open_card, ask):
     run = ask("asking", schema=None)
-    page.clock.install()
     card = open_card(run)
     card.get_by_label("Answer").fill("a long reply")
     page.route(ANSWERS, lambda route: None, times=1)
+    page.evaluate(HOLD_NEXT_TIMEOUT)
 
     send(card)
     expect(message(card)).to_have_text("Sending…")
-    page.clock.fast_forward(16_000)
+    page.evaluate("expire()")
 
     expect(message(card)).to_contain_text("The server does not answer. What you typed is kept")
     send(card)
@@ -337,39 +318,14 @@ def test_an_answer_whose_reply_was_lost_is_not_called_unused(page, visit, ask):
     expect(message(card_of(page, run))).to_contain_text("The answer may be yours")
 
 
-def test_a_fork_keeps_its_draft_and_starts_one_run_though_its_reply_was_lost(page, visit, site, ask):
-    def press(name):
-        page.get_by_role("button", name=name, exact=True).click()
-
-    run = ask("approval", what="a")
-    visit("run", id=run.id)
-    press("Fork")
-    page.get_by_label("Keys to replace").fill('{"what": 12345678901234567.89}')
-    page.get_by_label("Private values").fill('{"_key": "planted"}')
-    press("Fork run")
-    expect(page.get_by_role("dialog")).to_contain_text("12345678901234567.89 would be rounded")
-    assert "planted" not in page.evaluate("JSON.stringify(sessionStorage)")
-    page.reload()
-    press("Fork")
-    expect(page.get_by_label("Keys to replace")).to_have_value('{"what": 12345678901234567.89}')
-
-    page.get_by_label("Keys to replace").fill('{"what": 2.0}')
-    page.route("**/fork", lambda route: (route.fetch(), route.abort()), times=1)
-    press("Fork run")
-    expect(page.get_by_role("dialog")).to_contain_text("The server does not answer.")
-    press("Fork run")
-
-    expect(page.get_by_role("heading", name="Approve 2.0?")).to_be_visible()
-    [fork] = [each for each in site.client.runs("approval") if each.id != run.id]
-    site.client.get(fork.id).delete(force=True)
-
-
 def test_a_cleared_field_does_not_bring_its_default_back(page, visit, ask):
     run = ask("filling", model="terms")
     visit("inbox")
     card = card_of(page, run)
-    for label in ("Note", "Title", "Days", "Copies", "Labels", "Extras", "office", "Discount"):
+    for label in ("Note", "Title", "Days", "Copies", "Extras", "Discount"):
         card.get_by_label(label).fill("")
+    press(card, "Remove from Labels")
+    card.get_by_label("Office").uncheck()
     for label in ("Tier", "Rush"):
         card.get_by_label(label).select_option("")
 
@@ -406,10 +362,8 @@ def test_every_digit_of_a_number_arrives(page, visit, ask, total):
     card = card_of(page, run)
     card.get_by_label("Total").fill(total)
     expect(card.get_by_label("Serial")).to_have_value(str(2**70 + 1))
-    card.get_by_label("Lines").fill("[0.10000000000000000001]")
-    send(card)
-    expect(message(card)).to_contain_text("would be rounded to 0.1")
-    card.get_by_label("Lines").fill('["0.10000000000000000001"]')
+    press(card, "Add to Lines")
+    page.keyboard.type("0.10000000000000000001")
 
     send(card)
 
@@ -436,3 +390,69 @@ def test_a_typed_value_arrives_as_it_was_written(page, visit, ask, schema, typed
 
     expect(message(card)).to_have_text("Your answer was sent.")
     assert repr(run.result(PATIENCE)["answer"]) == repr(value)
+
+
+def test_a_list_and_an_optional_model_have_controls_with_titles_descriptions_and_marks(page, visit, ask):
+    run = ask("filling", model="delivery")
+    visit("inbox")
+    card = card_of(page, run)
+    expect(card).to_contain_text("Where the parcels go.")
+    captions = ["Parcels*one for each box", "Weight in kg*", "Fragile", "Second Addressif nobody is at home"]
+    expect(card.locator(".caption")).to_have_text(captions)
+
+    for _ in range(2):
+        press(card, "Add to Parcels")
+    expect(card.get_by_role("button", name="Add to Parcels")).to_be_disabled()
+    for box, weight in zip(card.get_by_label("Weight in kg").all(), "123", strict=True):
+        box.fill(weight)
+    card.get_by_role("button", name="Remove from Parcels").nth(1).click()
+    card.get_by_label("Fragile").last.select_option("Yes")
+    card.get_by_label("Second Address").check()
+    card.get_by_label("City").fill("Brest")
+    page.reload()
+    send(card)
+
+    expect(message(card)).to_have_text("Your answer was sent.")
+    parcels = [{"kg": 1, "fragile": None}, {"kg": 3, "fragile": True}]
+    assert run.result(PATIENCE)["answer"] == {"parcels": parcels, "second_address": {"city": "Brest"}}
+
+
+def test_a_default_at_any_depth_fills_the_controls_inside_it_and_is_sent_whole(page, visit, ask):
+    def model(**properties):
+        return {"type": "object", "properties": properties}
+
+    text, steps = {"type": "string", "default": "own"}, {"type": "array", "items": {"$ref": "#/$defs/Step"}}
+    step = model(to=text, urgent={"type": "boolean"}, then={"anyOf": [{"$ref": "#/$defs/Step"}, {"type": "null"}]})
+    first = {"to": "ana", "urgent": True, "then": {"to": "two\nlines", "then": None}}
+    proposed = {"steps": [{"to": "gone"}, first], "loose": {"known": 1, "unknown": 2}, "kept": "proposed"}
+    arguments = model(steps=steps, loose=model(known={"type": "integer"}), kept=text, unset=text)
+    run = ask("asking", schema=model(arguments=arguments | {"default": proposed}) | {"$defs": {"Step": step}})
+    visit("inbox")
+    card = card_of(page, run)
+
+    card.get_by_role("button", name="Remove from Steps").first.click()
+    expect(card.get_by_label("To", exact=True).first).to_have_value("ana")
+    card.get_by_label("To", exact=True).first.fill("ben")
+    page.reload()
+    send(card)
+
+    expect(message(card)).to_have_text("Your answer was sent.")
+    assert run.result(PATIENCE)["answer"] == {
+        "arguments": proposed | {"steps": [first | {"to": "ben"}], "unset": "own"}
+    }
+
+
+def test_a_name_is_typed_once_for_all_questions_and_outlasts_the_tab(page, visit, site, ask):
+    runs = [ask("asking", schema=None) for _ in range(3)]
+    visit("inbox")
+    card_of(page, runs[0]).get_by_label("Your name").fill("finance")
+
+    for run in runs:
+        asked = {"run": run.id, "id": run.interrupts()[0].id}
+        send(card_of(page, run))
+        expect(message(card_of(page, run))).to_have_text("Your answer was sent.")
+        run.result(PATIENCE)
+        assert page.request.get(f"{site.address}/page/question", params=asked).json()["by"] == "finance"
+        if run is runs[1]:
+            page.evaluate("sessionStorage.clear()")
+            page.reload()

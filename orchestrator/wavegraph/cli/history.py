@@ -18,6 +18,7 @@ from wavegraph.model.text import storable
 
 if TYPE_CHECKING:
     from wavegraph.client import Run
+    from wavegraph.model.state import State
 
 _NAMES_SHOWN = 4
 _LONGEST_VALUE = 40
@@ -32,21 +33,20 @@ def history(
     as_json: AsJson = False,
 ) -> None:
     """List a run's waves, with what each changed."""
-    from wavegraph.values.encoding import dumps
-
     if wave is not None:
         show_json(run.state(wave))
         return
     if as_json:
-        show_json({"waves": run.history()})
+        show_json({"waves": run.history(), "lineage": run.lineage()})
         return
     rows = []
     for each in run.history():
         took = "open" if each.ended is None else f"{(each.ended - each.started).total_seconds() * 1000:,.0f} ms"
         nodes = [f"{node} (failed)" if node in each.errors else node for node in each.nodes]
-        changes = [f"{key}={storable(dumps(value), _LONGEST_VALUE)}" for key, value in each.changes.items()]
-        rows.append((each.number, took, _few(nodes), _few(changes)))
+        rows.append((each.number, took, _few(nodes), _assignments(each.changes)))
     show_table(("WAVE", "TOOK", "NODES", "CHANGED"), rows)
+    for made in run.lineage():
+        show(f"Forked from {made.source!r} after wave {made.wave}, with {_assignments(made.patch) or 'no change'}.")
 
 
 @on_run
@@ -98,6 +98,12 @@ def export(
         say(f"Go on from it with graph.run(checkpoint={str(path)!r})")
     else:
         say(f"Go on from it with Runner.arun_graph_from_checkpoint(URL, {run.id!r})")
+
+
+def _assignments(values: State) -> str:
+    from wavegraph.values.encoding import dumps
+
+    return _few([f"{key}={storable(dumps(value), _LONGEST_VALUE)}" for key, value in values.items()])
 
 
 def _few(words: list[str]) -> str:

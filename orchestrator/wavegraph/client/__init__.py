@@ -4,7 +4,7 @@ from wavegraph.client.asynchronous import AsyncClient, AsyncRun, AsyncSchedule, 
 from wavegraph.client.client import Client
 from wavegraph.client.explain import Explanation, Finding
 from wavegraph.client.fleet import Fleet, GraphInfo, QueueInfo, WorkerInfo
-from wavegraph.client.history import WaveSummary
+from wavegraph.client.history import ForkSummary, WaveSummary
 from wavegraph.client.page import Page
 from wavegraph.client.run import Run
 from wavegraph.client.schedules import Schedule, ScheduleOutcome, ScheduleSummary
@@ -24,6 +24,7 @@ __all__ = [
     "FailureGroup",
     "Finding",
     "Fleet",
+    "ForkSummary",
     "GraphInfo",
     "Page",
     "QueueInfo",

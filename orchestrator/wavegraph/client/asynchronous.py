@@ -76,6 +76,7 @@ class AsyncRun(_AsyncWrapper[Run]):
     history = _awaited(Run.history)
     state = _awaited(Run.state)
     fork = _awaited_run(Run.fork)
+    lineage = _awaited(Run.lineage)
     export = _awaited(Run.export)
 
     async def result(self, timeout: float | None = None) -> State:

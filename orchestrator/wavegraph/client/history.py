@@ -33,6 +33,19 @@ class WaveSummary:
     errors: dict[str, str]
 
 
+@dataclass(frozen=True)
+class ForkSummary:
+    source: str
+    """The id of the run that was forked, which may have been deleted since."""
+    wave: int
+    patch: State
+    """The keys that were replaced after that wave."""
+
+
+def lineage_of(record: Record) -> list[ForkSummary]:
+    return [ForkSummary(point.source, point.wave, record.public(point.patch)) for point in record.lineage]
+
+
 def history_of(record: Record, after: int, limit: int | None) -> list[WaveSummary]:
     count = record.root.waves if record.run.scopes else 0
     numbers = range(after + 1, count + 1)[:limit]
@@ -55,7 +68,7 @@ def history_of(record: Record, after: int, limit: int | None) -> list[WaveSummar
 
 
 def state_at(record: Record, wave: int | None) -> State:
-    """The public keys and `errors` after that wave, or the latest if `wave` is `None`."""
+    """The public keys and `errors` after that wave and any fork's patch of it, or the latest if `wave` is `None`."""
     if not record.run.scopes:
         raise RunConflict(f"run {record.run.id!r} has no state yet, because no coordinator has started it")
     if wave is None:
@@ -66,7 +79,8 @@ def state_at(record: Record, wave: int | None) -> State:
     snapshot = waves_of(record, range(wave, wave + 1))[0].state if wave else None
     if snapshot is None:
         return record.public(record.patches[f"{ROOT}/0"]) | {"errors": {}}
-    return record.public(record.refs(snapshot)) | {"errors": record.value(snapshot.errors)}
+    patched = {key: ref for point in record.lineage if point.wave == wave for key, ref in point.patch.items()}
+    return record.public({**record.refs(snapshot), **patched}) | {"errors": record.value(snapshot.errors)}
 
 
 def waves_of(record: Record, numbers: range) -> list[Wave]:
@@ -96,5 +110,6 @@ def checkpoint_of(cluster: ClusterStore, uid: str) -> str:
     if run.pending:
         raise RunConflict(f"run {run.id!r} has not started, so there is nothing to export")
     run.deadline = run.due = None  # The deadline would pass while someone debugs the exported run.
+    del record.lineages[""]  # A checkpoint keeps no history.
     record.flush()
     return document.write(record)

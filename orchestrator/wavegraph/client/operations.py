@@ -180,10 +180,10 @@ class ForkRun(Operation):
         needed = [key for key in old.private if key not in later - earlier]
         record.run.private = list(dict.fromkeys([*needed, *private]))
 
+        forking.descend(source, wave, record, {key: submitted.state[key] for key in patch})
         if wave:  # Copy the kept waves on the source's version. A retry then moves the fork to the current one.
             record.run.version = old.version
-            patched, now = {key: submitted.state[key] for key in patch}, cluster.database.now()
-            forking.fork(cluster.catalog.topology(old.version), source, waves[:wave], record, patched, now)
+            forking.fork(cluster.catalog.topology(old.version), source, waves[:wave], record, cluster.database.now())
             if problems := compatibility.obstacles(topology, record):
                 raise RunConflict(f"cannot fork run {old.id!r} after wave {wave}: {'; '.join(problems)}")
         warnings = compatibility.warnings(topology, record, private, is_fork=True)

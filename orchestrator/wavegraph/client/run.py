@@ -11,7 +11,7 @@ from wavegraph.client.arguments import PAGE_SIZE, check_count, check_flag, check
 from wavegraph.client.cluster import ClusterStore
 from wavegraph.client.explain import Explanation, explain
 from wavegraph.client.fleet import GraphInfo, graph_info
-from wavegraph.client.history import WaveSummary, checkpoint_of, history_of, state_at
+from wavegraph.client.history import ForkSummary, WaveSummary, checkpoint_of, history_of, lineage_of, state_at
 from wavegraph.client.migration import with_blocked
 from wavegraph.client.operations import AnswerQuestion, CancelRun, ForkRun, Operation, Receipt, RetryRun
 from wavegraph.client.page import Page
@@ -141,6 +141,10 @@ class Run:
         new_run = perform(self, ForkRun(wave, patch, private, run_id, series, if_busy)).new_run
         assert new_run is not None
         return Run(self._cluster, *new_run)
+
+    def lineage(self) -> list[ForkSummary]:
+        """The forks that its state descends from, oldest first. The last one made this run."""
+        return lineage_of(self._cluster.runs.glance(self._uid).record)
 
     def export(self) -> str:
         """The text of a checkpoint file, from which `Graph.run` goes on in one process. This run is left alone."""

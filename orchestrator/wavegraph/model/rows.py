@@ -404,6 +404,17 @@ class Wave:
 
 
 @dataclass(frozen=True, slots=True)
+class ForkPoint:
+    """A fork that the run's state descends from. A run's are in one row, in the order of their waves."""
+
+    source: str
+    """The id of the run that was forked."""
+    wave: int
+    patch: dict[str, Ref] = field(default_factory=dict)
+    """The keys that were replaced after that wave. The wave's own `state` is from before."""
+
+
+@dataclass(frozen=True, slots=True)
 class Failure:
     message: str
     traceback: str = ""

@@ -14,6 +14,7 @@ from wavegraph.model.celery_tasks import Watch
 from wavegraph.model.codec import Codec, UnknownField
 from wavegraph.model.rows import (
     ROOT,
+    ForkPoint,
     JournalEntry,
     NodeState,
     Receiver,
@@ -133,6 +134,7 @@ _CODECS: dict[str, Codec[Any]] = {
         "question": Wait,
         "watch": Watch,
         "wave": Wave,
+        "lineage": list[ForkPoint],
         "patch": dict[str, Ref],
         "step": JournalEntry,
         "item": Ref,
@@ -172,6 +174,7 @@ class Record:
         self.waits: Table[Wait] = self._tables["question"]
         self.watches: Table[Watch] = self._tables["watch"]
         self.waves: Table[Wave] = self._tables["wave"]
+        self.lineages: Table[list[ForkPoint]] = self._tables["lineage"]
         self.patches: Table[dict[str, Ref]] = self._tables["patch"]
         self.journal: Table[JournalEntry] = self._tables["step"]
         self.items: Table[Ref] = self._tables["item"]
@@ -189,6 +192,10 @@ class Record:
     @property
     def root(self) -> Scope:
         return self.scope(ROOT)
+
+    @property
+    def lineage(self) -> list[ForkPoint]:
+        return self.lineages.peek("") or []
 
     def scope(self, number: int) -> Scope:
         return self.scopes[str(number)]

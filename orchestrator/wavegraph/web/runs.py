@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 
-from wavegraph.client import AsyncRun, Explanation, GraphInfo, RunSummary, WaveSummary
+from wavegraph.client import AsyncRun, Explanation, ForkSummary, GraphInfo, RunSummary, WaveSummary
 from wavegraph.client.arguments import LONGEST_PAGE, PAGE_SIZE
 from wavegraph.client.run import RESULT_ERRORS
 from wavegraph.exceptions import ResultTimeout, RunConflict
@@ -158,6 +158,12 @@ async def get_history(run: TheRun, after: Count = 0, limit: Limit = LONGEST_PAGE
     """The waves whose number is above `after`, with what each changed. The cursor is the next `after`."""
     waves = await run.history(after=after, limit=limit + 1)
     return Json(Listing(items=waves[:limit], cursor=str(after + limit) if waves[limit:] else None))
+
+
+@router.get("/{id}/lineage", response_model=Listing[ForkSummary])
+async def get_lineage(run: TheRun) -> Json:
+    """The forks that its state descends from, oldest first, each with its patch."""
+    return Json(Listing(items=await run.lineage()))
 
 
 @router.get("/{id}/state", response_model=dict[str, Any], responses=documented(409))

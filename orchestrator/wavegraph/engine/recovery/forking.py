@@ -13,16 +13,21 @@ from wavegraph.engine.core import state
 from wavegraph.engine.core.step import Step
 from wavegraph.model import upgrades
 from wavegraph.model.codec import digest
-from wavegraph.model.rows import ROOT, Failure, NodeState, Scope, Wave, Work
+from wavegraph.model.rows import ROOT, Failure, ForkPoint, NodeState, Scope, Wave, Work
 from wavegraph.model.state import Ref, public
 from wavegraph.model.topology import START, Topology
 from wavegraph.values.record import Record
 
 
-def fork(
-    topology: Topology, source: Record, waves: Sequence[Wave], into: Record, patch: Mapping[str, Ref], now: float
-) -> None:
-    """Fill `into`, which has only its run row, from the source's topology and first `waves`, all of them merged."""
+def descend(source: Record, wave: int, into: Record, patch: Mapping[str, Ref]) -> None:
+    """Record the fork's lineage: the source's own up to that wave, and then this fork."""
+    inherited = [point for point in source.lineage if point.wave <= wave]
+    into.put_stored(source.stored_texts(ref for point in inherited for ref in point.patch.values()))
+    into.lineages[""] = [*inherited, ForkPoint(source.run.id, wave, dict(patch))]
+
+
+def fork(topology: Topology, source: Record, waves: Sequence[Wave], into: Record, now: float) -> None:
+    """Fill `into`, which has its run row and lineage, from the source's topology and first `waves`, all merged."""
     step, last = Step(topology, into, now), waves[-1]
     assert last.state
     run = step.run
@@ -48,9 +53,10 @@ def fork(
         if node.visits or node.fired:
             into.node_states[f"{ROOT}/{name}"] = node
             root.triggered += [name] if node.unconsumed else []
+    patch = {key: ref for point in into.lineage if point.wave == len(waves) for key, ref in point.patch.items()}
     refs = {**into.refs(root.state), **patch}
     for name in (*root.failed, *root.handled):
-        work = _failed_visit(step, root, name, standing, refs, patch)
+        work = _failed_visit(step, root, name, standing, refs, _patched_since(into.lineage, waves, name))
         into.work[work.key] = work
     state.write_whole(step, root, refs)
 
@@ -107,6 +113,12 @@ def replay(waves: Sequence[Wave], names: Collection[str], targets: Mapping[str, 
                 node[name].succeeded = True
                 fire(name)
     return {name: replace(node[name], fired=[*fired[name]], unconsumed=[*unconsumed[name]]) for name in names}
+
+
+def _patched_since(lineage: Sequence[ForkPoint], waves: Sequence[Wave], name: str) -> set[str]:
+    """The keys that forks have replaced since the node last ran."""
+    ran = max(number for number, wave in enumerate(waves, 1) if name in wave.nodes)
+    return {key for point in lineage if point.wave >= ran for key in point.patch}
 
 
 def _failed_visit(

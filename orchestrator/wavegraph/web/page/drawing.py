@@ -93,8 +93,8 @@ def _draw_node(svg: Element, spec: NodeSpec, size: Size, centre: Point) -> None:
 
 
 def _size(spec: NodeSpec) -> Size:
-    """A map has room for a count such as `10,000 / 10,000`."""
-    text = max(cell_len(_short(spec.name)), 13 if spec.map else 0)
+    """A map has room for a count such as `9,000 / 10,000, 100 failed`."""
+    text = max(cell_len(_short(spec.name)), 19 if spec.map else 0)
     return max(text * _CHARACTER + 24, _NARROWEST) + 16 * bool(spec.graph), _HEIGHT
 
 

@@ -1,6 +1,6 @@
 """The page's own routes. They are no part of the API, and may change with the page.
 
-All of them read files or Redis, or keep the processor busy, so none is async, and FastAPI runs them on threads.
+Those that read Redis themselves or keep the processor busy are not async, so FastAPI runs them on threads.
 """
 
 from __future__ import annotations
@@ -9,12 +9,17 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, HTTPException, Query, Response
+from pydantic import Field
 
+from wavegraph.client.arguments import LARGEST_COUNT
+from wavegraph.client.history import lineage_of
 from wavegraph.exceptions import InvalidInput
 from wavegraph.model.topology import Topology
 from wavegraph.plan import as_json, as_text, plan_text
 from wavegraph.web.encoding import Json
 from wavegraph.web.page.drawing import to_svg
+from wavegraph.web.page.inherited import inherited_waves
+from wavegraph.web.page.items import item_values
 from wavegraph.web.questions import status_of
 from wavegraph.web.services import TheServices
 
@@ -22,6 +27,7 @@ _STATIC = Path(__file__).with_name("static")
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _FOR_SIGNING_IN = {"sign-in.js", "icon.svg", "style/base.css", "style/parts.css"}
 _FILES = {path.relative_to(_STATIC).as_posix(): path for path in _STATIC.rglob("*") if path.suffix in _MEDIA_TYPES}
+_Seq = Annotated[int, Field(ge=1, le=LARGEST_COUNT)]
 
 router = APIRouter(include_in_schema=False)
 
@@ -48,6 +54,25 @@ def public(name: str) -> Response:
     if name not in _FOR_SIGNING_IN:
         raise HTTPException(404)
     return static(name)
+
+
+@router.get("/page/run")
+async def run_status(services: TheServices, run: str) -> Json:
+    """All that an open page polls for, of one and the same run even if its id is reused meanwhile."""
+    found = await services.client.get(run)
+    return Json({"explanation": await found.explain(), "summary": await found.summary()})
+
+
+@router.get("/page/inherited")
+def inherited(services: TheServices, run: str) -> Json:
+    record = services.cluster.runs.glance(services.cluster.uid(run)).record
+    graph = services.cluster.catalog.topology(record.run.version)
+    return Json({"lineage": lineage_of(record), "waves": inherited_waves(record, graph)})
+
+
+@router.get("/page/items")
+def items(services: TheServices, run: str, seq: Annotated[list[_Seq], Query(max_length=100)]) -> Json:
+    return Json(item_values(services.cluster, services.cluster.uid(run), seq))
 
 
 @router.get("/page/drawing")

@@ -7,9 +7,14 @@ const READ_TIMEOUT = 60000; // longer, because a run's history can be large
 
 export const runPath = (id) => `v1/runs/${encodeURIComponent(id)}`;
 
+/** A list is one parameter for each of its members. What is empty is left out. */
+export function queryString(query) {
+  const pairs = Object.entries(query).flatMap(([name, value]) => [value].flat().map((each) => [name, each]));
+  return String(new URLSearchParams(pairs.filter(([, value]) => value || value === 0)));
+}
+
 export async function get(path, query = {}) {
-  const given = Object.entries(query).filter(([, value]) => value);
-  return parse(await request(`${path}?${new URLSearchParams(given)}`));
+  return parse(await request(`${path}?${queryString(query)}`));
 }
 
 export async function post(path, body = {}) {

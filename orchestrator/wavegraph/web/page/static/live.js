@@ -3,6 +3,7 @@
 import { runPath } from "./api.js";
 import { setText } from "./dom.js";
 import { parse } from "./json.js";
+import { isLive } from "./words.js";
 
 const SHORTEST_PAUSE = 200;
 
@@ -35,8 +36,9 @@ export function poll(ms, signal, refresh) {
 }
 
 /**
- * Gives `onevent` each event of a run once. Returns a function that connects, unless it is connected: a stream ends
- * with its run, which a retry may revive. A hidden tab lets go, since browsers allow a host only six connections.
+ * Gives `onevent` each event of a run once. Returns a function that connects, if the run's summary says that there
+ * is more to read: a stream ends with its run, which a retry may revive. A hidden tab lets go, since browsers allow a
+ * host only six connections.
  */
 export function follow(id, signal, onevent) {
   let source = null;
@@ -47,8 +49,8 @@ export function follow(id, signal, onevent) {
   }
   signal.addEventListener("abort", close);
   document.addEventListener("visibilitychange", close, { signal });
-  return () => {
-    if (source || signal.aborted || document.hidden) return;
+  return (summary) => {
+    if (source || signal.aborted || document.hidden || (!isLive(summary.status) && summary.seq <= seq)) return;
     source = new EventSource(`${runPath(id)}/events?after=${seq}`);
     source.onerror = close;
     source.onmessage = ({ data }) => {

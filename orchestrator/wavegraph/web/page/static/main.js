@@ -1,10 +1,11 @@
 // Shows the view that the address names: `#/runs?status=failed`, `#/run?id=…`.
 // A view is a function of that query and of a signal that it is no longer shown. It returns its elements.
 
-import { get, request } from "./api.js";
+import { request } from "./api.js";
 import { fill } from "./dom.js";
 import { dropAllDrafts } from "./drafts.js";
 import { showTrouble } from "./live.js";
+import { session } from "./session.js";
 import { inbox } from "./views/inbox.js";
 import { run } from "./views/run.js";
 import { runs } from "./views/runs.js";
@@ -36,9 +37,8 @@ addEventListener("hashchange", () => {
 });
 show();
 
-const session = await get("v1/session");
 const signOut = document.getElementById("sign-out");
-document.body.classList.toggle("read-only", session.read_only);
+document.body.classList.toggle("read-only", Boolean(session.read_only));
 signOut.hidden = !session.token_required;
 signOut.addEventListener("click", () =>
   request("v1/session", { method: "DELETE" }).then(

@@ -1,7 +1,8 @@
 // What several views are made of.
 
+import { queryString } from "./api.js";
 import { h, setText, sync } from "./dom.js";
-import { count } from "./words.js";
+import { count, moment } from "./words.js";
 
 const LONGEST_TEXT = 20000;
 
@@ -11,12 +12,14 @@ export const card = (title, ...children) => h("section.card", { "aria-label": ti
 
 export const button = (text, onclick, kind = "") => h(`button${kind}`, { type: "button", onclick }, text);
 
-export const field = (label, control, hint) => h("label.field", h("span", label, hint && h("small", hint)), control);
+export function caption(label, hint, isRequired) {
+  const mark = isRequired && h("abbr.required", { title: "Required", "aria-hidden": "true" }, "*");
+  return h("span.caption", label, mark, hint && h("small", hint));
+}
 
-export const address = (view, query = {}) => {
-  const given = Object.entries(query).filter(([, value]) => value);
-  return `#/${view}${given.length ? `?${new URLSearchParams(given)}` : ""}`;
-};
+export const address = (view, query = {}) => `#/${view}?${queryString(query)}`.replace(/\?$/, "");
+
+export const time = (when, text = moment(when)) => h("time", { datetime: when, title: when }, text);
 
 export const runLink = (id) => h("a.mono", { href: address("run", { id }) }, id);
 
@@ -47,7 +50,7 @@ export function table(label, headings, nothing) {
     ),
   );
   function update(row, { cells }) {
-    const made = cells.map((cell) => h("td", cell));
+    const made = cells.map((cell, at) => h("td", { "data-heading": headings[at] }, cell));
     sync(row, [...made.keys()], { key: (at) => `${at} ${made[at].textContent}`, make: (at) => made[at] });
   }
   return {
@@ -72,6 +75,18 @@ export function latest(list, step, how) {
   }
   show([]);
   return { element: h("div.stack.tight", more, list), show };
+}
+
+/** A card for the `latest` of a list, which is hidden while that is empty. */
+export function listCard(title, list, step, how) {
+  const items = latest(list, step, how);
+  const element = card(title, items.element);
+  element.hidden = true;
+  function show(all) {
+    element.hidden = !all.length;
+    items.show(all);
+  }
+  return { element, show };
 }
 
 /** Links to the first page and the next. `query` is what else the address holds. */

@@ -2,6 +2,8 @@
 
 export const count = (number) => number.toLocaleString("en");
 
+export const isLive = (status) => status === "running" || status === "paused";
+
 export function duration(ms) {
   const seconds = Math.max(ms, 0) / 1000;
   if (seconds < 1) return `${Math.floor(seconds * 1000)} ms`;

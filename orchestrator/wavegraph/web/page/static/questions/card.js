@@ -3,10 +3,11 @@
 import { get, post, runPath } from "../api.js";
 import { h, setText } from "../dom.js";
 import { draft, dropDraft } from "../drafts.js";
-import { fieldFor } from "../fields.js";
+import { fieldFor } from "../fields/schema.js";
 import { form } from "../forms.js";
-import { pretty } from "../json.js";
-import { block, folded, runLink } from "../parts.js";
+import { folded, runLink } from "../parts.js";
+import { nameField } from "../session.js";
+import { valueView } from "../values.js";
 import { moment, place } from "../words.js";
 
 const VERB = "Send answer";
@@ -32,8 +33,8 @@ export class Card {
   constructor(item, onchange) {
     this.#onchange = onchange;
     const answer = fieldFor(item.schema, "Answer");
-    const by = h("input", { placeholder: "Your name (optional)", "aria-label": "Your name", autocomplete: "name" });
-    this.#form = form(answer.element, VERB, () => this.#send(answer.read(), by.value || null), by);
+    const by = nameField();
+    this.#form = form(answer.element, VERB, () => this.#send(answer.read(), by.read()), by.element);
     this.#form.controls.classList.add("writes");
     this.#draft = draft(this.#form.element, JSON.stringify(item.schema));
     this.#draft.restore(draftName(item));
@@ -45,7 +46,7 @@ export class Card {
         h("h2.prose", item.prompt),
         h("p.muted", h("code", place(item)), " in ", runLink(item.run_id), this.#expiry),
       ),
-      item.metadata != null && folded("Details", () => block(pretty(item.metadata))),
+      item.metadata != null && folded("Details", () => valueView(item.metadata, "the details")),
       this.#form.element,
     );
     this.#open(item);

@@ -9,11 +9,12 @@ export function mark(drawing, progress) {
   const inMap = progress.mapsAlong(drawing.path).length > 0;
   const taken = inMap ? level.takenByItems : level.taken;
   for (const [edge, source, label] of drawing.edges) edge.classList.toggle("taken", taken.has(edgeKey(source, label)));
+  const isInherited = drawing.path.length > 0 && progress.level([]).lanes.get(drawing.path[0])?.isInherited;
   for (const [name, node] of drawing.nodes) {
     const [state, text] = inMap ? ofItems(level.tally.of(name)) : ofVisit(level.lanes.get(name), node, progress);
     if (state) node.dataset.state = state;
     else delete node.dataset.state;
-    setText(node.querySelector(".note"), state ? text : "not run");
+    setText(node.querySelector(".note"), state ? text : isInherited ? "before the fork" : "not run");
   }
 }
 
@@ -32,8 +33,9 @@ function ofItems({ state, items }) {
 function note(lane, state, now) {
   if (lane.items) {
     const { done, total, failed } = lane.items;
-    if (state === "waiting") return `${count(lane.waits.size)} waiting`;
-    return failed ? `${count(failed)} of ${count(total)} failed` : `${count(done)} / ${count(total)}`;
+    const waiting = state === "waiting" && `${count(lane.waits.size)} waiting`;
+    return [`${count(done)} / ${count(total)}`, failed ? `${count(failed)} failed` : waiting].filter(Boolean).join(", ");
   }
-  return state === "done" && lane.spans.length ? `done · ${duration(lane.spent("running", now))}` : state;
+  if (lane.isInherited) return state === "done" ? "inherited" : state;
+  return state === "done" ? `done · ${duration(lane.spent("running", now))}` : state;
 }

@@ -1,8 +1,7 @@
-// The parts of a run that are text: its explanation, what it streamed, its errors and each wave's changes.
+// The parts of a run that are text: its explanation, what it streamed and its errors.
 
 import { h, setText, sync } from "../dom.js";
-import { pretty } from "../json.js";
-import { block, button, card, folded, latest } from "../parts.js";
+import { block, folded, listCard, time } from "../parts.js";
 import { duration, place } from "../words.js";
 
 const LONGEST_TAIL = 20000;
@@ -49,41 +48,11 @@ export function errors() {
 
 function error(event) {
   const sequel = event.retry_in == null ? "" : `, next in ${duration(event.retry_in * 1000)}`;
-  const when = event.in_router ? "in its router" : `attempt ${event.attempt}${sequel}`;
+  const attempt = `attempt ${event.attempt}${event.in_router ? ", in its router" : sequel}`;
   return h(
     "li",
-    h("p", h("code", place(event)), h("span.muted", ` · ${when}`)),
+    h("p", h("code", place(event)), h("span.muted", " · ", time(event.time), ` · ${attempt}`)),
     h("p.problem", event.error),
     traceback(event),
   );
-}
-
-export function changes(onfork) {
-  const make = ({ number, wrote, changes: values }) => {
-    const keys = Object.values(wrote).flat();
-    const summary = [
-      h("span.number", `Wave ${number} `),
-      h("span.mono.muted", [...new Set(keys)].join(", ") || "no change"),
-    ];
-    const content = () => [
-      block(pretty(values)),
-      button("Fork after this wave", () => onfork(number), ".quiet.writes"),
-    ];
-    return h(
-      "li",
-      folded(summary, () => h("div.stack.tight", content())),
-    );
-  };
-  return listCard("Changes", h("ol.stack.tight.changes"), 50, { key: (wave) => wave.number, make });
-}
-
-function listCard(title, list, step, how) {
-  const items = latest(list, step, how);
-  const element = card(title, items.element);
-  element.hidden = true;
-  function show(all) {
-    element.hidden = !all.length;
-    items.show(all);
-  }
-  return { element, show };
 }

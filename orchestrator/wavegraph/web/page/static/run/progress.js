@@ -1,7 +1,7 @@
 // What a run's events add up to. It knows nothing of the document.
 
 import { place } from "../words.js";
-import { Tally } from "./tally.js";
+import { isRouted, Tally } from "./tally.js";
 
 /** The most milliseconds of the timeline that go to a stretch in which the run only waits. */
 const LONGEST_WAIT = 1000;
@@ -25,6 +25,9 @@ class Level {
 }
 
 export const edgeKey = (source, label) => JSON.stringify([source, label]);
+
+/** Tells a node from its copies in the other items of the maps around it. */
+const instanceKey = (scope, node, itemPath) => JSON.stringify([scope, node, itemPath]);
 
 function noteEdges(taken, { type, node, label }) {
   if (type === "route") taken.add(edgeKey(node, label ?? true));
@@ -76,6 +79,11 @@ export class Progress {
   errors = [];
   streams = new Map();
   #levels = new Map();
+  /** By `instanceKey`: the last errors of each map's failed items, and the number of each node's latest visit. */
+  #failedItems = new Map();
+  #visits = new Map();
+  /** How often the run has been undone. Its visits are then counted again. */
+  #undoings = 0;
   #halted = [];
   #latest = 0;
   #rested = 0;
@@ -108,16 +116,21 @@ export class Progress {
     return this.#restingSince !== null;
   }
 
-  /** A fork has its source's waves, but none of their events. */
-  inherit({ number, nodes, errors }) {
+  /** The items that have failed for good in the latest turn of each map. */
+  get failedItems() {
+    return [...this.#failedItems.values()].flat();
+  }
+
+  /** A fork has its source's waves, but none of their events. Call this before `add`. */
+  inherit({ number, nodes, failed, edges }) {
     const level = this.level([]);
-    if (number >= (level.waves[0]?.number ?? Infinity)) return;
-    level.taken.add(edgeKey("START", null));
-    for (const node of nodes.filter((each) => !level.lanes.get(each)?.spans.length)) {
-      const state = Object.hasOwn(errors, node) ? "failed" : "done";
-      level.lanes.set(node, Object.assign(new Lane(node, 0), { state, spans: [] }));
-      if (state === "done") level.taken.add(edgeKey(node, null));
-    }
+    const lanes = nodes.map((node) => {
+      const hasFailed = failed.includes(node);
+      return Object.assign(new Lane(node, 0), { state: hasFailed ? "failed" : "done", spans: [], hasFailed, isInherited: true });
+    });
+    level.waves.push({ number, lanes });
+    for (const lane of lanes) level.lanes.set(lane.node, lane);
+    for (const edge of [["START", null], ...edges]) level.taken.add(edgeKey(...edge));
   }
 
   add(event) {
@@ -132,18 +145,30 @@ export class Progress {
     if (event.type === "signal_set_aside") {
       this.errors.push({ ...event, error: `The signal "${event.name}" was set aside: ${event.problem}` });
     }
+    if (event.type === "node_start") this.#visits.set(instanceKey(event.scope, event.node, event.item_path), event.visit);
     if (event.type === "node_stream" || event.void_from) this.#stream(event);
     if (event.type === "graph_end" && event.status !== "paused") this.#halted = this.#stop(this.#levels.keys());
     if (event.type === "graph_start") for (const lane of this.#halted.splice(0)) lane.enter("queued", this.#latest);
     if (event.type === "superstep_start") this.#openWave(event);
     if (event.type === "map_progress") this.level(event.scope).maps.add(event.node);
     if (event.type === "undo_progress") this.#stop(this.#levels.keys());
-    if (event.type === "undo_progress" && event.status === "undone") this.#markMaps();
+    if (event.type === "undo_progress" && event.status === "undone") this.#markUndone();
     if (event.node === undefined) return;
+    this.#followItems(event);
     if (event.type === "node_start" && event.item == null) this.#openHandler(event);
     if (event.item == null) this.#move(event);
     else this.#count(event); // a map is one node, whatever its items do
     this.#followWaits(event);
+  }
+
+  #followItems(event) {
+    const { type, scope, node, item_path: path } = event;
+    if (type === "map_progress" && !event.failed) this.#failedItems.delete(instanceKey(scope, node, path));
+    if (type !== "node_error" || event.retry_in != null) return;
+    if (!this.level(scope).maps.has(node) || path.length <= this.mapsAlong(scope).length) return;
+    const key = instanceKey(scope, node, path.slice(0, -1));
+    if (!this.#failedItems.has(key)) this.#failedItems.set(key, []);
+    this.#failedItems.get(key).push(event);
   }
 
   /** A node waits while it has an open wait, a map while an item has, and a subgraph while all that runs in it does. */
@@ -167,7 +192,8 @@ export class Progress {
   }
 
   /** The undos of a map's items have no events, so the map counts as undone once the whole run is. */
-  #markMaps() {
+  #markUndone() {
+    this.#undoings += 1;
     for (const { lanes } of this.#levels.values()) {
       for (const lane of lanes.values()) lane.isMapInUndoneRun = Boolean(lane.items);
     }
@@ -218,6 +244,7 @@ export class Progress {
     const lane = level.lanes.get(event.node) ?? new Lane(event.node, at);
     const undone = event.node.endsWith(UNDO) && level.lanes.get(event.node.slice(0, -UNDO.length));
     noteEdges(level.taken, event);
+    if (isRouted(event) && lane.state === "failed") lane.state = "done";
     switch (event.type) {
       case "node_start":
         this.#visit(level, event);
@@ -253,8 +280,15 @@ export class Progress {
   }
 
   #stream(event) {
-    const key = JSON.stringify([event.scope, event.node, event.item_path, event.visit]);
-    const name = place(event) + (event.visit > 1 ? `, visit ${event.visit}` : "");
+    const { scope, node, item_path: path, visit } = event;
+    // A subgraph counts its nodes' visits from 1 on each of its own visits, so those tell its laps apart.
+    const laps = scope.map((outer, depth) => {
+      const around = scope.slice(0, depth);
+      return this.#visits.get(instanceKey(around, outer, path.slice(0, this.mapsAlong(around).length)));
+    });
+    const key = JSON.stringify([scope, node, path, visit, laps, this.#undoings]);
+    const repeats = laps.map((lap, depth) => (lap > 1 ? `, lap ${lap} of ${scope[depth]}` : ""));
+    const name = place(event) + (visit > 1 ? `, visit ${visit}` : "") + repeats.join("");
     if (!this.streams.has(key)) this.streams.set(key, { key, name, pieces: [] });
     const { pieces } = this.streams.get(key);
     if (event.void_from) {

@@ -9,12 +9,16 @@ const STATES = {
 const MOST_URGENT_FIRST = ["failed", "asking", "running", "backoff", "waiting", "stopped", "done", "undone"];
 const ENDED = new Set(["done", "failed", "undone"]);
 
+/** A router that failed runs again by itself, so this is the only sign that a retry has mended its node. */
+export const isRouted = (event) => event.type === "route" && event.label !== null;
+
 export class Tally {
   /** For each node, the latest state of each item that has come to it. */
   #nodes = new Map();
 
   add(event) {
     const state = event.type === "node_error" ? (event.retry_in == null ? "failed" : "backoff") : STATES[event.type];
+    if (isRouted(event)) this.set(event.node, event.item_path, "done");
     if (state) this.set(event.node, event.item_path, state);
   }
 

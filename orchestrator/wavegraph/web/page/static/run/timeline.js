@@ -25,14 +25,16 @@ export function timeline() {
 
   function show(level, now) {
     const all = level.waves.flatMap(({ number, lanes }) => lanes.map((lane, at) => ({ lane, number, isFirst: !at })));
-    start = all[0]?.lane.spans[0].from ?? now;
-    end = all.reduce((last, { lane }) => Math.max(last, lane.spans.at(-1).to ?? now), start + 1);
-    setText(total, all.length ? `${duration(end - start)} in all` : "No wave has started");
+    const own = all.filter(({ lane }) => !lane.isInherited);
+    start = own[0]?.lane.spans[0].from ?? now;
+    end = own.reduce((last, { lane }) => Math.max(last, lane.spans.at(-1).to ?? now), start + 1);
+    setText(total, own.length ? `${duration(end - start)} in all` : "No wave has started");
     rows.show(all);
   }
 
   function update(row, { lane }) {
     const [, , track, queued, ran] = row.children;
+    if (lane.isInherited) return setText(track, lane.hasFailed ? "inherited, failed" : "inherited");
     fill(
       track,
       lane.spans.map((span) => bar(span, lane)),

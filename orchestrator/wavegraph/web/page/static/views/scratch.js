@@ -2,7 +2,7 @@
 
 import { post } from "../api.js";
 import { fill, h, setText } from "../dom.js";
-import { keepDraft } from "../drafts.js";
+import { remembered } from "../drafts.js";
 import { drawing } from "../drawing.js";
 import { badge, block, folded } from "../parts.js";
 
@@ -21,10 +21,13 @@ export function scratch() {
   const graph = drawing(async (inside) => (shown = await plan(inside)).svg, numberNodes);
   const problem = h("p.problem", { role: "alert" });
   const waves = h("section.card", { "aria-label": "Waves" });
-  const editor = h("textarea.mono", { rows: 10, spellcheck: "false", "aria-label": "Graph as text", oninput }, EXAMPLE);
-  const pad = keepDraft("scratch pad", h("div.stack", editor));
+  const kept = remembered("scratch pad");
+  const editor = h("textarea.mono", { rows: 10, spellcheck: "false", "aria-label": "Graph as text", oninput });
+  editor.value = kept.get() ?? EXAMPLE;
+  const old = h("p.warning", { hidden: true }, "Out of date: the waves and the drawing are of the last text that had no error.");
 
   function oninput() {
+    kept.set(editor.value);
     clearTimeout(timer);
     timer = setTimeout(refresh, PAUSE_IN_TYPING);
   }
@@ -34,6 +37,11 @@ export function scratch() {
     const made = await plan([]).catch((error) => error);
     if (asked !== editor.value) return;
     setText(problem, made instanceof Error ? made.message : "");
+    old.hidden = !(shown && made instanceof Error);
+    for (const part of [waves, graph.element]) {
+      part.hidden = !shown && made instanceof Error;
+      part.classList.toggle("old", !old.hidden);
+    }
     if (made instanceof Error) return;
     fill(waves, report(made));
     graph.show((shown = made).svg);
@@ -54,7 +62,7 @@ export function scratch() {
     h("code", "a -> b, c"),
     ", or paste a Mermaid diagram. Nothing runs.",
   );
-  return [h("h1", "Scratch pad"), h("div.columns", h("div.card", hint, pad, problem), waves), graph.element];
+  return [h("h1", "Scratch pad"), h("div.columns", h("div.card", hint, editor, problem), waves), old, graph.element];
 }
 
 function report({ waves, status, warnings, text: whole }) {
