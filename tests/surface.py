@@ -16,7 +16,7 @@ from wavegraph.graph.node import HandlerOptions, NodeOptions
 from wavegraph.testing import fixtures
 from wavegraph.web import create_app
 
-MODULES = ["wavegraph", "wavegraph.agents", "wavegraph.checkpoints", "wavegraph.testing", "wavegraph.web"]
+MODULES = ["wavegraph", *(f"wavegraph.{name}" for name in ("agents", "checkpoints", "django", "testing", "web"))]
 ONLY_RETURNED = {
     *("AsyncRun", "Check", "Context", "CrashReport", "CrashTestFailed", "Explanation", "Finding", "Fleet", "GraphInfo"),
     "ForkSummary",

@@ -76,10 +76,12 @@ def test_orders_are_shipped_refunded_and_cancelled_and_ctrl_c_stops_everything(c
         assert http.post("/orders", data={"product": "spoon"}).status_code == 400
         assert f'href="{page}/#/run?id=order-3"' in http.get("/").text
         runs = http.get(f"{page}/v1/runs").json()["items"]
-        assert {run["id"] for run in runs if run["graph"] != "sales"} == {"order-1", "invoice-1", "order-2", "order-3"}
+        unscheduled = {run["id"] for run in runs if run["graph"] not in ("sales", "rescue")}
+        assert unscheduled == {"order-1", "invoice-1", "order-2", "order-3"}
 
-        nightly = http.post(f"{page}/v1/schedules/sales/nightly/trigger").headers["location"]
-        assert http.get(f"{page}{nightly}", params={"wait": PATIENCE}).json()["status"] == "done"
+        for schedule in ("sales/nightly", "rescue/rescue"):
+            run = http.post(f"{page}/v1/schedules/{schedule}/trigger").headers["location"]
+            assert http.get(f"{page}{run}", params={"wait": PATIENCE}).json()["status"] == "done"
 
     started = psutil.Process(command.pid).children(recursive=True)
     command.signal_group(signal.SIGINT)

@@ -44,7 +44,7 @@ def start_shop(supervisor):
 
     supervisor.start("django", f"django runserver 127.0.0.1:{shop_port} --noreload", ready="Quit the server")
     supervisor.start("celery", "celery --app shop worker --pool threads --without-mingle -l INFO", ready=" ready.")
-    supervisor.start("worker", "wavegraph worker shop.flows --concurrency 2", ready=" serves ")
+    supervisor.start("worker", "wavegraph worker shop.flows shop.rescue --concurrency 2", ready=" serves ")
     supervisor.start("coordinator", "wavegraph coordinator", ready="is ready")
     supervisor.start("page", f"wavegraph serve --port {page_port}", ready="http://")
     supervisor.wait_until_ready()

@@ -1,7 +1,7 @@
 """Durable graph execution on Celery and Redis.
 
 `__init__.pyi` lists the public names. Each is imported when first used, so nobody waits for a library they do not need.
-`wavegraph.agents`, `.checkpoints`, `.testing` and `.web` have public names too. Every other module may change.
+`wavegraph.agents`, `.checkpoints`, `.django`, `.testing` and `.web` have public names too. Other modules may change.
 """
 
 import lazy_loader

@@ -26,6 +26,7 @@ class Order(models.Model):
     quantity = models.PositiveSmallIntegerField()
     status = models.CharField(max_length=10, choices=Status, default=Status.OPEN)
     payment_id = models.CharField(max_length=40, blank=True)
+    submitted = models.BooleanField(default=False, db_index=True)  # its run is known to have been stored
 
     @property
     def run_id(self):

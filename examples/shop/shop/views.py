@@ -3,7 +3,6 @@
 import hmac
 import json
 from datetime import timedelta
-from functools import cache
 
 from django import forms
 from django.conf import settings
@@ -14,9 +13,8 @@ from django.views.decorators.http import require_POST
 from providers import bank, carrier
 
 from shop.models import Order, Product
-from wavegraph import Client
-
-client = cache(Client)  # made at first use, so that `manage.py` works without WAVEGRAPH_URL
+from shop.rescue import client, ensure_run
+from wavegraph.django import submit_on_commit
 
 
 class OrderForm(forms.ModelForm):
@@ -34,14 +32,16 @@ def place(request):
     if not form.is_valid():
         return JsonResponse(form.errors, status=400)
     order = form.save()
-    # Before the commit, a worker would not find the row.
-    transaction.on_commit(lambda: client().submit("order", {"order_id": order.pk}, run_id=order.run_id))
+    # Before the commit, a worker would not find the row. If the submit then fails, shop/rescue.py makes up for it.
+    submit_on_commit("order", {"order_id": order.pk}, run_id=order.run_id, robust=True)
     return redirect("order", order.pk)
 
 
 @require_POST
 def cancel(request, pk):
-    client().get(get_object_or_404(Order, pk=pk).run_id).cancel()
+    order = get_object_or_404(Order, pk=pk)
+    ensure_run(order)
+    client().get(order.run_id).cancel()
     return redirect("order", pk)
 
 

@@ -9,15 +9,16 @@ from uuid import UUID
 from pydantic import BaseModel
 
 from wavegraph.client.arguments import PAGE_SIZE, page_start
-from wavegraph.client.cluster import MAP_WINDOW, ClusterStore
+from wavegraph.client.cluster import ClusterStore
 from wavegraph.client.doctor import examine
 from wavegraph.client.finding import Filters, check_filter, find_runs
 from wavegraph.client.fleet import Fleet, GraphInfo, fleet_of, graph_info
 from wavegraph.client.page import Page
 from wavegraph.client.run import Run
 from wavegraph.client.schedules import Schedule, ScheduleSummary, get_schedule, put_schedule, summary_of
-from wavegraph.client.series import Series, check_releases
+from wavegraph.client.series import Series
 from wavegraph.client.signals import send_to_key
+from wavegraph.client.submission import Submission
 from wavegraph.exceptions import InvalidInput, UnknownGraph
 from wavegraph.graph.builder import Graph, program_of
 from wavegraph.model.interrupts import Interrupt
@@ -32,10 +33,10 @@ from wavegraph.settings import Settings
 from wavegraph.store.finding import FailureGroup
 from wavegraph.store.health import Check
 from wavegraph.store.runs import RunSummary
-from wavegraph.values.labels import Labels, check_labels
+from wavegraph.values.labels import Labels
 from wavegraph.values.schedules import check_schedule, with_input
 from wavegraph.values.signals import CheckedSignal
-from wavegraph.values.submission import Input, check_id, check_if_busy, new_run
+from wavegraph.values.submission import check_id
 
 
 class Client:
@@ -74,26 +75,18 @@ class Client:
 
         The runs of a `series` go one at a time. While it has one that has not ended, `if_busy` says what this one does.
         """
-        check_if_busy(if_busy, series)
-        topology, is_published = self._topology(graph)
-        given = Input.of(input, topology)
-        record, fact = new_run(
-            topology,
-            given,
-            run_id,
-            window=MAP_WINDOW,
+        return Submission(
+            self._cluster,
+            *self._topology(graph),
+            input,
+            run_id=run_id,
             deadline=deadline,
             priority=priority,
-            labels=check_labels(labels),
+            labels=labels,
             series=series,
+            if_busy=if_busy,
             start_at=start_at,
-        )
-        check_releases(self._cluster, record.run)
-        if not is_published:
-            self._cluster.catalog.publish(topology)
-        return Run(
-            self._cluster, record.run.id, self._cluster.runs.submit(record, fact, given.private, if_busy=if_busy)
-        )
+        ).send()
 
     def get(self, run_id: str) -> Run:
         return Run(self._cluster, run_id, self._cluster.uid(run_id))

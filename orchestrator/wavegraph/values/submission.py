@@ -111,7 +111,7 @@ def new_run(
                 f"{what} gives the secret {key_path('', steps)} as plain text, which is stored and shown like any "
                 "public value. Put it under a private key, which is one that starts with '_'"
             )
-            warnings.warn(message, WavegraphWarning, stacklevel=3)
+            warnings.warn(message, WavegraphWarning, stacklevel=4)
     check_deadline(deadline)
     if priority not in get_args(Priority):
         raise InvalidInput(f"there is no priority {priority!r}, only {listing(get_args(Priority))}")
