@@ -87,6 +87,13 @@ groups:
         annotations:
           summary: The last run of the schedule {{ $labels.schedule }} of {{ $labels.graph }} failed or stalled.
 
+      - alert: WavegraphGraphPaused
+        expr: max by (namespace, graph) (wavegraph_graph_paused) == 1
+        for: 2h
+        labels: {severity: ticket}
+        annotations:
+          summary: The graph {{ $labels.graph }} has been paused for two hours.
+
       - alert: WavegraphRedisAtRisk
         expr: max by (namespace, check) (wavegraph_redis_check_failing) == 1
         for: 5m

@@ -139,6 +139,19 @@ tests:
           - exp_labels: {severity: ticket, graph: g, schedule: bad}
             exp_annotations: {summary: The last run of the schedule bad of g failed or stalled.}
 
+  - name: a pause is an alert once it may have been forgotten
+    interval: 1m
+    input_series:
+      - {series: 'wavegraph_graph_paused{graph="order"}', values: 1x120}
+      - {series: 'wavegraph_graph_paused{graph="invoice"}', values: 1x60 0x59}
+    alert_rule_test:
+      - {alertname: WavegraphGraphPaused, eval_time: 119m}
+      - alertname: WavegraphGraphPaused
+        eval_time: 120m
+        exp_alerts:
+          - exp_labels: {severity: ticket, graph: order}
+            exp_annotations: {summary: The graph order has been paused for two hours.}
+
   - name: the check of Redis that fails is named
     interval: 1m
     input_series:

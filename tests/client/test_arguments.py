@@ -15,6 +15,7 @@ NO_COUNT = [*JUNK, "1", "", 1.0, True, False, -1, 10**400]
 NO_STATE = [*JUNK, 3, 0, "", "{}", [], False]
 NO_FLAG = [*JUNK, "no", 0, 1, None]
 WRONG = {
+    "action": NO_TEXT,
     "after": [*NO_COUNT, None],
     "by": NO_TEXT,
     "catch_up": [*JUNK, "30", True, None, -1, 10**400],
@@ -39,6 +40,7 @@ WRONG = {
     "patch": NO_STATE,
     "priority": [*NO_TEXT, None],
     "private": NO_STATE,
+    "reason": [*NO_TEXT, "x" * 1_001],
     "run_id": NO_TEXT,
     "series": NO_TEXT,
     "start_at": [*JUNK, "2030-01-01T00:00Z", 3, datetime.min, datetime.max.replace(tzinfo=UTC)],

@@ -52,6 +52,7 @@ class Auditor:
         self._journals = defaultdict(set)
         self._windows = defaultdict(list)
         self._states = {}
+        self._paused = set()
         self._acknowledged = {}
         """Each run's numbers of facts and events when a durable write was last acknowledged since the snapshot."""
 
@@ -158,6 +159,7 @@ class Auditor:
         self._check_release(after, release, "claimed")
         task = json.loads(reply[4])
         if token not in self.starts or after["facts"] > before["facts"]:
+            self.require(task.get("celery_call") or after["graph"] not in self._paused, "a paused graph started a node")
             earlier = self.starts.get(self._tokens.get((uid, task_id)))
             self.require(not earlier or self._has_expired(earlier), "a task was claimed under a live lease")
             journal = {*self._journals[task["identity"]]}
@@ -166,6 +168,13 @@ class Auditor:
             self.timers.claimed(task, self._database.time)
             self._acquire(token, "-", task.get("quota"))
         self.starts[token].renewed = self._database.time
+
+    def _after_pause(self, reply, before, after, graph, **_):
+        self._paused.add(graph)
+
+    def _after_resume(self, reply, before, after, graph, **_):
+        self._paused.discard(graph)
+        self.happened["resume a backlog"] += self._database.redis.exists(self._database.key("backlog", graph))
 
     def _after_acquire(self, reply, before, after, token, call, quota, **_):
         if reply == "acquired" and call not in self.starts[token].permits:
@@ -270,6 +279,10 @@ for i = 1, #stored, 2 do
   if task.state == 'sent' then
     watched = redis.call('ZSCORE', prefix .. 'sent:' .. task.line, member)
       and redis.call('SISMEMBER', prefix .. 'lines', task.line) == 1
+  elseif task.backlog then
+    watched = task.state == 'parked' and redis.call('ZSCORE', prefix .. 'backlog:' .. task.backlog, member)
+      and redis.call('HEXISTS', prefix .. 'paused', task.backlog)
+        + redis.call('SISMEMBER', prefix .. 'resuming', task.backlog) == 1
   elseif task.state == 'parked' then
     watched = redis.call('ZSCORE', prefix .. 'limit:parked:' .. task.quota.key, member .. ' -')
   elseif task.state == 'lapsed' then
@@ -282,7 +295,7 @@ end
 return cjson.encode({
   status = status, revision = revision, fault = fault, inbox = inbox, facts = consumed + inbox,
   task_states = task_states, format = format, features = features, unwatched = unwatched,
-  version = version, unattended_waits = row.unattended_waits or 0, revoking = #(row.revoking or {}),
+  graph = row.graph, version = version, unattended_waits = row.unattended_waits or 0, revoking = #(row.revoking or {}),
   needs_turn = (row.pending or {}).needs_turn or false,
   receives = next(row.receives or {}) ~= nil, held_back = #(row.held_back or {}),
   due = redis.call('ZSCORE', prefix .. 'due', uid),

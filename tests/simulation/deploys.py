@@ -56,7 +56,7 @@ class DeployingFleet(Fleet):
         reply = super()._around(name, arguments, run)
         if name == "commit" and reply is not None:
             for event in map(json.loads, arguments["events"]):
-                if event["type"] == "graph_migrate":
+                if event["type"] == "graph_migrate" and "request" not in event:
                     self.happened["move a run on request" if event["requested"] else "move a run"] += 1
         return reply
 

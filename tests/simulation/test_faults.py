@@ -13,6 +13,7 @@ MUST_HAPPEN = {"compare a result": 100} | dict.fromkeys(
         "cancel a run",
         "store a value in segments",
         "delete a run",
+        "resume a backlog",
         "reach a deadline",
         "compare a result after a timeout",
         "leave a run to a newer coordinator",

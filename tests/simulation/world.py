@@ -16,6 +16,7 @@ from tests.simulation.releases import features_by_actor
 from tests.simulation.timers import hit_deadline
 from wavegraph import InterruptAlreadyResolved, RunConflict, StateCollision
 from wavegraph.engine.core import transition
+from wavegraph.model.requests import Requester
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.parts import BUDGET
 from wavegraph.store.retention import Retention
@@ -138,6 +139,8 @@ class World:
     def play(self):
         self.fleet.start()
         self._start_users()
+        if self.seed % 5 == 4:
+            self.fleet.scheduler.spawn("on call", self._pause_graphs)
         self._until(self._is_over, self.faulty_seconds)
         self.fleet.stop_faults()
         self._finish(self._is_over)
@@ -150,6 +153,16 @@ class World:
     def _start_users(self):
         for number, name in enumerate(NAMES):
             self.fleet.scheduler.spawn(f"user{number}", partial(self._use, name))
+
+    def _pause_graphs(self):
+        random, sleep = Random(f"pauses {self.seed}"), self.fleet.scheduler.sleep
+        pauses, graphs = self.client._cluster.pauses, self.client._cluster.catalog
+        while self.fleet.is_faulty:
+            sleep(random.uniform(0.1, 1))
+            if names := graphs.names():
+                pauses.pause(graph := random.choice(names), Requester())
+                sleep(random.uniform(0, 4))
+                pauses.resume(graph, Requester())
 
     def _is_over(self):
         return len(self.histories) == _RUNS

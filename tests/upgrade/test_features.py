@@ -1,10 +1,13 @@
 """When coordinators begin to use what the previous release cannot read."""
 
+import json
 import signal
 
 import pytest
 
+from tests.protocol.rig import Rig
 from tests.support.waiting import PATIENCE
+from tests.upgrade import reader
 from wavegraph import END, START, Graph, RunConflict
 
 chat = Graph("chat", reducers={"said": "append"}).node("say", lambda state: {"said": ["x" * 3_000]}, max_visits=9)
@@ -53,3 +56,18 @@ def test_a_signal_is_refused_and_harms_no_run_while_all_coordinators_are_old(clu
 
     run.answer(question["id"], True)
     assert run.result(PATIENCE)["_status"] == "done"
+
+
+def test_the_old_client_reads_a_run_whose_requests_are_recorded(redis_server, release):
+    rig = Rig(redis_server.url)
+    run = rig.submit(asking)
+    rig.finish(run)
+    run.answer(run.interrupts()[0].id, True, by="ana", reason="checked")
+    rig.finish(run)
+
+    seen = json.loads(release.run("-m", reader.__name__, "view_all", redis_server.url, rig.database.endpoint.prefix))
+
+    events = seen[run.id]["events"]
+    assert [event["seq"] for event in events] == [event.seq for event in run.events()]
+    [move] = [event for event in events if event["type"] == "graph_migrate"]
+    assert move["from_version"] == move["to_version"] and "answer by ana: checked" in move["warnings"][0]

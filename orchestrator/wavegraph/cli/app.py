@@ -12,12 +12,14 @@ import typer
 from typer.core import TyperGroup
 
 from wavegraph.cli import (
+    audit,
     demo,
     diagnostics,
     finding,
     history,
     local,
     migration,
+    pauses,
     plans,
     processes,
     questions,
@@ -54,7 +56,8 @@ _COMMANDS: dict[str, list[Command]] = {
         migration.migrate,
     ],
     "Schedules": [schedules.schedules, schedules.schedule, schedules.trigger, schedules.backfill],
-    "Look inside": [diagnostics.explain, history.history, diagnostics.workers, diagnostics.doctor],
+    "Act on graphs": [pauses.pause, pauses.resume, pauses.paused],
+    "Look inside": [diagnostics.explain, history.history, audit.audit, diagnostics.workers, diagnostics.doctor],
 }
 _EXITS = {StateCollision: Exit.NOT_DONE, RedisUnavailable: Exit.NO_REDIS, ResultTimeout: Exit.TIMEOUT}
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from wavegraph.cli.connection import on_run
-from wavegraph.cli.options import AsJson, NewId, Private, WaitFlag, read_object
+from wavegraph.cli.options import AsJson, By, NewId, Private, Reason, WaitFlag, read_object
 from wavegraph.cli.output import say, show, show_json, show_table
 from wavegraph.cli.results import acknowledge
 from wavegraph.cli.series import IfBusy, InSeries
@@ -58,12 +58,15 @@ def fork(
     new_id: NewId = None,
     series: InSeries = None,
     if_busy: IfBusy = "queue",
+    by: By = None,
+    reason: Reason = None,
     wait: WaitFlag = False,
     as_json: AsJson = False,
 ) -> None:
     """Start a new run from the state after a wave, and print its id. The old run is left alone."""
     changes, secrets = read_object(patch, "--patch"), read_object(private, "--private")
-    acknowledge(run.fork(wave, changes, secrets, run_id=new_id, series=series, if_busy=if_busy), wait, as_json)
+    forked = run.fork(wave, changes, secrets, run_id=new_id, series=series, if_busy=if_busy, by=by, reason=reason)
+    acknowledge(forked, wait, as_json)
 
 
 @on_run

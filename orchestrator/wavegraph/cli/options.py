@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import getpass
 import json
 import sys
 from pathlib import Path
@@ -22,6 +23,25 @@ Private = Annotated[str, typer.Option("--private", metavar="JSON|@FILE|-", help=
 PageSize = Annotated[int, typer.Option("--limit", metavar="N", help="The most to list.")]
 Cursor = Annotated[str | None, typer.Option("--cursor", metavar="CURSOR", help="From the page before.")]
 WaitFlag = Annotated[bool, typer.Option("--wait", help="Follow the run, and print its result.")]
+
+
+def _or_login_name(by: str | None) -> str | None:
+    if by is not None:
+        return as_typed(by)
+    try:
+        return as_typed(getpass.getuser())
+    except (KeyError, OSError):  # A container's user may have no name.
+        return None
+
+
+By = Annotated[
+    str | None,
+    typer.Option("--by", metavar="NAME", callback=_or_login_name, help="For the record. Default: your login name."),
+]
+Reason = Annotated[
+    str | None,
+    typer.Option("--reason", metavar="TEXT", callback=lambda text: text and as_typed(text), help="For the record."),
+]
 
 
 def read_json(argument: str, what: str) -> Any:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from wavegraph.cli.connection import on_cluster, on_run
-from wavegraph.cli.options import AsJson, Cursor, PageSize, WaitFlag, read_json
+from wavegraph.cli.options import AsJson, By, Cursor, PageSize, Reason, WaitFlag, read_json
 from wavegraph.cli.output import clock, say, say_more, show_json, show_table
 from wavegraph.cli.results import acknowledged
 from wavegraph.exceptions import InterruptAlreadyResolved, InvalidInput
@@ -43,7 +43,8 @@ def answer(
         str | None, typer.Argument(metavar="[VALUE|@FILE|-]", help="Text or JSON. Without it, a terminal prompts.")
     ] = None,
     question: Annotated[str | None, typer.Option(metavar="ID", help="Needed if several are open.")] = None,
-    by: Annotated[str | None, typer.Option(metavar="NAME", help="Who answers, for the record.")] = None,
+    by: By = None,
+    reason: Reason = None,
     wait: WaitFlag = False,
     as_json: AsJson = False,
 ) -> None:
@@ -51,10 +52,10 @@ def answer(
     with acknowledged(run, wait, as_json):
         wanted = _open_questions(run, question)
         if value is not None:
-            _answer_with(run, wanted, value, by)
+            _answer_with(run, wanted, value, by, reason)
         elif sys.stdin.isatty():
             for each in wanted:
-                _prompt(run, each, by)
+                _prompt(run, each, by, reason)
         else:
             raise InvalidInput("there is no terminal to prompt on. Give the answer after the run's id, or - for stdin.")
 
@@ -67,29 +68,29 @@ def _open_questions(run: Run, only: str | None) -> list[Interrupt]:
     raise InterruptAlreadyResolved(f"run {run.id!r} is {run.status()}, and has no open question")
 
 
-def _answer_with(run: Run, wanted: list[Interrupt], text: str, by: str | None) -> None:
+def _answer_with(run: Run, wanted: list[Interrupt], text: str, by: str | None, reason: str | None) -> None:
     from wavegraph.cli.prompts import interpret
 
     if wanted[1:]:
         ids = listing(each.id for each in wanted)
         raise InvalidInput(f"run {run.id!r} has {len(wanted):,} open questions. Choose one with --question: {ids}.")
     is_file = text == "-" or text.startswith("@")
-    run.answer(wanted[0].id, read_json(text, "the answer") if is_file else interpret(text, wanted[0].schema), by)
+    value = read_json(text, "the answer") if is_file else interpret(text, wanted[0].schema)
+    run.answer(wanted[0].id, value, by, reason=reason)
 
 
-def _prompt(run: Run, interrupt: Interrupt, by: str | None) -> None:
+def _prompt(run: Run, interrupt: Interrupt, by: str | None, reason: str | None) -> None:
     from wavegraph.cli.prompts import prompt
+    from wavegraph.client.requester import requester_of
     from wavegraph.values.encoding import dumps
-    from wavegraph.values.submission import check_id
 
-    if by is not None:
-        check_id(by, "--by")  # Check it first, or the loop below would prompt for ever.
+    requester_of(by, reason)  # Check them first, or the loop below would prompt for ever.
     say(f"\n{_asker(interrupt)} asks: {interrupt.question}")
     if interrupt.metadata is not None:
         say(f"  {dumps(interrupt.metadata)}")
     while True:
         try:
-            return run.answer(interrupt.id, prompt(interrupt.schema), by)
+            return run.answer(interrupt.id, prompt(interrupt.schema), by, reason=reason)
         except InvalidInput as error:
             say(f"  {error}")
 

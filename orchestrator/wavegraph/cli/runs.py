@@ -13,10 +13,12 @@ from wavegraph.cli.connection import on_cluster, on_run
 from wavegraph.cli.filters import on_matches, read_labels
 from wavegraph.cli.options import (
     AsJson,
+    By,
     Cursor,
     NewId,
     PageSize,
     Private,
+    Reason,
     RunInput,
     WaitFlag,
     read_object,
@@ -118,6 +120,8 @@ def retry(
     ] = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="With new idempotency keys and empty journals.")] = False,
     private: Private = "{}",
+    by: By = None,
+    reason: Reason = None,
     wait: WaitFlag = False,
     as_json: AsJson = False,
 ) -> None:
@@ -126,7 +130,8 @@ def retry(
     from wavegraph.client.run import perform
 
     with acknowledged(run, wait, as_json):
-        if not perform(run, RetryRun(node or (), fresh, read_object(private, "--private"))).accepted:
+        request = RetryRun(node or (), fresh, read_object(private, "--private"), by=by, reason=reason)
+        if not perform(run, request).accepted:
             say(f"run {run.id!r} is done, so there is nothing to retry")
 
 
@@ -134,12 +139,14 @@ def retry(
 def cancel(
     run: Run,
     no_undo: Annotated[bool, typer.Option("--no-undo", help="Undo nothing, and stop any undoing.")] = False,
+    by: By = None,
+    reason: Reason = None,
     wait: WaitFlag = False,
     as_json: AsJson = False,
 ) -> None:
     """Stop a run, and undo the nodes that have an undo. `retry` revives it."""
     with acknowledged(run, wait, as_json):
-        if not run.cancel(undo=not no_undo):
+        if not run.cancel(undo=not no_undo, by=by, reason=reason):
             say(f"run {run.id!r} had ended already, as {run.status()}")
 
 
@@ -147,10 +154,12 @@ def cancel(
 def delete(
     run: Run,
     force: Annotated[bool, typer.Option("--force", help="Even if it is running or paused.")] = False,
+    by: By = None,
+    reason: Reason = None,
     as_json: AsJson = False,
 ) -> None:
     """Remove all of a run from Redis."""
-    run.delete(force=force)
+    run.delete(force=force, by=by, reason=reason)
     if as_json:
         show_json({"id": run.id, "deleted": True})
 

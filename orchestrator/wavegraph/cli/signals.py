@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from wavegraph.cli.connection import on_cluster
-from wavegraph.cli.options import AsJson, WaitFlag, read_json
+from wavegraph.cli.options import AsJson, By, Reason, WaitFlag, read_json
 from wavegraph.cli.results import acknowledged
 from wavegraph.exceptions import InvalidInput
 
@@ -24,7 +24,8 @@ def signal(
     match: Annotated[str | None, typer.Option(metavar="KEY", help="Send it to the run that waits for this.")] = None,
     signal_id: Annotated[str | None, typer.Option("--id", metavar="ID", help="Makes this safe to repeat.")] = None,
     keep: Annotated[float | None, typer.Option(metavar="SECONDS", help="With --match. Default: a day.")] = None,
-    by: Annotated[str | None, typer.Option(metavar="NAME", help="Who sends it, for the record.")] = None,
+    by: By = None,
+    reason: Reason = None,
     wait: WaitFlag = False,
     as_json: AsJson = False,
 ) -> None:
@@ -37,10 +38,11 @@ def signal(
             raise InvalidInput("--keep needs --match. A run keeps its own signals until it receives them.")
         run = client.get(run_id)
         with acknowledged(run, wait, as_json):
-            run.signal(name, given, id=signal_id, by=by)
+            run.signal(name, given, id=signal_id, by=by, reason=reason)
     elif match is not None and run_id is None:
         if wait or as_json:
             raise InvalidInput("--wait and --json need --run, because no run may be waiting for the key yet")
-        client.signal(name, given, match=match, id=signal_id, keep=KEEP_SECONDS if keep is None else keep, by=by)
+        keep = KEEP_SECONDS if keep is None else keep
+        client.signal(name, given, match=match, id=signal_id, keep=keep, by=by, reason=reason)
     else:
         raise InvalidInput("give either --run or --match")

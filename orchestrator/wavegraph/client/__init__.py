@@ -9,8 +9,10 @@ from wavegraph.client.page import Page
 from wavegraph.client.run import Run
 from wavegraph.client.schedules import Schedule, ScheduleOutcome, ScheduleSummary
 from wavegraph.client.series import Series
+from wavegraph.store.audit import AuditEntry
 from wavegraph.store.finding import FailureGroup
 from wavegraph.store.health import Check
+from wavegraph.store.pauses import PausedGraph
 from wavegraph.store.runs import RunSummary
 
 __all__ = [
@@ -18,6 +20,7 @@ __all__ = [
     "AsyncRun",
     "AsyncSchedule",
     "AsyncSeries",
+    "AuditEntry",
     "Check",
     "Client",
     "Explanation",
@@ -27,6 +30,7 @@ __all__ = [
     "ForkSummary",
     "GraphInfo",
     "Page",
+    "PausedGraph",
     "QueueInfo",
     "Run",
     "RunSummary",

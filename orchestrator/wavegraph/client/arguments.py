@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import get_args
 
 from wavegraph.exceptions import InvalidInput
+from wavegraph.model.requests import AuditAction
 from wavegraph.model.rows import Status
 from wavegraph.model.text import did_you_mean, listing
 from wavegraph.values.submission import check_id
@@ -41,6 +42,11 @@ def check_status(value: object) -> None:
     if value is not None and value not in statuses:
         hint = did_you_mean(value, statuses) or f" There are {listing(statuses)}."
         raise InvalidInput(f"there is no status {value!r}.{hint}")
+
+
+def check_action(value: object) -> None:
+    if value is not None and value not in get_args(AuditAction):
+        raise InvalidInput(f"the audit log has no action {value!r}, only {', '.join(get_args(AuditAction))}")
 
 
 def node_names(value: object) -> list[str]:

@@ -8,12 +8,14 @@ from uuid import UUID
 
 from pydantic import BaseModel
 
-from wavegraph.client.arguments import PAGE_SIZE, page_start
+from wavegraph.client.arguments import PAGE_SIZE, check_action, page_start
 from wavegraph.client.cluster import ClusterStore
 from wavegraph.client.doctor import examine
 from wavegraph.client.finding import Filters, check_filter, find_runs
 from wavegraph.client.fleet import Fleet, GraphInfo, fleet_of, graph_info
 from wavegraph.client.page import Page
+from wavegraph.client.pauses import pause_graph
+from wavegraph.client.requester import requester_of
 from wavegraph.client.run import Run
 from wavegraph.client.schedules import Schedule, ScheduleSummary, get_schedule, put_schedule, summary_of
 from wavegraph.client.series import Series
@@ -22,6 +24,7 @@ from wavegraph.client.submission import Submission
 from wavegraph.exceptions import InvalidInput, UnknownGraph
 from wavegraph.graph.builder import Graph, program_of
 from wavegraph.model.interrupts import Interrupt
+from wavegraph.model.requests import AuditAction
 from wavegraph.model.rows import Priority, Status
 from wavegraph.model.schedules import CATCH_UP_SECONDS, Overlap
 from wavegraph.model.series import IfBusy
@@ -30,8 +33,10 @@ from wavegraph.model.state import State
 from wavegraph.model.text import listing
 from wavegraph.model.topology import Topology
 from wavegraph.settings import Settings
+from wavegraph.store.audit import AuditEntry
 from wavegraph.store.finding import FailureGroup
 from wavegraph.store.health import Check
+from wavegraph.store.pauses import PausedGraph
 from wavegraph.store.runs import RunSummary
 from wavegraph.values.labels import Labels
 from wavegraph.values.schedules import check_schedule, with_input
@@ -103,12 +108,13 @@ class Client:
         id: str | None = None,
         keep: float | timedelta = KEEP_SECONDS,
         by: str | None = None,
+        reason: str | None = None,
     ) -> None:
         """Send a signal to the run that has waited longest in `ctx.receive(name, match=match)`.
 
         If there is none, the signal is kept for `keep` seconds. For as long, a repeat of its `id` is dropped.
         """
-        send_to_key(self._cluster, CheckedSignal.of(name, value, id, by, match), keep)
+        send_to_key(self._cluster, CheckedSignal.of(name, value, id, requester_of(by, reason), match), keep)
 
     def runs(
         self,
@@ -170,6 +176,33 @@ class Client:
     def interrupts(self, *, limit: int = PAGE_SIZE, cursor: str | None = None) -> Page[Interrupt]:
         """The open questions of all runs, oldest first."""
         return Page(*self._cluster.questions.page(limit, page_start(limit, cursor)))
+
+    def pause(self, graph: str | Graph, *, by: str | None = None, reason: str | None = None) -> PausedGraph:
+        """Start no more of the graph's nodes until `resume`. If it is paused already, that pause stands."""
+        return pause_graph(self._cluster, self._topology(graph)[0].name, requester_of(by, reason))
+
+    def resume(self, graph: str | Graph, *, by: str | None = None, reason: str | None = None) -> bool:
+        """Let the graph's backlog go on, in order. Returns False if it was not paused."""
+        return self._cluster.pauses.resume(self._topology(graph)[0].name, requester_of(by, reason))
+
+    def paused(self) -> list[PausedGraph]:
+        """The paused graphs, by name."""
+        return self._cluster.pauses.all()
+
+    def audit(
+        self,
+        action: AuditAction | None = None,
+        *,
+        graph: str | Graph | None = None,
+        run_id: str | None = None,
+        limit: int = PAGE_SIZE,
+        cursor: str | None = None,
+    ) -> Page[AuditEntry]:
+        """Who deleted runs, paused graphs and acted in bulk, newest first."""
+        check_action(action)
+        name = None if graph is None else self._topology(graph)[0].name
+        run_id = None if run_id is None else check_id(run_id, "a run's id")
+        return Page(*self._cluster.audit.page(action, name, run_id, limit, page_start(limit, cursor)))
 
     def workers(self) -> Fleet:
         """The live workers and coordinators, and what waits in each queue."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from wavegraph.model.rows import RunRow
 from wavegraph.settings import Settings
+from wavegraph.store.audit import AuditLog
 from wavegraph.store.carried import Carried
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.database import Database
@@ -13,6 +14,7 @@ from wavegraph.store.limits import Limits
 from wavegraph.store.members import Members
 from wavegraph.store.migrations import Migrations
 from wavegraph.store.notifier import Notifier
+from wavegraph.store.pauses import Pauses
 from wavegraph.store.questions import Questions
 from wavegraph.store.queues import Queues
 from wavegraph.store.retention import Retention
@@ -29,8 +31,10 @@ class ClusterStore:
         self.database = Database(Endpoint.of(settings))
         self.runs = Runs(self.database)
         self.finder = Finder(self.database)
+        self.audit = AuditLog(self.database)
         self.catalog = Catalog(self.database)
         self.members = Members(self.database)
+        self.pauses = Pauses(self.database)
         self.queues = Queues(self.database)
         self.questions = Questions(self.database)
         self.signals = Signals(self.database)

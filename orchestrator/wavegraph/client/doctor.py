@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from wavegraph.client import pauses
 from wavegraph.client.cluster import ClusterStore
 from wavegraph.client.fleet import Fleet, fleet_of
 from wavegraph.client.memory import with_largest_runs
@@ -22,7 +23,8 @@ def examine(cluster: ClusterStore) -> list[Check]:
     fleet = fleet_of(cluster)
     unserved = list(_unserved(cluster, fleet))
     served = Check("queues", "ok", "No queue lacks a worker.")
-    return [*checks, _coordinators(fleet), _workers(fleet), *(unserved or [served]), *_releases(cluster)]
+    checks += [_coordinators(fleet), _workers(fleet), *(unserved or [served])]
+    return [*checks, *pauses.checks(cluster), *_releases(cluster)]
 
 
 def _releases(cluster: ClusterStore) -> Iterator[Check]:

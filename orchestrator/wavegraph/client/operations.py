@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 from uuid import uuid4
 
 from wavegraph.client.arguments import check_flag, node_names
 from wavegraph.client.cluster import MAP_WINDOW, ClusterStore
 from wavegraph.client.history import state_at, waves_of
+from wavegraph.client.requester import requester_of
 from wavegraph.client.series import check_releases
 from wavegraph.engine.ending import rewind
 from wavegraph.engine.recovery import compatibility, forking
@@ -18,10 +19,12 @@ from wavegraph.exceptions import InvalidInput, RunConflict
 from wavegraph.model.codec import digest
 from wavegraph.model.facts import Cancelled, Retried
 from wavegraph.model.formats import SCHEDULES
+from wavegraph.model.requests import ForkRequest, Requester
 from wavegraph.model.rows import ENDED
 from wavegraph.model.series import IfBusy
 from wavegraph.model.state import State, is_own_public
 from wavegraph.model.text import listing
+from wavegraph.store.audit import entry_for
 from wavegraph.store.records import Outdated
 from wavegraph.store.runs import Request, StoredRun
 from wavegraph.values.answers import already_resolved, answer_to
@@ -43,11 +46,12 @@ class Operation(ABC):
     """A request whose arguments were checked when it was built. It names no run, so it can be applied to many."""
 
     by: str | None = None
-    """Who made the request."""
+    reason: str | None = None
+    requester: Requester = field(init=False)
+    """What is recorded of `by` and `reason`. Whoever applies a request later, for someone else, sets it to theirs."""
 
     def __post_init__(self) -> None:
-        if self.by is not None:
-            check_id(self.by, "by")
+        self.requester = requester_of(self.by, self.reason)
 
     @abstractmethod
     def apply(self, cluster: ClusterStore, uid: str) -> Receipt:
@@ -63,7 +67,23 @@ class CancelRun(Operation):
         super().__post_init__()
 
     def apply(self, cluster: ClusterStore, uid: str) -> Receipt:
-        return Receipt(cluster.runs.request(uid, Request(Cancelled(undo=self.undo), cancels=True)))
+        fact = Cancelled(undo=self.undo, requester=self.requester)
+        return Receipt(cluster.runs.request(uid, Request(fact, cancels=True)))
+
+
+@dataclass
+class DeleteRun(Operation):
+    """It has no fact, and is recorded in the audit log, since the run's events go with the run."""
+
+    force: bool = False
+
+    def __post_init__(self) -> None:
+        check_flag(self.force, "force")
+        super().__post_init__()
+
+    def apply(self, cluster: ClusterStore, uid: str) -> Receipt:
+        cluster.retention.delete(uid, force=self.force, audit_entry=entry_for(self.requester, force=self.force))
+        return Receipt()
 
 
 @dataclass
@@ -79,7 +99,7 @@ class AnswerQuestion(Operation):
         record = cluster.runs.glance(uid).record
         if self.question in record.run.questions and not cluster.questions.unanswered(uid, [self.question]):
             raise already_resolved(self.question)  # A late answer is told so even if its value is also invalid.
-        fact = answer_to(record, self.question, self.value, self.by)
+        fact = answer_to(record, self.question, self.value, self.requester)
         if not cluster.runs.request(uid, Request(fact, record.flush().values, question=self.question)):
             raise already_resolved(self.question)
         return Receipt()
@@ -111,6 +131,7 @@ class RetryRun(Operation):
             fact = compatibility.retry_fact(topology, stored.record, private, nodes=nodes, fresh=fresh)
         except compatibility.Incompatible as obstacles:
             raise RunConflict(f"cannot retry run {run.id!r}: {obstacles}") from None
+        fact.requester = self.requester
         warnings = compatibility.warnings(topology, stored.record, private)
         if not cluster.runs.request(run.uid, Request(fact, private=private, ended_revision=stored.revision)):
             now = cluster.runs.glance(run.uid)
@@ -187,6 +208,7 @@ class ForkRun(Operation):
             if problems := compatibility.obstacles(topology, record):
                 raise RunConflict(f"cannot fork run {old.id!r} after wave {wave}: {'; '.join(problems)}")
         warnings = compatibility.warnings(topology, record, private, is_fork=True)
-        fact = Retried(version=topology.version) if wave else submitted
+        request = ForkRequest(self.requester, old.id, wave)
+        fact = Retried(version=topology.version, fork=request) if wave else replace(submitted, fork=request)
         new_uid = cluster.runs.submit(record, fact, private, if_busy=self.if_busy)
         return Receipt(warnings=warnings, new_run=(record.run.id, new_uid))

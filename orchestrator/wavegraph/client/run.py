@@ -7,13 +7,13 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 
 from wavegraph import engine
-from wavegraph.client.arguments import PAGE_SIZE, check_count, check_flag, check_timeout, page_start
+from wavegraph.client.arguments import PAGE_SIZE, check_count, check_timeout, page_start
 from wavegraph.client.cluster import ClusterStore
 from wavegraph.client.explain import Explanation, explain
 from wavegraph.client.fleet import GraphInfo, graph_info
 from wavegraph.client.history import ForkSummary, WaveSummary, checkpoint_of, history_of, lineage_of, state_at
 from wavegraph.client.migration import with_blocked
-from wavegraph.client.operations import AnswerQuestion, CancelRun, ForkRun, Operation, Receipt, RetryRun
+from wavegraph.client.operations import AnswerQuestion, CancelRun, DeleteRun, ForkRun, Operation, Receipt, RetryRun
 from wavegraph.client.page import Page
 from wavegraph.client.signals import SignalRun
 from wavegraph.client.subscription import Subscription
@@ -73,32 +73,47 @@ class Run:
         stored.record.waits.load(still_open)
         return [interrupt_of(stored.record, question) for question in still_open]
 
-    def answer(self, interrupt_id: str, value: object, by: str | None = None) -> None:
+    def answer(self, interrupt_id: str, value: object, by: str | None = None, *, reason: str | None = None) -> None:
         """Record an answer. Only the first is accepted: any other raises `InterruptAlreadyResolved`."""
-        perform(self, AnswerQuestion(interrupt_id, value, by=by))
+        perform(self, AnswerQuestion(interrupt_id, value, by=by, reason=reason))
 
-    def signal(self, name: str, value: object = None, id: str | None = None, by: str | None = None) -> None:
+    def signal(
+        self,
+        name: str,
+        value: object = None,
+        id: str | None = None,
+        by: str | None = None,
+        *,
+        reason: str | None = None,
+    ) -> None:
         """Send a signal, which the run keeps until a `ctx.receive` takes it. A repeat of a name and `id` is dropped."""
-        perform(self, SignalRun(name, value, id, by=by))
+        perform(self, SignalRun(name, value, id, by=by, reason=reason))
 
-    def cancel(self, *, undo: bool = True) -> bool:
+    def cancel(self, *, undo: bool = True, by: str | None = None, reason: str | None = None) -> bool:
         """Ask the run to stop. Returns False if it had ended. A run that is just finishing may still finish.
 
         `undo=False` leaves its visits as they are, and stops any undoing that is under way.
         """
-        return perform(self, CancelRun(undo)).accepted
+        return perform(self, CancelRun(undo, by=by, reason=reason)).accepted
 
-    def retry(self, nodes: Iterable[str] = (), *, fresh: bool = False, private: State | None = None) -> None:
+    def retry(
+        self,
+        nodes: Iterable[str] = (),
+        *,
+        fresh: bool = False,
+        private: State | None = None,
+        by: str | None = None,
+        reason: str | None = None,
+    ) -> None:
         """Give an ended run's failed nodes another turn, on the graph's current version. A `done` run stays so.
 
         `nodes` adds failures that `on_error` handled. `fresh` gives new idempotency keys and empty journals.
         """
-        perform(self, RetryRun(nodes, fresh, private))
+        perform(self, RetryRun(nodes, fresh, private, by=by, reason=reason))
 
-    def delete(self, *, force: bool = False) -> None:
+    def delete(self, *, force: bool = False, by: str | None = None, reason: str | None = None) -> None:
         """Remove all of an ended run, and free its id. `force` also stops and removes one that has not ended."""
-        check_flag(force, "force")
-        self._cluster.retention.delete(self._uid, force=force)
+        perform(self, DeleteRun(force, by=by, reason=reason))
 
     def explain(self) -> Explanation:
         """What the run is waiting for, or what went wrong, and what to do. Print it."""
@@ -133,12 +148,14 @@ class Run:
         run_id: str | None = None,
         series: str | None = None,
         if_busy: IfBusy = "queue",
+        by: str | None = None,
+        reason: str | None = None,
     ) -> Run:
         """Start a new run from the state after `wave`, with the keys of `patch` replaced. This one is left alone.
 
         With a `series`, it waits for its turn there, and its state replaces what that series carries once it is done.
         """
-        new_run = perform(self, ForkRun(wave, patch, private, run_id, series, if_busy)).new_run
+        new_run = perform(self, ForkRun(wave, patch, private, run_id, series, if_busy, by=by, reason=reason)).new_run
         assert new_run is not None
         return Run(self._cluster, *new_run)
 

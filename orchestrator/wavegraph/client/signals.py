@@ -25,8 +25,8 @@ class SignalRun(Operation):
     id: str | None
 
     def __post_init__(self) -> None:
-        self._signal = CheckedSignal.of(self.name, self.value, self.id, self.by)
         super().__post_init__()
+        self._signal = CheckedSignal.of(self.name, self.value, self.id, self.requester)
 
     def apply(self, cluster: ClusterStore, uid: str) -> Receipt:
         # An unread fact, such as an earlier signal, may close the receive. Which one gets this signal is unknown then.

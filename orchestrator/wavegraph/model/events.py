@@ -5,16 +5,18 @@ The engine leaves refs where an event carries values, so that a value is stored 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from wavegraph.model.codec import Codec
+from wavegraph.model.codec import Codec, UnknownField
 from wavegraph.model.formats import NewerFormat
 from wavegraph.model.interrupts import Interrupt
+from wavegraph.model.requests import Requester, RunAction
 from wavegraph.model.rows import Status, UndoStatus, Usage
 
 
@@ -62,6 +64,33 @@ class GraphMigrateEvent(Event):
     requested: bool
     """False if it moved because its version had no worker."""
     warnings: list[str]
+
+
+class RequestEvent(Event):
+    """A client has asked for something. The events of what that causes follow, so a paused run may stay paused."""
+
+    type: Literal["request"] = "request"
+    action: RunAction
+    by: str | None = None
+    verified: bool = False
+    """A token or a proxy vouches for `by`. Otherwise it is only what the caller stated."""
+    stated_by: str | None = None
+    """The name that the caller stated, if `by` is a verified name that differs from it."""
+    reason: str | None = None
+    version: str
+    """The version of its graph that the run was on."""
+    question: str | None = None
+    """The id of the question that was answered."""
+    signal: str | None = None
+    """The name of the signal that was sent."""
+    source: str | None = None
+    wave: int | None = None
+    """The id of the run that this one was forked from, and the last wave that was kept."""
+
+    def __str__(self) -> str:
+        requester = Requester(by=self.by, stated_by=self.stated_by, reason=self.reason)
+        about = f" of {self.source} after wave {self.wave}" if self.source else f" {self.signal}" if self.signal else ""
+        return f"{self.action}{about}{requester.phrase}"
 
 
 class SuperstepStartEvent(Event):
@@ -205,6 +234,7 @@ class GraphEndEvent(Event):
 GraphStreamEvent: TypeAlias = (
     GraphStartEvent
     | GraphMigrateEvent
+    | RequestEvent
     | SuperstepStartEvent
     | NodeStartEvent
     | NodeStreamEvent
@@ -223,9 +253,35 @@ GraphStreamEvent: TypeAlias = (
 )
 Plugin: TypeAlias = Callable[[GraphStreamEvent], object]
 
-EVENT: Codec[GraphStreamEvent] = Codec(
-    Annotated[GraphStreamEvent, Field(discriminator="type")], "an event of the run", defaults=True
-)
+
+class _EventCodec(Codec[GraphStreamEvent]):
+    """Stores a `RequestEvent` inside a `GraphMigrateEvent`, because the client of format 1 fails on an unknown type.
+
+    That client sees a move to the version that the run is on, which changes nothing. No other event that it knows may
+    come while a run is paused.
+    """
+
+    def dump(self, value: GraphStreamEvent, unknown: Sequence[UnknownField] = ()) -> str:
+        text = super().dump(value, unknown)
+        if not isinstance(value, RequestEvent):
+            return text
+        move = GraphMigrateEvent(
+            **value.model_dump(include={"run_id", "seq", "time"}),
+            from_version=value.version,
+            to_version=value.version,
+            requested=True,
+            warnings=[f"The run has not moved. This records a request: {value}"],
+        )
+        return super().dump(move, [UnknownField(("request",), move, json.loads(text))])
+
+    def load(self, text: str) -> GraphStreamEvent:
+        event = super().load(text)
+        if isinstance(event, GraphMigrateEvent) and (request := json.loads(text).get("request")):
+            return super().load(json.dumps(request))
+        return event
+
+
+EVENT = _EventCodec(Annotated[GraphStreamEvent, Field(discriminator="type")], "an event of the run", defaults=True)
 
 
 def known_events(texts: Iterable[str]) -> Iterator[GraphStreamEvent]:

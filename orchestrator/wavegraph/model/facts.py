@@ -11,6 +11,7 @@ from wavegraph.model.asks import Ask, Question
 from wavegraph.model.celery_tasks import Result, Sending
 from wavegraph.model.codec import Codec, stored_as
 from wavegraph.model.formats import BASE_FORMAT, FORMAT
+from wavegraph.model.requests import ForkRequest, Requester
 from wavegraph.model.rows import Failure, Usage
 from wavegraph.model.signals import SentSignal
 from wavegraph.model.state import Ref
@@ -30,6 +31,7 @@ class _Fact:
 class Submitted(_Fact):
     type: Literal["submitted"] = "submitted"
     state: dict[str, Ref]
+    fork: ForkRequest | None = None
 
 
 @dataclass(kw_only=True, slots=True)
@@ -38,6 +40,7 @@ class Answered(_Fact):
     question: str
     value: Ref
     by: str | None = None
+    requester: Requester | None = None
 
 
 @dataclass(kw_only=True, slots=True)
@@ -68,6 +71,7 @@ class Cancelled(_Fact):
     type: Literal["cancelled"] = "cancelled"
     undo: bool = True
     """The release of format 1 ignores this, which does no harm, since none of its runs has anything to undo."""
+    requester: Requester | None = None
 
 
 @dataclass(kw_only=True, slots=True)
@@ -82,6 +86,9 @@ class Retried(_Fact):
     fresh: str | None = None
     """A random word, if unfinished work is to have new idempotency keys and empty journals."""
     private: list[str] = field(default_factory=list)
+    requester: Requester | None = None
+    fork: ForkRequest | None = None
+    """Set in place of `requester` if this starts a fork."""
 
 
 @dataclass(kw_only=True, slots=True)

@@ -36,7 +36,10 @@ SERIES = "series"
 SCHEDULES = "schedules"
 """A schedule has fired the run. An older process would lose its time, and would not record how it ends."""
 
-FEATURES = {SEGMENTS, PARTS, WAITS, HELD_WAVES, UNDO, SERIES, SCHEDULES}
+PAUSES = "pauses"
+"""The process keeps to a graph's pause. No run needs this, since a task that waits has a state of format 1."""
+
+FEATURES = {SEGMENTS, PARTS, WAITS, HELD_WAVES, UNDO, SERIES, SCHEDULES, PAUSES}
 """The features that this release supports. A feature names an addition that an older process must not ignore."""
 
 

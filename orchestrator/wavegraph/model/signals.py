@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from wavegraph.model.codec import Codec, digest
+from wavegraph.model.requests import Requester
 from wavegraph.model.state import Ref
 
 MOST_UNRECEIVED = 1_000
@@ -37,6 +38,7 @@ class SentSignal:
     by: str | None = None
     match: str | None = None
     """Only a receive with this key takes it. Without a key, any receive of its name in its run does."""
+    requester: Requester | None = None
 
     @property
     def address(self) -> str:

@@ -83,6 +83,8 @@ class ConsoleTrace:
                 self._is_open, self._item_errors, self._item_waits = True, 0, 0
             case events.GraphMigrateEvent():
                 self._migration(event)
+            case events.RequestEvent() if event.action != "signal" or event.reason:  # A signal has a line of its own.
+                self._line("║ " if self._is_open else "  ", f"→ {event}", "blue")
             case events.NodeStartEvent():
                 self._inside(event, f"▶ {_name(event)}{_occasion(event)}", "cyan")
             case events.MapProgressEvent():

@@ -26,5 +26,5 @@ What each process does:
     carried      each hands its carried keys to the next
 
 The rest is one topic each: `records`, `questions`, `signals`, `queues`, `limits`, `outbox`, `streams`, `migrations`,
-`permit_waiters`, `children`, `contents`, `schedules`, `retention`, `metrics`, `health` and `sizes`.
+`permit_waiters`, `audit`, `pauses`, `children`, `contents`, `schedules`, `retention`, `metrics`, `health` and `sizes`.
 """

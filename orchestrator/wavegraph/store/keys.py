@@ -88,6 +88,14 @@ class Keys:
     outbox_counter = Key("posted")
     stream = Key("{topic}")
 
+    # What people have done to the cluster
+    audit = Key("audit:{action}")
+    audit_clock = Key("audited")
+    paused = Key("paused")
+    past_pauses = Key("pauses:{graph}")
+    backlog = Key("backlog:{graph}")
+    resuming = Key("resuming")
+
     # Signals that are sent to a key
     signal = Key("signal:{token}")
     signal_id = Key("signal:id:{identity}")

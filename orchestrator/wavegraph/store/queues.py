@@ -25,6 +25,8 @@ class TaskState:
     since: float = 0
     """When the worker claimed it."""
     quota: Quota | None = None
+    backlog: str | None = None
+    """The graph in whose backlog it waits, because of a pause."""
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ REPLICATED_SCRIPTS = frozenset(
     | {"publish", "preload", "stage"}  # The submit or commit that relies on these may go to the next primary.
     | {"acquire", "release"}  # A call's permit would otherwise be given out twice, or never be freed.
     | {"open_series", "delete_series", "carry"}  # A client's delete of a run relies on the last.
+    | {"audit", "pause", "resume"}
 )
 
 _WAIT_MILLISECONDS = 1_000

@@ -21,9 +21,10 @@ class Retention:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def delete(self, uid: str, *, force: bool = False) -> None:
+    def delete(self, uid: str, *, force: bool = False, audit_entry: str | None = None) -> None:
         """Delete a run that has ended, if it exists. `force` also deletes a live one, which stops its nodes."""
-        while (reply := self._database.script("delete", uid=uid, ended_for=None if force else 0)) != "deleted":
+        request = {"uid": uid, "ended_for": None if force else 0, "audit_entry": audit_entry}
+        while (reply := self._database.script("delete", **request)) != "deleted":
             if isinstance(reply, list):
                 Carried(self._database).settle(*reply)
             elif reply != "more":
@@ -41,7 +42,7 @@ class Retention:
         runs, versions = self._database.script(
             "expired", ended_for=seconds, idle_seconds=idle, most_runs=_RUNS_AT_A_TIME
         )
-        replies = [self._database.script("delete", uid=uid, ended_for=seconds) for uid in runs]
+        replies = [self._database.script("delete", uid=uid, ended_for=seconds, audit_entry=None) for uid in runs]
         for version in versions:
             self._retire(version, idle)
         return len(runs) == _RUNS_AT_A_TIME or "more" in replies

@@ -20,9 +20,11 @@ from typing import Any, NamedTuple
 from wavegraph.broker import messages
 from wavegraph.model import formats, routing
 from wavegraph.model.asks import Question
-from wavegraph.model.commands import wait_timer
+from wavegraph.model.celery_tasks import CALL_PREFIX
+from wavegraph.model.commands import wait_timer, work_timer
 from wavegraph.model.limits import WHOLE_TASK
 from wavegraph.model.outbox import CHILDREN, SIGNALS, TURNS
+from wavegraph.model.requests import MOST_AUDITED
 from wavegraph.model.rows import ENDED
 from wavegraph.model.series import REPLACED
 from wavegraph.store.keys import lua_table
@@ -60,10 +62,13 @@ def _constants() -> dict[str, object]:
         "ENDED": dict.fromkeys(sorted(ENDED), True),
         **{status.name: status.value for status in routing.TaskStatus},
         "QUESTION_TIMER": wait_timer(Question(id="", question="")),
+        "WORK_TIMER": work_timer(""),
+        "CALL_PREFIX": CALL_PREFIX,
         "SIGNALS_TOPIC": SIGNALS.name,
         "CHILDREN_TOPIC": CHILDREN.name,
         "TURNS_TOPIC": TURNS.name,
         "REPLACED": REPLACED,
+        "MOST_AUDITED": MOST_AUDITED,
         "WHOLE_TASK": WHOLE_TASK,
         "COORDINATORS": routing.COORDINATORS,
         "RECOVERY_PRIORITY": routing.RECOVERY_PRIORITY,

@@ -65,7 +65,7 @@ class Overdue(NamedTuple):
     """How many of the outbox's messages are due."""
     lost: list[Send]
     permitted: list[Send]
-    """Tasks that waited for a shared limit, and now have a permit reserved."""
+    """Tasks that waited for a shared limit, and now have a permit reserved, or that waited for a graph's resume."""
     pause: float
     """The most seconds until the next sweep."""
     schedules: int

@@ -7,6 +7,7 @@ import json
 from wavegraph.exceptions import InterruptAlreadyResolved, UnknownInterrupt
 from wavegraph.model.asks import Question
 from wavegraph.model.facts import Answered
+from wavegraph.model.requests import Requester
 from wavegraph.model.text import did_you_mean
 from wavegraph.values import schemas
 from wavegraph.values.encoding import encode
@@ -15,7 +16,7 @@ from wavegraph.values.schema_encoder import SchemaEncoder
 from wavegraph.values.submission import check_id
 
 
-def answer_to(record: Record, question_id: str, value: object, by: str | None = None) -> Answered:
+def answer_to(record: Record, question_id: str, value: object, requester: Requester | None = None) -> Answered:
     """Check an answer and return the fact that reports it. A large value is added to `record`."""
     question = record.question(check_id(question_id, "a question's id"))
     if question is None:
@@ -24,7 +25,8 @@ def answer_to(record: Record, question_id: str, value: object, by: str | None = 
     if record.waits[question_id].closed is not None:
         raise already_resolved(question_id)
     text = encode_answer(question, value, "answer")
-    return Answered(question=question_id, value=record.put_text(text), by=by and check_id(by, "by"))
+    by = requester.by if requester else None
+    return Answered(question=question_id, value=record.put_text(text), by=by, requester=requester)
 
 
 def encode_answer(ask: Question, value: object, name: str) -> str:

@@ -11,6 +11,7 @@ from uuid import UUID
 
 from wavegraph.exceptions import InvalidInput, RunConflict
 from wavegraph.model.asks import Receive
+from wavegraph.model.requests import Requester
 from wavegraph.model.rows import RunRow
 from wavegraph.model.signals import MOST_BYTES, MOST_UNRECEIVED, SentSignal
 from wavegraph.model.state import Ref, State
@@ -29,12 +30,11 @@ class CheckedSignal:
 
     @classmethod
     def of(
-        cls, name: str, value: object, id: str | None = None, by: str | None = None, match: object = None
+        cls, name: str, value: object, id: str | None = None, requester: Requester | None = None, match: object = None
     ) -> CheckedSignal:
         check_id(name, "a signal's name")
-        for text, what in ((id, "a signal's id"), (by, "by")):
-            if text is not None:
-                check_id(text, what)
+        if id is not None:
+            check_id(id, "a signal's id")
         text = encode(value, "value")
         if len(text) > MOST_BYTES:
             raise InvalidInput(
@@ -42,7 +42,8 @@ class CheckedSignal:
                 "Store it elsewhere, and send where it is."
             )
         values: dict[Ref, str] = {}
-        return cls(SentSignal(name, refer(text, values), id, by, None if match is None else key_of(match)), values)
+        by, key = requester.by if requester else None, None if match is None else key_of(match)
+        return cls(SentSignal(name, refer(text, values), id, by, key, requester), values)
 
     def check_against(self, ask: Receive) -> None:
         """Refuse a value that this receive would set aside. A type's own validators run only in the node."""

@@ -6,6 +6,7 @@ runs       has the routes of runs, `signals` those that send signals, and `clust
 finding    has those that list, count and group runs
 series     has the routes of a series
 schedules  has the routes of schedules
+pauses     has those that pause and resume graphs, and `audit` that of the audit log
 schemas    defines their parameters and bodies, and `encoding` writes their JSON
 questions  describes a question for the page and the API
 streams    sends a run's events as server-sent events

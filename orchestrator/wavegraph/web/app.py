@@ -9,7 +9,20 @@ from fastapi import Depends, FastAPI
 
 from wavegraph.client import AsyncClient, cluster_of
 from wavegraph.exceptions import ConfigurationError
-from wavegraph.web import cluster, finding, metrics, page, problems, runs, schedules, series, session, signals
+from wavegraph.web import (
+    audit,
+    cluster,
+    finding,
+    metrics,
+    page,
+    pauses,
+    problems,
+    runs,
+    schedules,
+    series,
+    session,
+    signals,
+)
 from wavegraph.web.access import Access
 from wavegraph.web.guard import Guard
 from wavegraph.web.openapi import Api
@@ -43,7 +56,7 @@ def create_app(
     )
     store = cluster_of(client)
     app.state.services = Services(client, store, access, Streams(store), Shutdown())
-    for module in (runs, finding, signals, series, schedules, cluster, session):
+    for module in (runs, finding, signals, series, schedules, pauses, audit, cluster, session):
         app.include_router(module.router, prefix="/v1", dependencies=[Depends(refuse_unknown_parameters)])
     app.include_router(metrics.router)
     app.include_router(page.router)

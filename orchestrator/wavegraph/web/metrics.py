@@ -42,6 +42,7 @@ class _Collector:
         yield _gauge("open_questions", "Questions that wait for an answer.", (), [((), metrics.open_questions())])
         yield from _counters(tallies)
         yield from _histograms(tallies)
+        yield from _pauses(self.cluster)
         yield from _fleet(fleet_of(self.cluster))
         yield from _schedules(self.cluster)
         checks = [((each.name,), each.verdict in ("warning", "problem")) for each in check_redis(self.cluster.database)]
@@ -82,6 +83,13 @@ def _histograms(tallies: list[Tally]) -> Iterator[Metric]:
         for node in tally.subjects("node"):
             nodes.add_metric((tally.graph, tally.version, node), *tally.histogram("node", node))
     yield from (waves, nodes)
+
+
+def _pauses(cluster: ClusterStore) -> Iterator[Metric]:
+    paused, backlogs = {each.graph for each in cluster.pauses.all()}, cluster.pauses.backlogs(cluster.catalog.names())
+    yield _gauge("graph_paused", "1 if it is paused.", ("graph",), [((name,), name in paused) for name in backlogs])
+    sizes = [((name,), size) for name, size in backlogs.items()]
+    yield _gauge("pause_backlog", "Tasks that a pause holds back.", ("graph",), sizes)
 
 
 def _fleet(fleet: Fleet) -> Iterator[Metric]:

@@ -24,10 +24,12 @@ from wavegraph.web.schemas import (
     Count,
     Cursor,
     Fork,
+    Id,
     Key,
     LastEvent,
     Limit,
     Listing,
+    Reason,
     Retry,
     RunView,
     Segment,
@@ -83,9 +85,9 @@ async def get_run(services: TheServices, run: TheRun, wait: Annotated[float, Que
 
 
 @router.delete("/{id}", status_code=204, responses=documented(409))
-async def delete_run(run: TheRun, force: bool = False) -> None:
+async def delete_run(run: TheRun, force: bool = False, by: Id | None = None, reason: Reason | None = None) -> None:
     """Remove an ended run, and free its id. `force` also stops and removes one that has not ended."""
-    await run.delete(force=force)
+    await run.delete(force=force, by=by, reason=reason)
 
 
 @router.get(
@@ -109,7 +111,8 @@ async def stream_events(services: TheServices, run: TheRun, after: Count = 0, la
 @router.post("/{id}/cancel", status_code=202, response_model=RunView)
 async def cancel_run(run: TheRun, body: Cancel | None = None) -> Json:
     """Ask for the run to stop. One that has ended stays as it is."""
-    await run.cancel(undo=(body or Cancel()).undo)
+    body = body or Cancel()
+    await run.cancel(undo=body.undo, by=body.by, reason=body.reason)
     return Json(await _view(run), 202)
 
 
@@ -117,7 +120,7 @@ async def cancel_run(run: TheRun, body: Cancel | None = None) -> Json:
 async def retry_run(run: TheRun, body: Retry | None = None) -> Json:
     """Give an ended run's failed nodes another turn."""
     body = body or Retry()
-    await run.retry(body.nodes, fresh=body.fresh, private=body.private)
+    await run.retry(body.nodes, fresh=body.fresh, private=body.private, by=body.by, reason=body.reason)
     return Json(await _view(run), 202)
 
 
@@ -136,6 +139,8 @@ async def fork_run(run: TheRun, body: Fork, request: Request, key: Key = None) -
             run_id=_chosen_id(body.id, key),
             series=body.series,
             if_busy=body.if_busy,
+            by=body.by,
+            reason=body.reason,
         )
     return await _created(forked, request)
 
@@ -198,7 +203,7 @@ async def answer_question(services: TheServices, run: TheRun, question: Segment,
     if body.fingerprint is not None:
         await asyncio.to_thread(check_unchanged, services.cluster, run.id, question, body.fingerprint)
     with errors_in("value"):
-        await run.answer(question, body.value, body.by)
+        await run.answer(question, body.value, body.by, reason=body.reason)
 
 
 def _chosen_id(run_id: str | None, key: str | None) -> str | None:

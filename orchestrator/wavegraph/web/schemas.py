@@ -13,6 +13,7 @@ from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, 
 
 from wavegraph.client import RunSummary
 from wavegraph.client.arguments import CURSOR, LARGEST_COUNT, LONGEST_PAGE
+from wavegraph.model.requests import LONGEST_REASON
 from wavegraph.model.rows import Priority
 from wavegraph.model.series import IfBusy
 from wavegraph.model.signals import KEEP_SECONDS, LONGEST_KEEP
@@ -61,6 +62,7 @@ def _is_start(time: datetime) -> datetime:
 _IS_ID = AfterValidator(lambda text: check_id(text, "it"))
 
 Id = Annotated[str, Field(min_length=1), _IS_ID]
+Reason = Annotated[str, Field(min_length=1, max_length=LONGEST_REASON)]
 Segment = Annotated[str, Path(description="Percent-encoded, slashes too."), AfterValidator(unquote), _IS_ID]
 Private = Annotated[dict[str, Any], AfterValidator(check_private)]
 Limit = Annotated[int, Query(ge=1, le=LONGEST_PAGE)]
@@ -79,6 +81,12 @@ SignalKey = Annotated[
 
 class _Body(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, use_attribute_docstrings=True)
+
+
+class Attributed(_Body):
+    by: Id | None = None
+    """Who asks. It is recorded as a name that the caller has only stated."""
+    reason: Reason | None = None
 
 
 class _Joining(_Body):
@@ -100,12 +108,12 @@ class Submission(_Joining):
     start_at: Annotated[AwareDatetime, BeforeValidator(_time_in), AfterValidator(_is_start)] | None = None
 
 
-class Cancel(_Body):
+class Cancel(Attributed):
     undo: bool = True
     """False undoes nothing, and stops any undoing that is under way."""
 
 
-class Retry(_Body):
+class Retry(Attributed):
     nodes: list[str] = []
     """Failures that `on_error` handled, to be retried as well."""
     fresh: bool = False
@@ -113,26 +121,24 @@ class Retry(_Body):
     private: Private = {}
 
 
-class Fork(_Joining):
+class Fork(_Joining, Attributed):
     wave: int = Field(ge=0)
     patch: dict[str, Any] = {}
     private: Private = {}
     id: Id | None = None
 
 
-class Answer(_Body):
+class Answer(Attributed):
     value: Any
-    by: Id | None = None
     fingerprint: str | None = None
     """That of the question as it was read. If the question has another by now, the answer is refused."""
 
 
-class RunSignal(_Body):
+class RunSignal(Attributed):
     name: Id
     value: Any = None
     id: Id | None = None
     """A signal with the name and id of an earlier one is dropped."""
-    by: Id | None = None
 
 
 class KeyedSignal(RunSignal):

@@ -26,7 +26,7 @@ async def _run(client: TheClient, id: Segment) -> AsyncRun:
 async def signal_run(run: Annotated[AsyncRun, Depends(_run)], body: RunSignal, key: SignalKey = None) -> None:
     """Send a signal to this run. A repeat of its id is dropped."""
     with errors_in("value"):
-        await run.signal(body.name, body.value, id=_chosen_id(body.id, key), by=body.by)
+        await run.signal(body.name, body.value, id=_chosen_id(body.id, key), by=body.by, reason=body.reason)
 
 
 @router.post("/signals", status_code=202)
@@ -34,7 +34,9 @@ async def signal_key(client: TheClient, body: KeyedSignal, key: SignalKey = None
     """Send a signal to the run that waits for `match`, now or within `keep` seconds. A repeat of its id is dropped."""
     signal_id = _chosen_id(body.id, key)
     with errors_in("value"):
-        await client.signal(body.name, body.value, match=body.match, id=signal_id, keep=body.keep, by=body.by)
+        await client.signal(
+            body.name, body.value, match=body.match, id=signal_id, keep=body.keep, by=body.by, reason=body.reason
+        )
 
 
 def _chosen_id(signal_id: str | None, key: str | None) -> str | None:

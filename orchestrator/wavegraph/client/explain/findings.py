@@ -36,6 +36,7 @@ Kind: TypeAlias = Literal[
     "undo",
     "undo_failed",
     "on_end",
+    "graph_paused",
 ]
 
 MOST_OF_A_KIND = 5

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import cast
 
+from wavegraph.client import pauses
 from wavegraph.client.cluster import ClusterStore
 from wavegraph.client.explain import context_waits, starting
 from wavegraph.client.explain.findings import MOST_OF_A_KIND, Finding, Kind, more
@@ -33,6 +34,7 @@ def findings(cluster: ClusterStore, survey: Survey, status: Status) -> Iterator[
     yield from _memory(cluster)
     yield from waits.coordinators(status)
     yield from waits.releases()
+    yield from waits.pause()
     if not waits.inbox.is_cancelling:
         yield from starting.findings(cluster, survey)
         yield from waits.workers()
@@ -61,7 +63,9 @@ class _Waits:
         self._workers = {member.id: member for member in alive if member.role == "worker"}
         sent = [view for view in survey.views if view.work.task_id is not None]
         self._tasks = cluster.queues.task_states(self._run.uid, [view.work.task_id or 0 for view in sent])
-        self._by_state = grouped(sent, lambda view: self._task(view).status)
+        self._held = [view for view in sent if self._task(view).backlog]
+        others = (view for view in sent if not self._task(view).backlog)
+        self._by_state = grouped(others, lambda view: self._task(view).status)
         self._by_queue = grouped(self._by_state.get(TaskStatus.SENT, ()), lambda view: self._task(view).queue)
 
     def coordinators(self, status: Status) -> Iterator[Finding]:
@@ -101,6 +105,15 @@ class _Waits:
                 role, features = members[0].role, listing(lacking[0])
                 text = f"The run needs {features}, which every live {role} is too old for. It waits, unharmed."
                 yield Finding(kind, text, f"Start a {role} of a newer release of wavegraph.")
+
+    def pause(self) -> Iterator[Finding]:
+        held = self._held
+        if pause := next((each for each in self._cluster.pauses.all() if each.graph == self._run.graph), None):
+            effect = f"{subject(held, 'waits', 'wait')} for it to be resumed" if held else "None of its nodes starts"
+            text = f"{pauses.described(pause, self._survey.now)} {effect}."
+            yield finding_for(held, "graph_paused", text, pauses.how_to_resume(pause))
+        elif held:
+            yield finding_for(held, "queued", f"{subject(held, 'is', 'are')} in the backlog of a pause that has ended.")
 
     def workers(self) -> Iterator[Finding]:
         graph, version = self._run.graph, self._run.version

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from wavegraph.engine.core import carry, outcome, spans, starting, waves
+from wavegraph.engine.core import carry, outcome, requests, spans, starting, waves
 from wavegraph.engine.core.step import Step
 from wavegraph.engine.ending import sequence
 from wavegraph.engine.nested import maps, tree
@@ -22,10 +22,12 @@ def submit(step: Step, fact: Submitted) -> None:
     step.run.created = step.at
     if step.run.pending:
         waves.new_scope(step, step.run.uid, fact.state)
+        requests.announce_fork(step, fact.fork)
         starting.wait(step, step.run.pending)
         return
     waves.open_scope(step, step.run.uid, fact.state)
     announce_start(step)
+    requests.announce_fork(step, fact.fork)
     set_deadline(step, step.run.deadline)
 
 
@@ -35,6 +37,7 @@ def retry(step: Step, fact: Retried) -> None:
     run.private += [name for name in fact.private if name not in run.private]
     if run.status == "done" and not fact.nodes:
         return
+    requests.announce(step, "retry", fact.requester)
     if run.version != fact.version:
         step.change_version(fact.version)
         resume.fit_to_graph(step, root)
@@ -47,6 +50,7 @@ def retry(step: Step, fact: Retried) -> None:
     has_ended = run.status in ENDED
     if has_ended:
         revive(step, is_quiet=run.pending is not None)
+    requests.announce_fork(step, fact.fork)
     if not sequence.retry(step, fact, has_ended=has_ended):
         return
     if run.pending:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from wavegraph.engine.core import attempts, lifecycle, starting, waves
+from wavegraph.engine.core import attempts, lifecycle, requests, starting, waves
 from wavegraph.engine.core.step import Step, StepOptions
 from wavegraph.engine.ending import sequence, undo_log
 from wavegraph.engine.nested import bound, maps, subgraphs, tree
@@ -66,6 +66,7 @@ def _apply(step: Step, fact: Fact) -> None:
         case facts.Submitted():
             lifecycle.submit(step, fact)
         case facts.Answered():
+            requests.announce(step, "answer", fact.requester, question=fact.question)
             waiting.resolve(step, fact.question, fact.value, fact.by)
         case facts.Signalled():
             signals.arrive(step, fact.signal)
@@ -74,6 +75,7 @@ def _apply(step: Step, fact: Fact) -> None:
         case facts.ChildReported():
             waiting.resolve_child(step, fact)
         case facts.Cancelled():
+            requests.announce(step, "cancel", fact.requester)
             lifecycle.abort(step, "cancelled", undo=fact.undo)
         case facts.Retried():
             lifecycle.retry(step, fact)

@@ -6,6 +6,7 @@ share, and is only *offered* to a receive. The order of the run's facts decides 
 
 from __future__ import annotations
 
+from wavegraph.engine.core import requests
 from wavegraph.engine.core.step import Step
 from wavegraph.engine.waits import waiting
 from wavegraph.engine.waits.receives import result_of
@@ -46,5 +47,6 @@ def consider(step: Step, offer: SignalOffered) -> None:
 
 def _announce(step: Step, signal: SentSignal) -> None:
     if step.run.status not in ENDED:  # The end's event stays the last.
+        requests.announce(step, "signal", signal.requester, signal=signal.name)
         about = {"name": signal.name, "signal_id": signal.id, "match": signal.match, "by": signal.by}
         step.emit(SignalEvent, step.record.root, **about)

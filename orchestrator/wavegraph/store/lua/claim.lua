@@ -2,9 +2,10 @@
 -- uses runs
 -- uses limits
 -- uses tasks
+-- uses pauses
 -- Leases a task to a worker. Returns the run's format and features, the graph's version, the work's key and the task.
 -- Returns only the first two if the run needs a newer release, and nothing if the task is gone, is leased to another,
--- or has to wait for a permit. A replay finds its own token, and gets the same reply.
+-- or has to wait for a permit or a resume. A replay finds its own token, and gets the same reply.
 ---@param uid           string
 ---@param task_id       string
 ---@param token         string  Random, and new for each claim.
@@ -23,6 +24,8 @@ local function claim()
       delete_task(uid, task_id, task)
     end
     if not task or task.state ~= SENT then return false end
+    local graph = paused_graph(uid)
+    if graph and hold_back_sent(graph, uid, task_id, task) then return false end
     if task.quota and not acquire(uid, task_id, WHOLE_TASK, task.quota, task.worker ~= nil) then
       remove_from_unclaimed(uid, task_id, task)
       task.state = WAITING

@@ -2,6 +2,7 @@
 -- uses runs
 -- uses limits
 -- uses tasks
+-- uses pauses
 -- uses signals
 -- Stores one step of a run: its changes, its events, and what is to happen next. No other script changes the revision.
 -- Returns the messages to send, or nothing if another coordinator committed first.
@@ -100,12 +101,15 @@ local function trim_inbox()
 end
 
 local function start_and_revoke_tasks()
+  local graph = #starts > 0 and paused_graph(uid, true)
   for _, start in ipairs(starts) do
     local task = start.state
     task.reports, task.lapsed_at = 0, 0
     redis.call('HSET', keys.tasks(uid), start.id, start.payload)
     if task.position == 0 and task.chord ~= '' then redis.call('SADD', keys.run_chords(uid), task.chord) end
-    sends[#sends + 1] = mark_sent(uid, start.id, task, start.priority)
+    if not (graph and hold_back(graph, uid, start.id, task, start.priority)) then
+      sends[#sends + 1] = mark_sent(uid, start.id, task, start.priority)
+    end
   end
   for _, task_id in ipairs(revoked) do revoke_task(uid, task_id) end
   for _, task_id in ipairs(awaited_stops) do revoke_and_await(uid, task_id) end

@@ -4,11 +4,13 @@
 -- uses tasks
 -- uses signals
 -- uses series
+-- uses audit
 -- Deletes a run, even a damaged one. Returns 'deleted', also if it was gone already; 'more' if some of its keys are left
 -- for another call; 'newer' if it needs a newer release; or its status, if it is too early to delete.
 -- It returns the name of the run's series, in a list, if that has yet to take the carried state from the run.
 ---@param uid       string
 ---@param ended_for number?  For how many seconds the run must have been ended. Without it, a live run is deleted too.
+---@param audit_entry string?  Added to the audit log, with the id and graph, by the one call that finds the run.
 
 local MOST = 250 -- How many tasks, timers, questions, receives, children and chords one call deletes.
 
@@ -34,6 +36,12 @@ if series then
     release_store(store, uid)
     tidy_series(series)
   end)
+end
+
+if audit_entry and status then
+  local entry = cjson.decode(audit_entry)
+  entry.run_id, entry.graph, entry.details.status = id or nil, graph or nil, status
+  audit('delete', cjson.encode(entry))
 end
 
 for _, name in ipairs({'', graph or ''}) do

@@ -2,11 +2,12 @@
 -- uses runs
 -- uses limits
 -- uses tasks
+-- uses pauses
 -- uses workers
 -- uses sending
 -- Finds all that is overdue, and turns expired leases and due timers into facts. Returns how many runs are overdue, how
--- many of the outbox's entries are due, the lost messages to send again, the messages of tasks that now have a permit,
--- the seconds until the next sweep, and how many schedules are due.
+-- many of the outbox's entries are due, the lost messages to send again, the messages of tasks that now have a permit
+-- or have left a backlog, the seconds until the next sweep, and how many schedules are due.
 ---@param lease_seconds number
 ---@param lost_after    number  For how many seconds a message may be neither in its queue nor claimed.
 ---@param busy_pause    number  The seconds between sweeps while any run has work in progress.
@@ -44,6 +45,8 @@ local function fire_timers()
   drain(keys.timers(), overdue(keys.timers()), function(uid, timer, due)
     remove_entry(TIMERS, uid, timer)
     if redis.call('EXISTS', keys.run(uid)) == 0 then return end
+    local later = postponed(uid, timer)
+    if later then return add_entry(TIMERS, uid, timer, later) end
     local question = string.match(timer, '^' .. QUESTION_TIMER .. '(.*)$')
     if not question or remove_entry(QUESTIONS, uid, question) then
       add_fact(uid, cjson.encode({type = 'woke', timer = timer, due = due}))
@@ -69,13 +72,27 @@ local function grant_permits()
     if left <= 0 then break end
     left = left - reserve_for_waiting(quota_key, most, function(uid, task_id)
       return isolated(uid, function()
+        local graph, task = paused_graph(uid), read_task(uid, task_id)
+        if graph and task and task.state == WAITING then
+          return not hold_back(graph, uid, task_id, task, PERMIT_PRIORITY)
+        end
         send_if(sends, WAITING, uid, task_id, PERMIT_PRIORITY)
-        local task = read_task(uid, task_id)
         return task and not lacks_worker(task.queue)
       end)
     end)
   end
   return sends
+end
+
+-- Adds the next tasks of one resumed graph's backlog to `sends`.
+local function release_backlog(sends)
+  local graph = redis.call('SRANDMEMBER', keys.resuming())
+  if not graph then return end
+  local backlog = keys.backlog(graph)
+  drain(backlog, redis.call('ZRANGE', backlog, 0, most - 1), function(uid, task_id, score)
+    send_if(sends, WAITING, uid, task_id, math.floor(score / PRIORITY_UNIT))
+  end)
+  if redis.call('EXISTS', backlog) == 0 then redis.call('SREM', keys.resuming(), graph) end
 end
 
 -- Every message that was confirmed before the watermark has left the queue, as sending.lua explains. The watermark is 0
@@ -127,7 +144,7 @@ local function forget_idle_queues()
 end
 
 local function next_pause()
-  local pause = redis.call('EXISTS', keys.leases(), keys.due(), keys.busy_queues(), keys.revoking()) > 0
+  local pause = redis.call('EXISTS', keys.leases(), keys.due(), keys.busy_queues(), keys.revoking(), keys.resuming()) > 0
     and busy_pause or IDLE_PAUSE
   for _, key in ipairs({keys.timers(), keys.limits(), keys.outbox(), keys.schedules_due()}) do
     local time = redis.call('ZRANGE', key, 0, 0, 'WITHSCORES')[2]
@@ -141,6 +158,7 @@ expire_leases()
 fire_timers()
 finish_quarantines()
 local permitted = grant_permits()
+release_backlog(permitted)
 local lost = find_lost_tasks()
 forget_idle_queues()
 local function count_due(key, by) return redis.call('ZCOUNT', key, '-inf', by) end

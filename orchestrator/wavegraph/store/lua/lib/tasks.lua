@@ -9,7 +9,8 @@
 local STATES = {[SENT] = true, [WAITING] = true, [RUNNING] = true, [EXPIRED] = true, [STOPPING] = true}
 
 -- `line` is the priority queue that the task was last sent to. `reports` is the number of the last report under the
--- current token. `lapsed_at` is the number of the fact that recorded the last expiry.
+-- current token. `lapsed_at` is the number of the fact that recorded the last expiry. A WAITING task with a
+-- `backlog` waits for that graph's resume, and not for a permit: see pauses.lua.
 local FIELDS = {state = 'string', work = 'string', version = 'string', queue = 'string', line = 'string',
   chord = 'string', position = 'number', size = 'number', reports = 'number', lapsed_at = 'number'}
 
@@ -27,6 +28,8 @@ local function save_task(uid, task_id, task) redis.call('HSET', keys.task_states
 
 local function remove_from_unclaimed(uid, task_id, task)
   if task.state == SENT then redis.call('ZREM', keys.unclaimed(task.line), member(uid, task_id)) end
+  if task.backlog then redis.call('ZREM', keys.backlog(task.backlog), member(uid, task_id)) end
+  task.backlog = nil
 end
 
 -- Tells the engine that a revoked task's code is not running. One script wakes a coordinator once for each run.

@@ -135,7 +135,7 @@ export class Progress {
 
   add(event) {
     const time = Date.parse(event.time);
-    if (event.type === "graph_migrate" || event.type === "signal") return; // a paused run stays paused
+    if (["graph_migrate", "request", "signal"].includes(event.type)) return; // a paused run stays paused
     if (this.isResting) this.#rested += time - this.#restingSince;
     else if (this.#onlyWaits) this.#rested += Math.max(time - this.#rested - this.#latest - LONGEST_WAIT, 0);
     this.#restingSince = event.type === "graph_end" ? time : null;

@@ -1,0 +1,70 @@
+"""The audit log: who deleted runs, paused graphs and acted in bulk. `lua/lib/audit.lua` writes it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from heapq import merge
+from itertools import islice
+from typing import Any, get_args
+from uuid import uuid4
+
+from wavegraph.model.codec import Codec
+from wavegraph.model.requests import AuditAction, Requester
+from wavegraph.store.database import Database
+from wavegraph.store.runs import moment
+
+_ENTRIES_IN_A_READ = 500
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditEntry(Requester):
+    action: AuditAction
+    time: datetime
+    graph: str | None = None
+    run_id: str | None = None
+    details: dict[str, Any] = field(default_factory=dict)
+    """What else the request said or found, such as a bulk action's filters."""
+
+
+_ENTRY: Codec[AuditEntry] = Codec(AuditEntry, "an entry of the audit log")
+
+
+def entry_for(requester: Requester, *, graph: str | None = None, **details: Any) -> str:
+    """An entry as a script takes it. Its random id tells it from another that says the same."""
+    return json.dumps({"id": uuid4().hex, **vars(requester), "graph": graph, "details": details})
+
+
+class AuditLog:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def add(self, action: AuditAction, entry: str) -> None:
+        """Where a script does the action, it should call `audit` itself, so that neither happens without the other."""
+        self._database.script("audit", action=action, entry=entry)
+
+    def page(
+        self, action: AuditAction | None, graph: str | None, run_id: str | None, limit: int, before: int | None
+    ) -> tuple[list[AuditEntry], int | None]:
+        """One page of entries, newest first, and where the next page starts."""
+        actions = [action] if action else get_args(AuditAction)
+        newest = merge(*(self._newest(each, before) for each in actions), reverse=True)
+        wanted = (
+            (score, entry) for score, entry in newest if graph in (None, entry.graph) and run_id in (None, entry.run_id)
+        )
+        found = list(islice(wanted, limit + 1))
+        return [entry for _, entry in found[:limit]], found[limit - 1][0] if found[limit:] else None
+
+    def _newest(self, action: AuditAction, before: int | None) -> Iterator[tuple[int, AuditEntry]]:
+        key, bound = self._database.keys.audit(action), "+inf" if before is None else f"({before}"
+        while True:
+            words = ("ZRANGE", key, bound, "-inf", "BYSCORE", "REV", "LIMIT", 0, _ENTRIES_IN_A_READ, "WITHSCORES")
+            found = self._database.command(*words)
+            for text, score in zip(found[::2], map(int, found[1::2]), strict=True):
+                known = {"action": action, "time": moment(score / 1000).isoformat()}
+                yield score, _ENTRY.load(json.dumps(json.loads(text) | known))
+                bound = f"({score}"
+            if len(found) < 2 * _ENTRIES_IN_A_READ:
+                return
