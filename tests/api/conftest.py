@@ -1,6 +1,7 @@
 import pytest
 
-from tests.api.serving import caller, serve
+from tests.api.serving import SECRET, caller, serve
+from tests.protocol.conftest import rig  # noqa: F401
 from tests.support.cluster import Cluster
 
 
@@ -9,7 +10,7 @@ def working(redis_server, tmp_path_factory):
     with Cluster(redis_server.url, tmp_path_factory.mktemp("api")) as cluster:
         cluster.coordinator(wait=False)
         worker = cluster.worker("tests.client.graphs", pool="threads", concurrency=8, wait=False)
-        cluster.server, cluster.address = serve(cluster)
+        cluster.server, cluster.address = serve(cluster, WAVEGRAPH_STREAM_SECRETS=SECRET)
         worker.wait_for_line("serves")
         yield cluster
         assert "Traceback" not in cluster.server.output()

@@ -3,12 +3,15 @@
 import json
 import re
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import httpx2
+from starlette.testclient import TestClient
 
 from tests.support.cluster import WAVEGRAPH
 from tests.support.waiting import PATIENCE
 from wavegraph import AsyncClient
+from wavegraph.web import create_app
 from wavegraph.web.server import Server
 
 
@@ -30,6 +33,30 @@ def served_here(cluster):
         yield http
 
 
+def served_on(rig):
+    return served_here(SimpleNamespace(url=rig.database.url, prefix=rig.database.endpoint.prefix))
+
+
+def app_on(rig, **options):
+    """The app itself, on a cluster without processes. It gives a stream only when that has closed."""
+    client = AsyncClient(rig.database.url, prefix=rig.database.endpoint.prefix)
+    return TestClient(create_app(client, **options), "http://localhost/v1/", follow_redirects=False)
+
+
+def settle(rig, run):
+    """Perform the tasks of all runs, and let time pass, until this run has ended or paused."""
+    for _ in range(50):
+        for send in rig.wait(0.1):
+            rig.perform(send)
+        if run.status() != "running":
+            break
+    return run.result(0)
+
+
+def bearer(token):
+    return {"authorization": f"Bearer {token}"}
+
+
 def submit(http, graph, **input):
     """The run's path."""
     response = http.post("runs", content=json.dumps({"graph": graph, "input": input}), headers=JSON)
@@ -49,15 +76,21 @@ def problem(response):
     return (body["status"], body["code"], body["field"]) if "field" in body else (body["status"], body["code"])
 
 
-def events_in(lines):
-    seq = None
+def messages_in(lines):
+    """Pairs of an id and an event."""
+    cursor = None
     for line in lines:
         if line.startswith("id: "):
-            seq = int(line[4:])
+            cursor = line[4:]
         elif line.startswith("data: "):
-            event = json.loads(line[6:])
-            assert event["seq"] == seq
-            yield event
+            yield cursor, json.loads(line[6:])
+
+
+def events_in(lines):
+    for cursor, event in messages_in(lines):
+        assert event["seq"] == int(cursor)
+        yield event
 
 
 JSON = {"content-type": "application/json"}
+SECRET = "a-secret-for-the-tests-of-stream-tokens"

@@ -56,7 +56,8 @@ def test_all_but_health_and_signing_in_needs_a_token(locked):
 def test_the_signal_token_only_signals(client):
     relay = browser(client, token="writer", read_token="reader", signal_token="relay")
     paths = relay.get("/v1/openapi.json", headers=READER).json()["paths"]
-    routes = [(method, path) for path in paths for method in paths[path]] + [("get", "/metrics"), ("get", "/")]
+    routes = [(method, path) for path in paths for method in paths[path] if not path.startswith("/v1/stream")]
+    routes += [("get", "/metrics"), ("get", "/")]
     headers = {"authorization": "Bearer relay"}
 
     assert {route for route in routes if relay.request(*route, headers=headers).status_code != 403} == {
@@ -84,7 +85,12 @@ def test_the_signal_token_learns_no_other_runs_id(client):
 
 
 def test_the_read_only_token_only_reads(locked):
-    assert locked.get("/v1/session", headers=READER).json() == {"read_only": True, "token_required": True}
+    assert locked.get("/v1/session", headers=READER).json() == {
+        "read_only": True,
+        "token_required": True,
+        "name": None,
+        "roles": {"read": "*"},
+    }
     assert problem(locked.post("/v1/runs", json=SUBMISSION, headers=READER)) == (403, "read_only")
     assert problem(locked.delete("/v1/runs/a%2Fb?force=true", headers=READER)) == (403, "read_only")
     assert locked.post("/v1/runs", json=SUBMISSION, headers=WRITER).status_code == 201

@@ -14,14 +14,20 @@ NO_TEXT = [*JUNK, 3, 0, True, False, ["text"], "", "\ud800"]
 NO_COUNT = [*JUNK, "1", "", 1.0, True, False, -1, 10**400]
 NO_STATE = [*JUNK, 3, 0, "", "{}", [], False]
 NO_FLAG = [*JUNK, "no", 0, 1, None]
+NO_NAMES = [*JUNK, 3, None, True, [3], [None], ""]
 WRONG = {
     "action": NO_TEXT,
     "after": [*NO_COUNT, None],
+    "answer": NO_NAMES,
+    "approve": NO_NAMES,
     "by": NO_TEXT,
+    "cancel": NO_FLAG,
     "catch_up": [*JUNK, "30", True, None, -1, 10**400],
     "cron": NO_TEXT,
     "cursor": NO_TEXT,
+    "data": NO_NAMES,
     "deadline": [*JUNK, "30", True, 0],
+    "expires_in": [*JUNK, "30", True, None, 0, 10**400],
     "filters": JUNK,  # No filter has this name. tests/protocol/test_finding.py has the others.
     "every": [*JUNK, "30", True, 0, 10**400],
     "force": NO_FLAG,
@@ -36,7 +42,7 @@ WRONG = {
     "limit": NO_COUNT,
     "match": [*JUNK, True, None, ["text"], "", "\ud800"],
     "name": [*NO_TEXT, None],
-    "nodes": [*JUNK, 3, None, True, [3], [None], ""],
+    "nodes": NO_NAMES,
     "patch": NO_STATE,
     "priority": [*NO_TEXT, None],
     "private": NO_STATE,
@@ -46,8 +52,10 @@ WRONG = {
     "start_at": [*JUNK, "2030-01-01T00:00Z", 3, datetime.min, datetime.max.replace(tzinfo=UTC)],
     "status": NO_TEXT,
     "timeout": [*JUNK, "30", True, 10**400],
+    "types": [*NO_NAMES, "no_such_type"],
     "tz": [*NO_TEXT, None],
     "undo": NO_FLAG,
+    "user": NO_TEXT,
     "value": [object(), b"bytes", {1: 2}, float("nan")],
     "version": NO_TEXT,
     "wave": NO_COUNT,
@@ -78,6 +86,8 @@ def test_a_wrong_argument_is_refused_and_changes_nothing(client, paused, method,
     subject, before = client if method in vars(Client).values() else paused, client.runs(limit=1)
 
     for value in WRONG[name]:
+        if value is None and inspect.signature(method).parameters[name].default is None:
+            continue
         with pytest.raises(InvalidInput):
             method(subject, **others | {name: value})
             pytest.fail(f"it took {value!r}")

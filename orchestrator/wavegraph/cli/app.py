@@ -28,6 +28,7 @@ from wavegraph.cli import (
     series,
     server,
     signals,
+    streams,
 )
 from wavegraph.cli.connection import Command
 from wavegraph.cli.output import Exit, say
@@ -44,11 +45,13 @@ _COMMANDS: dict[str, list[Command]] = {
         runs.status,
         runs.children,
         runs.watch,
+        streams.follow,
         runs.retry,
         runs.cancel,
         questions.questions,
         questions.answer,
         signals.signal,
+        streams.token,
         history.fork,
         history.export,
         runs.delete,

@@ -21,6 +21,12 @@ RunInput = Annotated[
 NewId = Annotated[str | None, typer.Option("--id", metavar="ID", help="For the new run. Makes this safe to repeat.")]
 Private = Annotated[str, typer.Option("--private", metavar="JSON|@FILE|-", help="The private keys, again.")]
 PageSize = Annotated[int, typer.Option("--limit", metavar="N", help="The most to list.")]
+EventTypes = Annotated[
+    list[str] | None, typer.Option("--type", metavar="TYPE", help="Only events of this type, as JSON. May be repeated.")
+]
+EventNodes = Annotated[
+    list[str] | None, typer.Option("--node", metavar="NAME", help="Leave out other nodes' events. May be repeated.")
+]
 Cursor = Annotated[str | None, typer.Option("--cursor", metavar="CURSOR", help="From the page before.")]
 WaitFlag = Annotated[bool, typer.Option("--wait", help="Follow the run, and print its result.")]
 

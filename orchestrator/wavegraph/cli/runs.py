@@ -15,6 +15,8 @@ from wavegraph.cli.options import (
     AsJson,
     By,
     Cursor,
+    EventNodes,
+    EventTypes,
     NewId,
     PageSize,
     Private,
@@ -97,14 +99,16 @@ def _show_runs(page: Page[RunSummary], as_json: bool) -> None:
 def watch(
     run: Run,
     after: Annotated[int, typer.Option(metavar="SEQ", help="Leave out the events up to this one.")] = 0,
+    types: EventTypes = None,
+    nodes: EventNodes = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print each event as a line of JSON.")] = False,
 ) -> None:
     """Show a run's trace from the start, and follow it until it ends or pauses."""
     from wavegraph.observe.console import ConsoleTrace
 
     trace = ConsoleTrace(sys.stdout)
-    for event in run.events(after):
-        if as_json:
+    for event in run.events(after, types=types or None, nodes=nodes or None):
+        if as_json or types:  # The trace has no line for some types.
             show_json(event.model_dump(), indent=None)
         else:
             trace(event)

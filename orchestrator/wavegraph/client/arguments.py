@@ -50,10 +50,14 @@ def check_action(value: object) -> None:
 
 
 def node_names(value: object) -> list[str]:
-    """Check a list of node names. A single string counts as one name."""
+    return check_names(value, "nodes", "a node's name")
+
+
+def check_names(value: object, parameter: str, what: str) -> list[str]:
+    """Check a list of names. A single string counts as one name."""
     if not isinstance(value, Iterable) or isinstance(value, bytes):
-        raise InvalidInput(f"nodes must be a list of names, not {value!r}")
-    return [check_id(name, "a node's name") for name in ([value] if isinstance(value, str) else value)]
+        raise InvalidInput(f"{parameter} must be a list of names, not {value!r}")
+    return [check_id(name, what) for name in ([value] if isinstance(value, str) else value)]
 
 
 def page_start(limit: object, cursor: object) -> int | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from functools import wraps
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
@@ -64,6 +64,7 @@ class AsyncRun(_AsyncWrapper[Run]):
     status = _awaited(Run.status)
     summary = _awaited(Run.summary)
     children = _awaited(Run.children)
+    stream_token = _awaited(Run.stream_token)
     interrupts = _awaited(Run.interrupts)
     answer = _awaited(Run.answer)
     signal = _awaited(Run.signal)
@@ -83,8 +84,10 @@ class AsyncRun(_AsyncWrapper[Run]):
         [result] = [each async for each in self._sync._result(timeout)]
         return result
 
-    def events(self, after: int = 0) -> AsyncIterator[GraphStreamEvent]:
-        return aiter(self._sync._events(after))
+    def events(
+        self, after: int = 0, *, types: Iterable[str] | None = None, nodes: Iterable[str] | None = None
+    ) -> AsyncIterator[GraphStreamEvent]:
+        return aiter(self._sync._events(after, types, nodes))
 
     def __repr__(self) -> str:
         return f"<AsyncRun {self.id!r}>"
@@ -98,7 +101,18 @@ class AsyncSeries(_AsyncWrapper[Series]):
         self._sync = series
 
     state = _awaited(Series.state)
+    stream_token = _awaited(Series.stream_token)
     delete = _awaited(Series.delete)
+
+    def events(
+        self,
+        after: str | None = None,
+        *,
+        from_run: str | None = None,
+        types: Iterable[str] | None = None,
+        nodes: Iterable[str] | None = None,
+    ) -> AsyncIterator[tuple[str, GraphStreamEvent]]:
+        return aiter(self._sync._events(after, from_run, types, nodes))
 
     def __repr__(self) -> str:
         return f"<AsyncSeries {self.name!r}>"
@@ -165,3 +179,8 @@ class AsyncClient(_AsyncWrapper[Client]):
 def cluster_of(client: Client | AsyncClient) -> ClusterStore:
     """The store behind a client, for our own commands and servers. It is not public."""
     return (client._sync if isinstance(client, AsyncClient) else client)._cluster
+
+
+def uid_of(run: AsyncRun) -> str:
+    """For our own server. It is not public."""
+    return run._sync._uid

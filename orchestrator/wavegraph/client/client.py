@@ -200,9 +200,9 @@ class Client:
     ) -> Page[AuditEntry]:
         """Who deleted runs, paused graphs and acted in bulk, newest first."""
         check_action(action)
-        name = None if graph is None else self._topology(graph)[0].name
+        names = None if graph is None else [self._topology(graph)[0].name]
         run_id = None if run_id is None else check_id(run_id, "a run's id")
-        return Page(*self._cluster.audit.page(action, name, run_id, limit, page_start(limit, cursor)))
+        return Page(*self._cluster.audit.page(action, names, run_id, limit, page_start(limit, cursor)))
 
     def workers(self) -> Fleet:
         """The live workers and coordinators, and what waits in each queue."""

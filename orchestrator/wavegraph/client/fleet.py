@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import socket
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 from wavegraph.client.cluster import ClusterStore
 from wavegraph.model.routing import parts_of
@@ -64,6 +65,18 @@ def local_processes(cluster: ClusterStore) -> dict[int, str]:
     """The role of each live coordinator and worker on this host, by process id."""
     members = ((member.id.rsplit("-", 2), member.role) for member in cluster.members.alive())
     return {int(parts[1]): role for parts, role in members if parts[0] == socket.gethostname()}
+
+
+def fleet_within(fleet: Fleet, graphs: Collection[str] | None) -> Fleet:
+    """Only the workers and queues of these graphs. `None` means all."""
+    if graphs is None:
+        return fleet
+    workers = []
+    for worker in fleet.workers:
+        if served := {name: version for name, version in worker.graphs.items() if name in graphs}:
+            queues = {queue.name for queue in fleet.queues if queue.graph in served}
+            workers.append(replace(worker, graphs=served, queues=[name for name in worker.queues if name in queues]))
+    return Fleet(fleet.coordinators, workers, [queue for queue in fleet.queues if queue.graph in graphs])
 
 
 def fleet_of(cluster: ClusterStore) -> Fleet:

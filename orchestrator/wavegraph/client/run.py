@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Iterator
+from datetime import timedelta
 from functools import partial
 
 from wavegraph import engine
 from wavegraph.client.arguments import PAGE_SIZE, check_count, check_timeout, page_start
 from wavegraph.client.cluster import ClusterStore
+from wavegraph.client.event_filter import EventFilter, check_nodes
 from wavegraph.client.explain import Explanation, explain
+from wavegraph.client.feeds import RunFeed
 from wavegraph.client.fleet import GraphInfo, graph_info
 from wavegraph.client.history import ForkSummary, WaveSummary, checkpoint_of, history_of, lineage_of, state_at
 from wavegraph.client.migration import with_blocked
 from wavegraph.client.operations import AnswerQuestion, CancelRun, DeleteRun, ForkRun, Operation, Receipt, RetryRun
 from wavegraph.client.page import Page
 from wavegraph.client.signals import SignalRun
+from wavegraph.client.stream_tokens import LIFETIME, Grant, Signer
 from wavegraph.client.subscription import Subscription
 from wavegraph.exceptions import (
     DamagedRecord,
@@ -60,9 +64,34 @@ class Run:
         [result] = self._result(timeout)
         return result
 
-    def events(self, after: int = 0) -> Iterator[GraphStreamEvent]:
-        """Every event whose `seq` is above `after`, past and future, until the run has ended or paused."""
-        return iter(self._events(after))
+    def events(
+        self, after: int = 0, *, types: Iterable[str] | None = None, nodes: Iterable[str] | None = None
+    ) -> Iterator[GraphStreamEvent]:
+        """Every event whose `seq` is above `after`, past and future, until the run has ended or paused.
+
+        `types` keeps only events of those types, and `nodes` leaves out the events of other nodes.
+        """
+        return iter(self._events(after, types, nodes))
+
+    def stream_token(
+        self,
+        *,
+        expires_in: float | timedelta = LIFETIME,
+        nodes: Iterable[str] | None = None,
+        data: Iterable[str] = (),
+        answer: Iterable[str] = (),
+        approve: Iterable[str] = (),
+        cancel: bool = False,
+        user: str | None = None,
+    ) -> str:
+        """A signed token with which an end user's browser follows this run's status, and the text of its `nodes`.
+
+        Anything more is named: the types of other stream `data`, the nodes whose questions they may `answer`, the
+        tools whose calls they may `approve`, and whether they may `cancel`. `user` is recorded with their requests.
+        """
+        grant = Grant.of(expires_in, nodes, data, answer, approve, cancel, user)
+        check_nodes(self._cluster.catalog, self._cluster.runs.summary(self._uid).graph, grant.named_nodes)
+        return Signer.read().sign(grant.model_copy(update={"uid": self._uid}))
 
     def interrupts(self) -> list[Interrupt]:
         """The open questions."""
@@ -182,16 +211,21 @@ class Run:
         channel = self._cluster.database.keys.status_channel(self._uid)
         return Subscription(self._cluster.notifier, channel, self.id, poll, timeout)
 
-    def _events(self, after: int) -> Subscription[GraphStreamEvent]:
+    def _events(
+        self, after: int, types: Iterable[str] | None, nodes: Iterable[str] | None
+    ) -> Subscription[GraphStreamEvent]:
         check_count(after, "after must be the seq of an event, or 0")
+        wanted = EventFilter.of(types, nodes)
+        feed = RunFeed(self._cluster.database, self._uid, after, wanted.select)
+
+        def start() -> None:
+            if wanted.nodes:
+                check_nodes(self._cluster.catalog, self._cluster.runs.summary(self._uid).graph, wanted.nodes)
 
         def poll() -> tuple[list[GraphStreamEvent], bool]:
-            nonlocal after
-            events, after, is_over = self._cluster.runs.events(self._uid, after)
-            return events, is_over
+            return [event for _, event in feed.read_some()], feed.is_at_rest
 
-        channel = self._cluster.database.keys.events_channel(self._uid)
-        return Subscription(self._cluster.notifier, channel, self.id, poll)
+        return Subscription(self._cluster.notifier, feed.channels, self.id, poll, start=start)
 
 
 def perform(run: Run, operation: Operation) -> Receipt:

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from concurrent.futures import Executor
-from contextlib import aclosing
+from contextlib import ExitStack, aclosing, closing
 from dataclasses import dataclass
 from typing import Generic, TypeAlias, TypeVar
 
@@ -19,16 +19,21 @@ T = TypeVar("T")
 Poll: TypeAlias = Callable[[], tuple[list[T], bool]]
 """Returns the new items, and whether they are the last."""
 
+Channels: TypeAlias = str | Callable[[], list[str]]
+"""A channel, or a function that gives the channels of the next poll."""
+
 
 @dataclass
 class Subscription(Generic[T]):
     """Iterate over it, with `for` or `async for`, to get what `poll` finds."""
 
     notifier: Notifier
-    channel: str
+    channel: Channels
     run_id: str
     poll: Poll[T]
     timeout: float | None = None
+    start: Callable[[], object] | None = None
+    """Is called before the first poll, and like it off the event loop, so that it may call Redis."""
 
     def __post_init__(self) -> None:
         self._started = time.monotonic()
@@ -40,12 +45,13 @@ class Subscription(Generic[T]):
         if is_over:
             return
         notified = threading.Event()
-        with self.notifier.subscribed(self.channel, notified.set):
+        with closing(_Listening(self.notifier, self.channel, notified.set)) as listening:
             while not is_over:
+                listening.update()
                 notified.clear()
                 found, is_over = self._poll()
                 yield from found
-                if not (found or is_over):
+                if not (found or is_over or listening.update()):
                     notified.wait(self._wait_seconds())
 
     async def __aiter__(self) -> AsyncIterator[T]:
@@ -57,6 +63,9 @@ class Subscription(Generic[T]):
     def _poll(self) -> tuple[list[T], bool]:
         try:
             self._outage = None
+            if self.start:
+                self.start()
+                self.start = None
             return self.poll()
         except RedisUnavailable as error:
             self._outage = error
@@ -71,21 +80,51 @@ class Subscription(Generic[T]):
         return min(left, 0.5 if self._outage else RECHECK_SECONDS)
 
 
+class _Listening:
+    """Keeps a reader subscribed to channels that may change from one poll to the next."""
+
+    def __init__(self, notifier: Notifier, channels: Channels, wake: Callable[[], object]) -> None:
+        self._notifier = notifier
+        self._wanted = channels
+        self._wake = wake
+        self._channels: list[str] = []
+        self._subscriptions = ExitStack()
+
+    def update(self) -> bool:
+        """Returns whether the channels have changed. If so, poll again before waiting, or news may be missed."""
+        wanted = [self._wanted] if isinstance(self._wanted, str) else self._wanted()
+        if wanted == self._channels:
+            return False
+        self.close()
+        self._channels = wanted
+        for channel in wanted:
+            self._subscriptions.enter_context(self._notifier.subscribed(channel, self._wake))
+        return True
+
+    def close(self) -> None:
+        self._subscriptions.close()
+
+
 async def batches(
-    notifier: Notifier, channel: str, poll: Poll[T], wait_seconds: Callable[[], float], threads: Executor | None = None
+    notifier: Notifier,
+    channel: Channels,
+    poll: Poll[T],
+    wait_seconds: Callable[[], float],
+    threads: Executor | None = None,
 ) -> AsyncGenerator[list[T]]:
     """Yield what each poll finds, and an empty list whenever `wait_seconds()` pass without a notification.
 
     It polls again only when the last batch has been consumed, and holds no thread or connection in between.
     """
     notified, loop, is_over = asyncio.Event(), asyncio.get_running_loop(), False
-    with notifier.subscribed(channel, lambda: loop.call_soon_threadsafe(notified.set)):
+    with closing(_Listening(notifier, channel, lambda: loop.call_soon_threadsafe(notified.set))) as listening:
         while not is_over:
+            listening.update()
             notified.clear()
             found, is_over = await loop.run_in_executor(threads, poll)
             if found:
                 yield found
-            elif not is_over and not await _is_set_within(notified, wait_seconds()):
+            elif not (is_over or listening.update() or await _is_set_within(notified, wait_seconds())):
                 yield []
 
 

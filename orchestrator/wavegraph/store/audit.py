@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from heapq import merge
@@ -46,13 +46,20 @@ class AuditLog:
         self._database.script("audit", action=action, entry=entry)
 
     def page(
-        self, action: AuditAction | None, graph: str | None, run_id: str | None, limit: int, before: int | None
+        self,
+        action: AuditAction | None,
+        graphs: Collection[str] | None,
+        run_id: str | None,
+        limit: int,
+        before: int | None,
     ) -> tuple[list[AuditEntry], int | None]:
         """One page of entries, newest first, and where the next page starts."""
         actions = [action] if action else get_args(AuditAction)
         newest = merge(*(self._newest(each, before) for each in actions), reverse=True)
         wanted = (
-            (score, entry) for score, entry in newest if graph in (None, entry.graph) and run_id in (None, entry.run_id)
+            (score, entry)
+            for score, entry in newest
+            if (graphs is None or entry.graph in graphs) and run_id in (None, entry.run_id)
         )
         found = list(islice(wanted, limit + 1))
         return [entry for _, entry in found[:limit]], found[limit - 1][0] if found[limit:] else None

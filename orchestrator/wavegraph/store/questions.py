@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
+from functools import partial
 
 from wavegraph.exceptions import DamagedRecord
 from wavegraph.model.interrupts import Interrupt
@@ -12,6 +13,8 @@ from wavegraph.store.database import Database, member
 from wavegraph.store.records import StoredRows, check_run_format
 from wavegraph.values.record import Record
 from wavegraph.values.views import interrupt_of
+
+_AT_A_TIME = 1_000
 
 
 class Questions:
@@ -33,6 +36,23 @@ class Questions:
         )
         asked = [entry.split(" ", 1) for entry, _ in found[:limit]]
         return self._interrupts(asked), int(found[limit - 1][1]) if found[limit:] else None
+
+    def page_of(
+        self, graphs: Collection[str], limit: int, after: int | None
+    ) -> tuple[list[Interrupt], int | None, int]:
+        """The same for the runs of some graphs, and how many these have in all. It examines every open question."""
+        database, keys, last = self._database, self._database.keys, 0
+        ours: list[tuple[list[str], int]] = []
+        while found := database.call(
+            partial(database.redis.zrangebyscore, keys.questions(), f"({last}", "+inf", 0, _AT_A_TIME, withscores=True)
+        ):
+            asked = [(entry.split(" ", 1), int(position)) for entry, position in found]
+            owners = database.pipeline((("HGET", keys.run(uid), "graph") for (uid, _), _ in asked), despite_damage=True)
+            ours += (each for each, graph in zip(asked, owners, strict=True) if graph in graphs)
+            last = asked[-1][1]
+        rest = [(entry, position) for entry, position in ours if position > (after or 0)]
+        interrupts = self._interrupts([entry for entry, _ in rest[:limit]])
+        return interrupts, rest[limit - 1][1] if rest[limit:] else None, len(ours)
 
     def _interrupts(self, asked: list[list[str]]) -> list[Interrupt]:
         fields = ("format", "features", "status", "cancelling", "run/")

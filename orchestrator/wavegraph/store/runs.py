@@ -270,8 +270,14 @@ class Runs:
         record = Record(rows_among(fields), values)
         return record, [] if "fault" in fields else [fact_of(entry) for entry in inbox]
 
-    def events(self, uid: str, after: int, most: int = _EVENTS_IN_A_READ) -> EventBatch:
-        """The next events. Those of a type that only a later release knows are skipped."""
+    def events(
+        self,
+        uid: str,
+        after: int,
+        most: int = _EVENTS_IN_A_READ,
+        select: Callable[[GraphStreamEvent], GraphStreamEvent | None] = lambda event: event,
+    ) -> EventBatch:
+        """The next events, but for those that `select` drops, and those of a type that only a later release knows."""
         reads = [  # The status is read first, so that no event before a pause or an end is missed.
             ("HMGET", self._keys.run(uid), "format", "features", "status"),
             ("LRANGE", self._keys.events(uid), after, after + most - 1),
@@ -281,7 +287,7 @@ class Runs:
             raise _gone()
         check_run_format(found, features)
         values = Record(source=StoredRows(self._database, uid, None), complete=False)
-        events = [with_values(event, values) for event in known_events(texts)]
+        events = [with_values(event, values) for event in map(select, known_events(texts)) if event]
         return EventBatch(events, after + len(texts), status != "running" and len(texts) < most)
 
     def _newest(self, index: str, limit: int, before: int | None) -> tuple[list[str], int | None]:

@@ -31,6 +31,14 @@ class Joined(NamedTuple):
     """Its position among all submits, which orders the series."""
 
 
+class Head(NamedTuple):
+    uid: str | None
+    graph: str | None
+    """`None` until a run has joined."""
+    deleted: int
+    """The runs up to this number belong to an earlier series of the name, and are being deleted."""
+
+
 class Place(NamedTuple):
     """Where a run stands in its series' queue."""
 
@@ -51,8 +59,17 @@ class SeriesIndex:
         uid: str | None = self._database.command("HGET", self._keys.series(name), "uid")
         return uid
 
+    def head(self, name: str) -> Head:
+        uid, graph, deleted = self._database.command("HMGET", self._keys.series(name), "uid", "graph", "deleted")
+        return Head(uid, graph, int(deleted or 0))
+
+    def number(self, name: str, uid: str) -> int | None:
+        """That of a run, if it is in the series."""
+        number = self._database.command("ZSCORE", self._keys.series_runs(name), uid)
+        return None if number is None else int(number)
+
     def open(self, name: str) -> str:
-        """The same, but it makes an empty series if there is none."""
+        """The uid of the series. It makes an empty series if there is none."""
         return str(self._database.script("open_series", series=name, uid=uuid4().hex))
 
     def after(self, name: str, number: int = 0, most: int = _AT_A_TIME) -> list[Joined]:

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from importlib.metadata import version
+from typing import Any
 
 from fastapi import Depends, FastAPI
 
 from wavegraph.client import AsyncClient, cluster_of
+from wavegraph.client.stream_tokens import Signer
 from wavegraph.exceptions import ConfigurationError
 from wavegraph.web import (
     audit,
     cluster,
+    end_users,
     finding,
     metrics,
     page,
@@ -26,6 +29,7 @@ from wavegraph.web import (
 from wavegraph.web.access import Access
 from wavegraph.web.guard import Guard
 from wavegraph.web.openapi import Api
+from wavegraph.web.query_tokens import hide_from_access_log
 from wavegraph.web.schemas import refuse_unknown_parameters
 from wavegraph.web.services import Services
 from wavegraph.web.shutdown import Shutdown
@@ -39,12 +43,21 @@ def create_app(
     read_token: str | None = None,
     signal_token: str | None = None,
     hosts: Iterable[str] | None = None,
+    tokens: Mapping[str, Mapping[str, Any]] | None = None,
+    origins: Iterable[str] | None = None,
 ) -> FastAPI:
     """Serve it, or mount it under any path. What is not given comes from the `WAVEGRAPH_*` variables."""
     client = AsyncClient() if client is None else client
     if not isinstance(client, AsyncClient):
         raise ConfigurationError(f"create_app takes an AsyncClient, not {type(client).__name__}")
-    access = Access.read(api_token=token, api_read_token=read_token, api_signal_token=signal_token, api_hosts=hosts)
+    access = Access.read(
+        api_token=token,
+        api_read_token=read_token,
+        api_signal_token=signal_token,
+        api_tokens=tokens,
+        api_hosts=hosts,
+        api_origins=origins,
+    )
     app = Api(
         title="wavegraph",
         version=version("wavegraph"),
@@ -56,10 +69,12 @@ def create_app(
     )
     store = cluster_of(client)
     app.state.services = Services(client, store, access, Streams(store), Shutdown())
-    for module in (runs, finding, signals, series, schedules, pauses, audit, cluster, session):
+    for module in (runs, finding, signals, series, schedules, pauses, audit, cluster, session, end_users):
         app.include_router(module.router, prefix="/v1", dependencies=[Depends(refuse_unknown_parameters)])
     app.include_router(metrics.router)
     app.include_router(page.router)
     problems.install(app)
-    app.add_middleware(Guard, access=access)
+    app.add_middleware(Guard, access=access, signer=Signer.read(), rule_for=app.rule_for)
+    app.add_middleware(end_users.Cors, origins=access.api_origins)
+    hide_from_access_log()
     return app

@@ -2,27 +2,33 @@
 
 from __future__ import annotations
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
 
-from wavegraph.client import AuditEntry
-from wavegraph.client.arguments import PAGE_SIZE
+from wavegraph.client import AuditEntry, Page
+from wavegraph.client.arguments import PAGE_SIZE, page_start
 from wavegraph.model.requests import AuditAction
 from wavegraph.web.problems import documented
-from wavegraph.web.schemas import Cursor, Limit, Listing
-from wavegraph.web.services import TheClient
+from wavegraph.web.rules import graphs_for, requires
+from wavegraph.web.schemas import Cursor, Id, Limit, Listing
+from wavegraph.web.services import TheServices
 
 router = APIRouter(tags=["cluster"], responses=documented(503))
 
 
 @router.get("/audit")
-async def list_audit_entries(
-    client: TheClient,
+@requires("read", "own_graphs")
+def list_audit_entries(
+    services: TheServices,
+    request: Request,
     action: AuditAction | None = None,
-    graph: str | None = None,
-    run_id: str | None = None,
+    graph: Id | None = None,
+    run_id: Id | None = None,
     limit: Limit = PAGE_SIZE,
     cursor: Cursor = None,
 ) -> Listing[AuditEntry]:
     """Who deleted runs, paused graphs and acted in bulk, newest first."""
-    page = await client.audit(action, graph=graph, run_id=run_id, limit=limit, cursor=cursor)
+    graphs = graphs_for(request, graph)
+    if graph is not None:
+        services.cluster.catalog.current(graph)  # Raises for a misspelt name.
+    page = Page(*services.cluster.audit.page(action, graphs, run_id, limit, page_start(limit, cursor)))
     return Listing(items=page, cursor=page.cursor)

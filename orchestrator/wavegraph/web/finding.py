@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+from dataclasses import replace
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Query
+from fastapi import APIRouter, Depends, Query, Request
 from pydantic import BaseModel
 
 from wavegraph.client import FailureGroup, RunSummary
@@ -16,6 +17,7 @@ from wavegraph.model.rows import Status
 from wavegraph.store.causes import GROUP_ID
 from wavegraph.values.labels import parse_labels
 from wavegraph.web.problems import documented, errors_in
+from wavegraph.web.rules import graphs_for, requires
 from wavegraph.web.schemas import Cursor, Limit, Listing
 from wavegraph.web.services import TheServices
 
@@ -30,6 +32,7 @@ class RunCount(BaseModel):
 
 def _filter(
     services: TheServices,
+    request: Request,
     graph: str | None = None,
     status: Status | None = None,
     label: Annotated[list[str] | None, Query(description="`NAME=VALUE`. May be repeated.")] = None,
@@ -45,13 +48,15 @@ def _filter(
     for name, text in {"since": since, "until": until}.items():
         with errors_in(name):
             filters[name] = parse_time(text, name)
-    return check_filter(services.cluster, graph, status, filters)
+    graphs = graphs_for(request, graph)
+    return replace(check_filter(services.cluster, graph, status, filters), graphs=graphs)
 
 
 TheFilter = Annotated[RunFilter, Depends(_filter)]
 
 
 @router.get("/runs")
+@requires("read", "own_graphs")
 async def list_runs(
     services: TheServices, wanted: TheFilter, limit: Limit = PAGE_SIZE, cursor: Cursor = None
 ) -> Listing[RunSummary]:
@@ -61,12 +66,14 @@ async def list_runs(
 
 
 @router.get("/count")
+@requires("read", "own_graphs")
 async def count_runs(services: TheServices, wanted: TheFilter) -> RunCount:
     """How many runs match."""
     return RunCount(count=await asyncio.to_thread(services.cluster.finder.count, wanted))
 
 
 @router.get("/failures")
+@requires("read", "own_graphs")
 async def list_failures(services: TheServices, wanted: TheFilter) -> Listing[FailureGroup]:
     """The failed runs that match, grouped by graph, node and type of error. The largest group comes first."""
     return Listing(items=await asyncio.to_thread(services.cluster.finder.groups, wanted))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from fastapi import APIRouter, Response
@@ -15,6 +15,7 @@ from wavegraph.engine.schedules import lateness
 from wavegraph.model.rows import ENDED
 from wavegraph.store.health import check_redis
 from wavegraph.store.metrics import Metrics, Tally
+from wavegraph.web.rules import TheCaller, requires
 from wavegraph.web.services import TheServices
 
 _VERSION = ("graph", "version")
@@ -23,12 +24,14 @@ router = APIRouter(include_in_schema=False)
 
 
 @router.get("/metrics")
-def scrape(services: TheServices) -> Response:
-    return Response(exposition(services.cluster), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+@requires("read", "own_graphs")
+def scrape(services: TheServices, caller: TheCaller) -> Response:
+    return Response(exposition(services.cluster, caller.graphs("read")), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
-def exposition(cluster: ClusterStore) -> bytes:
-    return generate_latest(_Collector(cluster))
+def exposition(cluster: ClusterStore, graphs: Collection[str] | None = None) -> bytes:
+    collector = _Collector(cluster)
+    return generate_latest(collector if graphs is None else _OfGraphs(collector, graphs))
 
 
 @dataclass
@@ -47,6 +50,20 @@ class _Collector:
         yield from _schedules(self.cluster)
         checks = [((each.name,), each.verdict in ("warning", "problem")) for each in check_redis(self.cluster.database)]
         yield _gauge("redis_check_failing", "1 if `wavegraph doctor` objects to this about Redis.", ("check",), checks)
+
+
+@dataclass
+class _OfGraphs:
+    """Keeps the samples of some graphs. Those with no graph count what all graphs do, and are left out too."""
+
+    collector: _Collector
+    graphs: Collection[str]
+
+    def collect(self) -> Iterator[Metric]:
+        for metric in self.collector.collect():
+            metric.samples = [sample for sample in metric.samples if sample.labels.get("graph") in self.graphs]
+            if metric.samples:
+                yield metric
 
 
 def _counters(tallies: list[Tally]) -> Iterator[Metric]:

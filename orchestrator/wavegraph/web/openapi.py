@@ -6,15 +6,14 @@ import json
 from http import HTTPStatus
 from typing import Any
 
-from fastapi import FastAPI
-
 from wavegraph.web.access import COOKIE
-from wavegraph.web.guard import is_public
 from wavegraph.web.problems import MEDIA_TYPE, Problem
+from wavegraph.web.rules import RuledApp
 
 _SCHEMES = {
     "token": {"type": "http", "scheme": "bearer"},
     "cookie": {"type": "apiKey", "in": "cookie", "name": COOKIE},
+    "stream_token": {"type": "http", "scheme": "bearer", "bearerFormat": "JWT"},
 }
 _CONTENT = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
 _PUBLISHED_NAMES = {
@@ -26,7 +25,7 @@ _PUBLISHED_NAMES = {
 """Generated clients name their classes after the schemas, so a schema keeps the name under which it was released."""
 
 
-class Api(FastAPI):
+class Api(RuledApp):
     def openapi(self) -> dict[str, Any]:
         document = super().openapi()  # the same dict each time
         document["components"]["securitySchemes"] = _SCHEMES
@@ -37,8 +36,9 @@ class Api(FastAPI):
         for path, operations in document["paths"].items():
             for method, operation in operations.items():
                 responses = operation["responses"]
-                if not is_public(method.upper(), path):
-                    operation["security"] = [{name: []} for name in _SCHEMES]
+                if (needs := self.rule_for(method.upper(), path).needs) != "nothing":
+                    schemes = ["stream_token"] if needs == "stream_token" else ["token", "cookie"]
+                    operation["security"] = [{name: []} for name in schemes]
                 for status in [code for code in responses if code[0] in "45"]:
                     responses[status] = {"description": HTTPStatus(int(status)).phrase, "content": _CONTENT}
                 responses["default"] = {"description": "Any other problem", "content": _CONTENT}

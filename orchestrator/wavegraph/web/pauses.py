@@ -8,6 +8,7 @@ from fastapi import APIRouter
 
 from wavegraph.client import PausedGraph
 from wavegraph.web.problems import documented
+from wavegraph.web.rules import TheCaller, of_graph, requires
 from wavegraph.web.schemas import Attributed, Listing, Segment
 from wavegraph.web.services import TheClient
 
@@ -21,6 +22,7 @@ class Resumption:
 
 
 @router.post("/graphs/{name}/pause", responses=documented(404, 409))
+@requires("operate", of_graph)
 async def pause_graph(client: TheClient, name: Segment, body: Attributed | None = None) -> PausedGraph:
     """Start no more of the graph's nodes. If it is paused already, that pause stands."""
     body = body or Attributed()
@@ -28,6 +30,7 @@ async def pause_graph(client: TheClient, name: Segment, body: Attributed | None 
 
 
 @router.post("/graphs/{name}/resume", responses=documented(404))
+@requires("operate", of_graph)
 async def resume_graph(client: TheClient, name: Segment, body: Attributed | None = None) -> Resumption:
     """Let the graph's backlog go on, in order."""
     body = body or Attributed()
@@ -35,5 +38,6 @@ async def resume_graph(client: TheClient, name: Segment, body: Attributed | None
 
 
 @router.get("/paused")
-async def list_paused_graphs(client: TheClient) -> Listing[PausedGraph]:
-    return Listing(items=await client.paused())
+@requires("read", "own_graphs")
+async def list_paused_graphs(client: TheClient, caller: TheCaller) -> Listing[PausedGraph]:
+    return Listing(items=[each for each in await client.paused() if caller.may("read", each.graph)])

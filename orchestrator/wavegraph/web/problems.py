@@ -17,6 +17,7 @@ from starlette.routing import Match
 from wavegraph import exceptions
 from wavegraph.model.text import key_path, storable
 from wavegraph.values.schemas import steps_of
+from wavegraph.web.roles import CALLER
 
 MEDIA_TYPE = "application/problem+json"
 
@@ -31,8 +32,16 @@ _KINDS: dict[type[Exception], tuple[int, str]] = {
     exceptions.InvalidInput: (422, "invalid_input"),
     exceptions.GraphError: (422, "invalid_graph"),
     exceptions.DamagedRecord: (500, "damaged_record"),
+    exceptions.ConfigurationError: (501, "not_configured"),
     exceptions.RedisUnavailable: (503, "redis_unavailable"),
 }
+_DISCREET: dict[type[Exception], str] = {
+    exceptions.UnknownRun: "there is no such run",
+    exceptions.UnknownGraph: "no worker has published such a graph",
+    exceptions.DamagedRecord: "a stored record cannot be read",
+    exceptions.RedisUnavailable: "Redis does not answer. /v1/doctor says more.",
+}
+"""What a caller who may not read all graphs is told. The errors' own messages name other runs, graphs and hosts."""
 _HEADERS = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}}
 _LONGEST_TEXT = 2_000
 
@@ -88,6 +97,8 @@ def errors_in(field: str) -> Iterator[None]:
 
 
 async def _handle(request: Request, error: Exception) -> Response:
+    if not ((caller := request.scope.get(CALLER)) and caller.may("read")):
+        error = next((kind(text) for kind, text in _DISCREET.items() if isinstance(error, kind)), error)
     response = response_to(error)
     if response.status_code == HTTPStatus.METHOD_NOT_ALLOWED:
         response.headers["allow"] = ", ".join(method for method in HTTPMethod if _is_routed(request, method))

@@ -16,6 +16,7 @@ from wavegraph.exceptions import InvalidInput
 from wavegraph.model.schedules import CATCH_UP_SECONDS, Overlap
 from wavegraph.web.encoding import Json
 from wavegraph.web.problems import documented
+from wavegraph.web.rules import graphs_for, of_graph, requires
 from wavegraph.web.runs import _chosen_id, _created
 from wavegraph.web.schemas import Cursor, Id, Key, Limit, Listing, RunView, Segment, _Body
 from wavegraph.web.services import TheClient
@@ -58,15 +59,18 @@ TheSchedule = Annotated[AsyncSchedule, Depends(_schedule)]
 
 
 @router.get("", response_model=Listing[ScheduleSummary])
+@requires("read", "own_graphs")
 async def list_schedules(
-    client: TheClient, graph: str | None = None, limit: Limit = PAGE_SIZE, cursor: Cursor = None
+    client: TheClient, request: Request, graph: str | None = None, limit: Limit = PAGE_SIZE, cursor: Cursor = None
 ) -> Json:
-    """Oldest first."""
+    """Oldest first. For a token with some graphs, a page may be short although more follow."""
+    graphs = graphs_for(request, graph)
     page = await client.schedules(graph, limit=limit, cursor=cursor)
-    return Json({"items": page, "cursor": page.cursor})
+    return Json({"items": [each for each in page if graphs is None or each.graph in graphs], "cursor": page.cursor})
 
 
 @router.put("/{graph}/{name}", response_model=ScheduleSummary, responses=documented(409, 413))
+@requires("operate", of_graph)
 async def put_schedule(client: TheClient, graph: Segment, name: Segment, body: ScheduleOptions) -> Json:
     """Make a schedule, or give these options to the one that has this name."""
     if body.cron is None and body.every is None:  # The client would take that as a request to find one.
@@ -76,35 +80,41 @@ async def put_schedule(client: TheClient, graph: Segment, name: Segment, body: S
 
 
 @router.get("/{graph}/{name}", response_model=ScheduleSummary)
+@requires("read", of_graph)
 async def get_schedule(schedule: TheSchedule) -> Json:
     return Json(await schedule.summary())
 
 
 @router.delete("/{graph}/{name}", status_code=204, response_class=Response, responses=documented(409))
+@requires("operate", of_graph)
 async def delete_schedule(schedule: TheSchedule) -> None:
     """Runs that it has submitted go on."""
     await schedule.delete()
 
 
 @router.get("/{graph}/{name}/times")
+@requires("read", of_graph)
 async def list_times(schedule: TheSchedule, count: Annotated[int, Query(ge=0, le=MOST_TIMES)] = 3) -> Listing[datetime]:
     """Its next times, in its zone."""
     return Listing(items=await schedule.next_times(count))
 
 
 @router.post("/{graph}/{name}/pause", response_model=ScheduleSummary)
+@requires("operate", of_graph)
 async def pause_schedule(schedule: TheSchedule) -> Json:
     await schedule.pause()
     return Json(await schedule.summary())
 
 
 @router.post("/{graph}/{name}/resume", response_model=ScheduleSummary)
+@requires("operate", of_graph)
 async def resume_schedule(schedule: TheSchedule) -> Json:
     await schedule.resume()
     return Json(await schedule.summary())
 
 
 @router.post("/{graph}/{name}/trigger", status_code=201, response_model=RunView, responses=documented(409))
+@requires("operate", of_graph)
 async def trigger_schedule(
     schedule: TheSchedule, request: Request, body: Trigger | None = None, key: Key = None
 ) -> Json:
@@ -113,6 +123,7 @@ async def trigger_schedule(
 
 
 @router.post("/{graph}/{name}/backfill", status_code=202)
+@requires("operate", of_graph)
 async def backfill_schedule(schedule: TheSchedule, body: Backfill) -> Backfilled:
     """Run in turn each past time of the period that has not fired."""
     return Backfilled(await schedule.backfill(body.start, body.end))

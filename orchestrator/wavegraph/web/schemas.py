@@ -13,6 +13,7 @@ from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, 
 
 from wavegraph.client import RunSummary
 from wavegraph.client.arguments import CURSOR, LARGEST_COUNT, LONGEST_PAGE
+from wavegraph.client.stream_tokens import LIFETIME, LONGEST_LIFETIME
 from wavegraph.model.requests import LONGEST_REASON
 from wavegraph.model.rows import Priority
 from wavegraph.model.series import IfBusy
@@ -21,6 +22,7 @@ from wavegraph.model.text import listing
 from wavegraph.values.labels import check_labels
 from wavegraph.values.submission import check_id, check_private, start_time
 from wavegraph.web.problems import Refusal
+from wavegraph.web.roles import Graphs, Role
 
 T = TypeVar("T")
 
@@ -68,6 +70,11 @@ Private = Annotated[dict[str, Any], AfterValidator(check_private)]
 Limit = Annotated[int, Query(ge=1, le=LONGEST_PAGE)]
 Cursor = Annotated[str | None, Query(pattern=f"^{CURSOR}$", description="That of the page before.")]
 Count = Annotated[int, Query(ge=0, le=LARGEST_COUNT)]
+Types = Annotated[list[str] | None, Query(alias="type", description="Only events of this type. May be repeated.")]
+Nodes = Annotated[list[str] | None, Query(alias="node", description="Leave out other nodes' events. May be repeated.")]
+After = Annotated[str | None, Query(description="The id of a message.")]
+FromRun = Annotated[Id | None, Query(description="The run of the series to start with, unless the reader resumes.")]
+LastMessage = Annotated[str | None, Header(alias="Last-Event-ID")]
 LastEvent = Annotated[int | None, Header(alias="Last-Event-ID", ge=0, le=LARGEST_COUNT)]
 Key = Annotated[
     Annotated[str, AfterValidator(_key_in), _IS_ID] | None,
@@ -148,6 +155,38 @@ class KeyedSignal(RunSignal):
     """For how many seconds the signal waits for such a run, and its id is remembered."""
 
 
+class TokenRequest(_Body):
+    expires_in: float = Field(default=LIFETIME, ge=1, le=LONGEST_LIFETIME)
+    """In seconds."""
+    nodes: list[Id] | None = None
+    """The nodes whose stream it shows. By default, all."""
+    data: list[Id] = []
+    """The types of stream data that it shows beside text, or "*"."""
+    answer: list[Id] = []
+    """The nodes whose questions its holder may answer."""
+    approve: list[Id] = []
+    """The tools whose calls its holder may approve."""
+    cancel: bool = False
+    user: Id | None = None
+    """Is recorded with its holder's requests."""
+
+
+class StreamToken(BaseModel):
+    token: str
+
+
+class EndUserCancel(_Body):
+    run_id: Id | None = None
+    """Which run of the token's series. By default, the one whose turn it is."""
+
+
+class EndUserAnswer(EndUserCancel):
+    question: Id
+    value: Any
+    fingerprint: str | None = None
+    """That of the question as it was read. If the question has another by now, the answer is refused."""
+
+
 class SignIn(_Body):
     token: str
 
@@ -164,6 +203,10 @@ class RunView(RunSummary):
 class SessionView:
     read_only: bool
     token_required: bool
+    name: str | None
+    """The name under which the caller's requests are recorded, if a token or a proxy gives one."""
+    roles: dict[Role, Graphs]
+    """For each role that the caller has, "*" or the names of its graphs."""
 
 
 @dataclass(frozen=True)

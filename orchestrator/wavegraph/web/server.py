@@ -9,11 +9,13 @@ from contextlib import contextmanager
 from ipaddress import ip_address
 
 import uvicorn
+from starlette.types import Receive, Scope, Send
 
 from wavegraph.client import AsyncClient
 from wavegraph.exceptions import ConfigurationError
 from wavegraph.web.access import Access
 from wavegraph.web.app import create_app
+from wavegraph.web.guard import PEER
 from wavegraph.web.shutdown import Shutdown
 
 _GRACE_SECONDS = 3
@@ -27,7 +29,7 @@ class Server(uvicorn.Server):
         try:
             family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
             is_exposed = not ip_address(address[0]).is_loopback
-            if is_exposed and not access.tokens:
+            if is_exposed and not access.callers:
                 raise ConfigurationError(f"other machines can reach {host}, so set WAVEGRAPH_API_TOKEN first")
             self._socket = socket.create_server(address[:2], family=family)
         except (OSError, UnicodeError) as error:
@@ -40,6 +42,13 @@ class Server(uvicorn.Server):
         super().__init__(
             uvicorn.Config(app, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=_GRACE_SECONDS)
         )
+        self.config.load()
+        forwarded = self.config.loaded_app  # It replaces a trusted proxy's address with that of the proxy's client.
+
+        async def noting_peer(scope: Scope, receive: Receive, send: Send) -> None:
+            await forwarded({**scope, PEER: scope.get("client")}, receive, send)
+
+        self.config.loaded_app = noting_peer
 
     def serve_forever(self) -> None:
         self.run([self._socket])

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from fastapi import APIRouter, Request, Response
 
-from wavegraph.web.access import COOKIE, SESSION_SECONDS
-from wavegraph.web.guard import RIGHT, root_of
+from wavegraph.web.access import COOKIE, SESSION_SECONDS, Access, cookie_name, new_cookie
+from wavegraph.web.guard import named, root_of
 from wavegraph.web.problems import Refusal
+from wavegraph.web.roles import CALLER, Caller
+from wavegraph.web.rules import Rule, TheCaller, requires
 from wavegraph.web.schemas import SessionView, SignIn
 from wavegraph.web.services import TheServices
 
@@ -14,35 +16,40 @@ router = APIRouter(prefix="/session", tags=["session"])
 
 
 @router.get("")
-async def get_session(services: TheServices, request: Request) -> SessionView:
-    """What the caller may do."""
-    return SessionView(request.scope[RIGHT] == "read", bool(services.access.tokens))
+@requires("read", "own_graphs")
+async def get_session(services: TheServices, caller: TheCaller) -> SessionView:
+    """Who the caller is, and what they may do."""
+    return _view(caller, services.access)
 
 
 @router.post("")
+@requires("nothing")
 async def sign_in(services: TheServices, body: SignIn, request: Request, response: Response) -> SessionView:
     """Trade a token for a cookie."""
     access = services.access
-    if not access.tokens:
-        return SessionView(read_only=False, token_required=False)
-    if (right := access.right_of_token(body.token)) is None:
+    if not access.callers:
+        return _view(request.scope[CALLER], access)
+    if (caller := access.caller_with_token(body.token)) is None:
         raise Refusal(401, "unauthorized", "that is not a token of this server")
-    if right == "signal":
-        raise Refusal(403, "signal_only", "this token may only send signals")
+    Rule("read", "own_graphs").check_roles(caller)
     # The plain name is the one in the OpenAPI document. Another server on this host may overwrite it in a browser.
-    names = (COOKIE, access.cookie_name(right))
+    names = (COOKIE, cookie_name(body.token))
     for name in names:
-        _set_cookie(request, response, name, access.cookie(right), SESSION_SECONDS)
-    for name, held in access.sessions(request.cookies).items():
-        if held == "write" and name not in names:  # It would override a sign-in with the read-only token.
-            _set_cookie(request, response, name, "", 0)
-    return SessionView(read_only=right == "read", token_required=True)
+        _set_cookie(request, response, name, new_cookie(body.token), SESSION_SECONDS)
+    for name in access.sessions(request.cookies).keys() - names:  # An earlier sign-in must not outlive this one.
+        _set_cookie(request, response, name, "", 0)
+    return _view(named(caller, request, access), access)
 
 
 @router.delete("", status_code=204)
+@requires("nothing")
 async def sign_out(services: TheServices, request: Request, response: Response) -> None:
     for name in services.access.sessions(request.cookies):
         _set_cookie(request, response, name, "", 0)
+
+
+def _view(caller: Caller, access: Access) -> SessionView:
+    return SessionView([*caller.roles] == ["read"], bool(access.callers), caller.name, dict(caller.roles))
 
 
 def _set_cookie(request: Request, response: Response, name: str, value: str, seconds: int) -> None:

@@ -2,34 +2,26 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from fastapi import APIRouter, Response
 
-from fastapi import APIRouter, Depends, Response
-
-from wavegraph.client import AsyncRun
-from wavegraph.exceptions import UnknownRun
 from wavegraph.web.problems import Refusal, documented, errors_in
-from wavegraph.web.schemas import KeyedSignal, RunSignal, Segment, SignalKey
+from wavegraph.web.rules import TheRun, of_run, requires
+from wavegraph.web.schemas import KeyedSignal, RunSignal, SignalKey
 from wavegraph.web.services import TheClient
 
 router = APIRouter(tags=["signals"], responses=documented(409, 413, 503), default_response_class=Response)
 
 
-async def _run(client: TheClient, id: Segment) -> AsyncRun:
-    try:
-        return await client.get(id)
-    except UnknownRun:  # Its message suggests the id of another run.
-        raise UnknownRun(f"there is no run {id!r}") from None
-
-
 @router.post("/runs/{id}/signals", status_code=202, responses=documented(404))
-async def signal_run(run: Annotated[AsyncRun, Depends(_run)], body: RunSignal, key: SignalKey = None) -> None:
+@requires("signal", of_run)
+async def signal_run(run: TheRun, body: RunSignal, key: SignalKey = None) -> None:
     """Send a signal to this run. A repeat of its id is dropped."""
     with errors_in("value"):
         await run.signal(body.name, body.value, id=_chosen_id(body.id, key), by=body.by, reason=body.reason)
 
 
 @router.post("/signals", status_code=202)
+@requires("signal")
 async def signal_key(client: TheClient, body: KeyedSignal, key: SignalKey = None) -> None:
     """Send a signal to the run that waits for `match`, now or within `keep` seconds. A repeat of its id is dropped."""
     signal_id = _chosen_id(body.id, key)

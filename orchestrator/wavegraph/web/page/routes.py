@@ -21,6 +21,7 @@ from wavegraph.web.page.drawing import to_svg
 from wavegraph.web.page.inherited import inherited_waves
 from wavegraph.web.page.items import item_values
 from wavegraph.web.questions import status_of
+from wavegraph.web.rules import of_run, requires
 from wavegraph.web.services import TheServices
 
 _STATIC = Path(__file__).with_name("static")
@@ -33,11 +34,13 @@ router = APIRouter(include_in_schema=False)
 
 
 @router.get("/")
+@requires("read", "own_graphs")
 def index() -> Response:
     return static("index.html")
 
 
 @router.get("/static/{name:path}")
+@requires("read", "own_graphs")
 def static(name: str) -> Response:
     if name not in _FILES:
         raise HTTPException(404)
@@ -45,11 +48,13 @@ def static(name: str) -> Response:
 
 
 @router.get("/sign-in")
+@requires("nothing")
 def sign_in() -> Response:
     return static("sign-in.html")
 
 
 @router.get("/sign-in/{name:path}")
+@requires("nothing")
 def public(name: str) -> Response:
     if name not in _FOR_SIGNING_IN:
         raise HTTPException(404)
@@ -57,6 +62,7 @@ def public(name: str) -> Response:
 
 
 @router.get("/page/run")
+@requires("read", of_run)
 async def run_status(services: TheServices, run: str) -> Json:
     """All that an open page polls for, of one and the same run even if its id is reused meanwhile."""
     found = await services.client.get(run)
@@ -64,6 +70,7 @@ async def run_status(services: TheServices, run: str) -> Json:
 
 
 @router.get("/page/inherited")
+@requires("read", of_run)
 def inherited(services: TheServices, run: str) -> Json:
     record = services.cluster.runs.glance(services.cluster.uid(run)).record
     graph = services.cluster.catalog.topology(record.run.version)
@@ -71,22 +78,26 @@ def inherited(services: TheServices, run: str) -> Json:
 
 
 @router.get("/page/items")
+@requires("read", of_run)
 def items(services: TheServices, run: str, seq: Annotated[list[_Seq], Query(max_length=100)]) -> Json:
     return Json(item_values(services.cluster, services.cluster.uid(run), seq))
 
 
 @router.get("/page/drawing")
+@requires("read", of_run)
 def drawing(services: TheServices, run: str, inside: Annotated[list[str] | None, Query()] = None) -> Response:
     graph = services.cluster.catalog.topology(services.cluster.run_row(run).version)
     return Response(to_svg(_level(graph, inside or [])), media_type=_MEDIA_TYPES[".svg"])
 
 
 @router.get("/page/question")
+@requires("read", of_run)
 def question_status(services: TheServices, run: str, id: str) -> Json:
     return Json(status_of(services.cluster, run, id))
 
 
 @router.post("/page/plan")
+@requires("read", "own_graphs")
 def plan(text: Annotated[str, Body()], inside: Annotated[list[str] | None, Body()] = None) -> dict[str, Any]:
     made = plan_text(text)
     return as_json(made) | {"text": as_text(made), "svg": to_svg(_level(made.graph, inside or []))}
