@@ -256,7 +256,8 @@ def test_a_run_with_many_tasks_is_deleted_in_several_scripts(own_rig):
     run.delete(force=True)
 
     assert len(deletes) > 1
-    assert run._uid not in str({key: each for key, each in rig.database.contents().items() if "queue" not in key})
+    left = {key: each for key, each in rig.database.contents().items() if not key.startswith(("queue", "audit"))}
+    assert run._uid not in str(left) and len(rig.client.audit()) == 1
 
 
 def test_many_losses_are_restarted_by_several_steps(rig, monkeypatch):

@@ -327,9 +327,10 @@ def test_deleting_a_series_leaves_nothing(rig, talk):
     with pytest.raises(RunConflict, match="use force"):
         talk.series.delete()
     assert index.uid("ana") == uid
-    talk.series.delete(force=True)
+    talk.series.delete(force=True, by="ben")
     talk.work()
 
+    assert [(each.by, each.details["series"]) for each in rig.client.audit("delete")] == [("ben", "ana")] * 3
     assert (talk.series.state(), talk.keys(), rig.client.runs()) == ({}, [], [])
     for run in (done, paused):
         with pytest.raises(UnknownRun):

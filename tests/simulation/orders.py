@@ -76,7 +76,7 @@ class OrderWorld(DeployingWorld):
 
     def play(self):
         window = self.random.choice([1, 2, MAP_WINDOW])
-        with self.shop.as_celery(), patch("wavegraph.client.client.MAP_WINDOW", window):
+        with self.shop.as_celery(), patch("wavegraph.client.submission.MAP_WINDOW", window):
             super().play()
 
     def has_on_end(self, graph):

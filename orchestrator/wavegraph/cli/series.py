@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from wavegraph.cli.connection import on_cluster
-from wavegraph.cli.options import AsJson
+from wavegraph.cli.options import AsJson, By, Reason
 from wavegraph.cli.output import show_json
 from wavegraph.exceptions import InvalidInput
 
@@ -30,6 +30,8 @@ def series(
     name: Annotated[str, typer.Argument(metavar="NAME", help="The series' name.")],
     delete: Annotated[bool, typer.Option("--delete", help="Remove its carried state and all its runs.")] = False,
     force: Annotated[bool, typer.Option("--force", help="With --delete: even if a run has not ended.")] = False,
+    by: By = None,
+    reason: Reason = None,
     as_json: AsJson = False,
 ) -> None:
     """Print the state that a series carries, or delete the series."""
@@ -38,7 +40,7 @@ def series(
     if not delete:
         show_json(client.series(name).state())
         return
-    client.series(name).delete(force=force)
+    client.series(name).delete(force=force, by=by, reason=reason)
     if as_json:
         show_json({"name": name, "deleted": True})
 

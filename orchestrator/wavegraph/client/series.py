@@ -9,12 +9,14 @@ from wavegraph.client.arguments import check_flag
 from wavegraph.client.cluster import ClusterStore
 from wavegraph.client.event_filter import EventFilter, check_nodes
 from wavegraph.client.feeds import Entry, Position, SeriesFeed, start_in_series
+from wavegraph.client.requester import requester_of
 from wavegraph.client.stream_tokens import LIFETIME, Grant, Signer
 from wavegraph.client.subscription import Subscription
 from wavegraph.exceptions import RunConflict
 from wavegraph.model.formats import SERIES
 from wavegraph.model.rows import RunRow
 from wavegraph.model.state import State
+from wavegraph.store.audit import entry_for
 from wavegraph.values.submission import check_id
 
 
@@ -57,13 +59,15 @@ class Series:
         """As `Run.stream_token`, for all the runs of the series. It can be minted before the first."""
         return series_token(self._cluster, self.name, Grant.of(expires_in, nodes, data, answer, approve, cancel, user))
 
-    def delete(self, *, force: bool = False) -> None:
+    def delete(self, *, force: bool = False, by: str | None = None, reason: str | None = None) -> None:
         """Remove the carried state and all the runs, and free the name. `force` also stops runs that have not ended."""
         check_flag(force, "force")
+        requester = requester_of(by, reason)
         latest = self._cluster.series.delete(self.name, force=force)
         while uids := [run.uid for run in self._cluster.series.after(self.name) if run.number <= latest]:
             for uid in uids:
-                self._cluster.retention.delete(uid, force=True)
+                entry = entry_for(requester, force=force, series=self.name)
+                self._cluster.retention.delete(uid, force=True, audit_entry=entry)
 
     def __repr__(self) -> str:
         return f"<Series {self.name!r}>"

@@ -12,7 +12,7 @@ from wavegraph.client.series import check_series_nodes
 from wavegraph.web.encoding import Json
 from wavegraph.web.problems import documented, errors_in
 from wavegraph.web.rules import TheCaller, of_series, requires
-from wavegraph.web.schemas import After, FromRun, LastMessage, Nodes, Segment, Types
+from wavegraph.web.schemas import After, FromRun, Id, LastMessage, Nodes, Reason, Segment, Types
 from wavegraph.web.services import TheClient, TheServices
 from wavegraph.web.streams import STREAMING, EventStream
 
@@ -52,6 +52,8 @@ def follow_series(
 
 @router.delete("/{name}", status_code=204, responses=documented(409))
 @requires("operate", of_series)
-async def delete_series(client: TheClient, name: Segment, force: bool = False) -> None:
+async def delete_series(
+    client: TheClient, name: Segment, force: bool = False, by: Id | None = None, reason: Reason | None = None
+) -> None:
     """Remove the carried state and all the runs. `force` also stops runs that have not ended."""
-    await client.series(name).delete(force=force)
+    await client.series(name).delete(force=force, by=by, reason=reason)
