@@ -117,7 +117,7 @@ def test_lists_and_metrics_have_a_tokens_own_graphs(rig, http):
     assert listed("audit?action=pause", "graph") == [["ours"], ["ours", "payroll"]]
     rig.client.pause("ours"), rig.client.pause("payroll")
     assert listed("paused", "graph") == [["ours"], ["ours", "payroll"]]
-    assert listed("schedules", "name") == [["ours"], ["payroll", "ours"]]
+    assert listed("schedules?limit=1", "name") == [["ours"], ["payroll"]]
     assert listed("runs", "id") == [["ours-1"], ["payroll-child", "ours-1", "payroll-1"]]
     assert http.get("count", headers=bearer("read")).json() == {"count": 1}
     assert problem(http.get("count?graph=payroll", headers=bearer("read"))) == (403, "forbidden")

@@ -17,7 +17,7 @@ from wavegraph.client.page import Page
 from wavegraph.client.pauses import pause_graph
 from wavegraph.client.requester import requester_of
 from wavegraph.client.run import Run
-from wavegraph.client.schedules import Schedule, ScheduleSummary, get_schedule, put_schedule, summary_of
+from wavegraph.client.schedules import Schedule, ScheduleSummary, get_schedule, list_schedules, put_schedule
 from wavegraph.client.series import Series
 from wavegraph.client.signals import send_to_key
 from wavegraph.client.submission import Submission
@@ -168,10 +168,7 @@ class Client:
         self, graph: str | Graph | None = None, *, limit: int = PAGE_SIZE, cursor: str | None = None
     ) -> Page[ScheduleSummary]:
         """List schedules, oldest first."""
-        name = None if graph is None else self._topology(graph)[0].name
-        found, next_start = self._cluster.schedules.page(name, limit, page_start(limit, cursor))
-        now = self._cluster.database.now()
-        return Page((summary_of(each, now) for each in found), next_start)
+        return list_schedules(self._cluster, None if graph is None else [self._topology(graph)[0].name], limit, cursor)
 
     def interrupts(self, *, limit: int = PAGE_SIZE, cursor: str | None = None) -> Page[Interrupt]:
         """The open questions of all runs, oldest first."""

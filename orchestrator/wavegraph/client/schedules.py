@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TypeVar
 from uuid import uuid4
 
+from wavegraph.client.arguments import page_start
 from wavegraph.client.cluster import ClusterStore
+from wavegraph.client.page import Page
 from wavegraph.client.run import Run
 from wavegraph.engine import schedules as rules
 from wavegraph.exceptions import InvalidInput, ScheduleConflict, UnknownSchedule
@@ -154,6 +156,14 @@ def put_schedule(cluster: ClusterStore, graph: str, spec: ScheduleSpec) -> Sched
     return Schedule(cluster, graph, spec.name)
 
 
+def list_schedules(
+    cluster: ClusterStore, graphs: Collection[str] | None, limit: int, cursor: str | None
+) -> Page[ScheduleSummary]:
+    found, next_start = cluster.schedules.page(graphs, limit, page_start(limit, cursor))
+    now = cluster.database.now()
+    return Page((summary_of(each, now) for each in found), next_start)
+
+
 def summary_of(listed: Listed, now: float) -> ScheduleSummary:
     row, spec = listed.row, listed.row.spec
     outcome = None
@@ -201,7 +211,7 @@ def _find(cluster: ClusterStore, name: str, graph: str | None) -> Listed:
 
 
 def _unknown(cluster: ClusterStore, name: str, graph: str | None) -> UnknownSchedule:
-    known, _ = cluster.schedules.page(graph, _NAMES_TO_SUGGEST_FROM, None)
+    known, _ = cluster.schedules.page(None if graph is None else [graph], _NAMES_TO_SUGGEST_FROM, None)
     owner = "there is" if graph is None else f"the graph {graph!r} has"
     return UnknownSchedule(f"{owner} no schedule {name!r}.{did_you_mean(name, (each.row.spec.name for each in known))}")
 

@@ -5,11 +5,13 @@ A firing stores the row in the script that submits its run. So a time fires once
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
+from itertools import chain
+from operator import itemgetter
 from typing import NamedTuple, TypeVar
 from uuid import uuid4
 
@@ -149,12 +151,16 @@ class Schedules:
         """The schedules of these graphs that have the name."""
         return [_listed(fields) for fields in self._fields(key_of(graph, name) for graph in graphs)]
 
-    def page(self, graph: str | None, limit: int, after: int | None) -> tuple[list[Listed], int | None]:
-        """One page of schedules, oldest first, and where the next page starts."""
-        database, index = self._database, self._keys.schedules(graph or "")
-        found = database.call(
-            lambda: database.redis.zrangebyscore(index, f"({after or 0}", "+inf", 0, limit + 1, withscores=True)
+    def page(self, graphs: Collection[str] | None, limit: int, after: int | None) -> tuple[list[Listed], int | None]:
+        """One page of the schedules of these graphs or of all, oldest first, and where the next page starts."""
+        database, start = self._database, f"({after or 0}"
+        reads = (
+            partial(
+                database.redis.zrangebyscore, self._keys.schedules(graph), start, "+inf", 0, limit + 1, withscores=True
+            )
+            for graph in ([""] if graphs is None else set(graphs))
         )
+        found = sorted(chain.from_iterable(map(database.call, reads)), key=itemgetter(1))
         return self._readable(key for key, _ in found[:limit]), int(found[limit - 1][1]) if found[limit:] else None
 
     def watched(self, now: float) -> list[Listed]:

@@ -106,12 +106,14 @@ def require(caller: Caller, role: Role, graph: str | None = None) -> None:
     """Refuse a caller who lacks the role for this graph or, with `None`, for all graphs."""
     if caller.may(role, graph):
         return
-    if [*caller.roles] == ["signal"] != [role]:
+    if role in caller.roles:
+        where = "all graphs" if graph is None else f"the graph {graph!r}"
+        raise Refusal(403, "forbidden", f"this token lacks the role {role!r} for {where}")
+    if [*caller.roles] == ["signal"]:
         raise Refusal(403, "signal_only", "this token may only send signals")
-    if [*caller.roles] == ["read"] != [role]:
+    if [*caller.roles] == ["read"]:
         raise Refusal(403, "read_only", "this token is read-only")
-    where = "" if role not in caller.roles else " for all graphs" if graph is None else f" for the graph {graph!r}"
-    raise Refusal(403, "forbidden", f"this token lacks the role {role!r}{where}")
+    raise Refusal(403, "forbidden", f"this token lacks the role {role!r}")
 
 
 async def authorize(request: Request) -> None:
@@ -124,12 +126,16 @@ async def authorize(request: Request) -> None:
 
 
 def graphs_for(request: Request, named: str | None = None) -> tuple[str, ...] | None:
-    """What a route with "own_graphs" keeps to: the graph that is named, or else the caller's. `None` means all."""
+    """What a route with "own_graphs" keeps to: the graph that is named, or else the caller's. `None` means all.
+
+    It calls Redis, so it belongs on a thread.
+    """
     caller, role = caller_of(request), _rule_of(request.scope["endpoint"], request.method).role
     assert role is not None
     if named is None:
         return caller.graphs(role)
     require(caller, role, named)
+    _services(request).cluster.catalog.current(check_id(named, "a graph's name"))  # Raises for a misspelt name.
     return (named,)
 
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic import AwareDatetime, Field
 
-from wavegraph.client import AsyncSchedule, ScheduleSummary
+from wavegraph.client import AsyncSchedule, ScheduleSummary, schedules
 from wavegraph.client.arguments import PAGE_SIZE
 from wavegraph.client.schedules import MOST_TIMES
 from wavegraph.exceptions import InvalidInput
@@ -19,7 +19,7 @@ from wavegraph.web.problems import documented
 from wavegraph.web.rules import graphs_for, of_graph, requires
 from wavegraph.web.runs import _chosen_id, _created
 from wavegraph.web.schemas import Cursor, Id, Key, Limit, Listing, RunView, Segment, _Body
-from wavegraph.web.services import TheClient
+from wavegraph.web.services import TheClient, TheServices
 
 router = APIRouter(prefix="/schedules", tags=["schedules"], responses=documented(404, 503))
 
@@ -60,13 +60,12 @@ TheSchedule = Annotated[AsyncSchedule, Depends(_schedule)]
 
 @router.get("", response_model=Listing[ScheduleSummary])
 @requires("read", "own_graphs")
-async def list_schedules(
-    client: TheClient, request: Request, graph: str | None = None, limit: Limit = PAGE_SIZE, cursor: Cursor = None
+def list_schedules(
+    services: TheServices, request: Request, graph: Id | None = None, limit: Limit = PAGE_SIZE, cursor: Cursor = None
 ) -> Json:
-    """Oldest first. For a token with some graphs, a page may be short although more follow."""
-    graphs = graphs_for(request, graph)
-    page = await client.schedules(graph, limit=limit, cursor=cursor)
-    return Json({"items": [each for each in page if graphs is None or each.graph in graphs], "cursor": page.cursor})
+    """Oldest first."""
+    page = schedules.list_schedules(services.cluster, graphs_for(request, graph), limit, cursor)
+    return Json({"items": page, "cursor": page.cursor})
 
 
 @router.put("/{graph}/{name}", response_model=ScheduleSummary, responses=documented(409, 413))
