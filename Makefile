@@ -4,13 +4,16 @@ BIN := .venv/bin
 LOWEST := .venv/lowest
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo shop quick test test-lowest lint bench chaos real-model
+.PHONY: demo shop assistant quick test test-lowest lint bench chaos real-model
 
 demo: .venv/.product
 	wavegraph demo
 
 shop: .venv/.shop
 	python examples/shop/up.py
+
+assistant: .venv/.assistant
+	python examples/assistant/up.py
 
 # The tests that need no server. tests/support/quick.py gives the rule.
 quick: .venv/.dev
@@ -52,7 +55,11 @@ INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/pyth
 	@touch $@
 
 .venv/.shop: pyproject.toml constraints.txt | $(BIN)/uv
-	$(INSTALL) --editable '.[postgres,testing,web]' django
+	$(INSTALL) --editable '.[django,postgres,testing,web]'
+	@touch $@
+
+.venv/.assistant: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --editable '.[agents,web]'
 	@touch $@
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/uv

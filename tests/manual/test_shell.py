@@ -19,6 +19,7 @@ from wavegraph import UnknownRun
 NOT_TYPED = {
     "make demo": "tests/embedded/test_demo.py runs what it calls",
     "make shop": "tests/test_shop.py runs it",
+    "make assistant": "tests/page/test_assistant.py runs it",
     "make test": "it is what runs this",
     "SIMULATION_SEEDS=": "tests/simulation runs with fewer seeds",
     "pip install": "the extra is installed already",
