@@ -27,7 +27,7 @@ def test_the_reference_names_every_export(module):
 def test_the_page_of_commands_names_every_command():
     commands = [line.split()[1] for line in surface() if line.startswith("command ")]
 
-    assert set(commands) - set(re.findall(r"`(\w+)", (ROOT / "docs/cli.md").read_text())) == set()
+    assert set(commands) - set(re.findall(r"`([\w-]+)", (ROOT / "docs/cli.md").read_text())) == set()
 
 
 def test_every_exception_is_exported_at_the_top():

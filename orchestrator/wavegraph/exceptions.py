@@ -29,6 +29,10 @@ class UnknownRun(WavegraphError, LookupError):
     """No run has that id."""
 
 
+class UnknownBulkAction(WavegraphError, LookupError):
+    """No bulk action has that id."""
+
+
 class RunConflict(WavegraphError):
     """A request does not fit the run: its id is taken by another input, or it is in the wrong status."""
 

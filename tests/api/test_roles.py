@@ -220,3 +220,21 @@ def test_a_bad_setting_is_refused_without_showing_a_token(rig, monkeypatch, name
         app_on(rig, token="all")
 
     assert f"WAVEGRAPH_API_{name}" in str(raised.value) and "s3cret" not in str(raised.value)
+
+
+def test_a_bulk_action_keeps_to_a_tokens_own_graphs(rig, http):
+    def post(path, token, **body):
+        return http.post(path, json=body, headers=bearer(token))
+
+    others = post("retry-all", "all", everything=True).json()["id"]
+    assert problem(post("cancel-all", "operate")) == (422, "invalid_input")
+    assert problem(post("cancel-all?graph=payroll", "operate")) == (403, "forbidden")
+    assert problem(post(f"bulk-actions/{others}/stop", "operate")) == (404, "unknown_bulk_action")
+
+    action = post("delete-all", "operate", everything=True, force=True).json()
+    rig.deliver()
+
+    assert (action["total"], action["by"], action["verified"]) == (1, "operate", True)
+    assert {run.graph for run in rig.client.runs()} == {"payroll"}
+    assert [each["id"] for each in http.get("bulk-actions", headers=bearer("read")).json()["items"]] == [action["id"]]
+    assert http.get(f"bulk-actions/{action['id']}", headers=bearer("read")).json()["status"] == "done"

@@ -33,5 +33,5 @@ def test_help_loads_only_the_commands_and_typer():
 def test_help_lists_every_command_under_a_heading():
     text, _ = show_help()
 
-    assert re.findall(r"^  ([a-z]+)  +[A-Z]", text, re.MULTILINE) == list(get_command(app).commands)
+    assert re.findall(r"^  ([a-z][a-z-]*)  +[A-Z]", text, re.MULTILINE) == list(get_command(app).commands)
     assert "\nAct on runs:\n  submit " in text

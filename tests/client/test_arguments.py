@@ -27,6 +27,8 @@ WRONG = {
     "cursor": NO_TEXT,
     "data": NO_NAMES,
     "deadline": [*JUNK, "30", True, 0],
+    "dry_run": NO_FLAG,
+    "everything": NO_FLAG,
     "expires_in": [*JUNK, "30", True, None, 0, 10**400],
     "filters": JUNK,  # No filter has this name. tests/protocol/test_finding.py has the others.
     "every": [*JUNK, "30", True, 0, 10**400],
@@ -47,6 +49,7 @@ WRONG = {
     "priority": [*NO_TEXT, None],
     "private": NO_STATE,
     "reason": [*NO_TEXT, "x" * 1_001],
+    "rate": [*JUNK, "", "5", "fast", True, 0, -1, 10**400],
     "run_id": NO_TEXT,
     "series": NO_TEXT,
     "start_at": [*JUNK, "2030-01-01T00:00Z", 3, datetime.min, datetime.max.replace(tzinfo=UTC)],
@@ -58,6 +61,7 @@ WRONG = {
     "user": NO_TEXT,
     "value": [object(), b"bytes", {1: 2}, float("nan")],
     "version": NO_TEXT,
+    "wait": [*JUNK, "30", True, None, -1, 10**400],
     "wave": NO_COUNT,
 }
 PARAMETERS = [
@@ -80,7 +84,15 @@ def paused(live):
 @pytest.mark.parametrize(("method", "name"), PARAMETERS)
 def test_a_wrong_argument_is_refused_and_changes_nothing(client, paused, method, name):
     [question] = paused.interrupts()
-    fitting = {"graph": "double", "interrupt_id": question.id, "name": "paid", "match": "key", "value": True, "wave": 0}
+    fitting = {
+        "id": "id",
+        "graph": "double",
+        "interrupt_id": question.id,
+        "name": "paid",
+        "match": "key",
+        "value": True,
+        "wave": 0,
+    }
     fitting |= {"every": 60} if name != "cron" else {}
     others = {each: fitting[each] for each in inspect.signature(method).parameters if each in fitting}
     subject, before = client if method in vars(Client).values() else paused, client.runs(limit=1)

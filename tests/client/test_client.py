@@ -306,3 +306,14 @@ def test_a_published_graph_describes_itself(client):
     assert "typed" in client.graphs()
     with pytest.raises(UnknownGraph, match="has no version 'abc'"):
         client.describe("typed", version="abc")
+
+
+def test_an_async_client_waits_for_a_bulk_action(live):
+    async def main():
+        async with AsyncClient(live.url, prefix=live.prefix) as client:
+            run = await client.submit("approval", {"title": ""})
+            action = await client.cancel_all(search=run.id)
+            action = await client.bulk_action(action.id, wait=PATIENCE)
+            return action.status, action.acted, (await run.result(PATIENCE))["_status"]
+
+    assert asyncio.run(main()) == ("done", 1, "cancelled")

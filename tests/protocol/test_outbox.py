@@ -35,7 +35,7 @@ def mail(rig, monkeypatch):
         return [*commands, *(ToOutbox(WORDS, word) for word in words)], events
 
     monkeypatch.setattr(engine, "step", posting_step)
-    monkeypatch.setattr(outbox, "handlers", lambda database: {WORDS: mail.handle})
+    monkeypatch.setattr(outbox, "handlers", lambda *_: {WORDS: mail.handle})
     rig.coordinator = Advancer(rig.database, rig.sends.extend)
     return mail
 

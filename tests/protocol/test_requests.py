@@ -6,9 +6,9 @@ import pytest
 
 from tests.protocol.rig import parallel
 from wavegraph import START, Graph, InvalidInput, RunConflict
-from wavegraph.client.requester import vouching_for
 from wavegraph.model.requests import MOST_AUDITED, Requester
 from wavegraph.store.audit import entry_for
+from wavegraph.values.requester import vouching_for
 
 asking = Graph("asking").node("first").ask("ask", "Well?", key="ok").edge(START, "first").edge("first", "ask")
 receiving = parallel("wait", graph="receiving", fn=lambda state, ctx: {"got": ctx.receive("paid", match="k").value})

@@ -113,7 +113,7 @@ def test_a_delete_that_its_caller_did_not_finish_is_finished_by_a_coordinator(ri
     rig.redis.sadd(rig.key("run", run._uid, "chords"), *chords)
     rig.redis.mset({rig.key("chord", f"celery-taskset-meta-{chord}.s"): 1 for chord in chords})
 
-    assert rig.database.script("delete", uid=run._uid, ended_for=None, audit_entry=None) == "more"
+    assert rig.database.script("delete", uid=run._uid, ended_for=None, expected=None, audit_entry=None) == "more"
     while rig.retention.collect(WEEK):
         pass
 

@@ -10,9 +10,11 @@ from typing import Any
 
 import typer
 from typer.core import TyperGroup
+from typer.main import get_command_name
 
 from wavegraph.cli import (
     audit,
+    bulk,
     demo,
     diagnostics,
     finding,
@@ -59,6 +61,7 @@ _COMMANDS: dict[str, list[Command]] = {
         migration.migrate,
     ],
     "Schedules": [schedules.schedules, schedules.schedule, schedules.trigger, schedules.backfill],
+    "Act on many runs": [bulk.retry_all, bulk.cancel_all, bulk.delete_all, bulk.bulk],
     "Act on graphs": [pauses.pause, pauses.resume, pauses.paused],
     "Look inside": [diagnostics.explain, history.history, audit.audit, diagnostics.workers, diagnostics.doctor],
 }
@@ -72,7 +75,9 @@ class _Sections(TyperGroup):
         width = max(map(len, self.commands))
         for title, commands in _COMMANDS.items():
             with formatter.section(title):
-                formatter.write_dl([(each.__name__.ljust(width), each.__doc__ or "") for each in commands])
+                formatter.write_dl(
+                    [(get_command_name(each.__name__).ljust(width), each.__doc__ or "") for each in commands]
+                )
 
 
 app = typer.Typer(

@@ -81,8 +81,8 @@ def _answer_with(run: Run, wanted: list[Interrupt], text: str, by: str | None, r
 
 def _prompt(run: Run, interrupt: Interrupt, by: str | None, reason: str | None) -> None:
     from wavegraph.cli.prompts import prompt
-    from wavegraph.client.requester import requester_of
     from wavegraph.values.encoding import dumps
+    from wavegraph.values.requester import requester_of
 
     requester_of(by, reason)  # Check them first, or the loop below would prompt for ever.
     say(f"\n{_asker(interrupt)} asks: {interrupt.question}")

@@ -130,8 +130,8 @@ def retry(
     as_json: AsJson = False,
 ) -> None:
     """Give an ended run's failed nodes another turn."""
-    from wavegraph.client.operations import RetryRun
     from wavegraph.client.run import perform
+    from wavegraph.operations import RetryRun
 
     with acknowledged(run, wait, as_json):
         request = RetryRun(node or (), fresh, read_object(private, "--private"), by=by, reason=reason)

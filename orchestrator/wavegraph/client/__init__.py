@@ -10,6 +10,7 @@ from wavegraph.client.run import Run
 from wavegraph.client.schedules import Schedule, ScheduleOutcome, ScheduleSummary
 from wavegraph.client.series import Series
 from wavegraph.store.audit import AuditEntry
+from wavegraph.store.bulk import BulkAction
 from wavegraph.store.finding import FailureGroup
 from wavegraph.store.health import Check
 from wavegraph.store.pauses import PausedGraph
@@ -21,6 +22,7 @@ __all__ = [
     "AsyncSchedule",
     "AsyncSeries",
     "AuditEntry",
+    "BulkAction",
     "Check",
     "Client",
     "Explanation",

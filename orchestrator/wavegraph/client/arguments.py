@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable
 from typing import get_args
 
 from wavegraph.exceptions import InvalidInput
 from wavegraph.model.requests import AuditAction
 from wavegraph.model.rows import Status
 from wavegraph.model.text import did_you_mean, listing
-from wavegraph.values.submission import check_id
 
 PAGE_SIZE = 50
 LONGEST_PAGE = 1_000
@@ -23,12 +21,6 @@ LARGEST_COUNT = 2**53 - 1
 def check_count(value: object, rule: str) -> None:
     if not _is_whole(value, 0, LARGEST_COUNT):
         raise InvalidInput(f"{rule}, not {value!r}")
-
-
-def check_flag(value: object, name: str) -> None:
-    """Accept only a bool, because a string such as `force="no"` is true."""
-    if not isinstance(value, bool):
-        raise InvalidInput(f"{name} must be True or False, not {value!r}")
 
 
 def check_timeout(value: object) -> None:
@@ -47,17 +39,6 @@ def check_status(value: object) -> None:
 def check_action(value: object) -> None:
     if value is not None and value not in get_args(AuditAction):
         raise InvalidInput(f"the audit log has no action {value!r}, only {', '.join(get_args(AuditAction))}")
-
-
-def node_names(value: object) -> list[str]:
-    return check_names(value, "nodes", "a node's name")
-
-
-def check_names(value: object, parameter: str, what: str) -> list[str]:
-    """Check a list of names. A single string counts as one name."""
-    if not isinstance(value, Iterable) or isinstance(value, bytes):
-        raise InvalidInput(f"{parameter} must be a list of names, not {value!r}")
-    return [check_id(name, what) for name in ([value] if isinstance(value, str) else value)]
 
 
 def page_start(limit: object, cursor: object) -> int | None:

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
+from contextlib import suppress
 from functools import wraps
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
+from wavegraph.client.bulk import ending
 from wavegraph.client.client import Client
 from wavegraph.client.cluster import ClusterStore
 from wavegraph.client.run import Run
 from wavegraph.client.schedules import Schedule
 from wavegraph.client.series import Series
+from wavegraph.exceptions import ResultTimeout
 from wavegraph.model.events import GraphStreamEvent
 from wavegraph.model.state import State
+from wavegraph.store.bulk import BulkAction
 
 P = ParamSpec("P")
 S = TypeVar("S")
@@ -154,6 +158,11 @@ class AsyncClient(_AsyncWrapper[Client]):
     failures = _awaited(Client.failures)
     schedule = _awaited_schedule(Client.schedule)
     schedules = _awaited(Client.schedules)
+    retry_all = _awaited(Client.retry_all)
+    cancel_all = _awaited(Client.cancel_all)
+    delete_all = _awaited(Client.delete_all)
+    bulk_actions = _awaited(Client.bulk_actions)
+    stop_bulk_action = _awaited(Client.stop_bulk_action)
     interrupts = _awaited(Client.interrupts)
     pause = _awaited(Client.pause)
     resume = _awaited(Client.resume)
@@ -165,6 +174,12 @@ class AsyncClient(_AsyncWrapper[Client]):
 
     def series(self, name: str) -> AsyncSeries:
         return AsyncSeries(self._sync.series(name))
+
+    async def bulk_action(self, id: str, *, wait: float = 0) -> BulkAction:
+        with suppress(ResultTimeout):
+            # Naming its channel may ask Redis for the key prefix.
+            await anext(aiter(await asyncio.to_thread(ending, self._sync._cluster, id, wait)), None)
+        return await asyncio.to_thread(self._sync.bulk_action, id)
 
     async def __aenter__(self) -> Self:
         return self

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Self, Unpack
 from uuid import UUID
@@ -9,19 +10,19 @@ from uuid import UUID
 from pydantic import BaseModel
 
 from wavegraph.client.arguments import PAGE_SIZE, check_action, page_start
+from wavegraph.client.bulk import Bulk, ending
 from wavegraph.client.cluster import ClusterStore
 from wavegraph.client.doctor import examine
 from wavegraph.client.finding import Filters, check_filter, find_runs
 from wavegraph.client.fleet import Fleet, GraphInfo, fleet_of, graph_info
 from wavegraph.client.page import Page
 from wavegraph.client.pauses import pause_graph
-from wavegraph.client.requester import requester_of
 from wavegraph.client.run import Run
 from wavegraph.client.schedules import Schedule, ScheduleSummary, get_schedule, list_schedules, put_schedule
 from wavegraph.client.series import Series
 from wavegraph.client.signals import send_to_key
 from wavegraph.client.submission import Submission
-from wavegraph.exceptions import InvalidInput, UnknownGraph
+from wavegraph.exceptions import InvalidInput, ResultTimeout, UnknownGraph
 from wavegraph.graph.builder import Graph, program_of
 from wavegraph.model.interrupts import Interrupt
 from wavegraph.model.requests import AuditAction
@@ -34,11 +35,13 @@ from wavegraph.model.text import listing
 from wavegraph.model.topology import Topology
 from wavegraph.settings import Settings
 from wavegraph.store.audit import AuditEntry
+from wavegraph.store.bulk import BulkAction
 from wavegraph.store.finding import FailureGroup
 from wavegraph.store.health import Check
 from wavegraph.store.pauses import PausedGraph
 from wavegraph.store.runs import RunSummary
 from wavegraph.values.labels import Labels
+from wavegraph.values.requester import requester_of
 from wavegraph.values.schedules import check_schedule, with_input
 from wavegraph.values.signals import CheckedSignal
 from wavegraph.values.submission import check_id
@@ -169,6 +172,72 @@ class Client:
     ) -> Page[ScheduleSummary]:
         """List schedules, oldest first."""
         return list_schedules(self._cluster, None if graph is None else [self._topology(graph)[0].name], limit, cursor)
+
+    def retry_all(
+        self,
+        graph: str | Graph | None = None,
+        status: Status | None = None,
+        *,
+        fresh: bool = False,
+        everything: bool = False,
+        dry_run: bool = False,
+        rate: float | str | None = None,
+        by: str | None = None,
+        reason: str | None = None,
+        **filters: Unpack[Filters],
+    ) -> BulkAction:
+        """Have coordinators retry the failed and stalled runs that match, or the cancelled ones if `status` says so."""
+        bulk = Bulk("retry_all", {"fresh": fresh}, everything, dry_run, rate, by, reason)
+        return bulk.perform(self._cluster, check_filter(self._cluster, graph, status, filters))
+
+    def cancel_all(
+        self,
+        graph: str | Graph | None = None,
+        status: Status | None = None,
+        *,
+        undo: bool = True,
+        everything: bool = False,
+        dry_run: bool = False,
+        rate: float | str | None = None,
+        by: str | None = None,
+        reason: str | None = None,
+        **filters: Unpack[Filters],
+    ) -> BulkAction:
+        """Have coordinators cancel the running and paused runs that match."""
+        bulk = Bulk("cancel_all", {"undo": undo}, everything, dry_run, rate, by, reason)
+        return bulk.perform(self._cluster, check_filter(self._cluster, graph, status, filters))
+
+    def delete_all(
+        self,
+        graph: str | Graph | None = None,
+        status: Status | None = None,
+        *,
+        force: bool = False,
+        everything: bool = False,
+        dry_run: bool = False,
+        rate: float | str | None = None,
+        by: str | None = None,
+        reason: str | None = None,
+        **filters: Unpack[Filters],
+    ) -> BulkAction:
+        """Have coordinators delete the ended runs that match, and with `force` the live ones too."""
+        bulk = Bulk("delete_all", {"force": force}, everything, dry_run, rate, by, reason)
+        return bulk.perform(self._cluster, check_filter(self._cluster, graph, status, filters))
+
+    def bulk_action(self, id: str, *, wait: float = 0) -> BulkAction:
+        """How far a bulk action has got, after waiting up to `wait` seconds for it to end."""
+        with suppress(ResultTimeout):
+            list(ending(self._cluster, id, wait))
+        return self._cluster.bulk.get(id)
+
+    def bulk_actions(self) -> list[BulkAction]:
+        """The latest bulk actions, newest first."""
+        return self._cluster.bulk.latest()
+
+    def stop_bulk_action(self, id: str, *, by: str | None = None, reason: str | None = None) -> BulkAction:
+        """Have it touch no further run. One that has ended stays as it is."""
+        self._cluster.bulk.stop(check_id(id, "a bulk action's id"), requester_of(by, reason))
+        return self._cluster.bulk.get(id)
 
     def interrupts(self, *, limit: int = PAGE_SIZE, cursor: str | None = None) -> Page[Interrupt]:
         """The open questions of all runs, oldest first."""

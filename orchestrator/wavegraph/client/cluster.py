@@ -5,6 +5,7 @@ from __future__ import annotations
 from wavegraph.model.rows import RunRow
 from wavegraph.settings import Settings
 from wavegraph.store.audit import AuditLog
+from wavegraph.store.bulk import BulkActions
 from wavegraph.store.carried import Carried
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.database import Database
@@ -30,6 +31,7 @@ class ClusterStore:
         self.settings = settings
         self.database = Database(Endpoint.of(settings))
         self.runs = Runs(self.database)
+        self.bulk = BulkActions(self.database)
         self.finder = Finder(self.database)
         self.audit = AuditLog(self.database)
         self.catalog = Catalog(self.database)

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Self, get_args
 
-from wavegraph.client.arguments import check_names
 from wavegraph.exceptions import InvalidInput
 from wavegraph.model.events import GraphStreamEvent, NodeEvent
 from wavegraph.model.text import did_you_mean, full_name, listing
 from wavegraph.model.topology import Topology
 from wavegraph.store.catalog import Catalog
+from wavegraph.values.submission import check_names
 
 TYPES: list[str] = [kind.model_fields["type"].default for kind in get_args(GraphStreamEvent)]
 

@@ -1,89 +1,28 @@
-"""The requests that a client can make of a run. Each is defined here once: its arguments, its checks and its fact."""
+"""The requests that only a client makes of a run. `wavegraph/operations.py` has the base class, and the others."""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
-from uuid import uuid4
+from dataclasses import dataclass, replace
 
-from wavegraph.client.arguments import check_flag, node_names
 from wavegraph.client.cluster import MAP_WINDOW, ClusterStore
 from wavegraph.client.history import state_at, waves_of
-from wavegraph.client.requester import requester_of
 from wavegraph.client.series import check_releases
 from wavegraph.engine.ending import rewind
 from wavegraph.engine.recovery import compatibility, forking
 from wavegraph.exceptions import InvalidInput, RunConflict
 from wavegraph.model.codec import digest
-from wavegraph.model.facts import Cancelled, Retried
+from wavegraph.model.facts import Retried
 from wavegraph.model.formats import SCHEDULES
-from wavegraph.model.requests import ForkRequest, Requester
-from wavegraph.model.rows import ENDED
+from wavegraph.model.requests import ForkRequest
 from wavegraph.model.series import IfBusy
 from wavegraph.model.state import State, is_own_public
 from wavegraph.model.text import listing
-from wavegraph.store.audit import entry_for
-from wavegraph.store.records import Outdated
-from wavegraph.store.runs import Request, StoredRun
+from wavegraph.operations import Operation, Receipt
+from wavegraph.store.runs import Request
 from wavegraph.values.answers import already_resolved, answer_to
 from wavegraph.values.encoding import check_keys
 from wavegraph.values.labels import check_labels, labels_in
 from wavegraph.values.submission import Input, check_id, check_if_busy, check_private, new_run
-
-
-class Receipt(NamedTuple):
-    accepted: bool = True
-    """False if there was nothing to do. A request that is refused raises instead."""
-    warnings: Sequence[str] = ()
-    new_run: tuple[str, str] | None = None
-    """The id and uid of the run that the request started."""
-
-
-@dataclass(kw_only=True)
-class Operation(ABC):
-    """A request whose arguments were checked when it was built. It names no run, so it can be applied to many."""
-
-    by: str | None = None
-    reason: str | None = None
-    requester: Requester = field(init=False)
-    """What is recorded of `by` and `reason`. Whoever applies a request later, for someone else, sets it to theirs."""
-
-    def __post_init__(self) -> None:
-        self.requester = requester_of(self.by, self.reason)
-
-    @abstractmethod
-    def apply(self, cluster: ClusterStore, uid: str) -> Receipt:
-        """Check the request against the run, and store its fact."""
-
-
-@dataclass
-class CancelRun(Operation):
-    undo: bool = True
-
-    def __post_init__(self) -> None:
-        check_flag(self.undo, "undo")
-        super().__post_init__()
-
-    def apply(self, cluster: ClusterStore, uid: str) -> Receipt:
-        fact = Cancelled(undo=self.undo, requester=self.requester)
-        return Receipt(cluster.runs.request(uid, Request(fact, cancels=True)))
-
-
-@dataclass
-class DeleteRun(Operation):
-    """It has no fact, and is recorded in the audit log, since the run's events go with the run."""
-
-    force: bool = False
-
-    def __post_init__(self) -> None:
-        check_flag(self.force, "force")
-        super().__post_init__()
-
-    def apply(self, cluster: ClusterStore, uid: str) -> Receipt:
-        cluster.retention.delete(uid, force=self.force, audit_entry=entry_for(self.requester, force=self.force))
-        return Receipt()
 
 
 @dataclass
@@ -103,42 +42,6 @@ class AnswerQuestion(Operation):
         if not cluster.runs.request(uid, Request(fact, record.flush().values, question=self.question)):
             raise already_resolved(self.question)
         return Receipt()
-
-
-@dataclass
-class RetryRun(Operation):
-    nodes: Iterable[str]
-    fresh: bool
-    private: State | None
-
-    def __post_init__(self) -> None:
-        check_flag(self.fresh, "fresh")
-        self.nodes, self.private = node_names(self.nodes), check_private(self.private)
-        super().__post_init__()
-
-    def apply(self, cluster: ClusterStore, uid: str) -> Receipt:
-        return cluster.runs.read(uid, lambda stored: self._apply_at_revision(cluster, stored))
-
-    def _apply_at_revision(self, cluster: ClusterStore, stored: StoredRun) -> Receipt:
-        run, nodes, private = stored.record.run, list(self.nodes), self.private or {}
-        if stored.status not in ENDED:
-            raise RunConflict(f"run {run.id!r} is {stored.status}, and only a run that has ended can be retried")
-        if stored.status == "done" and not nodes:
-            return Receipt(accepted=False)
-        topology = cluster.catalog.current(run.graph)
-        fresh = uuid4().hex if self.fresh else None
-        try:
-            fact = compatibility.retry_fact(topology, stored.record, private, nodes=nodes, fresh=fresh)
-        except compatibility.Incompatible as obstacles:
-            raise RunConflict(f"cannot retry run {run.id!r}: {obstacles}") from None
-        fact.requester = self.requester
-        warnings = compatibility.warnings(topology, stored.record, private)
-        if not cluster.runs.request(run.uid, Request(fact, private=private, ended_revision=stored.revision)):
-            now = cluster.runs.glance(run.uid)
-            if now.status in ENDED and now.record.run.seq == run.seq and now.revision != stored.revision:
-                raise Outdated  # Nobody has retried it. It has only gone on revoking a Celery task.
-            raise RunConflict(f"run {run.id!r} has just been retried by someone else")
-        return Receipt(warnings=warnings)
 
 
 @dataclass

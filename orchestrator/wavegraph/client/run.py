@@ -16,7 +16,7 @@ from wavegraph.client.feeds import RunFeed
 from wavegraph.client.fleet import GraphInfo, graph_info
 from wavegraph.client.history import ForkSummary, WaveSummary, checkpoint_of, history_of, lineage_of, state_at
 from wavegraph.client.migration import with_blocked
-from wavegraph.client.operations import AnswerQuestion, CancelRun, DeleteRun, ForkRun, Operation, Receipt, RetryRun
+from wavegraph.client.operations import AnswerQuestion, ForkRun
 from wavegraph.client.page import Page
 from wavegraph.client.signals import SignalRun
 from wavegraph.client.stream_tokens import LIFETIME, Grant, Signer
@@ -32,6 +32,7 @@ from wavegraph.model.interrupts import Interrupt
 from wavegraph.model.rows import ENDED, Status, Usage
 from wavegraph.model.series import IfBusy
 from wavegraph.model.state import State
+from wavegraph.operations import CancelRun, DeleteRun, Operation, Receipt, RetryRun
 from wavegraph.store.runs import RunSummary, StoredRun
 from wavegraph.values.views import interrupt_of
 

@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator
 from datetime import timedelta
 
-from wavegraph.client.arguments import check_flag
 from wavegraph.client.cluster import ClusterStore
 from wavegraph.client.event_filter import EventFilter, check_nodes
 from wavegraph.client.feeds import Entry, Position, SeriesFeed, start_in_series
-from wavegraph.client.requester import requester_of
 from wavegraph.client.stream_tokens import LIFETIME, Grant, Signer
 from wavegraph.client.subscription import Subscription
 from wavegraph.exceptions import RunConflict
@@ -17,7 +15,8 @@ from wavegraph.model.formats import SERIES
 from wavegraph.model.rows import RunRow
 from wavegraph.model.state import State
 from wavegraph.store.audit import entry_for
-from wavegraph.values.submission import check_id
+from wavegraph.values.requester import requester_of
+from wavegraph.values.submission import check_flag, check_id
 
 
 class Series:

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from wavegraph.client.cluster import ClusterStore
-from wavegraph.client.operations import Operation, Receipt
 from wavegraph.exceptions import DamagedRecord, InvalidInput, RunConflict, UnknownRun
 from wavegraph.model.asks import Receive
 from wavegraph.model.facts import Signalled
 from wavegraph.model.formats import WAITS
 from wavegraph.model.rows import ENDED, RunRow
 from wavegraph.model.signals import LONGEST_KEEP, MOST_UNRECEIVED
+from wavegraph.operations import Operation, Receipt
 from wavegraph.store.runs import Request
 from wavegraph.values.signals import CheckedSignal, has_ended, is_repeat, receivers_of, too_many
 

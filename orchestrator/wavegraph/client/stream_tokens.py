@@ -10,13 +10,12 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from wavegraph.client.arguments import check_flag, check_names
 from wavegraph.exceptions import ConfigurationError, InvalidInput
 from wavegraph.extras import needing
 from wavegraph.model.interrupts import Interrupt
 from wavegraph.model.text import full_name
 from wavegraph.settings import Environment
-from wavegraph.values.submission import check_id
+from wavegraph.values.submission import check_flag, check_id, check_names
 
 LIFETIME = 3_600
 LONGEST_LIFETIME = 30 * 86_400

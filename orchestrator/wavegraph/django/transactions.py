@@ -7,13 +7,13 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from wavegraph.client.arguments import check_flag
 from wavegraph.client.client import Client
 from wavegraph.client.submission import Submission
 from wavegraph.exceptions import InvalidInput
 from wavegraph.extras import needing
 from wavegraph.graph.builder import Graph
 from wavegraph.model.state import State
+from wavegraph.values.submission import check_flag
 
 with needing("django"):
     from django.db import transaction  # type: ignore[import-untyped]

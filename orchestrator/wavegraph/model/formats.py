@@ -39,7 +39,10 @@ SCHEDULES = "schedules"
 PAUSES = "pauses"
 """The process keeps to a graph's pause. No run needs this, since a task that waits has a state of format 1."""
 
-FEATURES = {SEGMENTS, PARTS, WAITS, HELD_WAVES, UNDO, SERIES, SCHEDULES, PAUSES}
+BULK = "bulk"
+"""A coordinator carries out bulk actions. No run needs this."""
+
+FEATURES = {BULK, SEGMENTS, PARTS, WAITS, HELD_WAVES, UNDO, SERIES, SCHEDULES, PAUSES}
 """The features that this release supports. A feature names an addition that an older process must not ignore."""
 
 

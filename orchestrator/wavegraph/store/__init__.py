@@ -17,6 +17,7 @@ What each process does:
 
     runs         a client submits and reads runs, and makes requests of them
     finding      a client lists, counts and groups runs by a filter, which may name their `labels` or `causes`
+    bulk         a client starts and stops a bulk action, and coordinators note how far it has got
     steps        a coordinator reads a run's new facts, commits a step, and sweeps
     parts        how a commit that is too large for one script is split
     leases       a worker claims a task, reports on it, and renews its lease

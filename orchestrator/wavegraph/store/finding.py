@@ -95,6 +95,11 @@ class Finder:
                 groups[group_id] = _merged(groups[group_id], group) if group_id in groups else group
         return sorted(groups.values(), key=lambda group: (-group.count, group.graph, group.node, group.error))
 
+    def oldest(self, wanted: RunFilter, after: int, most: int) -> tuple[list[Match], int | None]:
+        """Examine up to `most` runs whose number is above `after`. Also returns the last number, if more are left."""
+        step = self._step(wanted, "runs", after + 1, _ABOVE_ALL_NUMBERS, most, oldest_first=True)
+        return [*map(Match._make, step.found)], step.last
+
     def match(self, wanted: RunFilter, number: int) -> Match | None:
         """The run with that number, if it matches."""
         return next(map(Match._make, self._step(wanted, "runs", number, number, 1).found), None)

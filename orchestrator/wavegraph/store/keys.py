@@ -96,6 +96,11 @@ class Keys:
     backlog = Key("backlog:{graph}")
     resuming = Key("resuming")
 
+    # Bulk actions
+    bulk_actions = Key("bulk")
+    bulk_action = Key("bulk:{id}")
+    bulk_channel = Key("bulk:{id}:ended")
+
     # Signals that are sent to a key
     signal = Key("signal:{token}")
     signal_id = Key("signal:id:{identity}")

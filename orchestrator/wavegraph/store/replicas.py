@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 REPLICATED_SCRIPTS = frozenset(
     {"submit", "request", "send_signal", "migrate", "delete", "report", "commit"}
     | {"save_schedule"}
+    | {"bulk_start", "bulk_stop"}
     | {"claim"}  # No node starts on a commit that a failover could undo.
     | {"publish", "preload", "stage"}  # The submit or commit that relies on these may go to the next primary.
     | {"acquire", "release"}  # A call's permit would otherwise be given out twice, or never be freed.

@@ -10,6 +10,7 @@ from wavegraph.model.formats import NewerFormat
 from wavegraph.store.carried import Carried
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.database import Database
+from wavegraph.store.runs import Precondition
 
 logger = logging.getLogger("wavegraph")
 
@@ -21,9 +22,12 @@ class Retention:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def delete(self, uid: str, *, force: bool = False, audit_entry: str | None = None) -> None:
+    def delete(
+        self, uid: str, *, force: bool = False, audit_entry: str | None = None, precondition: Precondition | None = None
+    ) -> None:
         """Delete a run that has ended, if it exists. `force` also deletes a live one, which stops its nodes."""
         request = {"uid": uid, "ended_for": None if force else 0, "audit_entry": audit_entry}
+        request["expected"] = precondition and precondition.expected
         while (reply := self._database.script("delete", **request)) != "deleted":
             if isinstance(reply, list):
                 Carried(self._database).settle(*reply)
@@ -42,7 +46,9 @@ class Retention:
         runs, versions = self._database.script(
             "expired", ended_for=seconds, idle_seconds=idle, most_runs=_RUNS_AT_A_TIME
         )
-        replies = [self._database.script("delete", uid=uid, ended_for=seconds, audit_entry=None) for uid in runs]
+        replies = [
+            self._database.script("delete", uid=uid, ended_for=seconds, expected=None, audit_entry=None) for uid in runs
+        ]
         for version in versions:
             self._retire(version, idle)
         return len(runs) == _RUNS_AT_A_TIME or "more" in replies

@@ -84,6 +84,19 @@ class Unread:
     """The run has accepted a signal at some time, so it needs a feature that its record may not list yet."""
 
 
+class Precondition(NamedTuple):
+    """Makes a request count only once, and only while the run has the status that it had when it was chosen."""
+
+    operation_id: str
+    status: Status
+    changed: str
+
+    @property
+    def expected(self) -> str:
+        """As `has_changed` in `lua/lib/runs.lua` takes it."""
+        return f"{self.status} {self.changed}"
+
+
 @dataclass(frozen=True)
 class Request:
     """A fact that a client adds to a run, and the conditions under which the run accepts it."""
@@ -105,6 +118,7 @@ class Request:
     """The fact says that no child was started for this wait. None must have been, and none is afterwards."""
     id: str | None = None
     """A run takes only the first request with this id."""
+    precondition: Precondition | None = None
 
 
 class EventBatch(NamedTuple):
@@ -182,16 +196,19 @@ class Runs:
         """Returns whether the request's conditions held, and it was accepted."""
         if request.most_signals is not None:  # A full Redis takes the other requests, which help runs to end.
             self._database.script("require_room")
+        precondition = request.precondition
+        operation = precondition.operation_id if precondition else request.id or uuid4().hex
         reply = self._database.script(
             "request",
             uid=uid,
-            operation=request.refuses.refusal if request.refuses else request.id or uuid4().hex,
+            operation=request.refuses.refusal if request.refuses else operation,
             fact=FACT.dump(request.fact),
             format=request.fact.format,
             values=request.values,
             private=_json(request.private),
             ended_revision=request.ended_revision,
             question=request.question,
+            expected=precondition and precondition.expected,
             cancels=request.cancels,
             most_signals=request.most_signals,
             opening=request.opening,
@@ -205,6 +222,13 @@ class Runs:
                 "Submit its input again, or fork it."
             )
         return bool(reply == "accepted")
+
+    def has_accepted(self, uid: str, operation_id: str) -> bool:
+        [found] = self._database.pipeline([("SISMEMBER", self._keys.requests(uid), operation_id)], despite_damage=True)
+        return bool(found)
+
+    def exists(self, uid: str) -> bool:
+        return bool(self._database.command("EXISTS", self._keys.run(uid)))
 
     def uid(self, run_id: str) -> str:
         if uid := self._database.command("HGET", self._keys.ids(), run_id):

@@ -20,6 +20,7 @@ from typing import Any, NamedTuple
 from wavegraph.broker import messages
 from wavegraph.model import formats, routing
 from wavegraph.model.asks import Question
+from wavegraph.model.bulk import BULK_TURNS
 from wavegraph.model.celery_tasks import CALL_PREFIX
 from wavegraph.model.commands import wait_timer, work_timer
 from wavegraph.model.limits import WHOLE_TASK
@@ -65,6 +66,7 @@ def _constants() -> dict[str, object]:
         "WORK_TIMER": work_timer(""),
         "CALL_PREFIX": CALL_PREFIX,
         "SIGNALS_TOPIC": SIGNALS.name,
+        "BULK_TOPIC": BULK_TURNS.name,
         "CHILDREN_TOPIC": CHILDREN.name,
         "TURNS_TOPIC": TURNS.name,
         "REPLACED": REPLACED,

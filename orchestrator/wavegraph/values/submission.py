@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import get_args
@@ -167,6 +167,19 @@ def check_id(text: object, what: str) -> str:
     if not is_unicode(text):
         raise InvalidInput(f"{what} is not valid Unicode: {text!r}")
     return text
+
+
+def check_flag(value: object, name: str) -> None:
+    """Accept only a bool, because a string such as `force="no"` is true."""
+    if not isinstance(value, bool):
+        raise InvalidInput(f"{name} must be True or False, not {value!r}")
+
+
+def check_names(value: object, parameter: str, what: str) -> list[str]:
+    """Check a list of names. A single string counts as one name."""
+    if not isinstance(value, Iterable) or isinstance(value, bytes):
+        raise InvalidInput(f"{parameter} must be a list of names, not {value!r}")
+    return [check_id(name, what) for name in ([value] if isinstance(value, str) else value)]
 
 
 def check_private(private: object) -> State:

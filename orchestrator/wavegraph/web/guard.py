@@ -12,9 +12,9 @@ from starlette.requests import HTTPConnection
 from starlette.responses import RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from wavegraph.client.requester import vouching_for
 from wavegraph.client.stream_tokens import Signer
 from wavegraph.exceptions import ConfigurationError, InvalidInput
+from wavegraph.values.requester import vouching_for
 from wavegraph.values.submission import check_id
 from wavegraph.web.access import Access
 from wavegraph.web.problems import Refusal, response_to

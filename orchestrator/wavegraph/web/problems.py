@@ -27,6 +27,7 @@ _KINDS: dict[type[Exception], tuple[int, str]] = {
     exceptions.UnknownInterrupt: (404, "unknown_question"),
     exceptions.UnknownSchedule: (404, "unknown_schedule"),
     exceptions.ScheduleConflict: (409, "schedule_conflict"),
+    exceptions.UnknownBulkAction: (404, "unknown_bulk_action"),
     exceptions.RunConflict: (409, "run_conflict"),
     exceptions.InterruptAlreadyResolved: (409, "question_closed"),
     exceptions.InvalidInput: (422, "invalid_input"),

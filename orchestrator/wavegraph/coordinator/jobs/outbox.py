@@ -14,9 +14,11 @@ from typing import Any
 
 from cachetools import LRUCache
 
+from wavegraph.coordinator.jobs.bulk import BulkJob
 from wavegraph.coordinator.jobs.children import ChildRuns
 from wavegraph.coordinator.jobs.series import Turns
 from wavegraph.exceptions import DamagedRecord, WavegraphError
+from wavegraph.model.bulk import BULK_TURNS
 from wavegraph.model.formats import NewerFormat
 from wavegraph.model.outbox import CHILDREN, SIGNALS, TURNS, Topic
 from wavegraph.store.database import Database
@@ -28,11 +30,12 @@ logger = logging.getLogger("wavegraph")
 _PROBLEMS_REMEMBERED = 1_000
 
 
-def handlers(database: Database) -> dict[Topic[Any], Callable[[Any], object]]:
+def handlers(database: Database, seconds: float) -> dict[Topic[Any], Callable[[Any], object]]:
     return {
         SIGNALS: Signals(database).match,
         CHILDREN: ChildRuns(database).reconcile,
         TURNS: Turns(database).reconcile,
+        BULK_TURNS: BulkJob(database, seconds).take_turn,
     }
 
 
@@ -43,7 +46,7 @@ class Relay:
         self._seconds = seconds
         self._database = database
         self._outbox = Outbox(database)
-        self._handlers = {topic.name: (topic, handle) for topic, handle in handlers(database).items()}
+        self._handlers = {topic.name: (topic, handle) for topic, handle in handlers(database, seconds).items()}
         self._logged: LRUCache[str, bool] = LRUCache(_PROBLEMS_REMEMBERED)
 
     def deliver(self) -> int:

@@ -10,12 +10,14 @@
 -- It returns the name of the run's series, in a list, if that has yet to take the carried state from the run.
 ---@param uid       string
 ---@param ended_for number?  For how many seconds the run must have been ended. Without it, a live run is deleted too.
+---@param expected  string?  See `has_changed`. It is too early to delete a run that has.
 ---@param audit_entry string?  Added to the audit log, with the id and graph, by the one call that finds the run.
 
 local MOST = 250 -- How many tasks, timers, questions, receives, children and chords one call deletes.
 
 local id, graph, status, version, caller =
   unpack(redis.pcall('HMGET', keys.run(uid), 'id', 'graph', 'status', 'version', 'caller'))
+if status and has_changed(uid, expected) then return status end
 local ended = tonumber(redis.call('ZSCORE', keys.ended(), uid))
 if ended_for and status and not (ended and ended <= now - ended_for) then return status end
 if caller and (ended_for or 0) > 0 then -- Its parent may yet need it, so retention looks again a period later.

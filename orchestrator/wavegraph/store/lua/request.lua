@@ -11,6 +11,7 @@
 ---@param private        pairs
 ---@param ended_revision string?  The run must have ended, at this revision. Without it, the run must not have ended.
 ---@param question       string?  This question must be open, and is closed.
+---@param expected       string?  See `has_changed`.
 ---@param cancels        boolean  The run accepts no answer after this request.
 ---@param most_signals   number?  The request is a signal, and the run may be sent so many in all.
 ---@param opening        number?  A parent's cancel or retry is for this opening of its wait. See store/children.py.
@@ -21,6 +22,7 @@ local status, revision, fault, is_cancelling =
 if not status then return 'unknown' end
 if redis.call('SISMEMBER', keys.requests(uid), operation) == 1 then return 'accepted' end
 
+if has_changed(uid, expected) then return 'refused' end
 if refused_wait and redis.call('ZSCORE', keys.children(uid), refused_wait) then return 'refused' end
 if opening then -- Each opening retries the child at most once, and cancels it only if no later one wants it.
   local latest = tonumber(redis.call('HGET', keys.run(uid), 'opening')) or 0

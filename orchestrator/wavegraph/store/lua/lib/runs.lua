@@ -9,6 +9,13 @@ local function needs_newer_release(uid)
   return (tonumber(format) or 0) > FORMAT
 end
 
+-- Whether the run's "STATUS CHANGED" is no longer what the precondition of a request expects.
+local function has_changed(uid, expected)
+  if not expected then return false end
+  local status, changed = unpack(redis.pcall('HMGET', keys.run(uid), 'status', 'changed'))
+  return expected ~= (status or '') .. ' ' .. (changed or '')
+end
+
 -- Asks a coordinator to advance the run now.
 local function wake(uid)
   redis.call('LPUSH', keys.queue(COORDINATORS), (string.gsub(WAKE_MESSAGE, 'UID', uid)))
