@@ -169,6 +169,8 @@ def _(terminal, cluster):
 
 
 def typed(page):
+    if page.name == "runbook.md":  # tests/test_shop.py types its other commands, which need the shop.
+        return [line for line in lines_of(page) if not line.startswith("wavegraph ")]
     return [line for line in lines_of(page) if not line.startswith(tuple(NOT_TYPED))]
 
 

@@ -2,11 +2,13 @@ from django.conf import settings
 from django.db.models import F
 from django.utils.crypto import salted_hmac
 
-from providers.models import Payment
+from providers.models import Outage, Payment
 
 
 def charge(cents, key):
     """Ask the customer for money, and return the payment's id. A webhook follows when they have paid."""
+    if is_down():
+        raise ConnectionError("the bank is away")
     payment, _ = Payment.objects.get_or_create(key=key, defaults={"cents": cents})
     return payment.id
 
@@ -17,13 +19,24 @@ def pay(payment_id):
 
 
 def void(key):
-    """Refund what was paid under this key, and take no more, even if the charge has yet to arrive."""
+    """Refund what was paid under this key, and take no more, even if the charge has yet to arrive.
+
+    An outage does not affect this.
+    """
     Payment.objects.get_or_create(key=key)
     Payment.objects.filter(key=key, void=False).update(void=True, refunded=F("refunded") + F("paid"))
 
 
 def statement(payment_id):
     return Payment.objects.filter(id=payment_id).values("id", "cents", "paid", "refunded").first()
+
+
+def charges():
+    return list(Payment.objects.filter(cents__gt=0).values("id", "cents", "paid", "refunded"))
+
+
+def is_down():
+    return Outage.objects.filter(provider="bank").exists()
 
 
 def sign(body):

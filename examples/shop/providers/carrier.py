@@ -15,4 +15,4 @@ def cancel(key):
 
 
 def is_down():
-    return Outage.objects.exists()
+    return Outage.objects.filter(provider="carrier").exists()

@@ -23,4 +23,6 @@ class Parcel(models.Model):
 
 
 class Outage(models.Model):
-    """The carrier is down while there is one."""
+    """A provider is down while it has one."""
+
+    provider = models.TextField(primary_key=True)

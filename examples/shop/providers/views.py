@@ -2,7 +2,7 @@ import json
 from contextlib import closing
 from http.client import HTTPConnection
 
-from django.http import HttpResponseNotFound
+from django.http import HttpResponseNotFound, JsonResponse
 from django.shortcuts import redirect
 from django.urls import reverse
 from django.views.decorators.http import require_POST
@@ -25,10 +25,14 @@ def pay(request, payment_id):
     return redirect("index")
 
 
+def charges(request):
+    return JsonResponse({"charges": bank.charges()})
+
+
 @require_POST
-def set_carrier(request, down):
+def set_outage(request, provider, down):
     if down:
-        Outage.objects.create()
+        Outage.objects.get_or_create(provider=provider)
     else:
-        Outage.objects.all().delete()
+        Outage.objects.filter(provider=provider).delete()
     return redirect("index")

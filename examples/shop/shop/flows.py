@@ -95,9 +95,9 @@ def add_up_sales(state, ctx):
 # These options are shared, and an undo has those of its node.
 patient = Node(retries=10, retry_on=(ConnectionError, OperationalError))
 
-order_flow = Graph("order")
+order_flow = Graph("order", labels=["customer"])
 order_flow.node("reserve", reserve, patient, undo=release)
-order_flow.node("charge", charge, patient, undo=refund)
+order_flow.node("charge", charge, patient, retries=2, undo=Node(refund, retries=10))
 order_flow.node("await_payment", await_payment, patient)
 order_flow.node("label", label, retries=2)
 order_flow.node("ship", ship, patient, retries=2, undo=Node(recall, retries=10))

@@ -33,6 +33,10 @@ class Order(models.Model):
         return f"order-{self.pk}"
 
     @property
+    def run_input(self):
+        return {"order_id": self.pk, "customer": self.customer}
+
+    @property
     def cents(self):
         return self.quantity * self.product.cents
 

@@ -11,7 +11,7 @@ client = cache(Client)  # made at first use, so that `manage.py` works without W
 def ensure_run(order):
     """Submit the order's run, as its view meant to. If the view did, this only finds that run."""
     if not order.submitted:
-        client().submit("order", {"order_id": order.pk}, run_id=order.run_id)
+        client().submit("order", order.run_input, run_id=order.run_id)
         order.update(submitted=True)
 
 

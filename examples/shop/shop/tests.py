@@ -69,7 +69,7 @@ class OrderFlowTests(TransactionTestCase):  # nodes run on other threads, which 
         self.assertEqual(list(sales), [(date(2026, 2, 28), 0, 0), (date(2026, 3, 1), 1, 2400)])
 
     def test_a_failed_shipment_is_refunded_once_wherever_the_process_dies(self):
-        Outage.objects.create()
+        Outage.objects.create(provider="carrier")
 
         crash_test(
             order_flow,

@@ -10,6 +10,9 @@ urlpatterns = [
     path("orders/<int:pk>/cancel", views.cancel, name="cancel"),
     path("webhooks/payment", views.payment_webhook, name="payment_webhook"),
     path("bank/<payment_id>/pay", providers.pay, name="pay"),
-    path("carrier/down", providers.set_carrier, {"down": True}, name="carrier_down"),
-    path("carrier/up", providers.set_carrier, {"down": False}, name="carrier_up"),
+    path("bank/charges", providers.charges),
+    path("bank/down", providers.set_outage, {"provider": "bank", "down": True}, name="bank_down"),
+    path("bank/up", providers.set_outage, {"provider": "bank", "down": False}, name="bank_up"),
+    path("carrier/down", providers.set_outage, {"provider": "carrier", "down": True}, name="carrier_down"),
+    path("carrier/up", providers.set_outage, {"provider": "carrier", "down": False}, name="carrier_up"),
 ]

@@ -33,7 +33,7 @@ def place(request):
         return JsonResponse(form.errors, status=400)
     order = form.save()
     # Before the commit, a worker would not find the row. If the submit then fails, shop/rescue.py makes up for it.
-    submit_on_commit("order", {"order_id": order.pk}, run_id=order.run_id, robust=True)
+    submit_on_commit("order", order.run_input, run_id=order.run_id, robust=True)
     return redirect("order", order.pk)
 
 
@@ -59,6 +59,7 @@ def index(request):
     context = {
         "products": Product.objects.order_by("name"),
         "orders": [describe(order) for order in Order.objects.order_by("-pk")[:20]],
+        "bank_is_down": bank.is_down(),
         "carrier_is_down": carrier.is_down(),
     }
     return render(request, "index.html", context)
