@@ -463,6 +463,18 @@ def test_a_delayed_run_can_be_cancelled_and_a_retry_waits_again(rig):
     assert rig.wait(9) == [] and rig.finish(run, *rig.wait(1.5))["_status"] == "done"
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_run_that_has_not_started_moves_to_a_new_version_without_a_warning(rig):
+    run = rig.submit(parallel("a"), start_at=at(rig, 10))
+    run.cancel()
+    rig.finish(run)
+    rig.publish(parallel("b"))
+
+    run.retry()
+
+    assert rig.wait(9) == [] and rig.finish(run, *rig.wait(1.5))["_waves"] == [["b"]]
+
+
 def test_a_delayed_run_keeps_its_place_in_its_series(rig, talk):
     talk.say("a", start_at=at(rig, 10))
     talk.say("b")

@@ -50,6 +50,10 @@ class SeriesAuditor(OrderAuditor):
             self.require(if_busy == "reject" and unfinished, "a series refused a run for no reason")
             self.happened["reject in a busy series"] += 1
 
+    def _after_record_error(self, reply, before, after, **arguments):
+        if after:  # A step may miss a value because its run has just been deleted. That counts against no run.
+            super()._after_record_error(reply, before, after, **arguments)
+
     def _after_request(self, reply, before, after, uid, ended_revision, **_):
         if ended_revision and after and after["facts"] > before["facts"]:
             self.require(uid in {self.uids[ids[-1]] for ids in self.accepted.values()}, "an older run was retried")

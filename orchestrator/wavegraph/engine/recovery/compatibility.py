@@ -122,7 +122,8 @@ def warnings(topology: Topology, record: Record, private: Iterable[str], *, is_f
         node = {name: record.node_states.peek(f"{ROOT}/{name}") or NodeState() for name in topology.specs}
         if rewind.is_due(record):
             node = rewind.node_states(topology, record)
-        node[START] = NodeState(succeeded=record.root.prelude != [START])
+        has_entered = record.root.waves > 0 or not record.run.pending
+        node[START] = NodeState(succeeded=has_entered and record.root.prelude != [START])
         found += [
             f"the edge {edge.source!r} -> {edge.target!r} is new and {edge.source!r} has finished, so it has not fired"
             for edge in topology.edges
