@@ -17,7 +17,7 @@ from wavegraph.store.retention import Retention
 from wavegraph.store.steps import Steps
 
 SERIES = ("ana", "ben")
-_WRITERS, _MESSAGES = 2, 4
+_WRITERS, _MESSAGES = 2, 5
 
 
 class SeriesAuditor(OrderAuditor):
@@ -127,7 +127,7 @@ class SeriesWorld(DeployingWorld):
         Catalog(self.database).publish(self.fleet.deployed[0].topology)
         random = self.random
         for number in range(_MESSAGES):
-            self.fleet.scheduler.sleep(random.choice([0, 0.3, 2, 4]))
+            self.fleet.scheduler.sleep(random.choice([0, 0.3, 3, 6]))
             with suppress(RunConflict, UnknownRun):
                 run = self._submit(series, f"{series}-{writer}-{number}")
                 self.fleet.scheduler.sleep(random.choice([0, 0.3, 1]))
@@ -138,7 +138,7 @@ class SeriesWorld(DeployingWorld):
         random, auditor = self.random, self.auditor
         options = {"run_id": run_id, "series": series, "if_busy": random.choice(["reject", "replace", *["queue"] * 4])}
         auditor.timers.deadlines[run_id] = None
-        if random.random() < 0.2 and (done := [each for each in auditor.accepted[series] if each in auditor.expected]):
+        if random.random() < 0.4 and (done := [each for each in auditor.accepted[series] if each in auditor.expected]):
             source = random.choice(done)
             auditor.plans[run_id] = series, 0, auditor.expected[source][:-1]
             run = self.client.get(source).fork(random.choice([0, 1]), {"fails": False}, {"_mended": True}, **options)

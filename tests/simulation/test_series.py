@@ -19,7 +19,7 @@ BUGS = {
         ("keys.series_queue(series), 0, 0, 'WITHSCORES'", "keys.series_queue(series), -1, -1, 'WITHSCORES'"),
         "out of turn",
     ),
-    "a failed run that carries": (("status == 'done' and number >", "number >"), "wrong"),
+    "a turn that brings nothing": (("(carried or '{}')", "'{}'"), "wrong carried state"),
 }
 
 
