@@ -137,6 +137,21 @@ def test_the_inbox_is_paged_and_counted_within_a_tokens_graphs(rig, http):
     assert (first["total"], second["total"], second["cursor"]) == (2, 2, None)
 
 
+def test_a_bulk_action_keeps_to_the_graphs_that_its_token_operates(rig, http):
+    http = app_on(rig, tokens=TOKENS | {"ana": {"token": "ana", "roles": {"read": "*", "operate": ["ours"]}}})
+    cancel_all = partial(http.post, headers=bearer("ana"))
+    rig.client.cancel_all("payroll")
+
+    assert problem(cancel_all("cancel-all?graph=payroll", json={})) == (403, "forbidden")
+    assert problem(cancel_all("cancel-all", json={}))[0] == 422  # The token's graphs do not count as a filter.
+    action = cancel_all("cancel-all", json={"everything": True}).json()
+
+    assert (action["total"], action["filters"]["graphs"]) == (1, ["ours"])
+    assert [each["id"] for each in http.get("bulk-actions", headers=bearer("team")).json()["items"]] == [action["id"]]
+    other = rig.client.bulk_actions()[-1].id
+    assert problem(http.post(f"bulk-actions/{other}/stop", headers=bearer("ana"))) == (403, "forbidden")
+
+
 def test_an_error_names_no_other_run_or_graph(http):
     hidden, missing = (http.get(f"runs/payroll-{number}", headers=bearer("team")) for number in (1, 2))
     unpublished = http.post("runs", json={"graph": "unpublished"}, headers=bearer("team"))

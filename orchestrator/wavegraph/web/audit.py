@@ -28,5 +28,7 @@ def list_audit_entries(
 ) -> Listing[AuditEntry]:
     """Who deleted runs, paused graphs and acted in bulk, newest first."""
     graphs = graphs_for(request, graph)
+    if graph is not None:
+        services.cluster.catalog.current(graph)  # Raises for a misspelt name.
     page = Page(*services.cluster.audit.page(action, graphs, run_id, limit, page_start(limit, cursor)))
     return Listing(items=page, cursor=page.cursor)

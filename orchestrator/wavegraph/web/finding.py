@@ -48,7 +48,8 @@ def _filter(
     for name, text in {"since": since, "until": until}.items():
         with errors_in(name):
             filters[name] = parse_time(text, name)
-    return replace(check_filter(services.cluster, None, status, filters), graphs=graphs_for(request, graph))
+    graphs = graphs_for(request, graph)
+    return replace(check_filter(services.cluster, graph, status, filters), graphs=graphs)
 
 
 TheFilter = Annotated[RunFilter, Depends(_filter)]

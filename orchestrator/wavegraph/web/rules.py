@@ -126,16 +126,12 @@ async def authorize(request: Request) -> None:
 
 
 def graphs_for(request: Request, named: str | None = None) -> tuple[str, ...] | None:
-    """What a route with "own_graphs" keeps to: the graph that is named, or else the caller's. `None` means all.
-
-    It calls Redis, so it belongs on a thread.
-    """
+    """What a route with "own_graphs" keeps to: the graph that is named, or else the caller's. `None` means all."""
     caller, role = caller_of(request), _rule_of(request.scope["endpoint"], request.method).role
     assert role is not None
     if named is None:
         return caller.graphs(role)
     require(caller, role, named)
-    _services(request).cluster.catalog.current(check_id(named, "a graph's name"))  # Raises for a misspelt name.
     return (named,)
 
 

@@ -64,7 +64,10 @@ def list_schedules(
     services: TheServices, request: Request, graph: Id | None = None, limit: Limit = PAGE_SIZE, cursor: Cursor = None
 ) -> Json:
     """Oldest first."""
-    page = schedules.list_schedules(services.cluster, graphs_for(request, graph), limit, cursor)
+    graphs = graphs_for(request, graph)
+    if graph is not None:
+        services.cluster.catalog.current(graph)  # Raises for a misspelt name.
+    page = schedules.list_schedules(services.cluster, graphs, limit, cursor)
     return Json({"items": page, "cursor": page.cursor})
 
 
