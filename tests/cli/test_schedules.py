@@ -22,5 +22,8 @@ def test_a_schedule_from_start_to_end(wavegraph, client):
     ]:
         assert (done := wavegraph(*arguments)).code == 2 and problem in done.err
 
-    assert wavegraph("schedule", "leap", "--delete").code == 0
+    assert wavegraph("schedule", "leap", "--delete", "--by", "ana", "--reason", "why").code == 0
+    deleted, *earlier = client.audit(graph="double", limit=6)
+    assert (deleted.action, deleted.by, deleted.reason) == ("delete_schedule", "ana", "why")
+    assert all(entry.details["schedule"] == "leap" and entry.by for entry in earlier)
     assert wavegraph("schedules", "--graph", "double", "--json").json["schedules"] == []

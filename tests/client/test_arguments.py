@@ -110,9 +110,12 @@ def test_a_wrong_argument_is_refused_and_changes_nothing(client, paused, method,
 def test_a_schedule_refuses_a_wrong_argument(client):
     schedule, now = client.schedule("leap", "double", cron="0 0 29 2 *"), datetime.now(UTC)
     no_moment = [*NO_TEXT, None, now.date(), now.replace(tzinfo=None), now.replace(year=1)]
+    requests = [schedule.pause, schedule.resume, schedule.trigger, schedule.delete]
+    requests += [partial(schedule.backfill, now, now), partial(client.schedule, "leap", "double", every=60)]
     calls = [
         *(partial(schedule.next_times, value) for value in [*NO_COUNT, None]),
         *(partial(schedule.trigger, run_id=value) for value in NO_TEXT),
+        *(partial(request, **{name: value}) for request in requests for name in ("by", "reason") for value in NO_TEXT),
         *(partial(schedule.backfill, *pair) for value in no_moment for pair in [(value, now), (now, value)]),
     ]
 

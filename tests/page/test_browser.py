@@ -453,12 +453,12 @@ def test_a_schedule_is_listed_paused_and_triggered(page, site, visit):
     expect(row).to_contain_text("0 2 29 2 * Asia/Tokyo")
 
     row.get_by_role("button", name="Pause").click()
-    page.get_by_role("button", name="Confirm").click()
+    page.get_by_role("button", name="Pause schedule").click()
     expect(row.get_by_role("button", name="Resume")).to_be_visible()
     assert schedule.summary().paused
 
     row.get_by_role("button", name="Run now").click()
-    page.get_by_role("button", name="Confirm").click()
+    page.get_by_role("button", name="Submit run").click()
     page.wait_for_url("**/#/run?id=*")
     visit("schedules")
     expect(row).to_contain_text("done")

@@ -292,7 +292,7 @@ def test_coordinators_that_have_no_bulk_actions_are_named_as_the_cause(rig, monk
     Members(rig.database).beat(Member("coordinator"), 10)
     monkeypatch.undo()
 
-    with pytest.raises(RunConflict, match="Upgrade one of them"):
+    with pytest.raises(RunConflict, match="of a release without bulk actions"):
         rig.client.retry_all(status="failed")
 
 

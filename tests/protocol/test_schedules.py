@@ -1,13 +1,14 @@
 """Schedules on a real Redis, with a clock that the test sets: firing, outages, backfills, races and deploys."""
 
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from zoneinfo import ZoneInfo
 
 import pytest
 from pydantic import BaseModel
 
 from tests.protocol.rig import LEASE, parallel, snapshot
-from wavegraph import InvalidInput, ScheduleConflict, UnknownSchedule
+from wavegraph import InvalidInput, RunConflict, ScheduleConflict, UnknownSchedule
 from wavegraph.coordinator.advance import Advancer
 from wavegraph.engine import schedules as rules
 from wavegraph.graph.builder import Graph, program_of
@@ -411,12 +412,18 @@ def test_two_graphs_may_use_one_name(site, rig):
 
 
 def test_a_cluster_of_a_release_without_schedules_says_so(site, rig, monkeypatch):
+    schedule = site.make()
+    run = schedule.trigger()
+    site.work()
     with monkeypatch.context() as patch:
         patch.setattr(formats, "FEATURES", set())
         Members(rig.database).beat(Member("coordinator"), LEASE)
 
     with pytest.raises(ScheduleConflict, match="every live coordinator"):
         site.make()
+    for start in (schedule.trigger, lambda: run.fork(0)):
+        with pytest.raises(RunConflict, match=r"every live coordinator .* without schedules"):
+            start()
 
 
 def declaring(every, name="s", **options):
@@ -508,3 +515,83 @@ def test_a_retired_version_takes_its_declarations_along(site, rig):
 
     contents = rig.database.contents()
     assert len(contents["declarations"]) == 1 and gone not in str(contents)
+
+
+def test_what_a_monthly_schedule_carries_lasts_for_as_long_as_the_schedule(site, rig):
+    month = 31 * 86_400
+    rig.publish(Graph("g", carry=["at"]).node("note", note).edge("START", "note"))
+    schedule, series = site.make(every=2 * month), site.client.series("g:s")
+    schedule.trigger()
+    site.work()
+
+    site.jump(month)
+    site.client._cluster.series.expire(30 * 86_400)
+    assert series.state() == {"at": at(0).isoformat()}
+
+    schedule.delete()
+    site.jump(2 * month)
+    site.client._cluster.series.expire(30 * 86_400)
+    assert series.state() == {}
+
+
+def test_a_schedule_whose_series_another_graph_has_taken_is_late_and_says_why(site, rig, caplog):
+    rig.publish(job("h"))
+    schedule = site.make()
+    site.client.submit("h", series="g:s").cancel()
+
+    site.work(60)
+    assert (schedule.summary().skipped, "belongs to the graph 'h'" in caplog.text) == (0, True)
+    assert schedule.summary().late > 0
+
+    site.client.series("g:s").delete()
+    site.work(62)
+    assert site.ran == [60]
+
+
+def test_each_request_that_changes_a_schedule_is_in_the_audit_log_once(site, rig):
+    rig.lose_replies()
+    who = {"by": "ana", "reason": "why"}
+    schedule = site.make(**who)
+    for request in (
+        partial(site.make, every=120),
+        schedule.pause,
+        schedule.resume,
+        partial(schedule.trigger, run_id="once"),
+        partial(schedule.backfill, at(-120), at(0)),
+        schedule.delete,
+    ):
+        request(**who)
+        request(by="ben")
+
+    entries = site.client.audit(graph="g")[::-1]
+    verbs = ["set", "set", "pause", "resume", "trigger", "backfill", "delete"]
+    assert [entry.action for entry in entries] == [f"{verb}_schedule" for verb in verbs]
+    assert {(entry.by, entry.reason, entry.details["schedule"]) for entry in entries} == {("ana", "why", "s")}
+    assert (entries[1].details["every"], entries[4].run_id) == (120, "once")
+    assert entries[5].details["end"] == at(0).isoformat()
+
+
+def after_a_lost_reply(rig, meanwhile):
+    """The next save of a schedule is made twice, and `meanwhile` is called in between."""
+
+    def around(name, arguments, run):
+        if name == "save_schedule":
+            del rig.database.around
+            run()
+            meanwhile()
+        return run()
+
+    rig.database.around = around
+
+
+def test_a_replay_neither_undoes_a_later_request_nor_changes_its_own_answer(site, rig):
+    schedule = site.make()
+
+    after_a_lost_reply(rig, site.sweep)
+    assert schedule.backfill(at(-60), at(0)) == 2
+    after_a_lost_reply(rig, schedule.resume)
+    schedule.pause()
+    assert not schedule.summary().paused
+    after_a_lost_reply(rig, site.make)
+    schedule.delete()
+    assert site.listed() == {"s": 60}

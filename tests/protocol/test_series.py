@@ -338,6 +338,17 @@ def test_deleting_a_series_leaves_nothing(rig, talk):
     assert talk.turn("d")[1]["messages"] == ["d", "re: d"] and index.uid("ana") not in (None, uid)
 
 
+def test_deleting_what_a_series_carries_is_in_the_audit_log_even_if_it_has_no_run_left(rig, talk):
+    talk.turn("a")[0].delete()
+    rig.lose_replies()
+
+    talk.series.delete(by="ana")
+    talk.series.delete(by="ben")
+
+    [entry] = rig.client.audit("delete_series")
+    assert (entry.by, entry.graph, entry.details) == ("ana", "chat", {"series": "ana", "force": False})
+
+
 def test_a_run_that_finishes_while_its_series_is_deleted_carries_nothing(rig, talk):
     run = talk.say("a")
     rig.perform(*rig.advance(run))

@@ -20,12 +20,12 @@ def audit(
     client: Client,
     action: Annotated[str | None, typer.Option("--action", metavar="ACTION", help="Such as delete or pause.")] = None,
     graph: Annotated[str | None, typer.Option("--graph", metavar="NAME", help="Only this graph's.")] = None,
-    run_id: Annotated[str | None, typer.Option("--run", metavar="RUN", help="Only the deletes of this id.")] = None,
+    run_id: Annotated[str | None, typer.Option("--run", metavar="RUN", help="Only the entries of this run.")] = None,
     limit: PageSize = 50,
     cursor: Cursor = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show who deleted runs, paused graphs and acted in bulk, newest first."""
+    """Show who deleted runs, paused graphs, changed schedules and acted in bulk, newest first."""
     page = client.audit(cast(Any, action), graph=graph, run_id=run_id, limit=limit, cursor=cursor)
     if as_json:
         show_json({"entries": page, "cursor": page.cursor})

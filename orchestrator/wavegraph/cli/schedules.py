@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 import typer
 
 from wavegraph.cli.connection import on_cluster
-from wavegraph.cli.options import AsJson, Cursor, NewId, PageSize, WaitFlag, read_object
+from wavegraph.cli.options import AsJson, By, Cursor, NewId, PageSize, Reason, WaitFlag, read_object
 from wavegraph.cli.output import clock, say, say_more, show_json, show_table
 from wavegraph.cli.results import acknowledge
 from wavegraph.exceptions import InvalidInput
@@ -61,6 +61,8 @@ def schedule(
     pause: Annotated[bool, typer.Option("--pause", help="Fire nothing until --resume.")] = False,
     resume: Annotated[bool, typer.Option("--resume", help="Go on from now.")] = False,
     delete: Annotated[bool, typer.Option("--delete", help="Remove it.")] = False,
+    by: By = None,
+    reason: Reason = None,
     as_json: AsJson = False,
 ) -> None:
     """Show a schedule. Or make, change, pause, resume or delete it."""
@@ -71,14 +73,14 @@ def schedule(
         raise InvalidInput("give only one of --pause, --resume and --delete, and no options with --delete")
     if options and cron is None and every is None:
         raise InvalidInput("options replace all that the schedule has, so give --cron or --every with them")
-    found = client.schedule(name, graph, **options)
+    found = client.schedule(name, graph, **options, by=by, reason=reason)
     if delete:
-        found.delete()
+        found.delete(by=by, reason=reason)
         return
     if pause:
-        found.pause()
+        found.pause(by=by, reason=reason)
     if resume:
-        found.resume()
+        found.resume(by=by, reason=reason)
     _show(found.summary(), as_json)
 
 
@@ -89,10 +91,12 @@ def trigger(
     graph: Owner = None,
     run_id: NewId = None,
     wait: WaitFlag = False,
+    by: By = None,
+    reason: Reason = None,
     as_json: AsJson = False,
 ) -> None:
     """Submit one more run of a schedule now, and print its id."""
-    acknowledge(client.schedule(name, graph).trigger(run_id=run_id), wait, as_json)
+    acknowledge(client.schedule(name, graph).trigger(run_id=run_id, by=by, reason=reason), wait, as_json)
 
 
 @on_cluster
@@ -102,12 +106,14 @@ def backfill(
     start: Annotated[str, typer.Argument(metavar="START", help="Such as 2026-03-01T02:00, in the schedule's zone.")],
     end: Annotated[str, typer.Argument(metavar="END", help="It is included. A date alone means its midnight.")],
     graph: Owner = None,
+    by: By = None,
+    reason: Reason = None,
     as_json: AsJson = False,
 ) -> None:
     """Run in turn each time of a schedule in a past period that has not fired."""
     found = client.schedule(name, graph)
     zone = ZoneInfo(found.summary().tz)
-    added = found.backfill(_moment(start, zone), _moment(end, zone))
+    added = found.backfill(_moment(start, zone), _moment(end, zone), by=by, reason=reason)
     if as_json:
         show_json({"added": added})
     else:

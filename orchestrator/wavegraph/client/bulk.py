@@ -7,10 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import cast
 
+from wavegraph.client import releases
 from wavegraph.client.arguments import LARGEST_COUNT
 from wavegraph.client.cluster import ClusterStore
 from wavegraph.client.subscription import Subscription
-from wavegraph.exceptions import GraphError, InvalidInput, RunConflict
+from wavegraph.exceptions import GraphError, InvalidInput
 from wavegraph.model.bulk import BulkKind, BulkRequest
 from wavegraph.model.filters import RunFilter
 from wavegraph.model.formats import BULK
@@ -83,9 +84,7 @@ def preview(cluster: ClusterStore, request: BulkRequest) -> BulkAction:
 
 
 def start(cluster: ClusterStore, request: BulkRequest) -> BulkAction:
-    coordinators = [each for each in cluster.members.alive() if each.role == "coordinator"]
-    if coordinators and not any(BULK in each.features for each in coordinators):
-        raise RunConflict("the coordinators are of a release that has no bulk actions. Upgrade one of them first.")
+    releases.require(cluster, BULK, "this action cannot start")
     return cluster.bulk.get(cluster.bulk.start(request))
 
 

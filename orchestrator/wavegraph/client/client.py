@@ -152,11 +152,14 @@ class Client:
         input: State | BaseModel | None = None,
         if_busy: Overlap = "skip",
         catch_up: float | timedelta = CATCH_UP_SECONDS,
+        by: str | None = None,
+        reason: str | None = None,
     ) -> Schedule:
         """With `cron` or `every`, make a schedule, or give these options to the graph's one with this name.
 
         With no options, find a schedule. Then `graph` is needed only if several graphs have one with this name.
         """
+        requester = requester_of(by, reason)
         if (cron, every, tz, input, if_busy, catch_up) == (None, None, "UTC", None, "skip", CATCH_UP_SECONDS):
             return get_schedule(self._cluster, name, None if graph is None else self._topology(graph)[0].name)
         if graph is None:
@@ -165,7 +168,7 @@ class Client:
         spec = with_input(check_schedule(topology.name, name, cron, every, tz, if_busy, catch_up), input, topology)
         if not is_published:
             self._cluster.catalog.publish(topology)
-        return put_schedule(self._cluster, topology.name, spec)
+        return put_schedule(self._cluster, topology.name, spec, requester)
 
     def schedules(
         self, graph: str | Graph | None = None, *, limit: int = PAGE_SIZE, cursor: str | None = None

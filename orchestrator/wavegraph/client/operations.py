@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from wavegraph.client import releases
 from wavegraph.client.cluster import MAP_WINDOW, ClusterStore
 from wavegraph.client.history import state_at, waves_of
-from wavegraph.client.series import check_releases
 from wavegraph.engine.ending import rewind
 from wavegraph.engine.recovery import compatibility, forking
 from wavegraph.exceptions import InvalidInput, RunConflict
@@ -90,12 +90,12 @@ class ForkRun(Operation):
         )
         if record.run.pending:
             record.run.pending.is_fork = True
-        check_releases(cluster, record.run)
         record.run.input = digest(old.uid, wave, Input.of(patch).digest)  # Only the same fork counts as a repeat.
 
         if old.scheduled_for:
             record.run.scheduled_for = old.scheduled_for
             record.run.features.append(SCHEDULES)
+        releases.require_for_run(cluster, record.run)
 
         # The fork needs the source's private keys, except those that only the dropped waves wrote.
         waves = waves_of(source, range(1, source.root.waves + 1))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from wavegraph.client import releases
 from wavegraph.client.cluster import ClusterStore
 from wavegraph.client.phrases import command, duration
 from wavegraph.exceptions import RunConflict
@@ -43,7 +44,5 @@ def _too_old(alive: Sequence[Member], graph: str) -> str | None:
     """Why these processes cannot keep to a pause of the graph, if they cannot."""
     if older := [member.id for member in alive if graph in member.graphs and PAUSES not in member.features]:
         return f"workers of a release without pauses would go on starting its nodes ({listing(older)})"
-    coordinators = [member for member in alive if member.role == "coordinator"]
-    if coordinators and not any(PAUSES in member.features for member in coordinators):
-        return "every live coordinator is of a release without pauses, and none would send the backlog after a resume"
-    return None
+    problem = releases.lack_of(PAUSES, alive)
+    return problem and f"{problem}, and none would send the backlog after a resume"

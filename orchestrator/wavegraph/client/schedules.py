@@ -6,9 +6,10 @@ import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TypeVar
+from typing import Any, TypeVar
 from uuid import uuid4
 
+from wavegraph.client import releases
 from wavegraph.client.arguments import page_start
 from wavegraph.client.cluster import ClusterStore
 from wavegraph.client.page import Page
@@ -16,13 +17,16 @@ from wavegraph.client.run import Run
 from wavegraph.engine import schedules as rules
 from wavegraph.exceptions import InvalidInput, ScheduleConflict, UnknownSchedule
 from wavegraph.model.formats import SCHEDULES
+from wavegraph.model.requests import AuditAction, Requester
 from wavegraph.model.rows import Status
 from wavegraph.model.schedules import Overlap, ScheduleRow, ScheduleSpec, key_of
 from wavegraph.model.state import State
 from wavegraph.model.text import did_you_mean, listing
+from wavegraph.store.audit import entry_for
 from wavegraph.store.runs import moment
 from wavegraph.store.schedules import Listed, Stored
 from wavegraph.values.encoding import decode_all
+from wavegraph.values.requester import requester_of
 from wavegraph.values.schedules import scheduled_run
 from wavegraph.values.submission import check_id
 
@@ -90,36 +94,45 @@ class Schedule:
             raise InvalidInput(f"count must be from 0 to {MOST_TIMES:,}, not {count!r}")
         return _next_times(self._read().row, self._cluster.database.now(), count)
 
-    def pause(self) -> None:
+    def pause(self, *, by: str | None = None, reason: str | None = None) -> None:
         """Fire nothing until `resume`, whatever is deployed meanwhile. Runs that it has submitted go on."""
-        self._update(lambda row, now: rules.pause(row))
+        self._update(lambda row, now: rules.pause(row), "pause_schedule", requester_of(by, reason))
 
-    def resume(self) -> None:
+    def resume(self, *, by: str | None = None, reason: str | None = None) -> None:
         """Go on from now. The times of the pause do not fire, but can be backfilled."""
-        self._update(rules.resume)
+        self._update(rules.resume, "resume_schedule", requester_of(by, reason))
 
-    def trigger(self, *, run_id: str | None = None) -> Run:
+    def trigger(self, *, run_id: str | None = None, by: str | None = None, reason: str | None = None) -> Run:
         """Submit one more run now, also while it is paused. The run waits its turn, whatever `if_busy` says."""
-        cluster, row = self._cluster, self._read().row
+        cluster, requester, row = self._cluster, requester_of(by, reason), self._read().row
         run_id = f"{row.series}:manual-{uuid4().hex[:13]}" if run_id is None else run_id
         topology, now = cluster.catalog.current(self.graph), int(cluster.database.now())
         record, fact = scheduled_run(row, topology, now, run_id)
-        return Run(cluster, run_id, cluster.runs.submit(record, fact, {}, schedule=key_of(self.graph, self.name)))
+        releases.require_for_run(cluster, record.run)
+        entry = entry_for(requester, graph=self.graph, run_id=run_id, schedule=self.name)
+        uid = cluster.runs.submit(record, fact, {}, schedule=key_of(self.graph, self.name), trigger=entry)
+        return Run(cluster, run_id, uid)
 
-    def backfill(self, start: datetime, end: datetime) -> int:
+    def backfill(self, start: datetime, end: datetime, *, by: str | None = None, reason: str | None = None) -> int:
         """Run in turn each past time from `start` to `end`, both included, that has not fired. Returns their number."""
         first, last = _check_moment(start, "start"), _check_moment(end, "end")
         if first > last:
             raise InvalidInput(f"a backfill's start, {start}, is after its end, {end}")
-        return self._update(lambda row, now: rules.backfill(row, (math.ceil(first) - 1, int(min(last, now)))))
 
-    def delete(self) -> None:
+        def edit(row: ScheduleRow, now: float) -> int:
+            return rules.backfill(row, (math.ceil(first) - 1, int(min(last, now))))
+
+        period = {"start": start.isoformat(), "end": end.isoformat()}
+        return self._update(edit, "backfill_schedule", requester_of(by, reason), **period)
+
+    def delete(self, *, by: str | None = None, reason: str | None = None) -> None:
         """Remove it, if it exists, with the times that are waiting. Runs that it has submitted go on."""
+        entry = entry_for(requester_of(by, reason), graph=self.graph, schedule=self.name)
 
         def edit(stored: Stored) -> None:
             if stored.declared and self.name in stored.declared.specs:
                 raise _is_declared(self.graph, self.name, "Remove it there, or pause it.")
-            stored.row = None
+            stored.row, stored.audit = None, ("delete_schedule", entry)
 
         self._cluster.schedules.update(self.graph, self.name, edit)
 
@@ -129,10 +142,13 @@ class Schedule:
     def _read(self) -> Listed:
         return _find(self._cluster, self.name, self.graph)
 
-    def _update(self, edit: Callable[[ScheduleRow, float], T]) -> T:
+    def _update(
+        self, edit: Callable[[ScheduleRow, float], T], action: AuditAction, requester: Requester, **details: Any
+    ) -> T:
         def edit_row(stored: Stored) -> T:
             if not stored.row or stored.row.is_removed:
                 raise _unknown(self._cluster, self.name, self.graph)
+            stored.audit = action, entry_for(requester, graph=self.graph, schedule=self.name, **details)
             return edit(stored.row, stored.now)
 
         return self._cluster.schedules.update(self.graph, self.name, edit_row)
@@ -142,15 +158,18 @@ def get_schedule(cluster: ClusterStore, name: str, graph: str | None) -> Schedul
     return Schedule(cluster, _find(cluster, check_id(name, "a schedule's name"), graph).row.graph, name)
 
 
-def put_schedule(cluster: ClusterStore, graph: str, spec: ScheduleSpec) -> Schedule:
+def put_schedule(cluster: ClusterStore, graph: str, spec: ScheduleSpec, requester: Requester) -> Schedule:
+    options: dict[str, Any] = {**vars(spec.timing), "if_busy": spec.if_busy, "catch_up": spec.catch_up}
+
     def edit(stored: Stored) -> None:
         row = stored.row = stored.row or ScheduleRow(graph, spec, int(stored.now))
         if (row.rank and not row.is_removed) or (stored.declared and spec.name in stored.declared.specs):
             raise _is_declared(graph, spec.name, "Change it there, or choose another name.")
         rules.change(row, spec, stored.now)
         row.rank, row.outranked, row.is_contested, row.lacks_worker = None, None, False, False
+        stored.audit = "set_schedule", entry_for(requester, graph=graph, schedule=spec.name, **options)
 
-    _check_releases(cluster, graph)
+    releases.require(cluster, SCHEDULES, f"{graph!r} cannot have a schedule", releases.serving(graph), ScheduleConflict)
     cluster.database.script("require_room")
     cluster.schedules.update(graph, spec.name, edit)
     return Schedule(cluster, graph, spec.name)
@@ -224,14 +243,3 @@ def _check_moment(value: object, name: str) -> float:
     if not isinstance(value, datetime) or value.utcoffset() is None or value.timestamp() < 0:
         raise InvalidInput(f"{name} must be a datetime with a time zone, from 1970 on, not {value!r}")
     return value.timestamp()
-
-
-def _check_releases(cluster: ClusterStore, graph: str) -> None:
-    alive = cluster.members.alive()
-    coordinators = [member for member in alive if member.role == "coordinator"]
-    for members in (coordinators, [member for member in alive if graph in member.graphs]):
-        if members and not any(SCHEDULES in member.features for member in members):
-            raise ScheduleConflict(
-                f"{graph!r} cannot have a schedule yet: every live {members[0].role} that handles it is of a release "
-                "without schedules. Nothing was stored. Upgrade them, and try again."
-            )

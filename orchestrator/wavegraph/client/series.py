@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
 from datetime import timedelta
+from functools import partial
 
 from wavegraph.client.cluster import ClusterStore
 from wavegraph.client.event_filter import EventFilter, check_nodes
 from wavegraph.client.feeds import Entry, Position, SeriesFeed, start_in_series
 from wavegraph.client.stream_tokens import LIFETIME, Grant, Signer
 from wavegraph.client.subscription import Subscription
-from wavegraph.exceptions import RunConflict
-from wavegraph.model.formats import SERIES
-from wavegraph.model.rows import RunRow
 from wavegraph.model.state import State
 from wavegraph.store.audit import entry_for
 from wavegraph.values.requester import requester_of
@@ -61,12 +59,11 @@ class Series:
     def delete(self, *, force: bool = False, by: str | None = None, reason: str | None = None) -> None:
         """Remove the carried state and all the runs, and free the name. `force` also stops runs that have not ended."""
         check_flag(force, "force")
-        requester = requester_of(by, reason)
-        latest = self._cluster.series.delete(self.name, force=force)
+        entry = partial(entry_for, requester_of(by, reason), force=force, series=self.name)
+        latest = self._cluster.series.delete(self.name, force=force, audit_entry=entry())
         while uids := [run.uid for run in self._cluster.series.after(self.name) if run.number <= latest]:
             for uid in uids:
-                entry = entry_for(requester, force=force, series=self.name)
-                self._cluster.retention.delete(uid, force=True, audit_entry=entry)
+                self._cluster.retention.delete(uid, force=True, audit_entry=entry())
 
     def __repr__(self) -> str:
         return f"<Series {self.name!r}>"
@@ -98,17 +95,3 @@ def check_series_nodes(cluster: ClusterStore, name: str, nodes: Collection[str])
     """Before its first run a series has no graph, and any name passes."""
     if nodes and (graph := cluster.series.head(name).graph):
         check_nodes(cluster.catalog, graph, nodes)
-
-
-def check_releases(cluster: ClusterStore, run: RunRow) -> None:
-    """Refuse a run that has a series or a `start_at`, if only processes that know neither are there to handle it."""
-    if not run.pending:
-        return
-    alive = cluster.members.alive()
-    coordinators = [member for member in alive if member.role == "coordinator"]
-    for members in (coordinators, [member for member in alive if run.graph in member.graphs]):
-        if members and not any(SERIES in member.features for member in members):
-            raise RunConflict(
-                f"a run of {run.graph!r} cannot have a series or a start_at yet: every live {members[0].role} that "
-                "handles it is of a release without them. Nothing was stored. Upgrade them, and submit it again."
-            )

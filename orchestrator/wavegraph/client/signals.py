@@ -6,12 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
+from wavegraph.client import releases
 from wavegraph.client.cluster import ClusterStore
 from wavegraph.exceptions import DamagedRecord, InvalidInput, RunConflict, UnknownRun
 from wavegraph.model.asks import Receive
 from wavegraph.model.facts import Signalled
 from wavegraph.model.formats import WAITS
-from wavegraph.model.rows import ENDED, RunRow
+from wavegraph.model.rows import ENDED
 from wavegraph.model.signals import LONGEST_KEEP, MOST_UNRECEIVED
 from wavegraph.operations import Operation, Receipt
 from wavegraph.store.runs import Request
@@ -37,7 +38,9 @@ class SignalRun(Operation):
             return Receipt(accepted=False)
         if stored.status in ENDED:
             raise has_ended(run, stored.status)
-        _check_releases(cluster, run)
+        if WAITS not in run.features:  # A signal takes the run away from the processes that know no signals.
+            workers = releases.serving(run.graph, run.version)
+            releases.require(cluster, WAITS, f"run {run.id!r} cannot take a signal", workers)
         if is_up_to_date and (receiver := next(receivers_of(stored.record, signal.sent), None)):
             signal.check_against(receiver)
         most = run.signalled - run.unreceived_signals + MOST_UNRECEIVED
@@ -70,17 +73,3 @@ def _open_receive(cluster: ClusterStore, uid: str, wait_id: str) -> Receive | No
         if stored.status not in ENDED and wait and wait.closed is None and isinstance(wait.ask, Receive):
             return wait.ask
     return None
-
-
-def _check_releases(cluster: ClusterStore, run: RunRow) -> None:
-    """A signal would take the run away from processes that know no signals. Refuse it if the run has no others."""
-    if WAITS in run.features:
-        return
-    alive = cluster.members.alive()
-    coordinators = [member for member in alive if member.role == "coordinator"]
-    for members in (coordinators, [member for member in alive if run.version in member.versions(run.graph)]):
-        if members and not any(WAITS in member.features for member in members):
-            raise RunConflict(
-                f"run {run.id!r} cannot take a signal yet: every live {members[0].role} that handles it is of a "
-                "release without signals. Nothing was stored. Upgrade them, and send it again."
-            )

@@ -7,9 +7,9 @@ from datetime import datetime
 
 from pydantic import BaseModel
 
+from wavegraph.client import releases
 from wavegraph.client.cluster import MAP_WINDOW, ClusterStore
 from wavegraph.client.run import Run
-from wavegraph.client.series import check_releases
 from wavegraph.model.rows import Priority
 from wavegraph.model.series import IfBusy
 from wavegraph.model.state import State
@@ -51,7 +51,7 @@ class Submission:
             start_at=start_at,
         )
         self._private = {key: json.loads(encode(value, key)) for key, value in given.private.items()}
-        check_releases(cluster, self._record.run)
+        releases.require_for_run(cluster, self._record.run)
         self._cluster, self._if_busy = cluster, if_busy
         self._unpublished = None if is_published else topology
         self.run_id = self._record.run.id

@@ -1,4 +1,4 @@
-"""The audit log: who deleted runs, paused graphs and acted in bulk. `lua/lib/audit.lua` writes it."""
+"""The audit log: who deleted runs, paused graphs, changed schedules and acted in bulk. Only scripts write it."""
 
 from __future__ import annotations
 
@@ -32,9 +32,9 @@ class AuditEntry(Requester):
 _ENTRY: Codec[AuditEntry] = Codec(AuditEntry, "an entry of the audit log")
 
 
-def entry_for(requester: Requester, *, graph: str | None = None, **details: Any) -> str:
+def entry_for(requester: Requester, *, graph: str | None = None, run_id: str | None = None, **details: Any) -> str:
     """An entry as a script takes it. Its random id tells it from another that says the same."""
-    return json.dumps({"id": uuid4().hex, **vars(requester), "graph": graph, "details": details})
+    return json.dumps({"id": uuid4().hex, **vars(requester), "graph": graph, "run_id": run_id, "details": details})
 
 
 class AuditLog:

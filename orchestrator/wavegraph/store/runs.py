@@ -144,12 +144,14 @@ class Runs:
         if_busy: IfBusy = "queue",
         schedule: str | None = None,
         firing: Mapping[str, object] | None = None,
+        trigger: str | None = None,
     ) -> str:
         """Returns the uid of the run with this id, which is an earlier one if the submit is a repeat.
 
         A run that `new_run` has given a series joins it, or else `SeriesBusy` is raised.
         `schedule` is the key of the schedule that the run is of. `firing` is a change to that schedule, which is stored
         with the run. If the schedule has been written since it was read, neither is stored.
+        `trigger` is the audit log's entry for a run that someone has asked the schedule for.
         """
         run, changes = record.run, record.flush()
         *early_rows, rows = hash_batches(changes.rows)
@@ -177,6 +179,7 @@ class Runs:
             most_queued=bounds().max_queued_runs,
             schedule=schedule,
             firing=firing or False,
+            trigger=trigger,
         )
         if reply is None:
             problem = "lost part of the run while it was being stored, in a failover or for lack of memory"

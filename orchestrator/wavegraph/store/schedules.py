@@ -19,6 +19,7 @@ from wavegraph.engine import schedules as rules
 from wavegraph.exceptions import DamagedRecord
 from wavegraph.model.codec import UnknownField, digest
 from wavegraph.model.formats import FORMAT, check_format
+from wavegraph.model.requests import AuditAction
 from wavegraph.model.rows import ENDED, Status
 from wavegraph.model.schedules import DECLARATION, SCHEDULE, Declared, ScheduleRow, ScheduleSpec, key_of
 from wavegraph.store.database import Database
@@ -41,6 +42,8 @@ class Stored:
     """`None` if no live worker has the graph."""
     now: float
     unknown: Sequence[UnknownField] = field(default=(), repr=False)
+    audit: tuple[AuditAction, str] | None = None
+    """The action and the entry that the audit log gets, if the row is changed."""
 
     def change(self, look: float | None) -> dict[str, object]:
         """The row as `lua/lib/schedules.lua` takes it. `look` is when a coordinator is to look at it."""
@@ -107,9 +110,10 @@ class Schedules:
         row, unknown = _load(text) if text else (None, ())
         return Stored(key, row, revision or "", declared, float(now), unknown)
 
-    def save(self, change: dict[str, object]) -> bool:
+    def save(self, change: dict[str, object], audit: tuple[AuditAction, str] | None = None) -> bool:
         """Returns False if someone else has written the schedule since it was read."""
-        return bool(self._database.script("save_schedule", change=change))
+        action, entry = audit or (None, None)
+        return bool(self._database.script("save_schedule", change=change, action=action, entry=entry))
 
     def update(self, graph: str, name: str, edit: Callable[[Stored], T]) -> T:
         """Call `edit` on the schedule and store the result. If someone else writes first, it is called again."""
@@ -120,7 +124,8 @@ class Schedules:
             result = edit(stored)
             if stored.row == before:
                 return result
-            if self.save(stored.deletion(before) if before and not stored.row else stored.change(stored.now)):
+            change = stored.deletion(before) if before and not stored.row else stored.change(stored.now)
+            if self.save(change, stored.audit):
                 return result
 
     def declare(self, declaration: ScheduleDeclaration, grace: float) -> None:

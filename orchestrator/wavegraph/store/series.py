@@ -5,6 +5,7 @@ fact, once the run before it has stopped and its values have been carried. The f
 
     uid         random, and new after the series has been deleted or has expired
     graph       the graph of its runs
+    schedule    the key of the schedule that starts them, if one does. The series does not expire while that exists.
     latest      the number of the last run that joined, which is the only one that can be retried
     live        the uid of the run that has been given the turn, until it ends
     replaced    the runs up to this number get no turn, and are to be cancelled
@@ -97,9 +98,10 @@ class SeriesIndex:
         """`cancelled` is the number of the last replaced run that the caller has cancelled."""
         self._database.script("give_turn", series=name, cancelled=cancelled)
 
-    def delete(self, name: str, *, force: bool) -> int:
+    def delete(self, name: str, *, force: bool, audit_entry: str) -> int:
         """Delete what the series carries. Returns the number of its latest run; the caller deletes those up to it."""
-        latest = self._database.script("delete_series", series=name, uid=self.uid(name), force=force)
+        uid = self.uid(name)
+        latest = self._database.script("delete_series", series=name, uid=uid, force=force, audit_entry=audit_entry)
         if latest is None:
             raise RunConflict(f"the series {name!r} has a run that has not ended. Cancel that, or use force.")
         return int(latest)

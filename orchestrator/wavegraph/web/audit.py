@@ -26,7 +26,7 @@ def list_audit_entries(
     limit: Limit = PAGE_SIZE,
     cursor: Cursor = None,
 ) -> Listing[AuditEntry]:
-    """Who deleted runs, paused graphs and acted in bulk, newest first."""
+    """Who deleted runs, paused graphs, changed schedules and acted in bulk, newest first."""
     graphs = graphs_for(request, graph)
     if graph is not None:
         services.cluster.catalog.current(graph)  # Raises for a misspelt name.

@@ -18,13 +18,13 @@ from wavegraph.web.encoding import Json
 from wavegraph.web.problems import documented
 from wavegraph.web.rules import graphs_for, of_graph, requires
 from wavegraph.web.runs import _chosen_id, _created
-from wavegraph.web.schemas import Cursor, Id, Key, Limit, Listing, RunView, Segment, _Body
+from wavegraph.web.schemas import Attributed, Cursor, Id, Key, Limit, Listing, Reason, RunView, Segment
 from wavegraph.web.services import TheClient, TheServices
 
 router = APIRouter(prefix="/schedules", tags=["schedules"], responses=documented(404, 503))
 
 
-class ScheduleOptions(_Body):
+class ScheduleOptions(Attributed):
     cron: str | None = None
     every: int | None = None
     """In seconds. Give this or `cron`."""
@@ -35,12 +35,12 @@ class ScheduleOptions(_Body):
     """For how many seconds a time that could not fire still may."""
 
 
-class Trigger(_Body):
+class Trigger(Attributed):
     id: Id | None = None
     """The same as an `Idempotency-Key`."""
 
 
-class Backfill(_Body):
+class Backfill(Attributed):
     start: AwareDatetime = Field(strict=False)
     end: AwareDatetime = Field(strict=False)
 
@@ -89,9 +89,9 @@ async def get_schedule(schedule: TheSchedule) -> Json:
 
 @router.delete("/{graph}/{name}", status_code=204, response_class=Response, responses=documented(409))
 @requires("operate", of_graph)
-async def delete_schedule(schedule: TheSchedule) -> None:
+async def delete_schedule(schedule: TheSchedule, by: Id | None = None, reason: Reason | None = None) -> None:
     """Runs that it has submitted go on."""
-    await schedule.delete()
+    await schedule.delete(by=by, reason=reason)
 
 
 @router.get("/{graph}/{name}/times")
@@ -103,15 +103,15 @@ async def list_times(schedule: TheSchedule, count: Annotated[int, Query(ge=0, le
 
 @router.post("/{graph}/{name}/pause", response_model=ScheduleSummary)
 @requires("operate", of_graph)
-async def pause_schedule(schedule: TheSchedule) -> Json:
-    await schedule.pause()
+async def pause_schedule(schedule: TheSchedule, body: Attributed | None = None) -> Json:
+    await schedule.pause(**dict(body or Attributed()))
     return Json(await schedule.summary())
 
 
 @router.post("/{graph}/{name}/resume", response_model=ScheduleSummary)
 @requires("operate", of_graph)
-async def resume_schedule(schedule: TheSchedule) -> Json:
-    await schedule.resume()
+async def resume_schedule(schedule: TheSchedule, body: Attributed | None = None) -> Json:
+    await schedule.resume(**dict(body or Attributed()))
     return Json(await schedule.summary())
 
 
@@ -121,11 +121,13 @@ async def trigger_schedule(
     schedule: TheSchedule, request: Request, body: Trigger | None = None, key: Key = None
 ) -> Json:
     """Submit one more run now. A repeat with the same key returns the same run."""
-    return await _created(await schedule.trigger(run_id=_chosen_id(body.id if body else None, key)), request)
+    body = body or Trigger()
+    run = await schedule.trigger(run_id=_chosen_id(body.id, key), by=body.by, reason=body.reason)
+    return await _created(run, request)
 
 
 @router.post("/{graph}/{name}/backfill", status_code=202)
 @requires("operate", of_graph)
 async def backfill_schedule(schedule: TheSchedule, body: Backfill) -> Backfilled:
     """Run in turn each past time of the period that has not fired."""
-    return Backfilled(await schedule.backfill(body.start, body.end))
+    return Backfilled(await schedule.backfill(body.start, body.end, by=body.by, reason=body.reason))

@@ -9,8 +9,9 @@ from copy import deepcopy
 from cachetools import LRUCache
 
 from wavegraph.engine import schedules as rules
-from wavegraph.exceptions import RunConflict, WavegraphError
+from wavegraph.exceptions import WavegraphError
 from wavegraph.model.schedules import ScheduleRow
+from wavegraph.model.series import SeriesBusy
 from wavegraph.model.text import counted
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.database import Database
@@ -68,7 +69,7 @@ class Scheduler:
             logger.warning("%s has missed %s, by more than catch_up", what, counted(row.missed - missed, "time"))
 
     def _fire(self, stored: Stored, firing: rules.Firing) -> bool:
-        """Returns False if the series has refused the run."""
+        """Returns False if the series is busy or full. Any other refusal is raised, since someone has to mend it."""
         row = stored.row
         assert row
         run_id = run_id_at(row.series, firing.time)
@@ -77,6 +78,6 @@ class Scheduler:
         change = stored.change(rules.next_look(row, stored.now, self._grace, has_fired=True))
         try:
             self._runs.submit(record, fact, {}, if_busy=firing.if_busy, schedule=stored.key, firing=change)
-        except RunConflict:  # If it is the id that is taken, the firing has been stored, and the caller stores nothing.
+        except SeriesBusy:
             return False
         return True

@@ -1,8 +1,16 @@
 #!lua flags=allow-oom
 -- uses schedules
+-- uses audit
 -- Stores or deletes a schedule, unless it has been written since it was read. Returns whether the change is in place.
+-- The replay of a request is told by its entry, since the revision is gone once someone else has written the schedule.
 ---@param change json
+---@param action string?  Of the audit log, if a person or a service has asked for the change.
+---@param entry  string?
 
+if entry and is_audited(action, entry) then return true end
 local revision = revision_of(change.key)
-if revision == change.read_revision then store_schedule(change) end
+if revision == change.read_revision then
+  store_schedule(change)
+  if entry then audit(action, entry) end
+end
 return revision == change.read_revision or revision == change.revision

@@ -2,6 +2,7 @@
 -- uses runs
 -- uses series
 -- uses schedules
+-- uses audit
 -- Stores a new run and marks it as due, unless its id is taken.
 -- Returns the uid, graph, input digest and series of the run that has the id, be it this one or an earlier one.
 -- If its series refuses it, it returns nil and the reason.
@@ -24,6 +25,7 @@
 ---@param most_queued number
 ---@param schedule  string?
 ---@param firing    json    The change to that schedule, or false.
+---@param trigger   string? The audit log's entry, if someone has triggered that schedule.
 
 -- Another coordinator has fired this time, or someone has changed the schedule. The run's id would not tell, since that
 -- run may have been deleted.
@@ -68,8 +70,12 @@ redis.call('ZADD', keys.index('', graph), number, uid)
 for _, index in ipairs(label_indexes(uid)) do redis.call('ZADD', index, number, uid) end
 if parent then redis.call('ZADD', keys.children(parent), number, wait) end
 if series then redis.call('HSET', keys.run(uid), 'series', series) end
-if schedule then redis.call('HSET', keys.run(uid), 'schedule', schedule) end
+if schedule then
+  redis.call('HSET', keys.run(uid), 'schedule', schedule)
+  redis.call('HSET', keys.series(series), 'schedule', schedule)
+end
 if firing then store_schedule(firing) end
+if trigger then audit('trigger_schedule', trigger) end
 set_version(uid, version)
 set_status(uid, 'running')
 count(version, 'started total ', 1)

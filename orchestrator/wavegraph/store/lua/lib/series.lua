@@ -16,7 +16,7 @@ end
 
 local function forget_carried(series)
   release_store(redis.call('HGET', keys.series(series), 'store'), 'series')
-  redis.call('HDEL', keys.series(series), 'uid', 'done', 'carried', 'store', 'bytes', 'first_bytes')
+  redis.call('HDEL', keys.series(series), 'uid', 'schedule', 'done', 'carried', 'store', 'bytes', 'first_bytes')
   redis.call('ZREM', keys.idle_series(), series)
   tidy_series(series)
 end

@@ -1,8 +1,8 @@
 // Schedules, oldest first, with their next time and last outcome.
 
 import { get, post } from "../api.js";
+import { ask, randomId } from "../dialogs.js";
 import { h } from "../dom.js";
-import { form } from "../forms.js";
 import { poll } from "../live.js";
 import { address, badge, button, pager, table } from "../parts.js";
 import { count, duration, moment } from "../words.js";
@@ -29,26 +29,19 @@ export function schedules({ cursor }, signal) {
 
   function actions({ name, graph, paused }) {
     const path = `v1/schedules/${encodeURIComponent(graph)}/${encodeURIComponent(name)}`;
-    const pause = () => ask(`Pause ${name}`, "It fires nothing until it is resumed.", () => post(`${path}/pause`));
-    const resume = () => ask(`Resume ${name}`, "The times of the pause do not fire.", () => post(`${path}/resume`));
+    const confirm = (verb, note, send) => ask({ verb, subject: path, note: `${name} of ${graph}: ${note}`, send });
+    const change = (action) => () => post(`${path}/${action}`).then(hurry);
+    const pause = () => confirm("Pause schedule", "it fires nothing until it is resumed.", change("pause"));
+    const resume = () => confirm("Resume schedule", "the times of the pause do not fire.", change("resume"));
     function trigger() {
-      const id = `manual-${crypto.getRandomValues(new BigUint64Array(1))[0].toString(16)}`; // safe to send again
-      ask(`Run ${name} now`, "One more run is submitted, and waits its turn.", async () => {
+      const id = `manual-${randomId()}`; // safe to send again
+      confirm("Submit run", "one more run is submitted, and waits its turn.", async () => {
         await post(`${path}/trigger`, { id });
         location.hash = address("run", { id });
       });
     }
     const toggle = paused ? button("Resume", resume, ".quiet") : button("Pause", pause, ".quiet");
     return h("span.bar.writes", toggle, button("Run now", trigger, ".quiet"));
-  }
-
-  function ask(title, note, act) {
-    const send = () => act().then(() => (dialog.close(), hurry()));
-    const body = form([], "Confirm", send, button("Close", () => dialog.close()));
-    const attributes = { "aria-label": title, onclose: () => dialog.remove() };
-    const dialog = h("dialog.card", attributes, h("h2", title), h("p.muted", note), body.element);
-    document.querySelector("main").append(dialog);
-    dialog.showModal();
   }
 
   return [h("h1", "Schedules"), list.element, pages.element];
