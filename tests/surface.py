@@ -19,7 +19,7 @@ from wavegraph.web import create_app
 MODULES = ["wavegraph", *(f"wavegraph.{name}" for name in ("agents", "checkpoints", "django", "testing", "web"))]
 ONLY_RETURNED = {
     *("AsyncRun", "Check", "Context", "CrashReport", "CrashTestFailed", "Explanation", "Finding", "Fleet", "GraphInfo"),
-    "ForkSummary",
+    *("ForkSummary", "GraphOverview"),
     *("Interrupt", "InterruptException", "Page", "QueueInfo", "Run", "RunSummary", "WaveSummary", "WorkerInfo"),
     "TaskFailed",
     *("AsyncSeries", "Series"),

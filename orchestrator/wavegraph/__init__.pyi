@@ -14,6 +14,7 @@ from .client import (
     Fleet as Fleet,
     ForkSummary as ForkSummary,
     GraphInfo as GraphInfo,
+    GraphOverview as GraphOverview,
     Page as Page,
     PausedGraph as PausedGraph,
     QueueInfo as QueueInfo,

@@ -29,3 +29,22 @@ def test_a_bad_filter_is_refused(wavegraph):
     }.items():
         done = wavegraph("count", *arguments)
         assert done.code == 2 and message in done.err
+
+
+def test_the_overview_counts_and_questions_are_filtered(wavegraph, client):
+    mark = str(uuid4())
+    runs = [client.submit("approval", {"title": "it"}, labels={"mark": each}) for each in (mark, "other", mark)]
+    for run in runs:
+        run.result(PATIENCE)
+
+    ours = ("questions", "--label", f"mark={mark}", "--json")
+    first = wavegraph(*ours, "--graph", "approval", "--limit", 1).json
+    second = wavegraph(*ours, "--cursor", first["cursor"]).json
+    assert [each["run_id"] for each in first["questions"] + second["questions"]] == [runs[0].id, runs[2].id]
+    assert wavegraph(*ours, "--graph", "double").json["questions"] == []
+
+    [row] = [line.split() for line in wavegraph("overview").out.splitlines() if line.startswith("approval ")]
+    paused = client.runs("approval", "paused")
+    assert (row[2], row[-1]) == (str(len(paused)), paused[-1].id)
+    for run in runs:
+        run.delete(force=True)

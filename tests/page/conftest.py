@@ -36,8 +36,8 @@ const after = setTimeout;
 setTimeout = (callback, ms) => after(callback, ms / 5);
 """
 PARK = """async () => {
-    location.hash = "#/scratch?parked"; // a view that does not poll
-    await new Promise((resolve) => addEventListener("hashchange", resolve, { once: true }));
+    history.replaceState(null, "", "#/scratch?parked"); // a view that does not poll
+    dispatchEvent(new HashChangeEvent("hashchange"));
     document.querySelector("main").replaceChildren();
     (await import("./static/drafts.js")).dropAllDrafts();
 }"""
@@ -80,12 +80,13 @@ def tab(browser):
 
 
 @pytest.fixture
-def page(tab, site):
+def page(tab, request):
     """It stays loaded from test to test, since a load costs six times what a view does. So undo any patch of it."""
     page, faults = tab
+    site = "site" in request.fixturenames and request.getfixturevalue("site")
     yield page
     page.unroute_all(behavior="ignoreErrors")
-    if page.url.startswith(f"{site.address}/#"):
+    if site and page.url.startswith(f"{site.address}/#"):
         page.evaluate(PARK)
     else:
         page.goto("about:blank")

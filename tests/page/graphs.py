@@ -256,3 +256,16 @@ verse = Graph("verse").node("recite", recite).edge(START, "recite")
 poem = Graph("poem").node("stanza", verse).edge(START, "stanza")
 poem.router("stanza", lambda state: "end" if state["verses"] == 2 else "more", {"more": "stanza", "end": END})
 anthology = Graph("anthology").map("poems", poem, over="titles", key="out", item_key="title").edge(START, "poems")
+
+
+def pay(state):
+    if state.get("asks"):
+        request_human_input("Pay it?")
+    if state.get("odd"):
+        raise KeyError("currency")
+    if not Path(state["gate"]).exists():
+        raise ConnectionError("the bank is away")
+
+
+payment = Graph("payment", labels=["customer"]).node("pay", pay).edge(START, "pay")
+pausable = Graph("pausable").node("go").edge(START, "go")

@@ -165,10 +165,10 @@ def test_the_list_is_filtered_and_follows_the_runs(page, visit, site, gate):
     page.get_by_label("Filter by status").select_option("failed")
     run = failed_order(site, gate)
 
-    expect(page.locator("tbody tr a")).to_have_text([run.id])
+    expect(page.locator("[aria-label=Runs] a")).to_have_text([run.id])
     page.reload()
     expect(page.get_by_label("Filter by status")).to_have_value("failed")
-    expect(page.locator("tbody tr a")).to_have_text([run.id])
+    expect(page.locator("[aria-label=Runs] a")).to_have_text([run.id])
     gate.touch()
     run.retry()
     expect(page.get_by_text("No runs to show.")).to_be_visible()
@@ -225,7 +225,7 @@ def test_markup_stays_text_everywhere(page, visit, site):
 
     run = site.client.submit(graphs.markup.name, run_id=MARKUP)
     visit("runs", graph=graphs.markup.name)
-    expect(page.locator("tbody td").nth(1)).to_have_text(graphs.markup.name)
+    expect(page.locator("[aria-label=Runs] td").nth(1)).to_have_text(graphs.markup.name)
     assert_nothing_was_parsed()
 
     page.get_by_role("link", name=MARKUP).click()
@@ -359,7 +359,7 @@ def test_runs_are_shown_a_page_at_a_time(page, cluster):
         expect(page.locator("tbody a")).to_have_text([f"run-{59 - at}" for at in range(50)])
         page.get_by_role("link", name="Older").click()
         expect(page.locator("tbody a").first).to_have_text("run-9")
-        page.get_by_label("A run's id").fill("run-0")
+        page.get_by_label("Part of an id").fill("run-0")
         page.keyboard.press("Enter")
         expect(region(page, "Explanation")).to_contain_text("coordinator")
 
@@ -382,6 +382,7 @@ def test_a_mounted_page_signs_in_and_out_and_a_reader_gets_no_buttons(page, site
 
         press(page, "Sign out")
         sign_in(page, "writer-token")
+        page.get_by_role("link", name="Runs").click()
         page.get_by_role("link", name=run.id).click()
         press(page, "Retry")
 

@@ -76,6 +76,10 @@ def test_a_person_signs_in_follows_a_run_and_answers_a_question(site, start, gat
         cookies = browser.command("GetCookies")
         assert {(each["secure"], each["httpOnly"], each["path"]) for each in cookies} == {(True, True, "/ops/graphs")}
 
+        browser.click("//a[.='Overview']")
+        browser.click("//section[@aria-label='filling']//a[.='1 paused']")
+        browser.find(f"//table[@aria-label='Runs']//a[.='{asking.id}']")
+
         browser.click("//a[.='Inbox']")
         browser.type("//label[contains(., 'Weight in kg')]/input", "2")
         browser.click("//button[@aria-label='Add to Parcels']")

@@ -426,7 +426,8 @@ def test_a_default_at_any_depth_fills_the_controls_inside_it_and_is_sent_whole(p
     first = {"to": "ana", "urgent": True, "then": {"to": "two\nlines", "then": None}}
     proposed = {"steps": [{"to": "gone"}, first], "loose": {"known": 1, "unknown": 2}, "kept": "proposed"}
     arguments = model(steps=steps, loose=model(known={"type": "integer"}), kept=text, unset=text)
-    run = ask("asking", schema=model(arguments=arguments | {"default": proposed}) | {"$defs": {"Step": step}})
+    around = {"type": ["boolean", "object"], "$defs": {"Step": step}}  # as in the approval of a tool's call
+    run = ask("asking", schema=model(arguments=arguments | {"default": proposed}) | around)
     visit("inbox")
     card = card_of(page, run)
 

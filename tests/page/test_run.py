@@ -200,7 +200,8 @@ def test_on_a_phone_no_view_overflows_and_a_question_can_be_answered(page, visit
     def assert_fits():
         """Only the drawing may scroll sideways."""
         beyond = """(elements) => elements
-            .filter((each) => each.getBoundingClientRect().right > innerWidth && !each.closest("svg"))
+            .filter((each) => each.getBoundingClientRect().right > innerWidth)
+            .filter((each) => each.checkVisibility() && !each.closest("svg"))
             .map((each) => each.outerHTML.slice(0, 100))"""
         assert page.locator("body *").evaluate_all(beyond) == []
 
@@ -208,6 +209,7 @@ def test_on_a_phone_no_view_overflows_and_a_question_can_be_answered(page, visit
     asking = start("filling", {"model": "delivery"}, run_id="a" * 120)
     page.set_viewport_size(PHONE)
     for view, query, last in (
+        ("overview", {}, failed.id),
         ("runs", {}, asking.id),
         ("workers", {}, "threads"),
         ("scratch", {}, "Wave 4"),
@@ -215,6 +217,8 @@ def test_on_a_phone_no_view_overflows_and_a_question_can_be_answered(page, visit
     ):
         visit(view, **query)
         expect(page.locator("main")).to_contain_text(last)
+        if view == "runs":
+            page.get_by_text("More filters").click()
         assert_fits()
     expect(region(page, "Failed items")).to_contain_text("x" * 200)
     press(page, "Fork")

@@ -63,7 +63,14 @@ _COMMANDS: dict[str, list[Command]] = {
     "Schedules": [schedules.schedules, schedules.schedule, schedules.trigger, schedules.backfill],
     "Act on many runs": [bulk.retry_all, bulk.cancel_all, bulk.delete_all, bulk.bulk],
     "Act on graphs": [pauses.pause, pauses.resume, pauses.paused],
-    "Look inside": [diagnostics.explain, history.history, audit.audit, diagnostics.workers, diagnostics.doctor],
+    "Look inside": [
+        diagnostics.overview,
+        diagnostics.explain,
+        history.history,
+        audit.audit,
+        diagnostics.workers,
+        diagnostics.doctor,
+    ],
 }
 _EXITS = {StateCollision: Exit.NOT_DONE, RedisUnavailable: Exit.NO_REDIS, ResultTimeout: Exit.TIMEOUT}
 

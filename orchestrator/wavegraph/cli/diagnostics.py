@@ -26,6 +26,21 @@ def explain(run: Run, as_json: AsJson = False) -> None:
 
 
 @on_cluster
+def overview(client: Client, as_json: AsJson = False) -> None:
+    """Count each graph's runs by status, and name the oldest that is running and that is paused."""
+    graphs = client.overview()
+    if as_json:
+        show_json({"graphs": graphs})
+        return
+    rows = []
+    for each in graphs:
+        oldest = [run.id if run else "" for run in (each.oldest_running, each.oldest_paused)]
+        rows.append((each.graph, *(f"{runs:,}" for runs in each.counts.values()), *oldest))
+    statuses = [status.upper() for each in graphs[:1] for status in each.counts]
+    show_table(("GRAPH", *statuses, "OLDEST RUNNING", "OLDEST PAUSED"), rows)
+
+
+@on_cluster
 def workers(client: Client, as_json: AsJson = False) -> None:
     """Show each worker's graphs and load, and what waits in each queue."""
     from wavegraph.client.phrases import duration

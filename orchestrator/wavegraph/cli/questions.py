@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from wavegraph.cli.connection import on_cluster, on_run
+from wavegraph.cli.filters import read_labels
 from wavegraph.cli.options import AsJson, By, Cursor, PageSize, Reason, WaitFlag, read_json
 from wavegraph.cli.output import clock, say, say_more, show_json, show_table
 from wavegraph.cli.results import acknowledged
@@ -22,9 +23,16 @@ _LONGEST_QUESTION = 100
 
 
 @on_cluster
-def questions(client: Client, limit: PageSize = 50, cursor: Cursor = None, as_json: AsJson = False) -> None:
+def questions(
+    client: Client,
+    graph: Annotated[str | None, typer.Option(metavar="NAME", help="Only those of this graph's runs.")] = None,
+    label: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="Only of runs with this label.")] = None,
+    limit: PageSize = 50,
+    cursor: Cursor = None,
+    as_json: AsJson = False,
+) -> None:
     """List the open questions of all runs, oldest first."""
-    page = client.interrupts(limit=limit, cursor=cursor)
+    page = client.interrupts(limit=limit, cursor=cursor, graph=graph, labels=read_labels(label))
     if as_json:
         show_json({"questions": page, "cursor": page.cursor})
         return

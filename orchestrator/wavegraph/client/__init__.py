@@ -5,6 +5,7 @@ from wavegraph.client.client import Client
 from wavegraph.client.explain import Explanation, Finding
 from wavegraph.client.fleet import Fleet, GraphInfo, QueueInfo, WorkerInfo
 from wavegraph.client.history import ForkSummary, WaveSummary
+from wavegraph.client.overview import GraphOverview
 from wavegraph.client.page import Page
 from wavegraph.client.run import Run
 from wavegraph.client.schedules import Schedule, ScheduleOutcome, ScheduleSummary
@@ -31,6 +32,7 @@ __all__ = [
     "Fleet",
     "ForkSummary",
     "GraphInfo",
+    "GraphOverview",
     "Page",
     "PausedGraph",
     "QueueInfo",

@@ -168,6 +168,7 @@ class AsyncClient(_AsyncWrapper[Client]):
     resume = _awaited(Client.resume)
     paused = _awaited(Client.paused)
     audit = _awaited(Client.audit)
+    overview = _awaited(Client.overview)
     workers = _awaited(Client.workers)
     doctor = _awaited(Client.doctor)
     close = _awaited(Client.close)

@@ -15,6 +15,7 @@ from wavegraph.client.cluster import ClusterStore
 from wavegraph.client.doctor import examine
 from wavegraph.client.finding import Filters, check_filter, find_runs
 from wavegraph.client.fleet import Fleet, GraphInfo, fleet_of, graph_info
+from wavegraph.client.overview import GraphOverview, overview_of
 from wavegraph.client.page import Page
 from wavegraph.client.pauses import pause_graph
 from wavegraph.client.run import Run
@@ -242,9 +243,23 @@ class Client:
         self._cluster.bulk.stop(check_id(id, "a bulk action's id"), requester_of(by, reason))
         return self._cluster.bulk.get(id)
 
-    def interrupts(self, *, limit: int = PAGE_SIZE, cursor: str | None = None) -> Page[Interrupt]:
-        """The open questions of all runs, oldest first."""
-        return Page(*self._cluster.questions.page(limit, page_start(limit, cursor)))
+    def overview(self) -> list[GraphOverview]:
+        """For each graph, its runs' counts by status, and the oldest that is running and that is paused."""
+        return overview_of(self._cluster)
+
+    def interrupts(
+        self,
+        *,
+        limit: int = PAGE_SIZE,
+        cursor: str | None = None,
+        graph: str | Graph | None = None,
+        labels: Labels | None = None,
+    ) -> Page[Interrupt]:
+        """The open questions of all runs, or of those with that graph and those labels, oldest first."""
+        wanted, start = check_filter(self._cluster, graph, None, {"labels": labels}), page_start(limit, cursor)
+        if wanted.graphs or wanted.labels:
+            return Page(*self._cluster.questions.page_of(wanted, limit, start)[:2])
+        return Page(*self._cluster.questions.page(limit, start))
 
     def pause(self, graph: str | Graph, *, by: str | None = None, reason: str | None = None) -> PausedGraph:
         """Start no more of the graph's nodes until `resume`. If it is paused already, that pause stands."""

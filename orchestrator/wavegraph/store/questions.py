@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import compress
 
 from wavegraph.exceptions import DamagedRecord
+from wavegraph.model.filters import RunFilter
 from wavegraph.model.interrupts import Interrupt
 from wavegraph.model.rows import ENDED
 from wavegraph.store.database import Database, member
+from wavegraph.store.labels import label_digests
 from wavegraph.store.records import StoredRows, check_run_format
 from wavegraph.values.record import Record
 from wavegraph.values.views import interrupt_of
@@ -37,22 +40,30 @@ class Questions:
         asked = [entry.split(" ", 1) for entry, _ in found[:limit]]
         return self._interrupts(asked), int(found[limit - 1][1]) if found[limit:] else None
 
-    def page_of(
-        self, graphs: Collection[str], limit: int, after: int | None
-    ) -> tuple[list[Interrupt], int | None, int]:
-        """The same for the runs of some graphs, and how many these have in all. It examines every open question."""
+    def page_of(self, wanted: RunFilter, limit: int, after: int | None) -> tuple[list[Interrupt], int | None, int]:
+        """The same for the runs that have the filter's graphs and labels, and how many these have in all.
+
+        It examines every open question.
+        """
         database, keys, last = self._database, self._database.keys, 0
         ours: list[tuple[list[str], int]] = []
         while found := database.call(
             partial(database.redis.zrangebyscore, keys.questions(), f"({last}", "+inf", 0, _AT_A_TIME, withscores=True)
         ):
             asked = [(entry.split(" ", 1), int(position)) for entry, position in found]
-            owners = database.pipeline((("HGET", keys.run(uid), "graph") for (uid, _), _ in asked), despite_damage=True)
-            ours += (each for each, graph in zip(asked, owners, strict=True) if graph in graphs)
+            ours += compress(asked, self._matching([uid for (uid, _), _ in asked], wanted))
             last = asked[-1][1]
         rest = [(entry, position) for entry, position in ours if position > (after or 0)]
         interrupts = self._interrupts([entry for entry, _ in rest[:limit]])
         return interrupts, rest[limit - 1][1] if rest[limit:] else None, len(ours)
+
+    def _matching(self, uids: list[str], wanted: RunFilter) -> Iterator[bool]:
+        keys = self._database.keys
+        any_of = [keys.index("", graph) for graph in ([""] if wanted.graphs is None else wanted.graphs)]
+        all_of = map(keys.labelled, label_digests(wanted.labels))
+        scores = self._database.pipeline(("ZMSCORE", index, *uids) for index in [*any_of, *all_of])
+        for of_run in zip(*scores, strict=True):
+            yield any(of_run[: len(any_of)]) and all(of_run[len(any_of) :])
 
     def _interrupts(self, asked: list[list[str]]) -> list[Interrupt]:
         fields = ("format", "features", "status", "cancelling", "run/")

@@ -254,6 +254,11 @@ class Runs:
             return found[0]
         raise _gone()
 
+    def oldest(self, kinds: list[tuple[str, str]]) -> list[RunSummary]:
+        """The run that was submitted first, for each pair of a graph and a status."""
+        firsts = self._database.pipeline(("ZRANGE", self._keys.index(status, graph), 0, 0) for graph, status in kinds)
+        return self.summaries([uid for found in firsts for uid in found])
+
     def children(self, uid: str, limit: int, before: int | None) -> tuple[list[RunSummary], int | None]:
         """A page of the runs that it has called or spawned, and where the next starts. Deleted ones leave it short."""
         waits, next_start = self._newest(self._keys.children(uid), limit, before)

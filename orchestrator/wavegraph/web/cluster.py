@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import asyncio
+from typing import Annotated
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query, Request
 
-from wavegraph.client import Check, Fleet, GraphInfo, Page
+from wavegraph.client import Check, Fleet, GraphInfo, GraphOverview, Page
 from wavegraph.client.arguments import PAGE_SIZE, page_start
+from wavegraph.client.finding import check_filter
 from wavegraph.client.fleet import fleet_within
 from wavegraph.exceptions import RedisUnavailable
+from wavegraph.model.filters import RunFilter
 from wavegraph.store.metrics import Metrics
+from wavegraph.values.labels import parse_labels
 from wavegraph.web.encoding import Json
-from wavegraph.web.problems import documented
+from wavegraph.web.problems import documented, errors_in
 from wavegraph.web.questions import QuestionListing, QuestionView
-from wavegraph.web.rules import TheCaller, of_graph, requires
+from wavegraph.web.rules import TheCaller, graphs_for, of_graph, requires
 from wavegraph.web.schemas import Cursor, Health, Limit, Listing, Segment
 from wavegraph.web.services import TheClient, TheServices
 
@@ -34,19 +38,34 @@ async def get_graph(client: TheClient, name: Segment, version: str | None = None
     return await client.describe(name, version=version)
 
 
-@router.get("/questions", response_model=QuestionListing)
+@router.get("/overview")
+@requires("read", "own_graphs")
+async def get_overview(client: TheClient, caller: TheCaller) -> Listing[GraphOverview]:
+    """For each graph, its runs' counts by status, and the oldest that is running and that is paused."""
+    return Listing(items=[each for each in await client.overview() if caller.may("read", each.graph)])
+
+
+@router.get("/questions", response_model=QuestionListing, responses=documented(404))
 @requires("read", "own_graphs")
 async def list_questions(
-    services: TheServices, caller: TheCaller, limit: Limit = PAGE_SIZE, cursor: Cursor = None
+    services: TheServices,
+    request: Request,
+    limit: Limit = PAGE_SIZE,
+    cursor: Cursor = None,
+    graph: str | None = None,
+    label: Annotated[list[str] | None, Query(description="`NAME=VALUE`. May be repeated.")] = None,
 ) -> Json:
-    """The open questions of all runs, oldest first."""
-    if (graphs := caller.graphs("read")) is None:
+    """The open questions of all runs, or of those with that graph and those labels, oldest first."""
+    with errors_in("label"):
+        wanted = RunFilter(graphs_for(request, graph), labels=parse_labels(label))
+    await asyncio.to_thread(check_filter, services.cluster, graph, None, {})  # which refuses a misspelt graph
+    if wanted == RunFilter():
         page = await services.client.interrupts(limit=limit, cursor=cursor)
         is_whole = not cursor and not page.cursor
         total = len(page) if is_whole else await asyncio.to_thread(Metrics(services.cluster.database).open_questions)
     else:
         start = page_start(limit, cursor)
-        found, next_start, total = await asyncio.to_thread(services.cluster.questions.page_of, graphs, limit, start)
+        found, next_start, total = await asyncio.to_thread(services.cluster.questions.page_of, wanted, limit, start)
         page = Page(found, next_start)
     return Json(QuestionListing(items=[QuestionView.of(each) for each in page], cursor=page.cursor, total=total))
 

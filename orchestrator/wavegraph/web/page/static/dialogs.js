@@ -17,7 +17,12 @@ export function ask({ verb, subject, note, fields = [], send }) {
     dropDraft(name);
     dialog.close();
   }
-  const body = form(fields.map((each) => each.element), verb, sendAndClose, button("Close", () => dialog.close()));
+  const body = form(
+    fields.map((each) => each.element),
+    verb,
+    sendAndClose,
+    button("Close", () => dialog.close()),
+  );
   const kept = draft(body.element, String(fields.length));
   kept.restore(name);
   const attributes = { "aria-label": verb, oninput: () => kept.save(name), onclose: () => dialog.remove() };

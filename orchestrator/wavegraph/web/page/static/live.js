@@ -6,6 +6,8 @@ import { parse } from "./json.js";
 import { isLive } from "./words.js";
 
 const SHORTEST_PAUSE = 200;
+const LONGEST_PAUSE = 20000;
+const PAUSE_PER_MS = 4;
 
 export function showTrouble(text) {
   const banner = document.getElementById("trouble");
@@ -15,13 +17,17 @@ export function showTrouble(text) {
 
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
-/** Calls `refresh` now and every `ms`, never twice at once, and not in a hidden tab. Returns a way to hurry it. */
+/**
+ * Calls `refresh` now and every `ms`, never twice at once, and not in a hidden tab. One that takes long is called less
+ * often, so that an open page adds little to the load of a busy server. Returns a way to hurry it.
+ */
 export function poll(ms, signal, refresh) {
   let hurry;
   document.addEventListener("visibilitychange", () => hurry(), { signal });
   (async () => {
     while (!signal.aborted) {
       const hurried = new Promise((resolve) => (hurry = resolve));
+      const started = performance.now();
       const trouble = document.hidden
         ? ""
         : await refresh().then(
@@ -29,7 +35,8 @@ export function poll(ms, signal, refresh) {
             (error) => error.message,
           );
       if (!signal.aborted) showTrouble(trouble);
-      await Promise.race([sleep(ms), Promise.all([hurried, sleep(SHORTEST_PAUSE)])]);
+      const pause = Math.max(ms, trouble ? 0 : Math.min((performance.now() - started) * PAUSE_PER_MS, LONGEST_PAUSE));
+      await Promise.race([sleep(pause), Promise.all([hurried, sleep(SHORTEST_PAUSE)])]);
     }
   })();
   return () => hurry();

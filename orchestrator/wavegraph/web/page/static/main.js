@@ -7,23 +7,26 @@ import { dropAllDrafts } from "./drafts.js";
 import { showTrouble } from "./live.js";
 import { session } from "./session.js";
 import { inbox } from "./views/inbox.js";
+import { log } from "./views/log.js";
+import { overview } from "./views/overview.js";
 import { run } from "./views/run.js";
 import { runs } from "./views/runs.js";
 import { schedules } from "./views/schedules.js";
 import { scratch } from "./views/scratch.js";
 import { workers } from "./views/workers.js";
 
-const VIEWS = new Map(Object.entries({ runs, run, inbox, schedules, workers, scratch }));
+const VIEWS = new Map(Object.entries({ overview, runs, run, inbox, schedules, workers, log, scratch }));
 const main = document.querySelector("main");
 let shown = new AbortController();
 
 function show() {
   const [, name, query] = location.hash.match(/^#\/(\w+)\??(.*)/) ?? [];
-  const view = VIEWS.get(name) ?? runs;
+  const view = VIEWS.get(name) ?? overview;
+  const parameters = new URLSearchParams(query);
   shown.abort();
   shown = new AbortController();
   showTrouble("");
-  fill(main, view(Object.fromEntries(new URLSearchParams(query)), shown.signal));
+  fill(main, view({ ...Object.fromEntries(parameters), label: parameters.getAll("label") }, shown.signal));
   document.title = `${main.querySelector("h1").textContent} · wavegraph`;
   for (const link of document.querySelectorAll("header nav a")) {
     link.ariaCurrent = link.hash === `#/${view === run ? "runs" : view.name}` ? "page" : null;
@@ -39,6 +42,7 @@ show();
 
 const signOut = document.getElementById("sign-out");
 document.body.classList.toggle("read-only", Boolean(session.read_only));
+document.getElementById("who").textContent = session.name ?? "";
 signOut.hidden = !session.token_required;
 signOut.addEventListener("click", () =>
   request("v1/session", { method: "DELETE" }).then(

@@ -23,6 +23,16 @@ export const time = (when, text = moment(when)) => h("time", { datetime: when, t
 
 export const runLink = (id) => h("a.mono", { href: address("run", { id }) }, id);
 
+/** A run's series and labels, each a link to the runs that share it. */
+export function tags({ series, labels }) {
+  const tag = (text, query) => h("a.tag", { href: address("runs", query), title: text }, text);
+  const pairs = Object.entries(labels).map((pair) => pair.join("="));
+  const all = [series && tag(`series ${series}`, { series }), ...pairs.map((label) => tag(label, { label }))].filter(
+    Boolean,
+  );
+  return all.length ? h("span.tags", all) : null;
+}
+
 /** Long text is cut, until the reader asks for the rest. */
 export function block(text) {
   const pre = h("pre", { tabindex: 0 }, text.slice(0, LONGEST_TEXT));

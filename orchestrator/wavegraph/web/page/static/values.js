@@ -3,7 +3,7 @@
 import { h, setText } from "./dom.js";
 import { pretty } from "./json.js";
 import { block, button, folded } from "./parts.js";
-import { count } from "./words.js";
+import { counted } from "./words.js";
 
 const MOST_LINES = 16;
 const MOST_CHARACTERS = 1200;
@@ -26,13 +26,15 @@ function outline(value, text) {
 function member([key, value]) {
   const line = JSON.stringify(value);
   if (line.length <= LONGEST_INLINE) return h("li", h("p", `${key}: ${line}`));
-  return h("li", folded([`${key}: `, h("span.muted", size(value))], () => block(pretty(value))));
+  return h(
+    "li",
+    folded([`${key}: `, h("span.muted", size(value))], () => block(pretty(value))),
+  );
 }
 
 function size(value) {
-  if (typeof value === "string") return `${count(value.length)} characters`;
-  const { length } = Object.keys(value);
-  return `${count(length)} ${Array.isArray(value) ? "item" : "key"}${length === 1 ? "" : "s"}`;
+  if (typeof value === "string") return counted(value.length, "character");
+  return counted(Object.keys(value).length, Array.isArray(value) ? "item" : "key");
 }
 
 function copyButton(text, name) {
@@ -44,7 +46,11 @@ function copyButton(text, name) {
 
 /** `navigator.clipboard` is missing from a page that is served over plain HTTP. */
 async function copy(text) {
-  if (navigator.clipboard) return navigator.clipboard.writeText(text).then(() => true, () => false);
+  if (navigator.clipboard)
+    return navigator.clipboard.writeText(text).then(
+      () => true,
+      () => false,
+    );
   function oncopy(event) {
     event.clipboardData.setData("text/plain", text);
     event.preventDefault();

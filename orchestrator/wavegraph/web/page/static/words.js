@@ -2,6 +2,16 @@
 
 export const count = (number) => number.toLocaleString("en");
 
+export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+
+export const STATUSES = ["running", "paused", "failed", "stalled", "cancelled", "done"];
+
+/** Who made a request. Anyone can state any name, so the page says when no token or proxy vouches for it. */
+export function requester({ by, verified, stated_by: statedBy }) {
+  if (!by) return "";
+  return verified ? by + (statedBy ? ` (for ${statedBy})` : "") : `${by} (unverified)`;
+}
+
 export const isLive = (status) => status === "running" || status === "paused";
 
 export function duration(ms) {

@@ -20,7 +20,10 @@ function labelled(control, { label, hint, isMarked, isItem }) {
 
 export function lineField(label, { hint, required, initial } = {}) {
   const control = h("input", { required, value: initial });
-  return { element: labelled(control, { label, hint, isMarked: required }), read: () => control.value.trim() || undefined };
+  return {
+    element: labelled(control, { label, hint, isMarked: required }),
+    read: () => control.value.trim() || undefined,
+  };
 }
 
 export function jsonField(label, hint, options = {}) {
@@ -32,8 +35,9 @@ export function jsonField(label, hint, options = {}) {
   return { element: labelled(control, { ...options, label, hint }), read };
 }
 
-export function checkbox(label) {
-  const control = h("input", { type: "checkbox" });
+/** One that `isKept` is part of its form's draft. */
+export function checkbox(label, { required, isKept = true } = {}) {
+  const control = h("input", { type: "checkbox", required, "data-no-draft": !isKept });
   return { element: h("label.choice", control, label), read: () => control.checked };
 }
 

@@ -62,5 +62,8 @@ export function listField(make, initials, label, most = Infinity) {
   }
 
   reset([...initials.keys()]);
-  return { element: h("div.stack.tight", origins, list, add), read: () => [...rows.values()].map(({ read }) => read()) };
+  return {
+    element: h("div.stack.tight", origins, list, add),
+    read: () => [...rows.values()].map(({ read }) => read()),
+  };
 }

@@ -39,7 +39,8 @@ function controlFor(schema, options) {
   const { label, depth, isNullable, root } = options;
   const choices = schema.enum ?? ("const" in schema ? [schema.const] : schema.type === "boolean" && [true, false]);
   const isObject = schema.properties && depth < DEEPEST;
-  const isList = schema.type === "array" && !schema.prefixItems && Object.keys(schema.items ?? {}).length && depth < DEEPEST;
+  const isList =
+    schema.type === "array" && !schema.prefixItems && Object.keys(schema.items ?? {}).length && depth < DEEPEST;
   if (canShowDefault(schema, choices)) {
     if (choices) return choiceField(choices, schema, options);
     if (schema.type === "string") return textField(schema, options);
@@ -60,7 +61,8 @@ function controlFor(schema, options) {
 function canShowDefault({ type, properties, default: value }, choices) {
   if (value == null) return true;
   if (choices) return choices.some((choice) => JSON.stringify(choice) === JSON.stringify(value));
-  if (properties) return value.constructor === Object && Object.keys(value).every((key) => Object.hasOwn(properties, key));
+  if (properties)
+    return value.constructor === Object && Object.keys(value).every((key) => Object.hasOwn(properties, key));
   if (type === "array") return Array.isArray(value) && value.length <= LONGEST_LIST;
   if (type === "string") return typeof value === "string";
   return /^-?\d/.test(type ? JSON.stringify(value) : textOf(value));
@@ -73,7 +75,10 @@ function members(schema, { root, depth }) {
     return [name, build(Object(inner), { root, label: titleOf(name), required, initial, depth: depth + 1 })];
   });
   return {
-    element: h("div.stack.tight", fields.map(([, each]) => each.element)),
+    element: h(
+      "div.stack.tight",
+      fields.map(([, each]) => each.element),
+    ),
     read: () => Object.fromEntries(fields.map(([name, each]) => [name, each.read()])),
   };
 }

@@ -6,7 +6,7 @@ import { draft, dropDraft } from "../drafts.js";
 import { fieldFor } from "../fields/schema.js";
 import { form } from "../forms.js";
 import { folded, runLink } from "../parts.js";
-import { nameField } from "../session.js";
+import { may, nameField } from "../session.js";
 import { valueView } from "../values.js";
 import { moment, place } from "../words.js";
 
@@ -35,7 +35,7 @@ export class Card {
     const answer = fieldFor(item.schema, "Answer");
     const by = nameField();
     this.#form = form(answer.element, VERB, () => this.#send(answer.read(), by.read()), by.element);
-    this.#form.controls.classList.add("writes");
+    this.#form.controls.hidden = !may("answer");
     this.#draft = draft(this.#form.element, JSON.stringify(item.schema));
     this.#draft.restore(draftName(item));
     this.element = h(
@@ -125,7 +125,8 @@ export class Card {
     const wasRefused = status.id !== this.#item.id;
     const isAccepted = this.#sent === "accepted" && !wasRefused && !["withdrawn", "changed"].includes(status.state);
     this.#setOpen(false, isAccepted ? "Sent" : "Closed");
-    if (!isAccepted) return this.#form.say(whyClosed(status, this.#sent, wasRefused), this.#sent ? "failed" : "stalled");
+    if (!isAccepted)
+      return this.#form.say(whyClosed(status, this.#sent, wasRefused), this.#sent ? "failed" : "stalled");
     this.#form.say("Your answer was sent.", "done");
     if (status.is_final) dropDraft(draftName({ ...this.#item, id: this.#item.follow_up_id }));
   }

@@ -6,6 +6,7 @@ import { h } from "../dom.js";
 import { checkbox, jsonField, lineField } from "../fields/controls.js";
 import { fieldFor } from "../fields/schema.js";
 import { address, button } from "../parts.js";
+import { may, signature } from "../session.js";
 import { isLive } from "../words.js";
 
 export function actions(id, onchange) {
@@ -15,12 +16,13 @@ export function actions(id, onchange) {
     retry: button("Retry", retry),
     fork: button("Fork", () => fork()),
   };
-  const element = h("div.bar.end.writes", { hidden: true }, Object.values(buttons));
+  const element = h("div.bar.end", { hidden: true }, Object.values(buttons));
   const secrets = () => jsonField("Private values", "a JSON object, if its nodes need them", { isSecret: true });
 
   function request(verb, action, note, fields, body, then = onchange) {
-    const send = async () => then(await post(`${runPath(id)}/${action}`, body()));
-    ask({ verb, subject: id, note, fields, send });
+    const signed = signature();
+    const send = async () => then(await post(`${runPath(id)}/${action}`, { ...body(), ...signed.read() }));
+    ask({ verb, subject: id, note, fields: [...fields, signed], send });
   }
 
   function cancel() {
@@ -38,7 +40,11 @@ export function actions(id, onchange) {
   /** The new id is part of the draft, so that a form that is sent again, even after a reload, starts no second run. */
   function fork(after) {
     const schema = { type: "integer", minimum: 0, maximum: merged, default: merged, description: "0 is the input" };
-    const [wave, patch, given] = [fieldFor(schema, "After wave"), jsonField("Keys to replace", "a JSON object"), secrets()];
+    const [wave, patch, given] = [
+      fieldFor(schema, "After wave"),
+      jsonField("Keys to replace", "a JSON object"),
+      secrets(),
+    ];
     const name = lineField("Id of the new run", { required: true, initial: randomId() });
     const note = "A new run starts from the state after a wave. This one is left alone.";
     const body = () => ({ wave: wave.read(), patch: patch.read(), private: given.read(), id: name.read() });
@@ -48,9 +54,9 @@ export function actions(id, onchange) {
     if (after !== undefined) wave.element.querySelector("input").value = after;
   }
 
-  function show({ status }, waves) {
+  function show({ graph, status }, waves) {
     merged = waves;
-    element.hidden = false;
+    element.hidden = !may("operate", graph);
     buttons.cancel.disabled = !isLive(status);
     buttons.retry.disabled = isLive(status) || status === "done";
   }

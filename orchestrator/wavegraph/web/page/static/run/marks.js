@@ -34,7 +34,9 @@ function note(lane, state, now) {
   if (lane.items) {
     const { done, total, failed } = lane.items;
     const waiting = state === "waiting" && `${count(lane.waits.size)} waiting`;
-    return [`${count(done)} / ${count(total)}`, failed ? `${count(failed)} failed` : waiting].filter(Boolean).join(", ");
+    return [`${count(done)} / ${count(total)}`, failed ? `${count(failed)} failed` : waiting]
+      .filter(Boolean)
+      .join(", ");
   }
   if (lane.isInherited) return state === "done" ? "inherited" : state;
   return state === "done" ? `done · ${duration(lane.spent("running", now))}` : state;

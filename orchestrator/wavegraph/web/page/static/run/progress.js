@@ -12,6 +12,8 @@ const UNDO = ":undo"; // ends the name under which a node's undo runs
 /** The run's own graph, or one subgraph. */
 class Level {
   waves = [];
+  /** Each request's event, and the number of `waves` that it came `after`. Only the run's own graph has any. */
+  requests = [];
   /** Each node's latest visit. */
   lanes = new Map();
   /** `edgeKey` of the edges that have fired and the routes that were taken. */
@@ -108,7 +110,10 @@ export class Progress {
   }
 
   get #onlyWaits() {
-    const open = this.level([]).waves.at(-1)?.lanes.filter((lane) => lane.isOpen) ?? [];
+    const open =
+      this.level([])
+        .waves.at(-1)
+        ?.lanes.filter((lane) => lane.isOpen) ?? [];
     return open.length > 0 && open.every((lane) => WAITING.has(lane.state));
   }
 
@@ -126,7 +131,12 @@ export class Progress {
     const level = this.level([]);
     const lanes = nodes.map((node) => {
       const hasFailed = failed.includes(node);
-      return Object.assign(new Lane(node, 0), { state: hasFailed ? "failed" : "done", spans: [], hasFailed, isInherited: true });
+      return Object.assign(new Lane(node, 0), {
+        state: hasFailed ? "failed" : "done",
+        spans: [],
+        hasFailed,
+        isInherited: true,
+      });
     });
     level.waves.push({ number, lanes });
     for (const lane of lanes) level.lanes.set(lane.node, lane);
@@ -135,6 +145,7 @@ export class Progress {
 
   add(event) {
     const time = Date.parse(event.time);
+    if (event.type === "request") this.level([]).requests.push({ event, after: this.level([]).waves.length });
     if (["graph_migrate", "request", "signal"].includes(event.type)) return; // a paused run stays paused
     if (this.isResting) this.#rested += time - this.#restingSince;
     else if (this.#onlyWaits) this.#rested += Math.max(time - this.#rested - this.#latest - LONGEST_WAIT, 0);
@@ -145,7 +156,8 @@ export class Progress {
     if (event.type === "signal_set_aside") {
       this.errors.push({ ...event, error: `The signal "${event.name}" was set aside: ${event.problem}` });
     }
-    if (event.type === "node_start") this.#visits.set(instanceKey(event.scope, event.node, event.item_path), event.visit);
+    if (event.type === "node_start")
+      this.#visits.set(instanceKey(event.scope, event.node, event.item_path), event.visit);
     if (event.type === "node_stream" || event.void_from) this.#stream(event);
     if (event.type === "graph_end" && event.status !== "paused") this.#halted = this.#stop(this.#levels.keys());
     if (event.type === "graph_start") for (const lane of this.#halted.splice(0)) lane.enter("queued", this.#latest);

@@ -42,13 +42,18 @@ export function lineage() {
   const make = ({ source, wave, patch }) => {
     const isChanged = Object.keys(patch).length > 0;
     const point = wave ? `after wave ${wave}` : "at its input";
-    const sentence = h("p", "Forked from ", runLink(source), ` ${point}, with ${isChanged ? "this change:" : "no change."}`);
+    const sentence = h(
+      "p",
+      "Forked from ",
+      runLink(source),
+      ` ${point}, with ${isChanged ? "this change:" : "no change."}`,
+    );
     return h("li.stack.tight", sentence, isChanged && valueView(patch, "the change"));
   };
   return listCard("Origin", h("ol.stack"), 5, { make });
 }
 
-export function changes(path, onfork) {
+export function changes(path, acts) {
   function stateAfter(wave) {
     const view = h("div", h("p.muted", "Loading…"));
     get(`${path}/state`, { wave }).then(
@@ -66,7 +71,7 @@ export function changes(path, onfork) {
         "div.stack.tight.inset",
         keys.length > 0 && valueView(values, `the changes of wave ${number}`),
         folded("Whole state after this wave", () => stateAfter(number)),
-        button("Fork after this wave", () => onfork(number), ".quiet.writes"),
+        !acts.element.hidden && button("Fork after this wave", () => acts.fork(number), ".quiet"),
       );
     return h("li", folded(summary, content));
   }

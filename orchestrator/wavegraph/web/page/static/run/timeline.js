@@ -1,8 +1,8 @@
-// The waves of one level on a common axis of time, with a row for each visit.
+// The waves of one level on a common axis of time, with a row for each visit and for each request.
 
 import { fill, h, setText } from "../dom.js";
-import { latest } from "../parts.js";
-import { duration } from "../words.js";
+import { latest, time } from "../parts.js";
+import { duration, requester } from "../words.js";
 
 const KEY = {
   queued: "queued",
@@ -17,15 +17,26 @@ const KEY = {
 export function timeline() {
   let start, end;
   const list = h("ol");
-  const rows = latest(list, 100, { key: (row) => row.lane, make: makeRow, update });
+  const rows = latest(list, 100, {
+    key: (row) => row.lane ?? row.request,
+    make: (row) => (row.lane ? makeRow(row) : requestRow(row.request)),
+    update,
+  });
   const key = Object.entries(KEY).map(([state, word]) => h("span.key", h("i.span", { "data-state": state }), word));
   const total = h("span.figure");
   const heading = h("div.lane.heading", h("span.muted", "Wave"), h("span"), total, figure("Queued"), figure("Ran"));
   const title = h("div.bar", h("h2", "Timeline"), h("div.bar.end", key));
 
+  /** A request stands after the waves that had been opened when it came. */
   function show(level, now) {
-    const all = level.waves.flatMap(({ number, lanes }) => lanes.map((lane, at) => ({ lane, number, isFirst: !at })));
-    const own = all.filter(({ lane }) => !lane.isInherited);
+    const asked = Map.groupBy(level.requests, ({ after }) => after);
+    const requestsAfter = (waves) => (asked.get(waves) ?? []).map(({ event }) => ({ request: event }));
+    const rowsOf = ({ number, lanes }) => lanes.map((lane, at) => ({ lane, number, isFirst: !at }));
+    const all = [
+      ...requestsAfter(0),
+      ...level.waves.flatMap((wave, at) => [...rowsOf(wave), ...requestsAfter(at + 1)]),
+    ];
+    const own = all.filter(({ lane }) => lane && !lane.isInherited);
     start = own[0]?.lane.spans[0].from ?? now;
     end = own.reduce((last, { lane }) => Math.max(last, lane.spans.at(-1).to ?? now), start + 1);
     setText(total, own.length ? `${duration(end - start)} in all` : "No wave has started");
@@ -33,6 +44,7 @@ export function timeline() {
   }
 
   function update(row, { lane }) {
+    if (!lane) return;
     const [, , track, queued, ran] = row.children;
     if (lane.isInherited) return setText(track, lane.hasFailed ? "inherited, failed" : "inherited");
     fill(
@@ -54,6 +66,19 @@ export function timeline() {
   }
 
   return { element: h("section.card", { "aria-label": "Timeline" }, title, h("div", heading, rows.element)), show };
+}
+
+const DEEDS = { answer: "Answered", cancel: "Cancelled", retry: "Retried", signal: "Signalled", fork: "Forked" };
+
+function requestRow(event) {
+  const { action, signal, by, reason } = event;
+  const deed = [
+    DEEDS[action] ?? action,
+    signal && [" ", h("code", signal)],
+    by && ` by ${requester(event)}`,
+    reason && `: ${reason}`,
+  ];
+  return h("li.request", h("p", deed, h("span.muted", " · ", time(event.time))));
 }
 
 const figure = (text) => h("span.figure", text);

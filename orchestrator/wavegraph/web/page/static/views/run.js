@@ -4,7 +4,7 @@ import { get, queryString, request, runPath } from "../api.js";
 import { fill, h } from "../dom.js";
 import { drawing } from "../drawing.js";
 import { follow, poll } from "../live.js";
-import { address, badge, runLink } from "../parts.js";
+import { address, badge, runLink, tags } from "../parts.js";
 import { questionList } from "../questions/list.js";
 import { actions } from "../run/actions.js";
 import { children } from "../run/children.js";
@@ -19,7 +19,14 @@ import { moment } from "../words.js";
 const FRAME = 150;
 const MOST_QUESTIONS = 5; // the inbox has the others
 const NEWS = new Set([
-  "graph_start", "graph_end", "node_interrupt", "node_wait", "signal", "superstep_end", "undo_progress",
+  "graph_start",
+  "graph_end",
+  "node_interrupt",
+  "node_wait",
+  "request",
+  "signal",
+  "superstep_end",
+  "undo_progress",
 ]);
 
 /** If the run is deleted and another gets its id, the view starts again from nothing. */
@@ -27,7 +34,10 @@ export function run({ id = "" }, signal) {
   const element = h("div.stack");
   function start() {
     const replaced = new AbortController();
-    fill(element, oneRun(id, AbortSignal.any([signal, replaced.signal]), () => (replaced.abort(), start())));
+    fill(
+      element,
+      oneRun(id, AbortSignal.any([signal, replaced.signal]), () => (replaced.abort(), start())),
+    );
   }
   start();
   return element;
@@ -43,10 +53,14 @@ function oneRun(id, signal, onreplaced) {
   const acts = actions(id, () => hurry());
   const asked = questionList(MOST_QUESTIONS, () => hurry());
   const [explanation, waves, streams, errors] = [panels.explanation(), timeline(), panels.streams(), panels.errors()];
-  const [ends, lineage, changes] = [state.inputAndResult(path), state.lineage(), state.changes(path, acts.fork)];
+  const [ends, lineage, changes] = [state.inputAndResult(path), state.lineage(), state.changes(path, acts)];
   const [started, failed] = [children(path, () => hurry()), failedItems(id)];
   const about = h("div.bar.about", { "aria-live": "polite" });
-  const column = (...parts) => h("div.stack", parts.map((part) => part.element));
+  const column = (...parts) =>
+    h(
+      "div.stack",
+      parts.map((part) => part.element),
+    );
   const columns = h("div.columns", column(waves, changes), column(failed, started, streams, errors));
   // The questions come first, because the explanation changes its height and would move them.
   const parts = [asked, explanation, lineage, graph, ends].map((part) => part.element);
@@ -71,7 +85,7 @@ function oneRun(id, signal, onreplaced) {
     connect(summary);
     explanation.show(told);
     body.hidden = false;
-    if (summary.status !== before?.status) fill(about, badge(summary.status), facts(summary));
+    if (summary.status !== before?.status) fill(about, badge(summary.status), facts(summary), tags(summary));
     await Promise.all([
       loadWaves(told).finally(() => acts.show(summary, merged.length)),
       get(`${path}/questions`).then(({ items, total }) => asked.show(items, total)),
@@ -84,7 +98,10 @@ function oneRun(id, signal, onreplaced) {
   }
 
   async function loadPast() {
-    const past = await get("page/inherited", { run: id });
+    const past = await get("page/inherited", { run: id }).catch((error) => {
+      if (error.code === "damaged_record") return { waves: [], lineage: [] }; // the explanation must still be shown
+      throw error;
+    });
     past.waves.forEach((wave) => progress.inherit(wave));
     lineage.show(past.lineage);
   }

@@ -1,63 +1,97 @@
-// Runs, newest first, a page at a time.
+// The runs that match the filters, newest first, a page at a time.
 
 import { get } from "../api.js";
-import { h } from "../dom.js";
+import { bulkButtons, bulkProgress } from "../bulk.js";
+import { h, setText } from "../dom.js";
+import { causeOf, failureGroups } from "../failures.js";
+import { filters } from "../filters.js";
 import { poll } from "../live.js";
-import { address, badge, pager, runLink, table } from "../parts.js";
-import { ago, duration, moment } from "../words.js";
+import { address, badge, pager, runLink, table, tags, time } from "../parts.js";
+import { ago, counted, duration, isLive, STATUSES } from "../words.js";
 
-const STATUSES = ["running", "paused", "failed", "stalled", "cancelled", "done"];
-
-export function runs({ graph, status, cursor }, signal) {
-  const query = { graph, status, cursor };
-  const list = table("Runs", ["Run", "Graph", "Status", "Started", "Took"], "No runs to show.");
+export function runs({ graph, status, label, series, since, until, search, failure, cursor }, signal) {
+  const query = { graph, status, label, series, since, until, search, failure, cursor };
+  const list = table("Runs", ["Run", "Graph", "Status", "Labels", "Started", "Took"], "No runs to show.");
   const pages = pager("runs", query, ["Newest", "Older"]);
-  const graphs = filter("graph", "All graphs", graph ? [graph] : []);
-  const statuses = filter("status", "Any status", STATUSES);
+  const [total, groups, actions] = [
+    h("span.muted", { role: "status" }),
+    failureGroups(query),
+    bulkProgress(() => hurry()),
+  ];
+  const filter = filters("runs", query, () => hurry());
+  filter.asChip("series", (name) => `series ${name}`);
+  filter.asChip("failure", (id) => `failure group ${id}`);
 
   const hurry = poll(1500, signal, async () => {
-    const asked = address("runs", query);
-    const page = await get("v1/runs", query);
+    const [asked, wanted] = [address("runs", query), { ...query, cursor: null }];
+    const [page, { count }, failures] = await Promise.all([
+      firstMatches(query),
+      get("v1/count", wanted),
+      query.status === "failed" || query.failure ? get("v1/failures", wanted) : { items: [] },
+      actions.refresh(),
+    ]);
     if (asked !== address("runs", query)) return;
     list.show(page.items.map(row));
     pages.show(page.cursor);
+    setText(total, counted(count, "run"));
+    groups.show(query.failure ? [] : failures.items);
+    if (query.failure && failures.items.length) filter.asChip("failure", () => causeOf(failures.items[0]));
   });
-  get("v1/graphs").then(
-    ({ items }) =>
-      graphs.append(...items.filter(({ name }) => name !== graph).map(({ name }) => new Option(name, name))),
-    () => {}, // the poll meets the same trouble, and tells of it
-  );
 
-  /** It changes the address in place, since a new view would take the focus away. */
-  function filter(name, all, values) {
-    const options = values.map((value) => new Option(value, value, false, value === query[name]));
-    function onchange({ target }) {
-      Object.assign(query, { [name]: target.value, cursor: null });
-      history.replaceState(null, "", address("runs", query));
-      hurry();
-    }
-    return h("select", { "aria-label": `Filter by ${name}`, onchange }, new Option(all, ""), options);
-  }
-
-  const find = h("input", {
-    type: "search",
-    required: true,
-    placeholder: "Go to a run's id",
-    "aria-label": "A run's id",
-  });
-  function onsubmit(event) {
+  /** Enter opens the run that has this id, or the only one that has it as a part. */
+  async function onsubmit(event) {
     event.preventDefault();
-    location.hash = address("run", { id: find.value });
+    const text = event.target.elements[0].value.trim();
+    const { items } = await firstMatches({ search: text, limit: 2 }).catch(() => ({ items: [] }));
+    if (text && (items.length === 1 || items[0]?.id === text)) location.hash = address("run", { id: items[0].id });
   }
 
-  const tools = h("div.bar.end", h("form", { onsubmit }, find), graphs, statuses);
-  return [h("div.bar", h("h1", "Runs"), tools), list.element, pages.element];
+  const more = h(
+    "div.bar",
+    filter.entry("series", { placeholder: "Series" }),
+    filter.time("since", "From"),
+    filter.time("until", "Before"),
+  );
+  const tools = [
+    h("form", { onsubmit }, filter.search("Part of an id")),
+    filter.graph(),
+    filter.choice("status", "Any status", STATUSES),
+  ];
+  return [
+    h(
+      "div.bar",
+      h("h1", "Runs"),
+      total,
+      bulkButtons(query, () => hurry()),
+    ),
+    h("div.bar.filters", tools, filter.label(), h("details", h("summary", "More filters"), more), filter.chips),
+    actions.element,
+    groups.element,
+    list.element,
+    pages.element,
+  ];
 }
 
-function row({ id, graph, status, blocked, created, changed }) {
-  const isOver = status !== "running" && status !== "paused";
-  const ms = (isOver ? Date.parse(changed) : Date.now()) - Date.parse(created);
+/** A search examines only so many runs at a time, so a page may be empty although matches follow. */
+async function firstMatches(query) {
+  let page = await get("v1/runs", query);
+  while (!page.items.length && page.cursor) page = await get("v1/runs", { ...query, cursor: page.cursor });
+  return page;
+}
+
+function row(run) {
+  const { id, graph, status, blocked, created, changed } = run;
+  const ms = (isLive(status) ? Date.now() : Date.parse(changed)) - Date.parse(created);
   const badges = h("span.bar", badge(status), blocked && badge("stalled", "blocked"));
-  const started = h("time.muted", { datetime: created, title: moment(created) }, ago(created));
-  return { key: id, cells: [runLink(id), graph, badges, started, h("span.muted", duration(ms))] };
+  return {
+    key: id,
+    cells: [
+      runLink(id),
+      graph,
+      badges,
+      tags(run),
+      h("span.muted", time(created, ago(created))),
+      h("span.muted", duration(ms)),
+    ],
+  };
 }

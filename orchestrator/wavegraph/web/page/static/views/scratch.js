@@ -24,7 +24,11 @@ export function scratch() {
   const kept = remembered("scratch pad");
   const editor = h("textarea.mono", { rows: 10, spellcheck: "false", "aria-label": "Graph as text", oninput });
   editor.value = kept.get() ?? EXAMPLE;
-  const old = h("p.warning", { hidden: true }, "Out of date: the waves and the drawing are of the last text that had no error.");
+  const old = h(
+    "p.warning",
+    { hidden: true },
+    "Out of date: the waves and the drawing are of the last text that had no error.",
+  );
 
   function oninput() {
     kept.set(editor.value);
