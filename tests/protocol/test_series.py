@@ -169,6 +169,17 @@ def test_a_replacement_waits_for_the_code_of_the_live_run_to_stop(rig, talk, end
     assert rig.finish(second, send)["messages"] == ["b", "re: b"]
 
 
+def test_a_series_waits_for_code_to_stop_with_one_message_however_many_runs_were_replaced(rig, talk):
+    claimed = rig.claim(*rig.advance(talk.say("a")))
+    for number in range(10):
+        talk.say(f"queued {number}")
+    talk.say("b", if_busy="replace")
+
+    assert rig.wait(3, renewing=[claimed]) == []
+
+    assert rig.redis.zcard(rig.key("outbox")) == 1
+
+
 def test_a_replacement_waits_for_the_undoing_and_on_end(rig):
     calls = []
     graph = chat(undo=lambda state: calls.append("undo")).on_end(lambda result: calls.append(result["_status"]))

@@ -10,6 +10,7 @@ fact, once the run before it has stopped and its values have been carried. The f
     live        the uid of the run that has been given the turn, until it ends
     replaced    the runs up to this number get no turn, and are to be cancelled
     cancelled   how far that has got
+    poll        the last message that was posted to look again, and for when
     deleted     the runs up to this number carry nothing, because the series was deleted after they joined
 """
 

@@ -29,10 +29,11 @@ local function add_fact(uid, fact, format)
   return waiting + tonumber(redis.call('HGET', keys.run(uid), 'consumed') or 0)
 end
 
--- Adds a message to the outbox. Its number is padded, so that the messages of one moment keep their order.
+-- Adds a message to the outbox, and returns its entry. The number is padded, so that those of one moment keep their order.
 local function post(topic, text, delay)
-  local number = redis.call('INCR', keys.outbox_counter())
-  redis.call('ZADD', keys.outbox(), now + (delay or 0), string.format('%015d %s ', number, topic) .. text)
+  local entry = string.format('%015d %s ', redis.call('INCR', keys.outbox_counter()), topic) .. text
+  redis.call('ZADD', keys.outbox(), now + (delay or 0), entry)
+  return entry
 end
 
 -- Asks for a parent's wait and its child to be looked at. `link` is "UID WAIT". See coordinator/jobs/children.py.
@@ -42,7 +43,9 @@ local function post_link(link)
 end
 
 -- Asks for a series to be looked at. See coordinator/jobs/series.py.
-local function post_series(series, delay) post(TURNS_TOPIC, BASE_FORMAT .. ' ' .. cjson.encode({series}), delay) end
+local function post_series(series, delay)
+  return post(TURNS_TOPIC, BASE_FORMAT .. ' ' .. cjson.encode({series}), delay)
+end
 
 local function leave_queue(series, uid)
   if redis.call('ZREM', keys.series_queue(series), uid) == 0 then return end

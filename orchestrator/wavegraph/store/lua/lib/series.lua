@@ -32,10 +32,19 @@ local function has_stopping_task(series)
   return redis.call('EXISTS', key) == 1
 end
 
+-- Has the series looked at again in a moment, unless such a message is waiting. Otherwise each run that had ended would
+-- keep a message of its own going round. One that a coordinator has taken no longer has the time that it was posted for.
+local function poll_series(series)
+  local POLL_SECONDS = 0.05
+  local due, entry = split(redis.call('HGET', keys.series(series), 'poll') or '')
+  if entry and redis.call('ZSCORE', keys.outbox(), entry) == due then return end
+  entry = post_series(series, POLL_SECONDS)
+  redis.call('HSET', keys.series(series), 'poll', member(redis.call('ZSCORE', keys.outbox(), entry), entry))
+end
+
 -- Gives the turn to the first run in the queue, unless it has it already, or something has to happen first.
 -- Whatever that is, a message about the series follows it.
 local function give_turn(series)
-  local POLL_SECONDS = 0.05
   local uid, number = unpack(redis.call('ZRANGE', keys.series_queue(series), 0, 0, 'WITHSCORES'))
   local live, done, replaced, carried, store =
     unpack(redis.call('HMGET', keys.series(series), 'live', 'done', 'replaced', 'carried', 'store'))
@@ -45,10 +54,10 @@ local function give_turn(series)
     return leave_queue(series, uid)
   end
   if tonumber(number) <= (tonumber(replaced) or 0) then -- Its cancel may be missing, after a failover.
-    return redis.pcall('SISMEMBER', keys.requests(uid), REPLACED) == 0 and post_series(series, POLL_SECONDS)
+    return redis.pcall('SISMEMBER', keys.requests(uid), REPLACED) == 0 and poll_series(series)
   end
   if live == uid or done then return end
-  if has_stopping_task(series) then return post_series(series, POLL_SECONDS) end
+  if has_stopping_task(series) then return poll_series(series) end
   redis.call('HSET', keys.series(series), 'live', uid)
   -- A run that is retried has had its turn before, and goes on with the values that it was given then.
   if store and redis.call('HSETNX', keys.run(uid), 'store', store) == 1 then
