@@ -284,6 +284,20 @@ def test_a_fork_joins_only_when_asked_and_replaces_the_carried_state(rig, talk, 
     assert talk.series.state() == {"messages": [*aside["messages"], "d", "re: d"], "turns": 3, "topic": aside["topic"]}
 
 
+def test_explain_advises_a_retry_only_for_the_latest_run(rig, talk):
+    failed, _ = talk.turn("fail")
+    assert "wavegraph retry" in str(failed.explain())
+
+    talk.turn("ask")
+    replaced = talk.say("b")
+    talk.say("c", if_busy="replace")
+    talk.work()
+
+    assert (kinds(failed), kinds(replaced)) == (["failed", "superseded"], ["stopped", "superseded"])
+    assert "wavegraph retry" not in f"{failed.explain()} {replaced.explain()}"
+    assert "fork it" in str(failed.explain()) and "fork it" not in str(replaced.explain())
+
+
 def test_a_run_that_has_not_started_cannot_be_forked_or_exported(rig, talk):
     talk.say("a")
     rig.advance(queued := talk.say("b"))
@@ -498,10 +512,10 @@ def test_a_run_that_has_not_started_moves_to_a_new_version_without_a_warning(rig
 
 
 def test_a_delayed_run_keeps_its_place_in_its_series(rig, talk):
-    talk.say("a", start_at=at(rig, 10))
-    talk.say("b")
+    talk.say("a", start_at=at(rig, 10), run_id="later")
+    behind = talk.say("b")
 
-    assert rig.wait(9) == []
+    assert rig.wait(9) == [] and "'later', which has yet to start" in str(behind.explain())
     talk.work(1.5)
     assert talk.messages == ["a", "re: a", "b", "re: b"]
 

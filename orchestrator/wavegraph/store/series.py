@@ -70,6 +70,10 @@ class SeriesIndex:
         number = self._database.command("ZSCORE", self._keys.series_runs(name), uid)
         return None if number is None else int(number)
 
+    def is_latest(self, name: str, uid: str) -> bool:
+        """Whether no run has joined after this one, which can therefore be retried."""
+        return self.number(name, uid) == int(self._database.command("HGET", self._keys.series(name), "latest") or 0)
+
     def open(self, name: str) -> str:
         """The uid of the series. It makes an empty series if there is none."""
         return str(self._database.script("open_series", series=name, uid=uuid4().hex))

@@ -49,6 +49,8 @@ def _explain(cluster: ClusterStore, uid: str, summary: RunSummary) -> Explanatio
     if stored.status in ENDED or run.status not in ENDED:  # Otherwise a pending retry will clear the failures.
         findings = [*handlers.findings(survey), *findings]
         findings += handlers.without_stale_advice(survey, failures.findings(survey))
+    if stored.status in ENDED and run.series is not None and not cluster.series.is_latest(run.series, uid):
+        findings = list(failures.without_retries(survey, findings))
     if survey.unexamined:
         findings.append(Finding("more", f"{counted(survey.unexamined, 'more task')} inside it went unexamined."))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from wavegraph.client.explain.findings import MOST_OF_A_KIND, Finding, more
 from wavegraph.client.explain.survey import Frame, Survey, WorkView, finding_for, grouped, subject
@@ -27,6 +28,15 @@ def findings(survey: Survey) -> Iterator[Finding]:
             yield finding_for(stopped, "stopped", text, remedy if survey.run.status == "cancelled" else "")
         elif survey.run.status == "cancelled":
             yield Finding("stopped", "No node was in progress.", remedy)
+
+
+def without_retries(survey: Survey, found: list[Finding]) -> Iterator[Finding]:
+    """The findings of a run that is not the latest of its series, without their advice to retry it."""
+    retry = _retry(survey).removesuffix("`")  # Options may follow the id.
+    yield from (replace(finding, remedy="") if retry in finding.remedy else finding for finding in found)
+    if any(retry in finding.remedy for finding in found):
+        text = f"A later run has joined the series {survey.run.series!r}, so this one cannot be retried."
+        yield Finding("superseded", text, f"Submit its input again{'' if survey.run.pending else ', or fork it'}.")
 
 
 def _failures(survey: Survey) -> Iterator[Finding]:

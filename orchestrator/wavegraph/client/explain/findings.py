@@ -23,6 +23,7 @@ Kind: TypeAlias = Literal[
     "wait",
     "turn",
     "start_at",
+    "superseded",
     "map",
     "deadline",
     "failed",

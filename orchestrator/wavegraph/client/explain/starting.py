@@ -29,9 +29,10 @@ def _turn(cluster: ClusterStore, series: str, uid: str) -> Finding:
     with suppress(UnknownRun):
         if place.ahead and place.first:
             first = cluster.runs.summary(place.first)
+            status = "has yet to start" if first.status == "running" and not first.seq else f"is {first.status}"
             text = (
                 f"It waits for its turn in the series {series!r}, behind {counted(place.ahead, 'run')}. "
-                f"The first in line is {first.id!r}, which is {first.status}."
+                f"The first in line is {first.id!r}, which {status}."
             )
             return Finding("turn", text, f"See what that one waits for: {command('explain', first.id)}.")
     cause = "the code of a cancelled node to stop, for at most one lease" if place.is_stopping else "a coordinator"
