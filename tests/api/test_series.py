@@ -24,6 +24,17 @@ def test_a_conversation_over_http(http):
     assert http.get("series/a%2Fb%20c/state").json() == {}
 
 
+def test_a_repeated_id_with_another_start_at_is_refused(http):
+    def remind(start_at):
+        return say(http, "a", id="reminder", series=None, start_at=start_at)
+
+    assert remind("2020-01-01T09:00:00.123456+01:00").status_code == 201
+    assert http.get("runs/reminder", params={"wait": 30}).json()["status"] == "done"
+
+    assert remind("2020-01-01T08:00:00.123456Z").status_code == 201
+    assert problem(remind("2099-01-02T09:00:00Z")) == problem(remind(None)) == (409, "run_conflict")
+
+
 def test_a_bad_option_is_named(http):
     for start_at in ("2099-01-01T09:00:00", "soon", 5, "9999-01-01T00:00:00Z"):
         assert problem(say(http, "a", start_at=start_at)) == (422, "invalid_input", "start_at")

@@ -17,7 +17,7 @@ from wavegraph.client.feeds import RunFeed, is_exhausted
 from wavegraph.client.run import RESULT_ERRORS
 from wavegraph.exceptions import ResultTimeout, RunConflict
 from wavegraph.model.rows import Usage
-from wavegraph.values.submission import check_if_busy
+from wavegraph.values.submission import check_if_busy, start_time
 from wavegraph.web.encoding import Json
 from wavegraph.web.guard import root_of
 from wavegraph.web.problems import Refusal, documented, errors_in
@@ -71,6 +71,8 @@ async def submit_run(services: TheServices, body: Submission, request: Request, 
         first = await asyncio.to_thread(services.cluster.run_row, run_id)
         if (first.deadline, first.priority) != (body.deadline, body.priority):
             raise RunConflict(f"the id {run_id!r} belongs to a run with another deadline or priority")
+        if first.start_at != start_time(body.start_at):
+            raise RunConflict(f"the id {run_id!r} belongs to a run with another start_at")
         if body.labels and not body.labels.items() <= (await run.summary()).labels.items():
             raise RunConflict(f"the id {run_id!r} belongs to a run with other labels")
     return await _created(run, request)
