@@ -9,6 +9,7 @@ def test_a_schedule_from_start_to_end(wavegraph, client):
     assert wavegraph("trigger", "leap", "--wait").json["_status"] == "done"
     assert wavegraph("backfill", "leap", "2020-02-29T02:00", "2024-02-29T01:59", "--json").json == {"added": 1}
     wait_for(lambda: client.schedule("leap").summary().last_outcome.run_id == "double:leap:2020-02-28T17:00:00Z")
+    assert wavegraph("backfill", "leap", "2016-02-29", "2016-02-29", "--json").json == {"added": 1}
     assert "0 2 29 2 * Asia/Tokyo  paused" in (listed := wavegraph("schedules").out) and "done at" in listed
     assert wavegraph("schedule", "leap", "--resume", "--json").json["if_busy"] == "queue"
 

@@ -135,7 +135,7 @@ def _(terminal, cluster):
 def _(terminal, cluster):
     terminal.type("wavegraph worker reports.py --pool threads")
     yield
-    assert [(each.name, each.waiting) for each in cluster.client.schedules()] == [("nightly", 3), ("hourly", 0)]
+    assert [(each.name, each.waiting) for each in cluster.client.schedules()] == [("nightly", 4), ("hourly", 0)]
 
 
 @scene("runbook.md")

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import asdict
-from datetime import datetime
+from datetime import date, datetime, time
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
@@ -104,7 +105,7 @@ def backfill(
     client: Client,
     name: Name,
     start: Annotated[str, typer.Argument(metavar="START", help="Such as 2026-03-01T02:00, in the schedule's zone.")],
-    end: Annotated[str, typer.Argument(metavar="END", help="It is included. A date alone means its midnight.")],
+    end: Annotated[str, typer.Argument(metavar="END", help="It is included. A date alone means that whole day.")],
     graph: Owner = None,
     by: By = None,
     reason: Reason = None,
@@ -113,14 +114,16 @@ def backfill(
     """Run in turn each time of a schedule in a past period that has not fired."""
     found = client.schedule(name, graph)
     zone = ZoneInfo(found.summary().tz)
-    added = found.backfill(_moment(start, zone), _moment(end, zone), by=by, reason=reason)
+    added = found.backfill(_moment(start, zone), _moment(end, zone, time.max), by=by, reason=reason)
     if as_json:
         show_json({"added": added})
     else:
         say(f"{counted(added, 'time')} will run in turn")
 
 
-def _moment(text: str, zone: ZoneInfo) -> datetime:
+def _moment(text: str, zone: ZoneInfo, time_of_day: time = time.min) -> datetime:
+    with suppress(ValueError):
+        return datetime.combine(date.fromisoformat(text), time_of_day, zone)
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:
