@@ -56,6 +56,7 @@ def test_each_day_of_a_year_has_one_time_when_each_is_found_from_the_last(tz, cr
         ({"cron": "0 0 * * MON#1/2"}, "invalid"),
         ({"cron": "@daily", "tz": "Europe/Berlim"}, "Europe/Berlin"),
         ({"cron": "@daily", "tz": "Europe"}, "no time zone"),
+        ({"cron": "@daily", "tz": "CEST"}, "names such as 'Europe/Berlin'"),
         ({"cron": "@daily", "tz": "localtime"}, "machine to machine"),
         ({"every": 0}, "from 1 to a year"),
         ({"every": 1.5}, "whole number"),

@@ -122,7 +122,11 @@ def _check_zone(tz: object) -> None:
     try:
         ZoneInfo(name)
     except (LookupError, OSError, ValueError, TypeError, ImportError):  # The name is looked up as a path and a module.
-        hint = did_you_mean(name, available_timezones()) or " Zones have names such as 'Europe/Berlin'."
+        is_abbreviation = name.isalpha() and name.isupper()  # The nearest name to 'CEST' is 'EST', six hours away.
+        hint = (
+            did_you_mean(name, () if is_abbreviation else available_timezones())
+            or " Zones have names such as 'Europe/Berlin'."
+        )
         raise InvalidInput(f"there is no time zone {name!r}.{hint}") from None
 
 
