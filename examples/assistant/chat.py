@@ -13,7 +13,7 @@ TURNS_TO_SEND = 20
 
 def latest_turns(messages):
     """The model is sent only these, and the series keeps them all. A cut at a prompt parts no call from its result."""
-    prompts = [at for at, message in enumerate(messages) if message.parts[0].part_kind == "user-prompt"]
+    prompts = [at for at, each in enumerate(messages) if each.parts and each.parts[0].part_kind == "user-prompt"]
     return messages[prompts[-TURNS_TO_SEND] :] if len(prompts) > TURNS_TO_SEND else messages
 
 

@@ -1,6 +1,8 @@
 """An agent's history, and the arguments that an approver corrects."""
 
 import json
+import re
+from copy import deepcopy
 from typing import Annotated
 
 import pytest
@@ -10,6 +12,7 @@ from pydantic_ai import (
     BinaryContent,
     ModelMessage,
     ModelMessagesTypeAdapter,
+    ModelRequest,
     ModelResponse,
     ModelRetry,
     RunContext,
@@ -20,9 +23,12 @@ from pydantic_ai.capabilities import ProcessHistory
 from pydantic_ai.models.function import FunctionModel
 
 from tests.agents.scripts import call
+from tests.protocol.rig import Rig
 from tests.support.drivers import LocalDriver
-from wavegraph import START, Graph, GraphError, InvalidInput
+from wavegraph import START, Graph, GraphError, InvalidInput, RunConflict
 from wavegraph.agents import Loop
+from wavegraph.model import formats
+from wavegraph.store.members import Member, Members
 from wavegraph.testing import crash_test
 
 PICTURE = BinaryContent(b"\x89PNG\xff", media_type="image/png")
@@ -85,6 +91,40 @@ def test_trimming_changes_what_the_model_is_sent_and_the_history_loses_nothing()
     result = talk(graph, "hello", "tides?")
 
     assert stored(result) == ["hello", "1 parts", "tides?", "look", "saw tides", "2 parts"]
+
+
+def rebuilding(messages):
+    return [type(message)(message.parts) for message in messages]
+
+
+def rebuilding_requests(messages):
+    return [ModelRequest(message.parts) if message.kind == "request" else message for message in messages]
+
+
+def summarising(messages):
+    return [ModelRequest.user_text_prompt("a summary"), *messages[-2:]]
+
+
+def reminding(messages):
+    return [*messages, ModelRequest.user_text_prompt(said(messages)[-1])]
+
+
+@pytest.mark.parametrize("processor", [rebuilding, rebuilding_requests, summarising, reminding, deepcopy])
+def test_the_history_gains_nothing_that_a_processor_builds(processor):
+    graph = chat(reducers={"messages": "append"}, capabilities=[ProcessHistory(lambda each: processor(each))])
+
+    result = talk(graph, "tides?", "moons?", "thanks")
+
+    kept = [re.sub(r"\d+ parts", "reply", each) for each in stored(result)]
+    assert kept == ["tides?", "look", "saw tides", "reply", "moons?", "look", "saw moons", "reply", "thanks", "reply"]
+
+
+def test_a_history_may_begin_with_messages_that_no_agent_made():
+    earlier = ModelMessagesTypeAdapter.dump_json([ModelRequest.user_text_prompt("hi"), ModelResponse([TextPart("ho")])])
+
+    result = chat().run({"text": "tides?", "messages": json.loads(earlier)})
+
+    assert stored(result) == ["hi", "ho", "tides?", "look", "saw tides", "5 parts"]
 
 
 def test_instructions_reach_the_model_in_each_turn_and_are_not_stored_nor_is_an_api_key(monkeypatch):
@@ -204,6 +244,46 @@ def test_an_answer_without_a_correction_allows_or_refuses(answer, told, tmp_path
     driver = LocalDriver(tmp_path)
 
     assert driver.answer(only_question(driver.run(refunds))["id"], answer)["reply"] == told
+
+
+def paused_on(redis_server):
+    rig = Rig(redis_server.url)
+    run = rig.submit(refunds)
+    return rig, run, only_question(rig.finish(run))["id"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "kept", "format"),
+    [
+        ({"approve": True, "args": PROPOSED | {"memo": ""}}, True, "1"),
+        ({"approve": False, "args": {"cents": 30}}, False, "1"),
+        ({"approve": True, "refusal": "No."}, {"refusal": "No."}, "1"),
+        ({"approve": True, "args": PROPOSED | {"cents": 30}}, {"args": {"cents": 30}}, "2"),
+    ],
+)
+def test_only_a_correction_is_stored_as_what_the_previous_release_leaves_alone(redis_server, answer, kept, format):
+    rig, run, question = paused_on(redis_server)
+
+    run.answer(question, answer)
+
+    [fact] = rig.redis.lrange(rig.key("run", run._uid, "inbox"), 0, -1)
+    stored_as, _, text = fact.split(" ", 2)
+    assert (stored_as, json.loads(json.loads(text)["value"])) == (format, kept)
+    rig.advance(run)
+    assert rig.redis.hget(rig.key("run", run._uid), "format") == format
+
+
+def test_a_correction_is_refused_while_no_coordinator_could_take_it(redis_server, monkeypatch):
+    rig, run, question = paused_on(redis_server)
+    with monkeypatch.context() as older:
+        older.setattr(formats, "FEATURES", set())
+        Members(rig.database).beat(Member("coordinator"), 60)
+
+    with pytest.raises(RunConflict, match="every live coordinator that handles it is of a release without corrections"):
+        run.answer(question, {"args": {"cents": 30}})
+
+    run.answer(question, {"approve": True, "args": PROPOSED})
+    assert rig.finish(run)["reply"] == "refunded 50 to DE1, notify=False"
 
 
 @pytest.mark.parametrize("answer", [{}, None, "yes", {"args": [30]}, {"cents": 30}])

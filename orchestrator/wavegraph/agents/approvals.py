@@ -19,13 +19,12 @@ from pydantic_ai import (
 from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.tool_manager import ToolManager
 
-from wavegraph.agents.approval_schema import approval_schema
 from wavegraph.agents.journal import Conversation
 from wavegraph.exceptions import Suspended
-from wavegraph.model.state import Schema
 from wavegraph.model.text import first_problem
 from wavegraph.nodes.asking import Inquiry
 from wavegraph.nodes.context import Position
+from wavegraph.values.approvals import approval_schema, decision_of
 
 
 async def decide(
@@ -56,36 +55,24 @@ async def _ask(
 ) -> ToolApproved | ToolDenied:
     journal, tool = conversation.journal, tools.get_tool_def(call.tool_name)
     about = journal.public({"tool": call.tool_name, "args": call.args_as_dict(), "details": details})
-    parameters = journal.public(tool.parameters_json_schema if tool else {})
-    schema = approval_schema(parameters, about["args"])
+    schema = approval_schema(journal.public(tool.parameters_json_schema if tool else {}), about["args"])
     with Position(journal.execution, journal.name("approval", conversation.latest, call.tool_call_id)):
         inquiry = Inquiry(f"Call {call.tool_name} with {_shown(about['args'])}?", schema=schema, metadata=about)
     while True:
-        decision = _decision(json.loads(inquiry.answer()), about["args"], parameters)
-        if isinstance(decision, ToolDenied) or decision.override_args is None:
-            return decision
-        corrected = replace(call, args=decision.override_args)
+        decision = decision_of(json.loads(inquiry.answer()), schema)
+        if isinstance(decision, bool):
+            return ToolApproved() if decision else ToolDenied()
+        if "refusal" in decision:
+            return ToolDenied(decision["refusal"])
+        args = about["args"] | decision["args"]
         try:
-            await tools.validate_tool_call(corrected, approved=True, wrap_validation_errors=False)
+            await tools.validate_tool_call(replace(call, args=args), approved=True, wrap_validation_errors=False)
         except (ValidationError, ModelRetry, ToolFailed) as error:  # The mistake is the person's, not the model's.
             inquiry.refuse(
                 journal.public(first_problem(error) if isinstance(error, ValidationError) else error.message)
             )
         else:
-            return decision
-
-
-def _decision(answer: bool | dict[str, Any], proposed: dict[str, Any], parameters: Schema) -> ToolApproved | ToolDenied:
-    fields: dict[str, Any] = {"approve": answer} if isinstance(answer, bool) else answer
-    if "refusal" in fields:
-        return ToolDenied(fields["refusal"])
-    if not fields.get("approve", True):
-        return ToolDenied()
-    # A form sends every argument, also those that the model left to their defaults. That is no correction.
-    rules = parameters.get("properties", {}).items()
-    offered = {name: rule["default"] for name, rule in rules if isinstance(rule, dict) and "default" in rule} | proposed
-    changed = {name: value for name, value in fields.get("args", {}).items() if offered.get(name, ...) != value}
-    return ToolApproved(override_args=proposed | changed if changed else None)
+            return ToolApproved(override_args=args)
 
 
 def _shown(args: dict[str, Any]) -> str:

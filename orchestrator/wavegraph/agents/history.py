@@ -7,13 +7,27 @@ from dataclasses import replace
 from typing import Any
 
 from pydantic import ValidationError
-from pydantic_ai import AgentRunResult, ModelMessagesTypeAdapter, ModelRequest
+from pydantic_ai import AgentRunResult, ModelMessage, ModelMessagesTypeAdapter, ModelRequest
+from pydantic_ai.capabilities import ProcessHistory
 from pydantic_ai.conversation import Conversation
 
 from wavegraph.agents.journal import Journal
 from wavegraph.exceptions import DoNotRetry
 from wavegraph.model.text import first_problem
 from wavegraph.nodes.context import StepResult
+
+_PROCESSED = "made by a history processor"
+
+
+async def _mark_processed(messages: list[ModelMessage]) -> list[ModelMessage]:
+    return [message if message.run_id else replace(message, run_id=_PROCESSED) for message in messages]
+
+
+MARK_PROCESSED = ProcessHistory[Any](_mark_processed)
+"""Runs after the agent's own processors, and marks the messages that they have built, which belong to no run.
+
+pydantic-ai counts those as new, so a processor that builds each message anew would double the history at every request.
+"""
 
 
 class History:
@@ -46,6 +60,7 @@ class History:
             messages = [
                 replace(message, instructions=None) if isinstance(message, ModelRequest) else message
                 for message in whole.messages[whole.new_message_index :]
+                if message.run_id != _PROCESSED
             ]
             return self._journal.step_result(json.loads(ModelMessagesTypeAdapter.dump_json(messages)))
 

@@ -10,7 +10,7 @@ from pydantic_ai import UsageLimits
 from pydantic_ai.agent import AbstractAgent
 
 from wavegraph.agents.capability import journalling
-from wavegraph.agents.history import History
+from wavegraph.agents.history import MARK_PROCESSED, History
 from wavegraph.agents.journal import Journal
 from wavegraph.exceptions import DoNotRetry, GraphError
 from wavegraph.graph.node import Node
@@ -80,6 +80,7 @@ class Loop:
                 result = await self._agent.run(
                     user_prompt,
                     conversation=messages.earlier() if messages else None,
+                    capabilities=[MARK_PROCESSED] if messages else None,
                     deps=dependencies,
                     usage_limits=self._usage_limits,
                     infer_name=False,

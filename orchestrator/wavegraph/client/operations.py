@@ -39,6 +39,9 @@ class AnswerQuestion(Operation):
         if self.question in record.run.questions and not cluster.questions.unanswered(uid, [self.question]):
             raise already_resolved(self.question)  # A late answer is told so even if its value is also invalid.
         fact = answer_to(record, self.question, self.value, self.requester)
+        if fact.feature:
+            workers = releases.serving(record.run.graph, record.run.version)
+            releases.require(cluster, fact.feature, f"run {record.run.id!r} cannot take this answer", workers)
         if not cluster.runs.request(uid, Request(fact, record.flush().values, question=self.question)):
             raise already_resolved(self.question)
         return Receipt()

@@ -18,6 +18,7 @@ _NAMES = {
     formats.WAITS: "signals",
     formats.SERIES: "series and start_at",
     formats.SCHEDULES: "schedules",
+    formats.CORRECTIONS: "corrections",
     formats.PAUSES: "pauses",
     formats.BULK: "bulk actions",
 }

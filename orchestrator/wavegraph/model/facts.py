@@ -10,7 +10,7 @@ from pydantic import Field
 from wavegraph.model.asks import Ask, Question
 from wavegraph.model.celery_tasks import Result, Sending
 from wavegraph.model.codec import Codec, stored_as
-from wavegraph.model.formats import BASE_FORMAT, FORMAT
+from wavegraph.model.formats import BASE_FORMAT, FORMAT, Feature
 from wavegraph.model.requests import ForkRequest, Requester
 from wavegraph.model.rows import Failure, Usage
 from wavegraph.model.signals import SentSignal
@@ -41,6 +41,12 @@ class Answered(_Fact):
     value: Ref
     by: str | None = None
     requester: Requester | None = None
+    feature: Feature | None = None
+    """What a worker needs to understand the answer."""
+
+    @property
+    def format(self) -> int:
+        return FORMAT if self.feature else BASE_FORMAT
 
 
 @dataclass(kw_only=True, slots=True)

@@ -36,13 +36,16 @@ SERIES = "series"
 SCHEDULES = "schedules"
 """A schedule has fired the run. An older process would lose its time, and would not record how it ends."""
 
+CORRECTIONS = "corrections"
+"""An approver has corrected a tool's arguments. An older worker would fail on that answer."""
+
 PAUSES = "pauses"
 """The process keeps to a graph's pause. No run needs this, since a task that waits has a state of format 1."""
 
 BULK = "bulk"
 """A coordinator carries out bulk actions. No run needs this."""
 
-FEATURES = {BULK, SEGMENTS, PARTS, WAITS, HELD_WAVES, UNDO, SERIES, SCHEDULES, PAUSES}
+FEATURES = {BULK, SEGMENTS, PARTS, WAITS, HELD_WAVES, UNDO, SERIES, SCHEDULES, CORRECTIONS, PAUSES}
 """The features that this release supports. A feature names an addition that an older process must not ignore."""
 
 

@@ -7,9 +7,11 @@ import json
 from wavegraph.exceptions import InterruptAlreadyResolved, UnknownInterrupt
 from wavegraph.model.asks import Question
 from wavegraph.model.facts import Answered
+from wavegraph.model.formats import CORRECTIONS
 from wavegraph.model.requests import Requester
 from wavegraph.model.text import did_you_mean
 from wavegraph.values import schemas
+from wavegraph.values.approvals import decision_of, is_approval
 from wavegraph.values.encoding import encode
 from wavegraph.values.record import Record
 from wavegraph.values.schema_encoder import SchemaEncoder
@@ -24,9 +26,13 @@ def answer_to(record: Record, question_id: str, value: object, requester: Reques
         raise UnknownInterrupt(f"run {record.run.id!r} has asked no question {question_id!r}.{hint}")
     if record.waits[question_id].closed is not None:
         raise already_resolved(question_id)
-    text = encode_answer(question, value, "answer")
+    text, feature = encode_answer(question, value, "answer"), None
+    if question.schema and is_approval(question.schema):
+        decision = decision_of(json.loads(text), question.schema)
+        text = encode(decision, "answer")
+        feature = CORRECTIONS if isinstance(decision, dict) and "args" in decision else None
     by = requester.by if requester else None
-    return Answered(question=question_id, value=record.put_text(text), by=by, requester=requester)
+    return Answered(question=question_id, value=record.put_text(text), by=by, requester=requester, feature=feature)
 
 
 def encode_answer(ask: Question, value: object, name: str) -> str:

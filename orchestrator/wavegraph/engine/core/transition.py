@@ -66,6 +66,8 @@ def _apply(step: Step, fact: Fact) -> None:
         case facts.Submitted():
             lifecycle.submit(step, fact)
         case facts.Answered():
+            if fact.feature:
+                step.require(fact.feature)
             requests.announce(step, "answer", fact.requester, question=fact.question)
             waiting.resolve(step, fact.question, fact.value, fact.by)
         case facts.Signalled():
