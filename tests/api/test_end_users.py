@@ -159,6 +159,19 @@ def test_an_agents_question_and_its_approvals_are_granted_apart(rig, http, ledge
     assert "".join(each["text"] for each in data_in(seen(http, run.stream_token()))) == "Done."
 
 
+def test_a_question_about_a_tool_is_not_opened_by_naming_the_tool_alone(rig, http):
+    def second_opinion(state):
+        request_human_input("Do the staff agree?", metadata={"tool": "refund", "args": {}})
+
+    run = rig.submit(Graph("checked").node("staff", second_opinion).edge(START, "staff"))
+    rig.finish(run)
+    grants = [{"approve": ["refund"]}, {"answer": ["staff"]}, {"approve": ["refund"], "answer": ["staff"]}]
+
+    listings = [http.get("stream/questions", headers=bearer(run.stream_token(**each))).json() for each in grants]
+
+    assert [each["total"] for each in listings] == [0, 0, 1]
+
+
 def test_cancelling_is_named_at_minting_and_tells_nothing(rig, http, claimed):
     assert problem(http.post("stream/cancel", headers=bearer(claimed.stream_token()))) == (403, "forbidden")
     headers = bearer(claimed.stream_token(cancel=True))

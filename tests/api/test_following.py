@@ -9,6 +9,8 @@ from tests.api.serving import SECRET, app_on, bearer, messages_in, problem, serv
 from wavegraph import START, AsyncClient, Graph, InvalidInput, UnknownRun
 from wavegraph.client import cluster_of, subscription
 from wavegraph.client.feeds import Position, SeriesFeed
+from wavegraph.model.requests import Requester
+from wavegraph.store.audit import entry_for
 from wavegraph.web import streams
 
 
@@ -154,7 +156,8 @@ def test_tokens_of_an_earlier_and_a_later_series_do_not_mix(rig):
     http, series = app_on(rig), rig.client.series("s")
     earlier = bearer(series.stream_token(cancel=True))
     turn(rig, "old")
-    cluster_of(rig.client).series.delete("s", force=False)  # as if its caller died before it had deleted the runs
+    # As if its caller died before it had deleted the runs.
+    cluster_of(rig.client).series.delete("s", force=False, audit_entry=entry_for(Requester()))
     later = bearer(series.stream_token(cancel=True))
     turn(rig, "new")
 
@@ -162,6 +165,21 @@ def test_tokens_of_an_earlier_and_a_later_series_do_not_mix(rig):
     assert problem(http.post("stream/cancel", json={"run_id": "new"}, headers=earlier)) == (404, "unknown_series")
     assert problem(http.post("stream/cancel", json={"run_id": "old"}, headers=later)) == (404, "unknown_run")
     assert {event.run_id for _, event in drain(feed_of(rig))} == {"new"}
+
+
+def test_a_token_does_not_open_the_runs_that_an_expired_series_left_under_its_name(rig):
+    turn(rig, "old")
+    rig.database.time += 2
+    cluster_of(rig.client).series.expire(1)
+    with served_on(rig) as http:
+        http.headers.update(bearer(rig.client.series("s").stream_token(cancel=True)))
+        turn(rig, "new")
+
+        for start in ({}, {"after": "0-0"}, {"from_run": "old"}):
+            with http.stream("GET", "stream", params=start) as response:
+                assert next(messages_in(response.iter_lines()))[1]["run_id"] == "new"
+        assert problem(http.post("stream/cancel", json={"run_id": "old"})) == (404, "unknown_run")
+    assert {event.run_id for _, event in drain(feed_of(rig))} == {"old", "new"}
 
 
 def test_a_service_for_one_graph_cannot_wait_for_a_series_of_another(rig):

@@ -15,6 +15,7 @@ from wavegraph.extras import needing
 from wavegraph.model.interrupts import Interrupt
 from wavegraph.model.text import full_name
 from wavegraph.settings import Environment
+from wavegraph.values.approvals import is_approval
 from wavegraph.values.submission import check_flag, check_id, check_names
 
 LIFETIME = 3_600
@@ -93,10 +94,15 @@ class Grant(BaseModel):
         return data.get("type") in ["text", *self.data] and (not data.get("inner") or "inner" in self.data)
 
     def may_answer(self, question: Interrupt) -> bool:
-        """An agent's node may ask its user one thing, and have staff approve another. So approvals go by tool."""
+        """An agent's node may ask its user one thing, and have staff approve another. So approvals go by tool.
+
+        A question that only looks like one needs both its node and its tool to be named. It may be a node's own
+        question for staff, or an approval that a worker of the previous release has asked for.
+        """
+        is_node_named = full_name(question.scope, question.node) in self.answer
         if isinstance(about := question.metadata, dict) and {"tool", "args"} <= about.keys():
-            return about["tool"] in self.approve
-        return full_name(question.scope, question.node) in self.answer
+            return about["tool"] in self.approve and (is_node_named or is_approval(question.schema))
+        return is_node_named
 
 
 class Signer(Environment):

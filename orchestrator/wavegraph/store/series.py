@@ -12,6 +12,7 @@ fact, once the run before it has stopped and its values have been carried. The f
     cancelled   how far that has got
     poll        the last message that was posted to look again, and for when
     deleted     the runs up to this number carry nothing, because the series was deleted after they joined
+    expired     the runs up to this number were left when the series expired, and no stream token of it opens them
 """
 
 from __future__ import annotations
@@ -39,6 +40,8 @@ class Head(NamedTuple):
     """`None` until a run has joined."""
     deleted: int
     """The runs up to this number belong to an earlier series of the name, and are being deleted."""
+    expired: int
+    """Those up to this number belong to an earlier series too, and are still kept."""
 
 
 class Place(NamedTuple):
@@ -62,8 +65,8 @@ class SeriesIndex:
         return uid
 
     def head(self, name: str) -> Head:
-        uid, graph, deleted = self._database.command("HMGET", self._keys.series(name), "uid", "graph", "deleted")
-        return Head(uid, graph, int(deleted or 0))
+        uid, graph, deleted, expired = self._database.command("HMGET", self._keys.series(name), *Head._fields)
+        return Head(uid, graph, int(deleted or 0), int(expired or 0))
 
     def number(self, name: str, uid: str) -> int | None:
         """That of a run, if it is in the series."""

@@ -22,8 +22,8 @@ def approval_schema(parameters: Schema, proposed: dict[str, Any]) -> Schema:
         return _answer({}, proposed)
 
 
-def is_approval(schema: Schema) -> bool:
-    return schema.get("$comment") == _MARK
+def is_approval(schema: Schema | None) -> bool:
+    return schema is not None and schema.get("$comment") == _MARK
 
 
 def decision_of(answer: bool | dict[str, Any], schema: Schema) -> Decision:

@@ -16,7 +16,16 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from wavegraph.client import Run
 from wavegraph.client.event_filter import EventFilter
-from wavegraph.client.feeds import Feed, RunFeed, SeriesFeed, is_exhausted, is_same_series, seq_in, start_in_series
+from wavegraph.client.feeds import (
+    Feed,
+    Position,
+    RunFeed,
+    SeriesFeed,
+    is_exhausted,
+    is_same_series,
+    seq_in,
+    start_in_series,
+)
 from wavegraph.client.series import series_token
 from wavegraph.client.stream_tokens import Grant
 from wavegraph.exceptions import UnknownInterrupt, UnknownRun
@@ -127,6 +136,7 @@ def follow_as_end_user(
     with errors_in("Last-Event-ID" if last else "after"):
         if grant.series:
             start = start_in_series(services.cluster.database, grant.series, cursor, from_run)
+            start = max(start, Position(services.cluster.series.head(grant.series).expired + 1, 0))
             feed: Feed = SeriesFeed(database, grant.series, start, redaction.select, grant.uid, grant.graphs)
         elif is_exhausted(services.cluster.runs.summary(grant.uid), seq := seq_in(cursor or "0")):
             return Response(status_code=204)
@@ -188,6 +198,6 @@ def _uid(services: Services, grant: Grant, run_id: str | None) -> str | None:
     # The head is read last. If it is still that of the token's series, the run was found in that series.
     if series and (number := cluster.series.number(series, uid)):
         head = cluster.series.head(series)
-        if is_same_series(head, grant.uid, grant.graphs) and number > head.deleted:
+        if is_same_series(head, grant.uid, grant.graphs) and number > max(head.deleted, head.expired):
             return uid
     raise UnknownRun

@@ -13,6 +13,8 @@ for _, series in ipairs(expired) do
     redis.call('ZADD', keys.idle_series(), now, series)
   else
     redis.call('ZREM', keys.idle_series(), series)
+    local latest = redis.pcall('HGET', keys.series(series), 'latest')
+    if type(latest) == 'string' then redis.call('HSET', keys.series(series), 'expired', latest) end
     pcall(forget_carried, series)
   end
 end
