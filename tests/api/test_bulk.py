@@ -12,7 +12,9 @@ def test_an_action_is_tried_started_watched_and_stopped(http):
     preview = http.post("cancel-all", params=ours, json={"dry_run": True})
     assert (preview.status_code, preview.json()["total"], len(preview.json()["sample"])) == (200, 3, 3)
 
-    slow = http.post("cancel-all", params=ours, json={"rate": "1/h", "by": "ana"})
+    slow = http.post("cancel-all", params=ours, json={"rate": "1/h", "by": "ana", "id": mark})
+    again = http.post("cancel-all", params=ours, json={"rate": "1/h"}, headers={"Idempotency-Key": mark})
+    assert (again.json()["id"], again.json()["by"]) == (mark, "ana")
     path = f"bulk-actions/{slow.json()['id']}"
     assert (slow.status_code, http.get(path, params={"wait": 0.05}).json()["status"]) == (202, "running")
     assert http.post(f"{path}/stop").json()["status"] == "stopped"

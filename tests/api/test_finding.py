@@ -31,6 +31,8 @@ def test_runs_are_labelled_listed_counted_and_grouped(http):
     ]:
         assert http.get("count", params=ours | filters).json() == {"count": count}
         assert len(http.get("runs", params=ours | filters).json()["items"]) == count
+    other = http.post("runs", json={"graph": "double", "labels": {"vip": True, "share": 0.5}})
+    assert other.json()["labels"] == {"vip": "true", "share": "0.5"}
     assert problem(http.post("runs", json=body | {"id": run["id"], "labels": {"n": 3}})) == (409, "run_conflict")
 
 

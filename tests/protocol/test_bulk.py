@@ -1,6 +1,8 @@
 """Bulk actions: which runs they touch, and that each is touched once, whatever happens to the coordinators."""
 
 from contextlib import suppress
+from datetime import timedelta
+from functools import partial
 from itertools import count
 
 import pytest
@@ -8,6 +10,7 @@ import pytest
 from tests.client import graphs
 from tests.client.graphs import chain, nothing
 from tests.protocol.test_finding import ended, order, refund
+from tests.protocol.test_series import Talk, chat
 from wavegraph import InvalidInput, RedisUnavailable, RunConflict, UnknownBulkAction, UnknownRun
 from wavegraph.coordinator.jobs import bulk as job
 from wavegraph.coordinator.jobs.outbox import Relay
@@ -161,7 +164,8 @@ def test_each_run_is_touched_and_counted_once_wherever_a_coordinator_dies_or_sta
     """The clock stands still until the action is asked for, so a run that fails again at once still matches."""
     for stop_at in count():
         label, scripts = {"round": stop_at}, count()
-        runs = [ended(rig, graphs.approval, {"title": ""}, labels=label) for _ in range(2 * (method == "cancel_all"))]
+        options = {"labels": label, "series": f"round {stop_at}"}  # So each of the two passes has a run.
+        runs = [ended(rig, graphs.approval, {"title": ""}, **options) for _ in range(2 * (method == "cancel_all"))]
         runs = runs or failed(rig, 2, labels=label)
         action = getattr(rig.client, method)(labels=label)
 
@@ -301,3 +305,64 @@ def test_a_full_redis_can_be_emptied(own_rig):
     own_rig.redis.config_set("maxmemory", 1)
 
     assert carry_out(own_rig, own_rig.client.delete_all("order")).acted == 1
+
+
+@pytest.mark.parametrize(("method", "options"), [("cancel_all", {}), ("delete_all", {"force": True})])
+def test_no_run_gets_its_turn_because_the_action_has_removed_those_before_it(rig, method, options):
+    talk = Talk(rig, chat())
+    for _ in range(3):
+        talk.say("hello", labels={"kind": "spam"})
+    wanted = talk.say("wanted")
+    rig.wait(0.1)
+
+    action = getattr(rig.client, method)(labels={"kind": "spam"}, rate=0.5, **options)
+
+    assert [send.uid for send in rig.wait(10, lost_after=100)] == [wanted._uid]
+    action = rig.client.bulk_action(action.id)
+    assert (action.status, action.total, action.acted) == ("done", 3, 3)
+
+
+def test_a_queued_run_that_has_yet_to_read_its_cancel_is_counted_once(rig):
+    talk = Talk(rig, chat())
+    runs = [talk.say("hello") for _ in range(3)]
+
+    action = carry_out(rig, rig.client.cancel_all(series="ana"))
+
+    assert (action.status, action.acted, [requests_of(rig, run) for run in runs]) == ("done", 3, [1] * 3)
+
+
+@pytest.mark.parametrize("status", ["running", "paused"])
+def test_a_live_run_that_gets_the_named_status_after_the_request_is_left_alone(rig, status):
+    pauses, goes_on = rig.submit(graphs.approval, {"title": ""}), ended(rig, graphs.approval, {"title": ""})
+    action = rig.client.cancel_all(status=status)
+    rig.database.time += 1
+    rig.finish(pauses)
+    goes_on.answer(goes_on.interrupts()[0].id, True)
+
+    action = carry_out(rig, action)
+
+    assert (action.total, action.acted) == (1, 0)
+
+
+def test_a_repeat_with_the_same_id_gives_the_first_action(rig):
+    [run] = failed(rig, 1)
+    ask = partial(rig.client.retry_all, "order", since=timedelta(hours=1), id="bank")
+    first = carry_out(rig, ask())
+    assert rig.finish(run)["_status"] == "failed"
+
+    assert carry_out(rig, ask()) == first
+
+    assert (first.id, requests_of(rig, run), len(rig.client.audit())) == ("bank", 1, 1)
+    for other in (partial(ask, fresh=True), partial(ask, search="1"), partial(rig.client.delete_all, "order")):
+        with pytest.raises(RunConflict, match="'bank' belongs to another bulk action"):
+            other(id="bank")
+
+
+def test_the_id_of_an_action_that_is_no_longer_kept_starts_a_new_one(rig, monkeypatch):
+    monkeypatch.setattr(store, "MOST_KEPT", 1)
+    [run] = failed(rig, 1)
+    for name in ("nightly", "other", "nightly"):
+        carry_out(rig, rig.client.retry_all("order", id=name))
+        rig.finish(run)
+
+    assert len(rig.events(run, "request")) == 3

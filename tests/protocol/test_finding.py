@@ -136,6 +136,7 @@ def test_a_fork_inherits_labels_and_follows_its_patch(rig):
 
     assert same.summary().labels == {"customer": "1", "tier": "gold"}
     assert other.summary().labels == {"customer": "2", "tier": "gold"}
+    assert run.fork(0, {"customer": None}).summary().labels == {"tier": "gold"}
     assert [each.id for each in rig.client.runs(labels={"customer": 1})] == [same.id, run.id]
 
 

@@ -8,6 +8,7 @@ from tests.protocol.rig import LEASE, parallel
 from wavegraph import START, Graph, Limit, RunConflict, UnknownGraph
 from wavegraph.model import formats
 from wavegraph.store.members import Member, Members
+from wavegraph.store.migrations import Migrations
 
 two_steps = Graph("g").node("a").node("b").edge(START, "a").edge("a", "b")
 
@@ -51,6 +52,7 @@ def test_running_nodes_finish_and_queued_and_later_ones_wait(rig):
 def test_the_backlog_goes_on_by_priority_and_age_in_bounded_steps_and_new_tasks_wait_their_turn(rig):
     wide = Graph("g").map("each", lambda item: item, over="items", key="out").edge(START, "each")
     (older, first), (old, second) = rig.start(wide, {"items": [0]}), rig.start(wide, {"items": [0]})
+    rig.database.time += 0.001
     rig.coordinator.stop()  # It confirms the messages, which gives them their times.
     rig.client.pause("g")
     many, urgent = rig.start(wide, {"items": [0] * 150})[0], rig.start(wide, {"items": [0]}, priority="high")[0]
@@ -199,3 +201,27 @@ def test_processes_that_know_no_pauses_are_named(rig, role):
     with pytest.raises(RunConflict, match=f"{role}.* of a release without pauses"):
         rig.client.pause("g")
     assert rig.client.paused() == []
+
+
+def test_a_deploy_during_the_pause_keeps_the_backlog_in_order(rig):
+    queued, _ = rig.start(two_steps)
+    rig.coordinator.stop()
+    rig.client.pause("g")
+    runs = [queued, *(rig.start(two_steps)[0] for _ in range(3))]
+    mended = Graph("g").node("a").node("b").node("c").edge(START, "a").edge("a", "b").edge("b", "c")
+    migrations, target = Migrations(rig.database), rig.programs[rig.publish(mended)].topology
+    for run in reversed(runs[:3]):
+        migrations.request(run._uid, migrations.judge(run._uid, target)[0])
+        assert not rig.wait(2, lost_after=100) and rig.events(run, "graph_migrate")
+
+    rig.client.resume("g")
+    sends = rig.wait(0)
+    assert [send.uid for send in sends] == [run._uid for run in runs]
+
+    claims = [rig.claim(send) for send in sends]
+    rig.client.pause("g")  # The places that they had count for nothing in a later pause.
+    for claimed, run in zip(reversed(claims), reversed(runs), strict=True):
+        rig.database.time += 1
+        assert claimed.succeed() and not rig.advance(run)
+    rig.client.resume("g")
+    assert [send.uid for send in rig.wait(0)] == [run._uid for run in reversed(runs)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 _All = Annotated[bool, typer.Option("--all", help="Needed if there is no filter.")]
 _DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the count and a sample, and change nothing.")]
 _Rate = Annotated[str | None, typer.Option("--rate", metavar="RATE", help="The most runs a second, or as in 500/m.")]
+_Id = Annotated[str | None, typer.Option("--id", metavar="ID", help="The action's id. A repeat starts no second one.")]
 _Yes = Annotated[bool, typer.Option("--yes", help="Do not ask for confirmation.")]
 _Detach = Annotated[bool, typer.Option("--detach", help="Print the action's id, and do not follow it.")]
 
@@ -39,6 +41,7 @@ def _command(action: BulkKind, option: str, flag: typer.models.OptionInfo, defau
         everything: _All = False,
         dry_run: _DryRun = False,
         rate: _Rate = None,
+        action_id: _Id = None,
         yes: _Yes = False,
         detach: _Detach = False,
         by: By = None,
@@ -50,13 +53,13 @@ def _command(action: BulkKind, option: str, flag: typer.models.OptionInfo, defau
 
         cluster = cluster_of(client)
         wanted = check_filter(cluster, filters.pop("graph"), filters.pop("status"), filters)
-        asked = bulk.Bulk(action, {option: own}, everything=everything, rate=_number(rate), by=by, reason=reason)
+        asked = bulk.Bulk(action, {option: own}, everything, dry_run, _number(rate), by, reason, action_id)
         request = asked.request(cluster, wanted)  # The runs that are confirmed are the runs that are acted on.
         if dry_run:
             return _show_preview(bulk.preview(cluster, request), as_json)
         if request.total and not yes:
             _confirm(f"{_VERBS[action][0]} {counted(request.total, 'run')}?")
-        started = bulk.start(cluster, request)
+        started = bulk.start(cluster, request, action_id)
         if not client.workers().coordinators:
             say("warning: no coordinator is alive, so nothing happens until one starts")
         if not detach:
@@ -128,7 +131,7 @@ def _confirm(question: str) -> None:
 
 def _follow(client: Client, action: BulkAction, as_json: bool) -> None:
     if action.status == "running":
-        say(f"It goes on if you leave. To stop it: wavegraph bulk {action.id} --stop")
+        say(f"It goes on if you leave. To stop it: wavegraph bulk {shlex.quote(action.id)} --stop")
     shown = None
     while action.status == "running":
         if shown != (shown := _progress(action)):

@@ -41,16 +41,19 @@ class Bulk:
     rate: float | str | None = None
     by: str | None = None
     reason: str | None = None
+    id: str | None = None
 
     def perform(self, cluster: ClusterStore, wanted: RunFilter, within: tuple[str, ...] | None = None) -> BulkAction:
         """`within` are the graphs that the caller is limited to. They do not count as a filter."""
         request = self.request(cluster, wanted, within)
-        return preview(cluster, request) if self.dry_run else start(cluster, request)
+        return preview(cluster, request) if self.dry_run else start(cluster, request, self.id)
 
     def request(self, cluster: ClusterStore, wanted: RunFilter, within: tuple[str, ...] | None = None) -> BulkRequest:
         """Check the arguments, and fix and count the runs that are meant. It changes nothing."""
         check_flag(self.dry_run, "dry_run")
         check_flag(self.everything, "everything")
+        if self.id is not None:
+            check_id(self.id, "a bulk action's id")
         operation_for(self.action, self.options)
         rate, requester = _per_second(self.rate), requester_of(self.by, self.reason)
         if wanted == RunFilter() and not self.everything:
@@ -58,7 +61,9 @@ class Bulk:
         graphs, statuses = wanted.graphs or within, self._statuses(wanted.statuses)
         with cluster.database.replicated():  # After a failover, a later run could get a number that we have read.
             wanted = replace(wanted, graphs=graphs, statuses=statuses, last_number=cluster.bulk.last_number())
-        if statuses and ENDED.issuperset(statuses):  # A run that ends later, or again, is not one of those counted.
+        # A run that gets the status later, or again, is not one of those counted. But with both live statuses named,
+        # a run that goes from one to the other matches all along.
+        if statuses and not set(statuses).issuperset(_LIVE):
             wanted = replace(wanted, changed_by=round(cluster.database.now(), 6))  # as stored times are
         return BulkRequest(self.action, wanted, self.options, rate, requester, cluster.finder.count(wanted))
 
@@ -83,9 +88,9 @@ def preview(cluster: ClusterStore, request: BulkRequest) -> BulkAction:
     return BulkAction.of(request, id="", status="dry_run", sample=sample, created=now)
 
 
-def start(cluster: ClusterStore, request: BulkRequest) -> BulkAction:
+def start(cluster: ClusterStore, request: BulkRequest, action_id: str | None) -> BulkAction:
     releases.require(cluster, BULK, "this action cannot start")
-    return cluster.bulk.get(cluster.bulk.start(request))
+    return cluster.bulk.start(request, action_id)
 
 
 def ending(cluster: ClusterStore, action_id: str, wait: float) -> Subscription[BulkAction]:

@@ -186,12 +186,13 @@ class Client:
         everything: bool = False,
         dry_run: bool = False,
         rate: float | str | None = None,
+        id: str | None = None,
         by: str | None = None,
         reason: str | None = None,
         **filters: Unpack[Filters],
     ) -> BulkAction:
         """Have coordinators retry the failed and stalled runs that match, or the cancelled ones if `status` says so."""
-        bulk = Bulk("retry_all", {"fresh": fresh}, everything, dry_run, rate, by, reason)
+        bulk = Bulk("retry_all", {"fresh": fresh}, everything, dry_run, rate, by, reason, id)
         return bulk.perform(self._cluster, check_filter(self._cluster, graph, status, filters))
 
     def cancel_all(
@@ -203,12 +204,13 @@ class Client:
         everything: bool = False,
         dry_run: bool = False,
         rate: float | str | None = None,
+        id: str | None = None,
         by: str | None = None,
         reason: str | None = None,
         **filters: Unpack[Filters],
     ) -> BulkAction:
         """Have coordinators cancel the running and paused runs that match."""
-        bulk = Bulk("cancel_all", {"undo": undo}, everything, dry_run, rate, by, reason)
+        bulk = Bulk("cancel_all", {"undo": undo}, everything, dry_run, rate, by, reason, id)
         return bulk.perform(self._cluster, check_filter(self._cluster, graph, status, filters))
 
     def delete_all(
@@ -220,12 +222,13 @@ class Client:
         everything: bool = False,
         dry_run: bool = False,
         rate: float | str | None = None,
+        id: str | None = None,
         by: str | None = None,
         reason: str | None = None,
         **filters: Unpack[Filters],
     ) -> BulkAction:
         """Have coordinators delete the ended runs that match, and with `force` the live ones too."""
-        bulk = Bulk("delete_all", {"force": force}, everything, dry_run, rate, by, reason)
+        bulk = Bulk("delete_all", {"force": force}, everything, dry_run, rate, by, reason, id)
         return bulk.perform(self._cluster, check_filter(self._cluster, graph, status, filters))
 
     def bulk_action(self, id: str, *, wait: float = 0) -> BulkAction:

@@ -80,7 +80,9 @@ class ForkRun(Operation):
                 f"cannot fork run {old.id!r} after wave {wave}: its visits from wave {first} on are undone, and the "
                 f"fork would take their effects for granted. Fork after wave {first - 1} or an earlier one."
             )
-        labels = cluster.runs.summary(uid).labels | check_labels(labels_in(topology, Input.of(patch, topology).public))
+        labels = cluster.runs.summary(uid).labels
+        labels = {name: value for name, value in labels.items() if name not in patch or name not in topology.labels}
+        labels |= check_labels(labels_in(topology, Input.of(patch, topology).public))
         record, submitted = new_run(
             replace(topology, labels=()),  # Nodes may have changed those keys since the source got its labels.
             given,

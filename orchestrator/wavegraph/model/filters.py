@@ -29,3 +29,7 @@ class RunFilter:
     """It was among the first so many submits."""
     changed_by: float | None = None
     """It has had its status since this time or earlier."""
+    is_queued: bool | None = None
+    """If true, an earlier run of its series has not ended."""
+    untouched_by: str | None = None
+    """It has accepted no request with this operation id."""

@@ -1,14 +1,15 @@
 """Bulk actions in Redis: one hash each, with the request and how far it has got.
 
-Runs are taken in the order of their numbers. All up to `after` have been dealt with. `claimed` names the next one from
-just before it is touched until its outcome is counted, so that whoever takes over after a crash counts it rightly.
+Runs are taken in the order of their positions, which `coordinator/jobs/bulk.py` derives from their numbers. All up to
+`after` have been dealt with. `claimed` names the next one from just before it is touched until its outcome is counted,
+so that whoever takes over after a crash counts it rightly.
 """
 
 from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 from uuid import uuid4
@@ -53,11 +54,11 @@ class BulkAction(Requester):
 
 
 class ClaimedRun(NamedTuple):
-    number: int
+    position: int
     uid: str
 
     def __str__(self) -> str:
-        return f"{self.number} {self.uid}"
+        return f"{self.position} {self.uid}"
 
 
 class BulkOutcome(NamedTuple):
@@ -68,6 +69,8 @@ class BulkOutcome(NamedTuple):
 
 class BulkProgress(NamedTuple):
     request: BulkRequest
+    operation_id: str
+    """Of its requests to runs. It differs from that of an earlier action that had the same id."""
     after: int
     claimed: ClaimedRun | None
 
@@ -81,13 +84,17 @@ class BulkActions:
         """The number of the latest submit."""
         return int(self._database.command("GET", self._keys.run_counter()) or 0)
 
-    def start(self, request: BulkRequest) -> str:
-        action_id = uuid4().hex[:12]
+    def start(self, request: BulkRequest, action_id: str | None) -> BulkAction:
+        """Returns the action with this id, which is an earlier one if the request is a repeat."""
+        action_id = action_id or uuid4().hex[:12]
         entry = entry_for(request.requester, graph=_only(request.filter.graphs), id=action_id, **_details(request))
         stored = {"request": f"{FORMAT} {BULK_REQUEST.dump(request)}", "audit_entry": entry}
         if not self._database.script("bulk_start", id=action_id, action=request.action, most_kept=MOST_KEPT, **stored):
             raise RunConflict(f"{MOST_KEPT} bulk actions are running, which is the limit. Stop one, or wait for it.")
-        return action_id
+        action = self.get(action_id)
+        if _meaning(action) != _meaning(replace(action, action=request.action, **_details(request))):
+            raise RunConflict(f"the id {action_id!r} belongs to another bulk action. Choose another id.")
+        return action
 
     def stop(self, action_id: str, requester: Requester) -> None:
         graph = _only(self.get(action_id).filters.get("graphs"))
@@ -106,9 +113,10 @@ class BulkActions:
         fields = self._database.command("HGETALL", self._keys.bulk_action(turn.action_id))
         if (fields.get("status"), fields.get("turn")) != ("running", str(turn.number)):
             return None
-        number, _, uid = fields.get("claimed", "").partition(" ")
-        claimed = ClaimedRun(int(number), uid) if uid else None
-        return BulkProgress(BULK_REQUEST.load_stamped(fields["request"]), int(fields["after"]), claimed)
+        position, _, uid = fields.get("claimed", "").partition(" ")
+        claimed = ClaimedRun(int(position), uid) if uid else None
+        operation_id = f"bulk {fields['created']} {turn.action_id}"
+        return BulkProgress(BULK_REQUEST.load_stamped(fields["request"]), operation_id, int(fields["after"]), claimed)
 
     def claim(self, action_id: str, after: int, run: ClaimedRun, rate: float | None) -> bool:
         """Returns whether the run may be touched now."""
@@ -117,7 +125,7 @@ class BulkActions:
 
     def count(self, action_id: str, after: int, run: ClaimedRun, outcome: BulkOutcome) -> bool:
         """Move past the claimed run. Returns False if another coordinator has gone further."""
-        move = {"after": after, "to": run.number, "run": str(run)}
+        move = {"after": after, "to": run.position, "run": str(run)}
         return bool(self._database.script("bulk_advance", id=action_id, **move, **outcome._asdict()))
 
     def skip(self, action_id: str, after: int, to: int | None) -> bool:
@@ -156,6 +164,12 @@ def _details(request: BulkRequest) -> dict[str, Any]:
     filters |= {name: list(filters[name]) for name in ("graphs", "statuses") if name in filters}
     filters |= {name: moment(filters[name]).isoformat() for name in ("since", "until") if name in filters}
     return {"filters": filters, "options": request.options, "rate": request.rate, "total": request.total}
+
+
+def _meaning(action: BulkAction) -> object:
+    """What a repeat must agree in. Its times may differ, since one that is given as "so long ago" moves on."""
+    filters = {name: name in ("since", "until") or value for name, value in action.filters.items()}
+    return action.action, filters, action.options, action.rate
 
 
 def _only(graphs: Sequence[str] | None) -> str | None:

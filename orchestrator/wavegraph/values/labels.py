@@ -11,7 +11,7 @@ from wavegraph.exceptions import InvalidInput
 from wavegraph.model.text import is_unicode, storable
 from wavegraph.model.topology import Topology
 
-Labels: TypeAlias = Mapping[str, str | int | UUID]
+Labels: TypeAlias = Mapping[str, str | int | float | UUID]
 
 MOST_LABELS = 16
 LONGEST_NAME = 64

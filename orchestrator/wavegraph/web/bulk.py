@@ -20,7 +20,8 @@ from wavegraph.web.finding import TheFilter
 from wavegraph.web.problems import documented
 from wavegraph.web.roles import Caller
 from wavegraph.web.rules import TheCaller, caller_of, requires
-from wavegraph.web.schemas import Attributed, Listing, Segment
+from wavegraph.web.runs import _chosen_id
+from wavegraph.web.schemas import Attributed, BulkKey, Id, Listing, Segment
 from wavegraph.web.services import Services, TheClient, TheServices
 
 router = APIRouter(tags=["bulk actions"], responses=documented(404, 503))
@@ -35,9 +36,12 @@ class _Bulk(Attributed):
     """Give the count and a sample, and change nothing."""
     rate: float | str | None = Field(None, examples=[10, "500/m"])
     """The most runs a second."""
+    id: Id | None = None
+    """The same as an `Idempotency-Key`. A repeat returns the action that has this id."""
 
-    def bulk(self, action: BulkKind, **options: bool) -> Bulk:
-        return Bulk(action, options, self.everything, self.dry_run, self.rate, self.by, self.reason)
+    def bulk(self, action: BulkKind, key: str | None, **options: bool) -> Bulk:
+        action_id = _chosen_id(self.id, key)
+        return Bulk(action, options, self.everything, self.dry_run, self.rate, self.by, self.reason, action_id)
 
 
 class RetryAll(_Bulk):
@@ -67,23 +71,29 @@ async def _of_action(request: Request) -> list[str] | None:
 
 @router.post("/retry-all", status_code=202, response_model=BulkAction, responses=_STARTS)
 @requires("operate", "own_graphs")
-async def retry_all(request: Request, services: TheServices, wanted: TheFilter, body: RetryAll) -> Json:
+async def retry_all(
+    request: Request, services: TheServices, wanted: TheFilter, body: RetryAll, key: BulkKey = None
+) -> Json:
     """Retry the failed and stalled runs that match. Cancelled ones are retried only if `status` names them."""
-    return await _perform(request, services, wanted, body.bulk("retry_all", fresh=body.fresh))
+    return await _perform(request, services, wanted, body.bulk("retry_all", key, fresh=body.fresh))
 
 
 @router.post("/cancel-all", status_code=202, response_model=BulkAction, responses=_STARTS)
 @requires("operate", "own_graphs")
-async def cancel_all(request: Request, services: TheServices, wanted: TheFilter, body: CancelAll) -> Json:
+async def cancel_all(
+    request: Request, services: TheServices, wanted: TheFilter, body: CancelAll, key: BulkKey = None
+) -> Json:
     """Cancel the running and paused runs that match."""
-    return await _perform(request, services, wanted, body.bulk("cancel_all", undo=body.undo))
+    return await _perform(request, services, wanted, body.bulk("cancel_all", key, undo=body.undo))
 
 
 @router.post("/delete-all", status_code=202, response_model=BulkAction, responses=_STARTS)
 @requires("operate", "own_graphs")
-async def delete_all(request: Request, services: TheServices, wanted: TheFilter, body: DeleteAll) -> Json:
+async def delete_all(
+    request: Request, services: TheServices, wanted: TheFilter, body: DeleteAll, key: BulkKey = None
+) -> Json:
     """Delete the ended runs that match."""
-    return await _perform(request, services, wanted, body.bulk("delete_all", force=body.force))
+    return await _perform(request, services, wanted, body.bulk("delete_all", key, force=body.force))
 
 
 @router.get("/bulk-actions")

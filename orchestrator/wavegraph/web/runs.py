@@ -232,7 +232,7 @@ async def answer_question(services: TheServices, run: TheRun, question: Segment,
 
 def _chosen_id(run_id: str | None, key: str | None) -> str | None:
     if run_id and key and run_id != key:
-        raise Refusal(422, "invalid_input", "id and Idempotency-Key both name the run. Give one of them.", "id")
+        raise Refusal(422, "invalid_input", "id and Idempotency-Key differ. Give one of them.", "id")
     return run_id or key
 
 

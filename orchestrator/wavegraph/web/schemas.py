@@ -80,6 +80,10 @@ Key = Annotated[
     Annotated[str, AfterValidator(_key_in), _IS_ID] | None,
     Header(alias="Idempotency-Key", description="Becomes the run's id. Bare, or in double quotes."),
 ]
+BulkKey = Annotated[
+    Annotated[str, AfterValidator(_key_in), _IS_ID] | None,
+    Header(alias="Idempotency-Key", description="Becomes the action's id. Bare, or in double quotes."),
+]
 SignalKey = Annotated[
     Annotated[str, AfterValidator(_key_in), _IS_ID] | None,
     Header(alias="Idempotency-Key", description="Becomes the signal's id. Bare, or in double quotes."),
@@ -111,7 +115,7 @@ class Submission(_Joining):
     deadline: float | None = Field(None, gt=0, allow_inf_nan=False)
     """In seconds."""
     priority: Priority = "normal"
-    labels: Annotated[dict[str, str | int], AfterValidator(check_labels)] = {}
+    labels: Annotated[dict[str, str | int | float | bool], AfterValidator(check_labels)] = {}
     start_at: Annotated[AwareDatetime, BeforeValidator(_time_in), AfterValidator(_is_start)] | None = None
 
 

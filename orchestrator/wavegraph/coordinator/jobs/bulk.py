@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from wavegraph.exceptions import RedisUnavailable, WavegraphError
-from wavegraph.model.bulk import BulkRequest, BulkTurn
+from wavegraph.model.bulk import BulkTurn
 from wavegraph.model.text import storable
 from wavegraph.operations import operation_for
 from wavegraph.store.bulk import BulkActions, BulkOutcome, BulkProgress, ClaimedRun
@@ -31,6 +31,35 @@ _EXAMINED_AT_A_TIME = 100
 _LONGEST_PROBLEM = 500
 
 
+class _Passes:
+    """The order in which an action takes its runs: oldest first, so that a parent comes before its children.
+
+    Removing a run gives the next of its series the turn. So an action on running runs first makes a pass over those
+    that are queued behind another. A *position* is a run's number, counted on from the end of the pass before.
+    """
+
+    def __init__(self, progress: BulkProgress) -> None:
+        wanted = replace(progress.request.filter, untouched_by=progress.operation_id)
+        has_queued = wanted.statuses is None or "running" in wanted.statuses
+        self._filters = [replace(wanted, statuses=("running",), is_queued=True), wanted] if has_queued else [wanted]
+        self._length = (wanted.last_number or 0) + 1
+
+    def number_at(self, position: int) -> int:
+        return position % self._length
+
+    def is_last(self, position: int) -> bool:
+        return position // self._length == len(self._filters) - 1
+
+    def next_matches(self, finder: Finder, after: int) -> tuple[list[tuple[int, Match]], int | None]:
+        """The next few by position, and up to which position runs were examined, unless none is left."""
+        index, number = divmod(after, self._length)
+        start = index * self._length
+        matches, last = finder.oldest(self._filters[index], number, _EXAMINED_AT_A_TIME)
+        if last is None and not self.is_last(after):
+            last = self._length
+        return [(start + each.number, each) for each in matches], None if last is None else start + last
+
+
 class BulkJob:
     def __init__(self, database: Database, seconds: float) -> None:
         """A turn takes no further run after `seconds`."""
@@ -47,43 +76,49 @@ class BulkJob:
 
     def _work(self, action_id: str, progress: BulkProgress) -> Iterator[None]:
         """Yields after each run. It returns when the action has ended, has to wait, or is in other hands."""
-        request, after, claimed = progress
-        if claimed:
-            if not self._actions.count(action_id, after, claimed, self._touch(action_id, request, claimed, None)):
+        passes, after = _Passes(progress), progress.after
+
+        def touch(run: ClaimedRun, match: Match | None) -> bool:
+            outcome = self._touch(progress, run.uid, passes.number_at(run.position), match)
+            if outcome.counter == "refused" and not passes.is_last(run.position):
+                outcome = BulkOutcome()  # The last pass tries it again, and counts it.
+            return self._actions.count(action_id, after, run, outcome)
+
+        if claimed := progress.claimed:
+            if not touch(claimed, None):
                 return
-            after = claimed.number
+            after = claimed.position
         while True:
-            matches, last = self._finder.oldest(request.filter, after, _EXAMINED_AT_A_TIME)
-            for match in matches:
-                run = ClaimedRun(match.number, match.uid)
-                if not self._actions.claim(action_id, after, run, request.rate):
+            matches, reached = passes.next_matches(self._finder, after)
+            for position, match in matches:
+                run = ClaimedRun(position, match.uid)
+                if not (self._actions.claim(action_id, after, run, progress.request.rate) and touch(run, match)):
                     return
-                if not self._actions.count(action_id, after, run, self._touch(action_id, request, run, match)):
-                    return
-                after = run.number
+                after = position
                 yield
-            if not self._actions.skip(action_id, after, last) or last is None:
+            if not self._actions.skip(action_id, after, reached) or reached is None:
                 return
-            after = last
+            after = reached
             yield
 
-    def _touch(self, action_id: str, request: BulkRequest, run: ClaimedRun, match: Match | None) -> BulkOutcome:
+    def _touch(self, progress: BulkProgress, uid: str, number: int, match: Match | None) -> BulkOutcome:
         """Apply the operation. If it is not accepted, or the run was claimed earlier, look at the run to learn why."""
-        operation, operation_id = operation_for(request.action, request.options), f"bulk {action_id}"
+        request, operation_id = progress.request, progress.operation_id
+        operation = operation_for(request.action, request.options)
         problems: list[str] = []
         while True:
             if match:
                 conditional = replace(operation, precondition=Precondition(operation_id, match.status, match.changed))
                 conditional.requester = request.requester
                 try:
-                    if (receipt := conditional.apply(self, run.uid)).accepted:
+                    if (receipt := conditional.apply(self, uid)).accepted:
                         return BulkOutcome("acted", [storable(each, _LONGEST_PROBLEM) for each in receipt.warnings])
                 except RedisUnavailable:
                     raise
                 except Exception as error:  # One run must not hold up the rest.
-                    problems = [self._problem(run.uid, error)]
-            tried, match = match, self._finder.match(request.filter, run.number)
-            if operation.was_applied(self, run.uid, operation_id):
+                    problems = [self._problem(uid, error)]
+            tried, match = match, self._finder.match(request.filter, number)
+            if operation.was_applied(self, uid, operation_id):
                 return BulkOutcome("acted")
             if match is None:
                 return BulkOutcome()

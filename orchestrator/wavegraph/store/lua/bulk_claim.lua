@@ -3,7 +3,7 @@
 -- Returns nothing if the action has ended, if the rate does not allow it yet, or if another coordinator has gone on.
 ---@param id       string
 ---@param after    number  The position from which the caller found this run.
----@param run      string  As "NUMBER UID".
+---@param run      string  As "POSITION UID".
 ---@param interval number  The seconds from one run to the next.
 
 -- Turns are some way apart, so a high rate is only reached if a turn may make up for this much time.

@@ -3,6 +3,7 @@
 -- uses audit
 -- uses bulk
 -- Stores a bulk action, in place of the oldest that has ended if there are too many. Returns nothing if all are running.
+-- It changes nothing if the id is taken.
 -- A full Redis accepts it, because deleting runs is how room is made.
 ---@param id          string
 ---@param action      string

@@ -101,13 +101,14 @@ local function trim_inbox()
 end
 
 local function start_and_revoke_tasks()
-  local graph = #starts > 0 and paused_graph(uid, true)
+  local graph = #starts + #revoked > 0 and paused_graph(uid, true)
+  local place = graph and keep_place(graph, uid, revoked)
   for _, start in ipairs(starts) do
     local task = start.state
     task.reports, task.lapsed_at = 0, 0
     redis.call('HSET', keys.tasks(uid), start.id, start.payload)
     if task.position == 0 and task.chord ~= '' then redis.call('SADD', keys.run_chords(uid), task.chord) end
-    if not (graph and hold_back(graph, uid, start.id, task, start.priority)) then
+    if not (graph and hold_back(graph, uid, start.id, task, start.priority, place)) then
       sends[#sends + 1] = mark_sent(uid, start.id, task, start.priority)
     end
   end

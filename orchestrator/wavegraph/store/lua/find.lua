@@ -41,7 +41,8 @@ if before then highest = math.min(highest, first_number_at(before) - 1) end
 
 local sources, size = any_of, 0
 for _, index in ipairs(any_of) do size = size + redis.call('ZCOUNT', index, lowest, highest) end
-if gives == 'count' and not (#all_of > 0 or search or needs_cause or filter.changed_by) then return {false, 0, {}, size} end
+local needs_runs = #all_of > 0 or search or needs_cause or filter.changed_by or filter.is_queued or filter.untouched_by
+if gives == 'count' and not needs_runs then return {false, 0, {}, size} end
 for _, index in ipairs(all_of) do
   local own = redis.call('ZCOUNT', index, lowest, highest)
   if own <= size then sources, size = {index}, own end
@@ -79,6 +80,11 @@ local function unlist_if_deleted(uid)
   end
 end
 
+local function is_queued(uid)
+  local series = redis.call('HGET', keys.run(uid), 'series')
+  return series and (tonumber(redis.pcall('ZRANK', keys.series_queue(series), uid)) or 0) > 0
+end
+
 local unknown, runs, groups = {}, {}, {}
 
 -- Returns the id of the run's failure group, and the JSON of its cause. See store/causes.py.
@@ -110,6 +116,8 @@ local function examine(uid, number)
     and (not since or tonumber(created) >= since) and (not before or tonumber(created) < before)
     and (not filter.changed_by or tonumber(changed) <= filter.changed_by)
     and (not search or string.find(string.lower(id), search, 1, true)) and is_in_all_indexes(uid)
+    and (not filter.is_queued or is_queued(uid))
+    and (not filter.untouched_by or redis.pcall('SISMEMBER', keys.requests(uid), filter.untouched_by) ~= 1)
   if not matches then return end
   if needs_cause then
     local group_id, cause = cause_of(uid, graph)

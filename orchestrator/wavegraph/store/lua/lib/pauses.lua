@@ -21,12 +21,12 @@ local function paused_graph(uid, or_resuming)
 end
 
 -- Puts the task in the graph's backlog, and returns true. The polls and revokes of users' Celery tasks are no nodes, so
--- they go on.
+-- they go on. `place` is the microsecond at which it began to wait, if that was earlier.
 local held = 0
-local function hold_back(graph, uid, task_id, task, priority, since)
+local function hold_back(graph, uid, task_id, task, priority, place)
   if string.sub(task.work, 1, #CALL_PREFIX) == CALL_PREFIX then return false end
   held = held + 1
-  local microsecond = since and math.floor(since * 1e6 + 0.5) or math.floor(now * 1e6) + held
+  local microsecond = place and place + held - 1 or math.floor(now * 1e6) + held
   remove_from_unclaimed(uid, task_id, task)
   task.state, task.line, task.backlog = WAITING, priority_queue(task.queue, priority), graph
   save_task(uid, task_id, task)
@@ -34,13 +34,40 @@ local function hold_back(graph, uid, task_id, task, priority, since)
   return true
 end
 
--- The same for a task that was in its queue. It keeps its place, and gives up any permit that is reserved for it.
+-- The microsecond at which a task began to wait in a backlog or in its queue, if it does.
+local function place_of(uid, task_id, task)
+  local name = member(uid, task_id)
+  local score = task.backlog and redis.call('ZSCORE', keys.backlog(task.backlog), name)
+  local stamp = redis.call('ZSCORE', keys.unclaimed(task.line), name)
+  local microsecond = tonumber(score) or (stamp and math.floor(stamp * 1e6 + 0.5))
+  return microsecond and microsecond % PRIORITY_UNIT or nil
+end
+
+-- A deploy revokes a run's waiting tasks, and a later commit starts others in their stead. So during one pause, a run
+-- keeps the earliest place of the tasks that it has had revoked. Returns that place, if it has one.
+local function keep_place(graph, uid, revoked)
+  local pause = split(redis.call('HGET', keys.paused(), graph) or '')
+  if not pause then return nil end
+  local kept_in, kept = split(redis.call('HGET', keys.run(uid), 'backlog_place') or '')
+  local earliest = kept_in == pause and tonumber(kept) or nil
+  for _, task_id in ipairs(revoked) do
+    local task = read_task(uid, task_id)
+    local place = task and place_of(uid, task_id, task)
+    if place and place < (earliest or math.huge) then
+      earliest = place
+      redis.call('HSET', keys.run(uid), 'backlog_place', string.format('%s %.0f', pause, place))
+    end
+  end
+  return earliest
+end
+
+-- Like `hold_back`, for a task that was in its queue. It keeps its place, and gives up any reserved permit.
 local function hold_back_sent(graph, uid, task_id, task)
-  local priority, since = RECOVERY_PRIORITY, redis.call('ZSCORE', keys.unclaimed(task.line), member(uid, task_id))
+  local priority = RECOVERY_PRIORITY
   for each in pairs(PRIORITY_SUFFIXES) do
     if priority_queue(task.queue, each) == task.line then priority = each end
   end
-  if not hold_back(graph, uid, task_id, task, priority, since) then return false end
+  if not hold_back(graph, uid, task_id, task, priority, place_of(uid, task_id, task)) then return false end
   local request = request_name(uid, task_id, WHOLE_TASK)
   if task.quota and redis.call('ZREM', keys.limit_reserved(task.quota.key), request) == 1 then
     check_quota_at(task.quota.key, now)
