@@ -8,7 +8,7 @@ import pytest
 from pydantic import BaseModel
 
 from tests.protocol.rig import LEASE, parallel, snapshot
-from wavegraph import InvalidInput, RunConflict, ScheduleConflict, UnknownSchedule
+from wavegraph import DamagedRecord, InvalidInput, RunConflict, ScheduleConflict, UnknownSchedule
 from wavegraph.coordinator.advance import Advancer
 from wavegraph.engine import schedules as rules
 from wavegraph.graph.builder import Graph, program_of
@@ -380,6 +380,19 @@ def test_a_schedule_that_cannot_be_read_holds_up_no_other(site, rig, caplog, row
     site.work(62)
 
     assert (site.ran, site.listed(), caplog.text.count("cannot fire")) == ([60], {"s": 60}, 1)
+
+
+def test_a_damaged_schedule_can_be_deleted_and_one_of_a_newer_release_cannot(site, rig):
+    site.make()
+    key = rig.key("schedule", key_of("g", "s"))
+
+    rig.redis.hset(key, "row", "99 {}")
+    with pytest.raises(DamagedRecord, match="Upgrade"):
+        site.client.schedule("s", "g").delete()
+    rig.redis.hset(key, "row", "2 {")
+    site.client.schedule("s", "g").delete()
+
+    assert [key for key in rig.database.contents() if key.startswith("schedule")] == ["scheduled"]
 
 
 def test_a_deleted_schedule_leaves_nothing(site, rig):

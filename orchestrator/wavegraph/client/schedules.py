@@ -134,7 +134,10 @@ class Schedule:
                 raise _is_declared(self.graph, self.name, "Remove it there, or pause it.")
             stored.row, stored.audit = None, ("delete_schedule", entry)
 
-        self._cluster.schedules.update(self.graph, self.name, edit)
+        if self._cluster.schedules.is_damaged(self.graph, self.name):
+            self._cluster.schedules.delete_damaged(self.graph, self.name, ("delete_schedule", entry))
+        else:
+            self._cluster.schedules.update(self.graph, self.name, edit)
 
     def __repr__(self) -> str:
         return f"<Schedule {self.name!r} of {self.graph!r}>"
@@ -155,7 +158,10 @@ class Schedule:
 
 
 def get_schedule(cluster: ClusterStore, name: str, graph: str | None) -> Schedule:
-    return Schedule(cluster, _find(cluster, check_id(name, "a schedule's name"), graph).row.graph, name)
+    check_id(name, "a schedule's name")
+    if graph is not None and cluster.schedules.is_damaged(graph, name):  # The handle can still delete it.
+        return Schedule(cluster, graph, name)
+    return Schedule(cluster, _find(cluster, name, graph).row.graph, name)
 
 
 def put_schedule(cluster: ClusterStore, graph: str, spec: ScheduleSpec, requester: Requester) -> Schedule:

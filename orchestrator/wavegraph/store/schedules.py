@@ -18,7 +18,7 @@ from uuid import uuid4
 from wavegraph.engine import schedules as rules
 from wavegraph.exceptions import DamagedRecord
 from wavegraph.model.codec import UnknownField, digest
-from wavegraph.model.formats import FORMAT, check_format
+from wavegraph.model.formats import FORMAT, NewerFormat, check_format
 from wavegraph.model.requests import AuditAction
 from wavegraph.model.rows import ENDED, Status
 from wavegraph.model.schedules import DECLARATION, SCHEDULE, Declared, ScheduleRow, ScheduleSpec, key_of
@@ -50,7 +50,7 @@ class Stored:
         row = self.row
         assert row
         time = rules.next_time(row)
-        return self.deletion(row) | {
+        return _deletion(row.graph, row.spec.name, self.revision) | {
             "revision": uuid4().hex,
             "row": f"{FORMAT} {SCHEDULE.dump(row, self.unknown)}",
             "is_listed": not row.is_removed,
@@ -58,10 +58,6 @@ class Stored:
             "look": look is not None and f"{look:.6f}",
             "next": time is not None and str(time),
         }
-
-    def deletion(self, row: ScheduleRow) -> dict[str, object]:
-        names = {"key": self.key, "graph": row.graph, "name": row.spec.name}
-        return {**names, "read_revision": self.revision, "revision": ""}
 
 
 class Listed(NamedTuple):
@@ -124,9 +120,22 @@ class Schedules:
             result = edit(stored)
             if stored.row == before:
                 return result
-            change = stored.deletion(before) if before and not stored.row else stored.change(stored.now)
+            change = stored.change(stored.now) if stored.row else _deletion(graph, name, stored.revision)
             if self.save(change, stored.audit):
                 return result
+
+    def is_damaged(self, graph: str, name: str) -> bool:
+        """Whether it has a row that no release can read."""
+        try:
+            self.named(name, [graph])
+        except DamagedRecord as error:
+            return not isinstance(error, NewerFormat)
+        return False
+
+    def delete_damaged(self, graph: str, name: str, audit: tuple[AuditAction, str]) -> None:
+        """Delete a schedule without reading its row."""
+        revision = self._database.command("HGET", self._keys.schedule(key_of(graph, name)), "revision")
+        self.save(_deletion(graph, name, revision or ""), audit)
 
     def declare(self, declaration: ScheduleDeclaration, grace: float) -> None:
         """Store a worker's declaration, and conform the graph's schedules to whichever one is now in force."""
@@ -191,6 +200,10 @@ class Schedules:
     def _specs_uncached(self, declaration: str) -> dict[str, ScheduleSpec]:
         text = self._database.command("HGET", self._keys.declarations(), declaration)
         return {spec.name: spec for spec in DECLARATION.load_stamped(text or "")}
+
+
+def _deletion(graph: str, name: str, revision: str) -> dict[str, object]:
+    return {"key": key_of(graph, name), "graph": graph, "name": name, "read_revision": revision, "revision": ""}
 
 
 def _load(stamped: str) -> tuple[ScheduleRow, Sequence[UnknownField]]:
