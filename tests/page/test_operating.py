@@ -79,6 +79,46 @@ def test_a_slow_bulk_action_is_stopped_and_one_without_a_filter_must_be_asked_fo
     expect(listed(page)).to_have_text([runs[2].id, runs[1].id])
 
 
+def test_a_bulk_action_whose_reply_was_lost_is_not_started_again(page, visit, site, start, gate):
+    run = start("payment", {"gate": str(gate), "customer": 0}, labels={"batch": "lost"})
+    visit("runs", label="batch=lost")
+    press(page, "Retry all…")
+    expect(page.get_by_role("dialog")).to_contain_text("This applies to 1 run")
+
+    def lose_reply(route):
+        response = route.fetch()
+        return route.fulfill(response=response) if response.status == 200 else route.abort()
+
+    page.route("**/retry-all?*", lose_reply)
+    press(page, "Retry 1 run")
+    expect(page.get_by_role("dialog")).to_contain_text("it is safe to send it again")
+    first = site.client.bulk_action(site.client.bulk_actions()[0].id, wait=PATIENCE)
+    assert run.result(PATIENCE)["_status"] == "failed"
+    page.unroute("**/retry-all?*")
+    press(page, "Retry 1 run")
+
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    assert site.client.bulk_actions()[0] == first
+
+
+def test_an_answer_that_was_costly_is_used_again_until_its_sign_changes(page, visit):
+    visit("scratch")
+    script = """async (address) => {
+        const [{ sparingGet }, { fetch }] = [await import(address), window];
+        let [time, asked] = [0, []];
+        performance.now = () => time;
+        window.fetch = async () => (asked.push(time), (time += 100), new Response("{}"));
+        const get = sparingGet("v1/failures");
+        for (const [at, sign] of [[0, 1], [3000, 1], [4000, 2], [8000, 2], [9000, 2]]) (time = at), await get({}, sign);
+        delete performance.now;
+        window.fetch = fetch;
+        return asked;
+    }"""
+    address = page.locator("script[type=module]").evaluate("({ src }) => new URL('live.js', src).href")
+
+    assert page.evaluate(script, address) == [0, 4000, 9000]
+
+
 def test_a_graph_is_paused_and_resumed(page, visit, site):
     visit("overview")
     card = region(page, "pausable")

@@ -1,7 +1,7 @@
 // Bulk actions on the runs that a filter finds: a dialog that confirms one with its count, and their progress.
 
 import { get, post, queryString } from "./api.js";
-import { ask } from "./dialogs.js";
+import { ask, randomId } from "./dialogs.js";
 import { fill, h, setText, sync } from "./dom.js";
 import { checkbox, lineField } from "./fields/controls.js";
 import { badge, button, time } from "./parts.js";
@@ -49,6 +49,8 @@ function confirm(verb, query, onchange) {
   const [scope, matches] = [h("p"), h("p", { role: "status" })];
   /** The number that the person has been shown, or null while there is none. */
   let [shown, previews] = [null, 0];
+  const id = randomId().slice(0, 12);
+  let wasSent = false;
 
   function request(more) {
     const body = { [name]: option.read() === whenTicked, everything: !filter, ...more };
@@ -77,14 +79,16 @@ function confirm(verb, query, onchange) {
     if (mine === previews) found instanceof Error ? fill(matches, found.message) : show(found);
   }
 
-  /** The dialog may have been open for long, so the runs are counted again. */
+  /** The dialog may have been open for long, so the runs are counted again, unless only the reply was lost. */
   async function send() {
+    if (wasSent && (await get(`v1/bulk-actions/${id}`).catch(() => null))) return onchange();
     const [confirmed, now] = [shown, await request({ dry_run: true })];
     show(now);
     if (!now.total) throw new Error("No run matches, so nothing was done.");
     if (confirmed === null || now.total > confirmed)
       throw new Error("Nothing was done yet. Check the new count, and confirm again.");
-    await request({ rate: Number(rate.read()) || rate.read(), ...signed.read() });
+    wasSent = true;
+    await request({ id, rate: Number(rate.read()) || rate.read(), ...signed.read() });
     onchange();
   }
 
@@ -139,12 +143,14 @@ export function bulkProgress(onchange) {
     setText(trouble, problems.join("\n"));
   }
 
+  /** Returns how far each has got. */
   async function refresh() {
     const { items } = await get("v1/bulk-actions");
     const ended = items.filter(({ ended }) => Date.now() - Date.parse(ended) < SHOWN_AFTER_END).slice(0, MOST_ENDED);
     const shown = items.filter((each) => each.status === "running" || ended.includes(each));
     sync(list, shown, { key: ({ id }) => id, make, update });
     element.hidden = !shown.length;
+    return shown.map(({ acted }) => acted);
   }
   return { element, refresh };
 }

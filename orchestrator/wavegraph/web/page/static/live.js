@@ -1,6 +1,6 @@
 // Keeps a view up to date for as long as it is shown.
 
-import { runPath } from "./api.js";
+import { get, runPath } from "./api.js";
 import { setText } from "./dom.js";
 import { parse } from "./json.js";
 import { isLive } from "./words.js";
@@ -8,6 +8,8 @@ import { isLive } from "./words.js";
 const SHORTEST_PAUSE = 200;
 const LONGEST_PAUSE = 20000;
 const PAUSE_PER_MS = 4;
+const REUSE_PER_MS = 50;
+const LONGEST_REUSE = 60000;
 
 export function showTrouble(text) {
   const banner = document.getElementById("trouble");
@@ -40,6 +42,21 @@ export function poll(ms, signal, refresh) {
     }
   })();
   return () => hurry();
+}
+
+/**
+ * A `get` for a route that may examine many runs. Its answer is used again, the longer the more time it took, for as
+ * long as the query and `sign` stay the same. `sign` is something cheap to learn that usually changes with the answer.
+ */
+export function sparingGet(path) {
+  let kept = {};
+  return async (query, sign) => {
+    const [key, started] = [JSON.stringify([query, sign]), performance.now()];
+    if (key === kept.key && started < kept.until) return kept.answer;
+    const answer = await get(path, query);
+    kept = { key, answer, until: started + Math.min((performance.now() - started) * REUSE_PER_MS, LONGEST_REUSE) };
+    return answer;
+  };
 }
 
 /**

@@ -4,7 +4,7 @@ import { get, post } from "../api.js";
 import { ask } from "../dialogs.js";
 import { fill, h, setText, sync } from "../dom.js";
 import { failureGroups } from "../failures.js";
-import { poll } from "../live.js";
+import { poll, sparingGet } from "../live.js";
 import { address, badge, button, runLink, time } from "../parts.js";
 import { ALL_GRAPHS, may, signature } from "../session.js";
 import { ago, count, counted, requester, STATUSES } from "../words.js";
@@ -16,7 +16,7 @@ const TONES = { problem: "failed", warning: "stalled" };
 export function overview(_, signal) {
   const [verdict, checks, graphs] = [h("div.end"), h("ul.stack.tight", { "aria-label": "Checks" }), h("div.stack")];
   const empty = h("p.empty", { hidden: true }, "No worker has published a graph yet.");
-  const cards = new WeakMap();
+  const [cards, getFailures] = [new WeakMap(), sparingGet("v1/failures")];
 
   function make({ graph }) {
     const card = graphCard(graph, () => hurry());
@@ -32,9 +32,9 @@ export function overview(_, signal) {
   }
 
   async function showGraphs() {
-    const [all, failures, pauses] = await Promise.all(
-      ["overview", "failures", "paused"].map((name) => get(`v1/${name}`)),
-    );
+    const [all, pauses] = await Promise.all([get("v1/overview"), get("v1/paused")]);
+    const failed = all.items.map(({ counts }) => counts.failed);
+    const failures = await getFailures({}, failed);
     const [groupsOf, pauseOf] = [failures, pauses].map(({ items }) => Map.groupBy(items, ({ graph }) => graph));
     const update = (element, each) =>
       cards.get(element).show(each, groupsOf.get(each.graph), pauseOf.get(each.graph)?.[0]);

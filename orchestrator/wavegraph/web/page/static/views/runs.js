@@ -5,7 +5,7 @@ import { bulkButtons, bulkProgress } from "../bulk.js";
 import { h, setText } from "../dom.js";
 import { causeOf, failureGroups } from "../failures.js";
 import { filters } from "../filters.js";
-import { poll } from "../live.js";
+import { poll, sparingGet } from "../live.js";
 import { address, badge, pager, runLink, table, tags, time } from "../parts.js";
 import { ago, counted, duration, isLive, STATUSES } from "../words.js";
 
@@ -22,14 +22,12 @@ export function runs({ graph, status, label, series, since, until, search, failu
   filter.asChip("series", (name) => `series ${name}`);
   filter.asChip("failure", (id) => `failure group ${id}`);
 
+  const [getCount, getFailures] = ["v1/count", "v1/failures"].map(sparingGet);
   const hurry = poll(1500, signal, async () => {
     const [asked, wanted] = [address("runs", query), { ...query, cursor: null }];
-    const [page, { count }, failures] = await Promise.all([
-      firstMatches(query),
-      get("v1/count", wanted),
-      query.status === "failed" || query.failure ? get("v1/failures", wanted) : { items: [] },
-      actions.refresh(),
-    ]);
+    const [page, progress] = await Promise.all([firstMatches(query), actions.refresh()]);
+    const { count } = await getCount(wanted, [page.items.map(({ id }) => id), progress]);
+    const failures = wanted.status === "failed" || wanted.failure ? await getFailures(wanted, count) : { items: [] };
     if (asked !== address("runs", query)) return;
     list.show(page.items.map(row));
     pages.show(page.cursor);
