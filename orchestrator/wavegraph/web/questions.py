@@ -54,8 +54,7 @@ class QuestionStatus:
     """It is closed, and no follow-up can come."""
 
 
-def status_of(cluster: ClusterStore, run_id: str, question_id: str) -> QuestionStatus:
-    uid = cluster.uid(run_id)
+def status_of(cluster: ClusterStore, uid: str, question_id: str) -> QuestionStatus:
     stored = cluster.runs.glance(uid)
     record, has_ended = stored.record, stored.status in rows.ENDED
     if (row := record.waits.peek(question_id)) is None:  # the run was deleted, and another has its id

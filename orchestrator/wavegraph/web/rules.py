@@ -183,5 +183,10 @@ async def _run(request: Request, client: TheClient, id: Segment) -> AsyncRun:
     return run
 
 
+async def _queried_run(request: Request, client: TheClient, run: str) -> AsyncRun:
+    return await _run(request, client, run)
+
+
 TheCaller = Annotated[Caller, Depends(_caller)]
 TheRun = Annotated[AsyncRun, Depends(_run)]
+TheQueriedRun = Annotated[AsyncRun, Depends(_queried_run)]

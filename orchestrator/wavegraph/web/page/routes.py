@@ -12,6 +12,7 @@ from fastapi import APIRouter, Body, HTTPException, Query, Response
 from pydantic import Field
 
 from wavegraph.client.arguments import LARGEST_COUNT
+from wavegraph.client.asynchronous import uid_of
 from wavegraph.client.history import lineage_of
 from wavegraph.exceptions import InvalidInput
 from wavegraph.model.topology import Topology
@@ -21,7 +22,7 @@ from wavegraph.web.page.drawing import to_svg
 from wavegraph.web.page.inherited import inherited_waves
 from wavegraph.web.page.items import item_values
 from wavegraph.web.questions import status_of
-from wavegraph.web.rules import of_run, requires
+from wavegraph.web.rules import TheQueriedRun, of_run, requires
 from wavegraph.web.services import TheServices
 
 _STATIC = Path(__file__).with_name("static")
@@ -63,37 +64,36 @@ def public(name: str) -> Response:
 
 @router.get("/page/run")
 @requires("read", of_run)
-async def run_status(services: TheServices, run: str) -> Json:
+async def run_status(run: TheQueriedRun) -> Json:
     """All that an open page polls for, of one and the same run even if its id is reused meanwhile."""
-    found = await services.client.get(run)
-    return Json({"explanation": await found.explain(), "summary": await found.summary()})
+    return Json({"explanation": await run.explain(), "summary": await run.summary()})
 
 
 @router.get("/page/inherited")
 @requires("read", of_run)
-def inherited(services: TheServices, run: str) -> Json:
-    record = services.cluster.runs.glance(services.cluster.uid(run)).record
+def inherited(services: TheServices, run: TheQueriedRun) -> Json:
+    record = services.cluster.runs.glance(uid_of(run)).record
     graph = services.cluster.catalog.topology(record.run.version)
     return Json({"lineage": lineage_of(record), "waves": inherited_waves(record, graph)})
 
 
 @router.get("/page/items")
 @requires("read", of_run)
-def items(services: TheServices, run: str, seq: Annotated[list[_Seq], Query(max_length=100)]) -> Json:
-    return Json(item_values(services.cluster, services.cluster.uid(run), seq))
+def items(services: TheServices, run: TheQueriedRun, seq: Annotated[list[_Seq], Query(max_length=100)]) -> Json:
+    return Json(item_values(services.cluster, uid_of(run), seq))
 
 
 @router.get("/page/drawing")
 @requires("read", of_run)
-def drawing(services: TheServices, run: str, inside: Annotated[list[str] | None, Query()] = None) -> Response:
-    graph = services.cluster.catalog.topology(services.cluster.run_row(run).version)
+def drawing(services: TheServices, run: TheQueriedRun, inside: Annotated[list[str] | None, Query()] = None) -> Response:
+    graph = services.cluster.catalog.topology(services.cluster.runs.glance(uid_of(run)).record.run.version)
     return Response(to_svg(_level(graph, inside or [])), media_type=_MEDIA_TYPES[".svg"])
 
 
 @router.get("/page/question")
 @requires("read", of_run)
-def question_status(services: TheServices, run: str, id: str) -> Json:
-    return Json(status_of(services.cluster, run, id))
+def question_status(services: TheServices, run: TheQueriedRun, id: str) -> Json:
+    return Json(status_of(services.cluster, uid_of(run), id))
 
 
 @router.post("/page/plan")
