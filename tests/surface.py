@@ -24,12 +24,12 @@ ONLY_RETURNED = {
     "TaskFailed",
     *("AsyncSeries", "Series"),
     *("AsyncSchedule", "Schedule", "ScheduleOutcome", "ScheduleSummary"),
-    "AuditEntry",
-    "PausedGraph",
+    *("AuditEntry", "BulkAction", "FailureGroup", "PausedGraph"),
 }
 """Their constructors are not public, nor are those of events."""
 INTERNAL = {"ConsoleTrace": {"note"}, "Limit": {"missing_key", "quota"}, "Node": {"fn", "key", "options"}}
 INTERNAL["AuditEntry"] = INTERNAL["PausedGraph"] = {"name", "phrase"}
+INTERNAL["BulkAction"] = {"name", "of", "phrase"}
 """Members that only our own layers use."""
 
 
