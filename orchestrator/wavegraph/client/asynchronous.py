@@ -200,7 +200,3 @@ def cluster_of(client: Client | AsyncClient) -> ClusterStore:
 def uid_of(run: AsyncRun) -> str:
     """For our own server. It is not public."""
     return run._sync._uid
-
-
-def uid_of(run: AsyncRun) -> str:
-    return run._sync._uid  # noqa: SLF001
