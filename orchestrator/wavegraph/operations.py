@@ -129,6 +129,9 @@ class RetryRun(BulkOperation):
             raise RunConflict(f"run {run.id!r} is {stored.status}, and only a run that has ended can be retried")
         if stored.status == "done" and not nodes:
             return Receipt(accepted=False)
+        # A parent that starts over calls a new child, so a bulk retry of the old one would do its work twice.
+        if self.precondition and not (run.undo and run.undo.failed) and cluster.runs.is_called(run.uid):
+            raise RunConflict(f"run {run.id!r} is left to its parent {run.parent!r}, whose retry calls a child again")
         topology = cluster.catalog.current(run.graph)
         fresh = uuid4().hex if self.fresh else None
         try:

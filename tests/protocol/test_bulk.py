@@ -9,9 +9,19 @@ import pytest
 
 from tests.client import graphs
 from tests.client.graphs import chain, nothing
+from tests.protocol.test_children import only, settle
 from tests.protocol.test_finding import ended, order, refund
 from tests.protocol.test_series import Talk, chat
-from wavegraph import InvalidInput, RedisUnavailable, RunConflict, UnknownBulkAction, UnknownRun
+from wavegraph import (
+    START,
+    DoNotRetry,
+    Graph,
+    InvalidInput,
+    RedisUnavailable,
+    RunConflict,
+    UnknownBulkAction,
+    UnknownRun,
+)
 from wavegraph.coordinator.jobs import bulk as job
 from wavegraph.coordinator.jobs.outbox import Relay
 from wavegraph.model import formats
@@ -366,3 +376,57 @@ def test_the_id_of_an_action_that_is_no_longer_kept_starts_a_new_one(rig, monkey
         rig.finish(run)
 
     assert len(rig.events(run, "request")) == 3
+
+
+@pytest.mark.parametrize("rate", [None, 1])
+@pytest.mark.parametrize("how", ["plain", "fresh", "undone"])
+def test_a_called_child_is_left_to_its_parent(rig, how, rate):
+    """A parent that starts over calls a new child. If the old one were retried too, the bank would pay twice."""
+    bank = {"is_up": False, "paid": []}
+
+    def use_bank(state):
+        if not bank["is_up"]:
+            raise ConnectionError
+        bank["paid"].append(state["what"])
+
+    def pay(state, ctx):
+        ctx.spawn("bank", {"what": "fee"}, run_id="fee")
+        ctx.call("transfer")
+
+    rig.publish(only("bank", use_bank))
+    rig.publish(only("transfer", lambda state, ctx: ctx.call("bank", {"what": "payout"}) and None))
+    payout = Graph("payout").node("hold", nothing, undo=nothing if how == "undone" else None).node("pay", pay)
+    run = rig.submit(payout.edge(START, "hold").edge("hold", "pay"), labels={"customer": 42})
+    for _ in range(3):
+        settle(rig)
+    assert rig.client.count(status="failed") == 4
+
+    bank["is_up"] = True
+    for _ in range(2):  # The second time, only the old children still match.
+        action = rig.client.retry_all(labels={"customer": 42}, fresh=how == "fresh", rate=rate)
+        for _ in range(5):
+            settle(rig)
+        assert (run.status(), sorted(bank["paid"])) == ("done", ["fee", "payout"])
+    problems = rig.client.bulk_action(action.id).problems
+    assert ["is left to its parent" in each for each in problems] == ([] if how == "plain" else [True, True])
+
+
+def test_a_called_childs_failed_undo_is_retried(rig):
+    refunds = []
+
+    def give_back(state):
+        refunds.append(1)
+        if len(refunds) == 1:
+            raise DoNotRetry("the bank is away")
+
+    child = Graph("child").node("charge", nothing, undo=give_back).node("ship", lambda state: 1 / 0)
+    rig.publish(child.edge(START, "charge").edge("charge", "ship"))
+    rig.submit(only("parent", lambda state, ctx: ctx.call("child")))
+    for _ in range(3):
+        settle(rig)
+    [group] = rig.client.failures("child")
+
+    action = carry_out(rig, rig.client.retry_all(failure=group))
+    settle(rig)
+
+    assert (group.node, action.acted, len(refunds)) == ("charge:undo", 1, 2)

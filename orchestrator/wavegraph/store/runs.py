@@ -244,6 +244,10 @@ class Runs:
         found = self._database.command("HMGET", self._keys.ids(), *run_ids) if run_ids else []
         return [uid for uid in found if uid]
 
+    def is_called(self, uid: str) -> bool:
+        """Whether a parent has called the run, and has not had it end as done."""
+        return bool(self._database.command("HEXISTS", self._keys.run(uid), "caller"))
+
     def id_of(self, uid: str) -> str | None:
         """The id that people know the run by, unless the run is gone or damaged."""
         [run_id] = self._database.pipeline([("HGET", self._keys.run(uid), "id")], despite_damage=True)
