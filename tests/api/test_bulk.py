@@ -30,3 +30,8 @@ def test_a_missing_or_misplaced_filter_is_refused(http):
     assert problem(http.post("delete-all", json={"graph": "double"})) == (422, "invalid_input", "graph")
     assert problem(http.post("retry-all?grph=double", json={"everything": True})) == (422, "invalid_input", "grph")
     assert problem(http.get("bulk-actions/none")) == (404, "unknown_bulk_action")
+
+
+def test_mistakes_with_times_are_named(http):
+    assert "write + as %2B" in http.get("count?since=2026-03-01T09:00+01:00").json()["detail"]
+    assert "since is later than until" in http.post("cancel-all?since=1h&until=2h", json={}).json()["detail"]

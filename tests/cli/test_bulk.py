@@ -43,6 +43,12 @@ def test_a_detached_action_is_listed_and_stopped(wavegraph, failed):
     action = wavegraph("retry-all", *failed[1], "--rate", "1/h", "--yes", "--detach", "--by", "ana").out.strip()
 
     row = wavegraph("bulk").out.splitlines()[1].split()
-    assert (row[0], row[1], row[-1]) == (action, "running", "ana")
+    assert row[:2] == [action, "running"] and "ana" in row and row[-2] == 'labels={"mark":'
     assert wavegraph("bulk", action, "--stop").out.startswith("stopped: ")
     assert wavegraph("bulk", action).code == 1
+
+
+def test_the_log_says_that_an_action_matched_nothing(wavegraph):
+    wavegraph("retry-all", "--search", uuid4().hex, "--yes")
+
+    assert wavegraph("audit", "--action", "retry_all", "--limit", 1).out.endswith(" total=0\n")

@@ -43,4 +43,5 @@ def _who(entry: AuditEntry) -> str:
 
 def _what(entry: AuditEntry) -> str:
     details = {"run": entry.run_id, **entry.details}
-    return " ".join(f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in details.items() if value)
+    shown = {key: value for key, value in details.items() if value or type(value) is int}  # A count of 0 is news.
+    return " ".join(f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in shown.items())

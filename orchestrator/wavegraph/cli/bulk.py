@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import shlex
 import sys
 from contextlib import suppress
@@ -158,8 +159,12 @@ def _show_one(action: BulkAction, as_json: bool) -> None:
 def _show_all(actions: list[BulkAction], as_json: bool) -> None:
     if as_json:
         return show_json({"bulk_actions": actions})
-    rows = [(each.id, each.status, _progress(each), clock(each.created), each.name) for each in actions]
-    return show_table(("ACTION", "STATUS", "PROGRESS", "CREATED", "BY"), rows)
+    rows = [(each.id, each.status, _progress(each), clock(each.created), each.name, _filters(each)) for each in actions]
+    return show_table(("ACTION", "STATUS", "PROGRESS", "CREATED", "BY", "FILTERS"), rows)
+
+
+def _filters(action: BulkAction) -> str:
+    return " ".join(f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in action.filters.items())
 
 
 def _show_preview(action: BulkAction, as_json: bool) -> None:

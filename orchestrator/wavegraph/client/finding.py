@@ -23,6 +23,7 @@ from wavegraph.values.labels import Labels, check_labels
 from wavegraph.values.submission import check_id
 
 _AGO = re.compile(r"([0-9]{1,8})([smhd])")
+_LOST_PLUS = re.compile(r":[0-9.]{2,9} [0-9]{2}:?[0-9]{2}$")
 _LAST_TIME = datetime(9999, 1, 1, tzinfo=UTC).timestamp()  # A later one may not convert back to a datetime.
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
@@ -51,12 +52,15 @@ def check_filter(
             f"there is no filter {name!r}.{did_you_mean(name, known) or f' There are {listing(known)}.'}"
         )
     check_status(status)
+    since, until = (_time(cluster, filters.get(name), name) for name in ("since", "until"))
+    if since is not None and until is not None and since > until:
+        raise InvalidInput("since is later than until, so no run can match. Swap them.")
     return RunFilter(
         graphs=None if graph is None else (_graph_name(cluster, graph),),
         statuses=None if status is None else (status,),
         labels=check_labels(filters.get("labels")),
-        since=_time(cluster, filters.get("since"), "since"),
-        until=_time(cluster, filters.get("until"), "until"),
+        since=since,
+        until=until,
         search=_search(filters.get("search")),
         failure=_group_id(filters.get("failure")),
         series=None if filters.get("series") is None else check_id(filters["series"], "a series' name"),
@@ -79,6 +83,8 @@ def parse_time(text: str | None, name: str) -> datetime | timedelta | None:
             return time
     except ValueError:
         pass
+    if _LOST_PLUS.search(text):
+        raise InvalidInput(f"{name} has a space before its zone: {text!r}. In a URL, write + as %2B.")
     raise InvalidInput(
         f"{name} must be a time with its zone, such as 2026-03-01T09:00Z, or how long ago, such as 90m, not {text!r}"
     )
