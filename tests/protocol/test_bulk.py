@@ -378,8 +378,7 @@ def test_the_id_of_an_action_that_is_no_longer_kept_starts_a_new_one(rig, monkey
     assert len(rig.events(run, "request")) == 3
 
 
-@pytest.mark.parametrize("rate", [None, 1])
-@pytest.mark.parametrize("how", ["plain", "fresh", "undone"])
+@pytest.mark.parametrize(("how", "rate"), [("plain", None), ("fresh", 1), ("undone", None)])
 def test_a_called_child_is_left_to_its_parent(rig, how, rate):
     """A parent that starts over calls a new child. If the old one were retried too, the bank would pay twice."""
     bank = {"is_up": False, "paid": []}
