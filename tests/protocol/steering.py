@@ -39,13 +39,17 @@ class SteeredDatabase(product.Database):
         return ":".join((self.endpoint.prefix, *parts))
 
     def script(self, name, /, **arguments):
+        return self.around(name, arguments, lambda: self._run_edited(name, arguments))
+
+    def _run_edited(self, name, arguments):
+        """The edits are made at the last moment, because a simulated process may be upgraded while its call stalls."""
         features = frozenset(formats.FEATURES)
         if (key := (load_script(name).sha, features)) not in self._shas:
             source = _source(name, features)
             for old, new in self.edits:
                 source = source.replace(old, new)
             self._shas[key] = self.redis.script_load(source)
-        return self.around(name, arguments, lambda: product.Database.script(self, name, **arguments))
+        return product.Database.script(self, name, **arguments)
 
     def now(self):
         return self.time
