@@ -122,6 +122,24 @@ def replicated(stack, folder, count):
     return primary, replicas
 
 
+def test_a_replica_that_could_not_be_promoted_does_not_stand_in_for_one_that_could(stack, tmp_path, monkeypatch):
+    """For up to ten seconds after a former primary has become a replica, Sentinel does not know that it has."""
+    monkeypatch.setattr("wavegraph.store.replicas._WAIT_MILLISECONDS", 200)
+    primary, (former, promotable) = replicated(stack, tmp_path, 2)
+    database = database_at(stack, primary.url, wait_for_replicas=1)
+    database.endpoint.primary.replicas, database.endpoint.primary.unfit = 1, {("127.0.0.1", former.port)}
+
+    def write():
+        with suppress(RedisUnavailable), database.replicated():
+            return database.command("SET", "key", 1)
+
+    wait_for(write, "a write to be accepted")
+    promotable.client.replicaof("NO", "ONE")
+
+    with pytest.raises(RedisUnavailable, match="has only 0 of 1 replicas in step"), database.replicated():
+        database.command("SET", "key", 2)
+
+
 @pytest.mark.parametrize("how", ["planned", "killed"])
 def test_a_sentinel_failover_loses_no_accepted_run(stack, tmp_path, monkeypatch, how):
     primary, replicas = replicated(stack, tmp_path, 2)

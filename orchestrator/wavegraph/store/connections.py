@@ -26,6 +26,8 @@ class Primary:
     """How often the primary has moved. A connection that was made before the latest move is outdated."""
     replicas = 0
     """How many replicas could be promoted, if that is known."""
+    unfit: frozenset[tuple[str, int]] = frozenset()
+    """The addresses of the other servers that could not be, if those are known."""
     servers_down = 0
     """How many of the other servers are down, if that is known."""
 

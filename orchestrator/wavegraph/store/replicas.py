@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+import time
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
 from redis import Redis, ResponseError
@@ -25,6 +27,8 @@ REPLICATED_SCRIPTS = frozenset(
 )
 
 _WAIT_MILLISECONDS = 1_000
+_POLL_SECONDS = 0.002
+_INFO = ("INFO", "replication")
 
 # WAIT covers only its own connection's writes, and a replay writes nothing. So this write always comes before it.
 _WRITE = "#!lua flags=allow-oom\nredis.call('SET', KEYS[1], '') return redis.call('DEL', KEYS[1])"
@@ -50,13 +54,18 @@ def pipeline_replicated(client: Redis, endpoint: Endpoint, commands: Sequence[Se
     write, pool = ("EVAL", _WRITE, 1, endpoint.keys.absent(0)), client.connection_pool
     connection: Any = pool.get_connection()
     try:
-        needed = replicas_needed(endpoint)
+        needed, promotable, unfit = replicas_needed(endpoint), endpoint.primary.replicas, endpoint.primary.unfit
         if connection.is_outdated():  # `needed` may be the new primary's number, which is too few for the old one
             raise FailoverError("has a new primary")
-        wait = ("WAIT", needed, _WAIT_MILLISECONDS)
-        connection.send_packed_command(connection.pack_commands([*commands, write, wait]))
+        ours = [write, *[_INFO] * bool(unfit), ("WAIT", needed, _WAIT_MILLISECONDS)]
+        connection.send_packed_command(connection.pack_commands([*commands, *ours]))
         replies = [_reply_to(command, client, connection) for command in commands]
-        _, reached = connection.read_response(), connection.read_response()
+        _, *info, reached = [client.parse_response(connection, command[0]) for command in ours]
+        if info and reached >= needed:
+            reached, needed = (
+                _await_fit(client, connection, info[0]["master_repl_offset"], promotable, unfit),
+                promotable,
+            )
     except BaseException:
         connection.disconnect()  # Some replies may be unread.
         raise
@@ -65,6 +74,23 @@ def pipeline_replicated(client: Redis, endpoint: Endpoint, commands: Sequence[Se
     if reached < needed:
         raise FailoverError(f"has only {reached} of {needed} replicas in step (WAVEGRAPH_WAIT_FOR_REPLICAS)")
     return replies
+
+
+def _await_fit(client: Any, connection: Any, offset: int, needed: int, unfit: Collection[tuple[str, int]]) -> int:
+    """How many replicas that could be promoted have reached the offset, once `needed` have or the wait is over.
+
+    WAIT counts every replica. So one that Sentinel does not yet take for a replica, such as a former primary, could
+    answer in place of one that is being promoted without the write.
+    """
+    deadline = time.monotonic() + _WAIT_MILLISECONDS / 1000
+    while True:
+        connection.send_command(*_INFO)
+        info = client.parse_response(connection, "INFO")
+        replicas = [each for name, each in info.items() if re.fullmatch(r"slave\d+", name)]
+        reached = sum(each["offset"] >= offset and (each["ip"], each["port"]) not in unfit for each in replicas)
+        if reached >= needed or time.monotonic() >= deadline:
+            return reached
+        time.sleep(_POLL_SECONDS)
 
 
 def _reply_to(command: Sequence[object], client: Any, connection: Any) -> Any:

@@ -84,6 +84,7 @@ class SentinelPrimary(Primary):
         self._is_switching = is_old and "failover_in_progress" in master["flags"]
         others = [each for each in map(_fields, replicas) if _address_of(each) != address]
         self.replicas, self.servers_down = sum(map(_is_live, others)), sum(map(_is_down, others))
+        self.unfit = frozenset(_address_of(each) for each in others if not _is_live(each))
         return True
 
 
