@@ -23,20 +23,30 @@ def skip_instead(*_, **__):
     pytest.skip("it needs a server or another process")
 
 
-def pytest_runtest_setup(item):
-    if item.get_closest_marker("hypothesis"):
-        pytest.skip("it is property-based")
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_call():
-    """A skip that is raised in a node only fails that node, so it is raised again here."""
+def _skip_if_tried():
+    """A skip that is raised on another thread or in a task, as in a node, only fails that. So it is raised again."""
     _tries.clear()
     try:
         return (yield)
     finally:
         if _tries:
             skip_instead()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup():
+    return (yield from _skip_if_tried())
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    return (yield from _skip_if_tried())
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("hypothesis"):
+            item.add_marker(pytest.mark.skip("it is property-based"))
 
 
 @pytest.hookimpl(wrapper=True)
