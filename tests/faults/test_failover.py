@@ -4,6 +4,8 @@ import socket
 import threading
 from contextlib import ExitStack, closing, suppress
 from unittest.mock import MagicMock
+from urllib.parse import urlsplit
+from uuid import uuid4
 
 import pytest
 import redis
@@ -13,6 +15,7 @@ from tests.support.cluster import Cluster
 from tests.support.processes import Process, free_port
 from tests.support.proxy import Proxy
 from tests.support.redis_server import RedisServer
+from tests.support.sentinels import WatchedRedis
 from tests.support.waiting import PATIENCE, wait_for
 from wavegraph import CheckpointError, Client, RedisUnavailable
 from wavegraph.broker.app import App
@@ -177,6 +180,34 @@ def test_a_sentinel_failover_loses_no_accepted_run(stack, tmp_path, monkeypatch,
     [promoted] = [each for each in replicas if each.client.info()["role"] == "master"]
     assert set(promoted.client.hkeys(f"{cluster.prefix}:ids")) >= set(accepted)
     assert careless.call(careless.redis.info)["tcp_port"] == promoted.port
+
+
+def test_planned_failovers_in_a_row_lose_no_write_whichever_sentinel_is_asked(stack, tmp_path):
+    """The second comes before all sentinels know that the former primary has become a replica."""
+    watched, accepted = stack.enter_context(WatchedRedis(tmp_path)), []
+    hosts = urlsplit(watched.url).netloc.split(",")
+    writers = [
+        database_at(stack, f"redis+sentinel://{','.join(hosts[n:] + hosts[:n])}/main/0", wait_for_replicas=1)
+        for n in range(3)
+    ]
+
+    def write_until(condition):
+        def write():
+            for writer in writers:
+                with suppress(RedisUnavailable), writer.replicated():
+                    writer.command("SADD", "written", name := uuid4().hex)
+                    accepted.append(name)
+            return condition()
+
+        wait_for(write, "the failover")
+
+    first = watched.primary()
+    write_until(lambda: watched.primary() is not first or watched.ask_for_failover())
+    write_until(watched.is_whole)
+    second = watched.primary()
+    write_until(lambda: watched.primary() is not second or watched.ask_for_failover())
+
+    assert accepted and watched.primary().client.smembers("written") >= set(accepted)
 
 
 def test_a_write_counts_only_once_the_replicas_have_it(stack, tmp_path, monkeypatch):

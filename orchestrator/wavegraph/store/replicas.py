@@ -60,7 +60,7 @@ def pipeline_replicated(client: Redis, endpoint: Endpoint, commands: Sequence[Se
         ours = [write, *[_INFO] * bool(unfit), ("WAIT", needed, _WAIT_MILLISECONDS)]
         connection.send_packed_command(connection.pack_commands([*commands, *ours]))
         replies = [_reply_to(command, client, connection) for command in commands]
-        _, *info, reached = [client.parse_response(connection, command[0]) for command in ours]
+        _, *info, reached = [_read(client, connection, command) for command in ours]
         if info and reached >= needed:
             reached, needed = (
                 _await_fit(client, connection, info[0]["master_repl_offset"], promotable, unfit),
@@ -85,7 +85,7 @@ def _await_fit(client: Any, connection: Any, offset: int, needed: int, unfit: Co
     deadline = time.monotonic() + _WAIT_MILLISECONDS / 1000
     while True:
         connection.send_command(*_INFO)
-        info = client.parse_response(connection, "INFO")
+        info = _read(client, connection, _INFO)
         replicas = [each for name, each in info.items() if re.fullmatch(r"slave\d+", name)]
         reached = sum(each["offset"] >= offset and (each["ip"], each["port"]) not in unfit for each in replicas)
         if reached >= needed or time.monotonic() >= deadline:
@@ -93,8 +93,12 @@ def _await_fit(client: Any, connection: Any, offset: int, needed: int, unfit: Co
         time.sleep(_POLL_SECONDS)
 
 
+def _read(client: Any, connection: Any, command: Sequence[object]) -> Any:
+    return client.parse_response(connection, command[0])
+
+
 def _reply_to(command: Sequence[object], client: Any, connection: Any) -> Any:
     try:
-        return client.parse_response(connection, command[0])
+        return _read(client, connection, command)
     except ResponseError as error:
         return error

@@ -10,7 +10,7 @@ import os
 import threading
 import time
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import redis
 from redis.sentinel import MasterNotFoundError
@@ -63,29 +63,55 @@ class SentinelPrimary(Primary):
 
     def _ask(self, sentinel: Any) -> bool:
         """Take this sentinel's view, if it names a live primary. Returns whether it did."""
-        # The address is read last, so that an old primary is never paired with the new one's fewer replicas.
-        questions = sentinel.pipeline(transaction=False)
-        for question in ("SLAVES", "MASTER", "GET-MASTER-ADDR-BY-NAME"):  # redis-py 6.4's own sentinel_master() fails
-            questions.execute_command("SENTINEL", question, self._master)
-        try:
-            replicas, described, (host, port) = questions.execute()
-        except redis.RedisError:
+        if not (view := self._view_of(sentinel)):
             return False
-        address, master = (host, int(port)), _fields(described)
-        # `master` describes the old primary until the failover is over, but `address` changes with the promotion.
-        is_old = address == _address_of(master)
-        if is_old and _is_down(master):
+        address = view.named
+        if address == _address_of(view.master) and _is_down(view.master):
             return False
         self._sentinels.remove(sentinel)
         self._sentinels.insert(0, sentinel)
         if address != self._address:
             self._address = address
             self.moves += 1
-        self._is_switching = is_old and "failover_in_progress" in master["flags"]
-        others = [each for each in map(_fields, replicas) if _address_of(each) != address]
-        self.replicas, self.servers_down = sum(map(_is_live, others)), sum(map(_is_down, others))
-        self.unfit = frozenset(_address_of(each) for each in others if not _is_live(each))
+        others = {_address_of(each): each for each in view.replicas if _address_of(each) != address}
+        up = {each for each, server in others.items() if not _is_down(server)}
+        views = [view]
+        # Sentinels learn at different times that a former primary is now a replica. Any that has may promote it.
+        if up - view.promotable:
+            views += filter(None, map(self._view_of, self._sentinels[1:]))
+        promotable = {each for each in up if any(each in one.promotable for one in views)}
+        self._is_switching = any(each.is_replacing(address) for each in views)
+        self.replicas, self.servers_down = len(promotable), len(others) - len(up)
+        self.unfit = frozenset(others.keys() - promotable)
         return True
+
+    def _view_of(self, sentinel: Any) -> _View | None:
+        # The address is read last, so that an old primary is never paired with the new one's fewer replicas.
+        questions = sentinel.pipeline(transaction=False)
+        for question in ("SLAVES", "MASTER", "GET-MASTER-ADDR-BY-NAME"):  # redis-py 6.4's own sentinel_master() fails
+            questions.execute_command("SENTINEL", question, self._master)
+        try:
+            replicas, master, (host, port) = questions.execute()
+        except redis.RedisError:
+            return None
+        return _View((host, int(port)), _fields(master), [*map(_fields, replicas)])
+
+
+class _View(NamedTuple):
+    """What one sentinel says."""
+
+    named: Address
+    """It changes with the promotion, while `master` describes the old primary until the failover is over."""
+    master: dict[str, str]
+    replicas: list[dict[str, str]]
+
+    @property
+    def promotable(self) -> set[Address]:
+        """Those that may be promoted, or have just been. A former primary is listed before it replicates anything."""
+        return {_address_of(each) for each in self.replicas if not _is_down(each) and each["master-host"] != "?"}
+
+    def is_replacing(self, primary: Address) -> bool:
+        return _address_of(self.master) == primary and "failover_in_progress" in self.master["flags"]
 
 
 def _fields(flat: list[str]) -> dict[str, str]:
@@ -98,8 +124,3 @@ def _address_of(server: dict[str, str]) -> Address:
 
 def _is_down(server: dict[str, str]) -> bool:
     return "s_down" in server["flags"]
-
-
-def _is_live(replica: dict[str, str]) -> bool:
-    """Whether a replica may be promoted, or has just been. A former primary is listed before it replicates anything."""
-    return not _is_down(replica) and replica["master-host"] != "?"
