@@ -43,6 +43,7 @@ def pytest_runtest_call():
     return (yield from _skip_if_tried())
 
 
+@pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("hypothesis"):
