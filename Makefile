@@ -68,10 +68,11 @@ INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/pyth
 
 # The lowest version of each dependency that pyproject.toml allows. The extra `agents` is left out, because it needs a
 # later pydantic. python-dateutil keeps its pin, because a later one would force a later boto3.
+# The test client of the lowest Starlette needs httpx.
 $(LOWEST)/.installed: pyproject.toml constraints.txt | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(@D)/bin/python --resolution lowest-direct \
-		--editable '.[otel,postgres,s3,web]' \
+		--editable '.[otel,postgres,s3,web]' httpx==0.28.1 \
 		$$(grep -E '^(django|gevent|httpx2|hypothesis|pytest|pytest-timeout|python-dateutil)==' constraints.txt)
 	@touch $@
 
