@@ -17,7 +17,7 @@ assistant: .venv/.assistant
 
 # The tests that need no server. tests/support/quick.py gives the rule.
 quick: .venv/.dev
-	pytest --quick --numprocesses 2 --quiet -rfE $(ARGS)
+	pytest --quick --numprocesses 3 --dist worksteal --quiet -rfE $(ARGS)
 
 # The tests start hundreds of processes, which would each compile the source where Python may not cache it.
 # Three workers keep two cores busy, since many tests wait for a lease or a server.
