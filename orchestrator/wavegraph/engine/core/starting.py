@@ -15,8 +15,6 @@ from wavegraph.model.commands import START_TIMER, Wake
 from wavegraph.model.facts import TurnCame
 from wavegraph.model.rows import GRAPH, Pending
 
-_CLOCK_RESOLUTION = 0.001
-
 
 def wait(step: Step, pending: Pending) -> None:
     """Begin to wait, because the run has been submitted, or has been retried before it ever started."""
@@ -37,7 +35,7 @@ def take_turn(step: Step, fact: TurnCame) -> None:
 
 def start_if_ready(step: Step) -> None:
     run, pending = step.run, step.run.pending
-    if not pending or not pending.is_waiting or pending.needs_turn or (run.start_at or 0) > step.at + _CLOCK_RESOLUTION:
+    if not pending or not pending.is_waiting or pending.needs_turn or not step.is_due(run.start_at or 0):
         return
     root = step.record.root
     if not pending.is_fork:

@@ -19,6 +19,8 @@ from wavegraph.model.topology import START, NodeSpec, Topology
 from wavegraph.settings import LEASE_SECONDS, MAX_VALUE_BYTES
 from wavegraph.values.record import Record
 
+CLOCK_RESOLUTION = 0.001
+
 
 @dataclass(frozen=True)
 class StepOptions:
@@ -91,6 +93,9 @@ class Step:
         if due != work.due:
             work.due = due
             self.commands.append(Wake(work_timer(work.key), due))
+
+    def is_due(self, time: float | None) -> bool:
+        return time is not None and time <= self.at + CLOCK_RESOLUTION
 
     def change_version(self, version: str) -> None:
         """Put the run on the version whose topology this step has."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from wavegraph.engine.core import attempts, lifecycle, requests, starting, waves
-from wavegraph.engine.core.step import Step, StepOptions
+from wavegraph.engine.core.step import CLOCK_RESOLUTION, Step, StepOptions
 from wavegraph.engine.ending import sequence, undo_log
 from wavegraph.engine.nested import bound, maps, subgraphs, tree
 from wavegraph.engine.recovery import migration, resume
@@ -18,7 +18,6 @@ from wavegraph.model.rows import ENDED, Failure, RunRow, Scope, Work
 from wavegraph.model.topology import Topology
 from wavegraph.values.record import Record
 
-_CLOCK_RESOLUTION = 0.001
 _AFTER_THE_END = facts.Retried | facts.Started | facts.Journalled | facts.SignalFact
 """The facts that count even when the run has ended."""
 
@@ -123,23 +122,20 @@ def _apply_report(step: Step, work: Work, report: facts.Report) -> None:
 def _wake(step: Step, fact: facts.Woke) -> None:
     """Handle a timer: the run's deadline, a wait's timeout, an undo's patience, a backoff or a node's timeout."""
     kind, key = fact.timer.split("/", 1)
-
-    def is_due(due: float | None) -> bool:  # The timer may have been set to a later time since it went off.
-        return due is not None and due <= step.at + _CLOCK_RESOLUTION
-
-    if kind == "run" and is_due(step.run.due):
+    # The timer may have been set to a later time since it went off.
+    if kind == "run" and step.is_due(step.run.due):
         lifecycle.abort(step, "failed", f"deadline={step.run.deadline:g} reached")
     elif kind == "start":
         starting.start_if_ready(step)
-    elif kind == "stopping" and (log := step.run.undo) and is_due(log.stopped_by):
+    elif kind == "stopping" and (log := step.run.undo) and step.is_due(log.stopped_by):
         # Only the timer ends this wait, because only its fact is sure to follow any claim of the revoked tasks.
         log.stopping = {}
-    elif kind in waiting.KINDS and is_due((wait := step.record.waits[key]).due):
+    elif kind in waiting.KINDS and step.is_due((wait := step.record.waits[key]).due):
         waiting.time_out(step, wait)
-    elif kind == "work" and (work := step.record.work.get(key)) and is_due(work.due):
+    elif kind == "work" and (work := step.record.work.get(key)) and step.is_due(work.due):
         if work.phase == "backoff":
             # The timeout of a task that a move has revoked must not pass for the timer that follows that move.
-            if fact.due is None or abs(fact.due - (work.due or 0)) < _CLOCK_RESOLUTION:
+            if fact.due is None or abs(fact.due - (work.due or 0)) < CLOCK_RESOLUTION:
                 step.begin(work)
         else:
             resume.halt(step, [work])
