@@ -79,7 +79,7 @@ def state_at(record: Record, wave: int | None) -> State:
     snapshot = waves_of(record, range(wave, wave + 1))[0].state if wave else None
     if snapshot is None:
         return record.public(record.patches[f"{ROOT}/0"]) | {"errors": {}}
-    patched = {key: ref for point in record.lineage if point.wave == wave for key, ref in point.patch.items()}
+    patched = {} if wave is None else record.fork_patch(wave)
     return record.public({**record.refs(snapshot), **patched}) | {"errors": record.value(snapshot.errors)}
 
 

@@ -197,6 +197,10 @@ class Record:
     def lineage(self) -> list[ForkPoint]:
         return self.lineages.peek("") or []
 
+    def fork_patch(self, wave: int) -> dict[str, Ref]:
+        """The keys that forks have replaced after that wave."""
+        return {key: ref for point in self.lineage if point.wave == wave for key, ref in point.patch.items()}
+
     def scope(self, number: int) -> Scope:
         return self.scopes[str(number)]
 

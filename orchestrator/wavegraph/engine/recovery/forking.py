@@ -53,8 +53,7 @@ def fork(topology: Topology, source: Record, waves: Sequence[Wave], into: Record
         if node.visits or node.fired:
             into.node_states[f"{ROOT}/{name}"] = node
             root.triggered += [name] if node.unconsumed else []
-    patch = {key: ref for point in into.lineage if point.wave == len(waves) for key, ref in point.patch.items()}
-    refs = {**into.refs(root.state), **patch}
+    refs = {**into.refs(root.state), **into.fork_patch(len(waves))}
     for name in (*root.failed, *root.handled):
         work = _failed_visit(step, root, name, standing, refs, _patched_since(into.lineage, waves, name))
         into.work[work.key] = work

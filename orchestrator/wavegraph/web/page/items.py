@@ -57,6 +57,7 @@ def _of_finished_map(record: Record, graph: Topology, event: NodeErrorEvent) -> 
         return None
     if not any(over in keys for keys in wave(number).wrote.values()):
         return record.refs(after).get(over)
-    patches = (point.patch for point in reversed(record.lineage) if point.wave == number - 1 and over in point.patch)
+    if patched := record.fork_patch(number - 1).get(over):
+        return patched
     before = wave(number - 1).state if number > 1 else None
-    return next(patches, record.refs(before) if before else record.patches[f"{ROOT}/0"]).get(over)
+    return (record.refs(before) if before else record.patches[f"{ROOT}/0"]).get(over)
