@@ -22,7 +22,7 @@ from wavegraph.operations import operation_for
 from wavegraph.store.bulk import BulkAction
 from wavegraph.store.runs import moment
 from wavegraph.values.requester import requester_of
-from wavegraph.values.submission import check_flag, check_id
+from wavegraph.values.submission import check_flag, check_id, is_number
 
 _SAMPLE_SIZE = 10
 _LOWEST_RATE = 1 / 86_400
@@ -96,7 +96,7 @@ def start(cluster: ClusterStore, request: BulkRequest, action_id: str | None) ->
 def ending(cluster: ClusterStore, action_id: str, wait: float) -> Subscription[BulkAction]:
     """Gives nothing, and is over when the action has ended. Raises `ResultTimeout` after `wait` seconds."""
     check_id(action_id, "a bulk action's id")
-    if not _is_number(wait, 0, LARGEST_COUNT) and wait != math.inf:
+    if not is_number(wait, 0, LARGEST_COUNT) and wait != math.inf:
         raise InvalidInput(f"wait must be a number of seconds, not {wait!r}")
 
     def poll() -> tuple[list[BulkAction], bool]:
@@ -111,10 +111,6 @@ def _per_second(rate: object) -> float | None:
         with suppress(GraphError):
             quota = Limit("bulk", rate=rate).quota()
             number = quota.starts / quota.period
-    if rate is not None and not _is_number(number, _LOWEST_RATE, LARGEST_COUNT):
+    if rate is not None and not is_number(number, _LOWEST_RATE, LARGEST_COUNT):
         raise InvalidInput(f"rate must be a number of runs a second, or like '500/m', and at least '1/d', not {rate!r}")
     return cast("float | None", number)
-
-
-def _is_number(value: object, least: float, most: float) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and least <= value <= most

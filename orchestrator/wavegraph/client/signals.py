@@ -17,6 +17,7 @@ from wavegraph.model.signals import LONGEST_KEEP, MOST_UNRECEIVED
 from wavegraph.operations import Operation, Receipt
 from wavegraph.store.runs import Request
 from wavegraph.values.signals import CheckedSignal, has_ended, is_repeat, receivers_of, too_many
+from wavegraph.values.submission import is_number
 
 
 @dataclass
@@ -52,7 +53,7 @@ class SignalRun(Operation):
 
 def send_to_key(cluster: ClusterStore, signal: CheckedSignal, keep: float | timedelta) -> None:
     seconds = keep.total_seconds() if isinstance(keep, timedelta) else keep
-    if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not 1 <= seconds <= LONGEST_KEEP:
+    if not is_number(seconds, 1, LONGEST_KEEP):
         raise InvalidInput(f"keep must be from 1 second to a year, not {keep!r}")
     sent = signal.sent
     if sent.match is None:

@@ -16,7 +16,7 @@ from wavegraph.model.interrupts import Interrupt
 from wavegraph.model.text import full_name
 from wavegraph.settings import Environment
 from wavegraph.values.approvals import is_approval
-from wavegraph.values.submission import check_flag, check_id, check_names
+from wavegraph.values.submission import check_flag, check_id, check_names, is_number
 
 LIFETIME = 3_600
 LONGEST_LIFETIME = 30 * 86_400
@@ -60,7 +60,7 @@ class Grant(BaseModel):
     ) -> Self:
         """Check the arguments of `stream_token`."""
         seconds = expires_in.total_seconds() if isinstance(expires_in, timedelta) else expires_in
-        if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not 1 <= seconds <= LONGEST_LIFETIME:
+        if not is_number(seconds, 1, LONGEST_LIFETIME):
             raise InvalidInput(f"expires_in must be from 1 second to 30 days, not {expires_in!r}")
         check_flag(cancel, "cancel")
         grant = cls(

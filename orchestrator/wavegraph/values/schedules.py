@@ -19,7 +19,7 @@ from wavegraph.model.schedules import Overlap, ScheduleRow, ScheduleSpec, Timing
 from wavegraph.model.text import did_you_mean, listing
 from wavegraph.model.topology import Topology
 from wavegraph.values.record import Record
-from wavegraph.values.submission import MAP_WINDOW, Input, check_id, new_run
+from wavegraph.values.submission import MAP_WINDOW, Input, check_id, is_number, new_run
 
 _LONGEST_SECONDS = 366 * 86_400
 _LARGEST_INPUT = 64 * 1_024  # The row is written anew at each firing.
@@ -132,6 +132,6 @@ def _check_zone(tz: object) -> None:
 
 def _seconds(value: object, name: str, least: int) -> float:
     seconds = value.total_seconds() if isinstance(value, timedelta) else value
-    if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not least <= seconds <= _LONGEST_SECONDS:
+    if not is_number(seconds, least, _LONGEST_SECONDS):
         raise InvalidInput(f"{name} must be a timedelta or a number of seconds, from {least} to a year, not {value!r}")
     return float(seconds)

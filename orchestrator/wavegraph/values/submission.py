@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import get_args
+from typing import TypeGuard, get_args
 from uuid import uuid4
 
 from pydantic import BaseModel
@@ -173,6 +173,11 @@ def check_flag(value: object, name: str) -> None:
     """Accept only a bool, because a string such as `force="no"` is true."""
     if not isinstance(value, bool):
         raise InvalidInput(f"{name} must be True or False, not {value!r}")
+
+
+def is_number(value: object, least: float, most: float) -> TypeGuard[float]:
+    """Whether it is an int or a float in that range. A bool is neither."""
+    return isinstance(value, int | float) and not isinstance(value, bool) and least <= value <= most
 
 
 def check_names(value: object, parameter: str, what: str) -> list[str]:
