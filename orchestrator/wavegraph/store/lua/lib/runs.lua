@@ -98,8 +98,8 @@ end
 
 -- Sets the status that clients see, and updates the indexes. It also works on a run whose fields are damaged.
 local function set_status(uid, status)
-  local old, graph, number, version, caller =
-    unpack(redis.call('HMGET', keys.run(uid), 'status', 'graph', 'number', 'version', 'caller'))
+  local old, id, graph, number, version, caller, schedule, series = unpack(
+    redis.call('HMGET', keys.run(uid), 'status', 'id', 'graph', 'number', 'version', 'caller', 'schedule', 'series'))
   if old == status then return end
   redis.call('HSET', keys.run(uid), 'status', status, 'changed', seconds(now))
   for _, name in ipairs({'', graph or ''}) do
@@ -112,12 +112,10 @@ local function set_status(uid, status)
     redis.call('ZADD', keys.ended(), now, uid)
     count(version, 'ended total ' .. status, 1)
     if caller then post_link(caller) end
-    local schedule, id = unpack(redis.call('HMGET', keys.run(uid), 'schedule', 'id'))
     if schedule then note_outcome(schedule, id, status) end
   elseif ENDED[old] then
     redis.call('ZREM', keys.ended(), uid)
   end
-  local series = redis.call('HGET', keys.run(uid), 'series')
   if series then pcall(update_queue, series, uid, tonumber(number) or 0, old, status) end
   if status ~= 'running' then notify_clients(uid) end
 end
