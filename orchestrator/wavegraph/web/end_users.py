@@ -166,7 +166,7 @@ def answer_as_end_user(services: TheServices, grant: TheGrant, body: EndUserAnsw
         problem = "this token was not minted with that question's node in `answer`, or with its tool in `approve`"
         raise Refusal(403, "forbidden", problem)
     if body.fingerprint is not None:
-        check_unchanged(services.cluster, record.run.id, body.question, body.fingerprint)
+        check_unchanged(services.cluster, uid, body.question, body.fingerprint)
     with errors_in("value"):
         Run(services.cluster, record.run.id, uid).answer(body.question, body.value)
 

@@ -72,9 +72,9 @@ def status_of(cluster: ClusterStore, uid: str, question_id: str) -> QuestionStat
     return QuestionStatus(latest, "closing")
 
 
-def check_unchanged(cluster: ClusterStore, run_id: str, question_id: str, fingerprint: str) -> None:
+def check_unchanged(cluster: ClusterStore, uid: str, question_id: str, fingerprint: str) -> None:
     """Refuse an answer to an earlier wording of the question. An unknown id is left for `Run.answer` to refuse."""
-    record = cluster.runs.glance(cluster.uid(run_id)).record
+    record = cluster.runs.glance(uid).record
     if record.question(question_id) and QuestionView.of(interrupt_of(record, question_id)).fingerprint != fingerprint:
         raise InterruptAlreadyResolved(f"question {question_id!r} has changed since it was read. Read it again.")
 

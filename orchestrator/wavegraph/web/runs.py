@@ -225,7 +225,7 @@ async def list_run_questions(run: TheRun) -> Json:
 async def answer_question(services: TheServices, run: TheRun, question: Segment, body: Answer) -> None:
     """Only the first answer is accepted."""
     if body.fingerprint is not None:
-        await asyncio.to_thread(check_unchanged, services.cluster, run.id, question, body.fingerprint)
+        await asyncio.to_thread(check_unchanged, services.cluster, uid_of(run), question, body.fingerprint)
     with errors_in("value"):
         await run.answer(question, body.value, body.by, reason=body.reason)
 
