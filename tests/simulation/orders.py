@@ -16,11 +16,11 @@ from tests.simulation.order_auditor import OrderAuditor
 from tests.simulation.releases import Release
 from tests.simulation.shop import Shop
 from wavegraph import InterruptAlreadyResolved, InvalidInput, RunConflict, UnknownRun
-from wavegraph.client.cluster import MAP_WINDOW
 from wavegraph.coordinator.jobs.outbox import Relay
 from wavegraph.model.rows import ENDED, UNDOING
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.steps import Steps
+from wavegraph.values.submission import MAP_WINDOW
 
 
 class OrderFleet(DeployingFleet):

@@ -23,7 +23,7 @@ from wavegraph.store.runs import Runs
 from wavegraph.store.schedules import Schedules
 from wavegraph.store.series import SeriesIndex
 from wavegraph.store.signals import Signals
-from wavegraph.values.submission import MAP_WINDOW as MAP_WINDOW, check_id
+from wavegraph.values.submission import check_id
 
 
 class ClusterStore:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from wavegraph.client import releases
-from wavegraph.client.cluster import MAP_WINDOW, ClusterStore
+from wavegraph.client.cluster import ClusterStore
 from wavegraph.client.history import state_at, waves_of
 from wavegraph.engine.ending import rewind
 from wavegraph.engine.recovery import compatibility, forking
@@ -22,7 +22,7 @@ from wavegraph.store.runs import Request
 from wavegraph.values.answers import already_resolved, answer_to
 from wavegraph.values.encoding import check_keys
 from wavegraph.values.labels import check_labels, labels_in
-from wavegraph.values.submission import Input, check_id, check_if_busy, check_private, new_run
+from wavegraph.values.submission import MAP_WINDOW, Input, check_id, check_if_busy, check_private, new_run
 
 
 @dataclass

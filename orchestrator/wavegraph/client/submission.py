@@ -8,7 +8,7 @@ from datetime import datetime
 from pydantic import BaseModel
 
 from wavegraph.client import releases
-from wavegraph.client.cluster import MAP_WINDOW, ClusterStore
+from wavegraph.client.cluster import ClusterStore
 from wavegraph.client.run import Run
 from wavegraph.model.rows import Priority
 from wavegraph.model.series import IfBusy
@@ -16,7 +16,7 @@ from wavegraph.model.state import State
 from wavegraph.model.topology import Topology
 from wavegraph.values.encoding import encode
 from wavegraph.values.labels import Labels, check_labels
-from wavegraph.values.submission import Input, check_if_busy, new_run
+from wavegraph.values.submission import MAP_WINDOW, Input, check_if_busy, new_run
 
 
 class Submission:

@@ -120,5 +120,4 @@ class SeriesIndex:
 
     def _between(self, key: str, after: object, until: object, most: int) -> list[Joined]:
         flat = self._database.command("ZRANGE", key, f"({after}", until, "BYSCORE", "LIMIT", 0, most, "WITHSCORES")
-        pairs = flat if flat and not isinstance(flat[0], str) else zip(flat[::2], flat[1::2], strict=True)
-        return [Joined(uid, int(float(number))) for uid, number in pairs]
+        return [Joined(uid, int(float(number))) for uid, number in zip(flat[::2], flat[1::2], strict=True)]
