@@ -55,6 +55,12 @@ class Logs(Environment):
     log_format: Literal["text", "json"] = "text"
 
 
+class Encryption(Environment):
+    """The keys that what is stored is encrypted with. They hold in one process too."""
+
+    encryption_keys: str | None = Field(None, repr=False)
+
+
 class Bounds(Environment):
     """The sizes past which work is refused. They hold in one process too."""
 
