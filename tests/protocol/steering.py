@@ -5,10 +5,14 @@ from functools import cache
 from unittest.mock import patch
 from uuid import uuid4
 
+from redis import ResponseError
+
 from wavegraph import Client
+from wavegraph.exceptions import DamagedRecord
 from wavegraph.model import formats
 from wavegraph.settings import Settings
 from wavegraph.store import database as product
+from wavegraph.store.calls import Call
 from wavegraph.store.endpoint import Endpoint
 from wavegraph.store.scripts import load_script
 
@@ -41,7 +45,26 @@ class SteeredDatabase(product.Database):
     def script(self, name, /, **arguments):
         return self.around(name, arguments, lambda: self._run_edited(name, arguments))
 
+    def batch(self, calls):
+        """A test that has set `around` gets each call by itself, so that it can come between any two of them."""
+        if "around" in vars(self):
+            return [self._alone(each) for each in calls]
+        for each in calls:
+            if isinstance(each, Call):
+                self._edit(each.script)
+        return super().batch(calls)
+
+    def _alone(self, call):
+        try:
+            return self.script(call.script, **call.parameters) if isinstance(call, Call) else self.command(*call)
+        except (DamagedRecord, ResponseError) as error:
+            return error
+
     def _run_edited(self, name, arguments):
+        self._edit(name)
+        return product.Database.script(self, name, **arguments)
+
+    def _edit(self, name):
         """The edits are made at the last moment, because a simulated process may be upgraded while its call stalls."""
         features = frozenset(formats.FEATURES)
         if (key := (load_script(name).sha, features)) not in self._shas:
@@ -49,7 +72,6 @@ class SteeredDatabase(product.Database):
             for old, new in self.edits:
                 source = source.replace(old, new)
             self._shas[key] = self.redis.script_load(source)
-        return product.Database.script(self, name, **arguments)
 
     def now(self):
         return self.time
@@ -62,9 +84,15 @@ class SteeredDatabase(product.Database):
         return contents(self.redis, self.endpoint.prefix)
 
     def _execute_edited(self, *words, **options):
+        return self._execute(*self._edited(words), **options)
+
+    def _pipeline(self, commands):
+        return super()._pipeline([self._edited(words) for words in commands])
+
+    def _edited(self, words):
         if words[0] == "EVALSHA" and (sha := self._shas.get((words[1], frozenset(formats.FEATURES)))):
-            words = ("EVALSHA", sha, *words[2:], f"{self.time:.6f}")
-        return self._execute(*words, **options)
+            return ("EVALSHA", sha, *words[2:], f"{self.time:.6f}")
+        return words
 
 
 @cache

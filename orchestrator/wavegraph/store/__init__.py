@@ -8,9 +8,10 @@ How Redis is reached:
     connections  how a connection follows the primary
     sentinels    where Sentinel says that the primary is
     replicas     writes that wait for the replicas
-    database     commands, pipelines and scripts, with retries
+    database     commands, pipelines, scripts and batches of them, with retries
     keys         the name of every key
     scripts      how a script is assembled and given its parameters
+    calls        how many calls of a script share one command
     notifier     wakes the clients that wait for a run
 
 What each process does:

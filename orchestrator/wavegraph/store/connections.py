@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import socket
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import hiredis
@@ -70,12 +70,16 @@ class Connection:
 
     def send_command(self, name: Any, *arguments: Any, **options: Any) -> None:
         """Have hiredis encode the arguments. redis-py does that in Python, and a script or a BRPOP has dozens."""
+        self.send_commands([(name, *arguments)], options.get("check_health", True))
+
+    def send_commands(self, commands: Sequence[Sequence[Any]], check_health: bool = True) -> None:
+        """Send the commands together."""
         this: Any = super()
         try:
-            command = [hiredis.pack_command((*name.split(), *arguments))]
+            packed = [b"".join([hiredis.pack_command((*name.split(), *arguments)) for name, *arguments in commands])]
         except (TypeError, UnicodeEncodeError):  # redis-py replaces or refuses what hiredis cannot encode
-            command = this.pack_command(name, *arguments)
-        self.send_packed_command(command, options.get("check_health", True))
+            packed = this.pack_commands(commands)
+        self.send_packed_command(packed, check_health)
 
     def send_packed_command(self, command: Sequence[bytes], check_health: bool = True) -> None:
         """Send a large command in pieces, because the socket's timeout covers the whole of each `sendall`."""
@@ -118,3 +122,27 @@ def following(primary: Primary, pool: redis.ConnectionPool) -> redis.ConnectionP
     pool.connection_class = type("Connection", (Connection, pool.connection_class), {})
     pool.connection_kwargs["primary"] = primary
     return pool
+
+
+@contextmanager
+def borrowed(client: redis.Redis) -> Iterator[Any]:
+    """One of the client's connections, for commands that are sent together."""
+    pool = client.connection_pool
+    connection: Any = pool.get_connection()
+    try:
+        yield connection
+    except BaseException:
+        connection.disconnect()  # Some replies may be unread.
+        raise
+    finally:
+        pool.release(connection)
+
+
+def reply_to(command: Sequence[object], client: Any, connection: Any) -> Any:
+    """Read the command's reply. An error is returned in its place, unless it says that the server is away."""
+    try:
+        return client.parse_response(connection, command[0])
+    except redis.exceptions.MasterDownError:
+        raise
+    except redis.ResponseError as error:
+        return error

@@ -13,10 +13,11 @@ from weakref import WeakSet
 from redis import Redis, exceptions
 
 from wavegraph.exceptions import DamagedRecord
+from wavegraph.store.calls import Call, Command, Evaluation, commands_for
+from wavegraph.store.connections import borrowed, reply_to
 from wavegraph.store.endpoint import Endpoint, flaw_of_server
 from wavegraph.store.keys import Keys
 from wavegraph.store.replicas import REPLICATED_SCRIPTS, execute_replicated, pipeline_replicated
-from wavegraph.store.scripts import load_script
 
 T = TypeVar("T")
 
@@ -46,12 +47,7 @@ class Database:
                 if isinstance(error, _REFUSALS) or time.monotonic() + pause > deadline:
                     raise self.endpoint.unavailable(error) from None
             except exceptions.ResponseError as error:
-                if str(error).startswith(_REFUSAL_CODES) or flaw_of_server(error):
-                    raise self.endpoint.unavailable(error) from None
-                if _is_wrong_type(error):
-                    problem = "a key in Redis is damaged, or something else uses our prefix"
-                    raise DamagedRecord(f"{problem}: {error}") from None
-                raise
+                raise self._explained(error) from None
             except exceptions.InvalidResponse as error:
                 raise self.endpoint.unavailable(error) from None
             time.sleep(pause)
@@ -74,10 +70,7 @@ class Database:
             if _ALL_REPLICATED.get() and not atomic:
                 replies = self._pipeline_replicated(batch)
             else:
-                with self.redis.pipeline(transaction=atomic) as pipeline:
-                    for words in batch:
-                        pipeline.execute_command(*words)
-                    replies = pipeline.execute(raise_on_error=False)
+                replies = self._transaction(batch) if atomic else self._pipeline(batch)
             for reply in replies:
                 if isinstance(reply, Exception) and not (despite_damage and _is_wrong_type(reply)):
                     raise reply
@@ -87,19 +80,43 @@ class Database:
 
     def script(self, name: str, /, **parameters: Any) -> Any:
         """Run `lua/<name>.lua` with the parameters that it declares."""
-        script = load_script(name)
-        # In cluster mode, Redis checks a declared key before it starts the script. As this one never exists, it refuses
-        # the whole script while our slot is being moved, and not halfway, at the first key that has already left.
-        arguments = (1, self.keys.absent(0), self.keys.prefix, *script.arguments(parameters))
-
+        evaluation = Evaluation(self.keys, [Call(name, parameters)])
         is_replicated = name in REPLICATED_SCRIPTS or _ALL_REPLICATED.get()
         execute = self._execute_replicated if is_replicated else self.redis.execute_command
 
         def run() -> Any:
             try:
-                return execute("EVALSHA", script.sha, *arguments)
+                [reply] = evaluation.replies(execute(*evaluation.by_digest))
             except exceptions.NoScriptError:
-                return execute("EVAL", script.source, *arguments)
+                [reply] = evaluation.replies(execute(*evaluation.by_source))
+            if isinstance(reply, Exception):
+                raise reply
+            return reply
+
+        return self.call(run)
+
+    def batch(self, calls: Sequence[Call | Command]) -> list[Any]:
+        """Run many scripts and commands in one round trip. Returns the reply of each, or the error that it would raise.
+
+        An outage is raised, after all have been tried again, so each must be safe to repeat. If any must wait for the
+        replicas, all do, once. They run in order, except that a script which is new to the server runs after the rest.
+        """
+        is_replicated = self.endpoint.wait_for_replicas and (
+            _ALL_REPLICATED.get() or any(isinstance(each, Call) and each.script in REPLICATED_SCRIPTS for each in calls)
+        )
+        send = self._pipeline_replicated if is_replicated else self._pipeline
+        commands: list[Any] = list(commands_for(self.keys, calls))
+
+        def run() -> list[Any]:
+            replies = send([each.by_digest if isinstance(each, Evaluation) else each for each in commands])
+            if new := [index for index, reply in enumerate(replies) if isinstance(reply, exceptions.NoScriptError)]:
+                for index, reply in zip(new, send([commands[index].by_source for index in new]), strict=True):
+                    replies[index] = reply
+            return [
+                self._explained(each) if isinstance(each, exceptions.ResponseError) else each
+                for command, reply in zip(commands, replies, strict=True)
+                for each in (command.replies(reply) if isinstance(command, Evaluation) else [reply])
+            ]
 
         return self.call(run)
 
@@ -124,6 +141,27 @@ class Database:
 
     def close(self) -> None:
         self.redis.connection_pool.disconnect()
+
+    def _explained(self, error: exceptions.ResponseError) -> Exception:
+        if isinstance(error, _REFUSALS) or str(error).startswith(_REFUSAL_CODES) or flaw_of_server(error):
+            return self.endpoint.unavailable(error)
+        if _is_wrong_type(error):
+            return DamagedRecord(f"a key in Redis is damaged, or something else uses our prefix: {error}")
+        return error
+
+    def _pipeline(self, commands: Sequence[Command]) -> list[Any]:
+        """The error of a command stands in place of its reply."""
+        if not commands:
+            return []
+        with borrowed(self.redis) as connection:
+            connection.send_commands(commands)
+            return [reply_to(command, self.redis, connection) for command in commands]
+
+    def _transaction(self, commands: Sequence[Command]) -> list[Any]:
+        with self.redis.pipeline(transaction=True) as pipeline:
+            for words in commands:
+                pipeline.execute_command(*words)
+            return list(pipeline.execute(raise_on_error=False))
 
     def _execute_replicated(self, *words: object) -> Any:
         return execute_replicated(self.redis, self.endpoint, *words)

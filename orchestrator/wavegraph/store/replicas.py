@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from redis import Redis, ResponseError
 
-from wavegraph.store.connections import FailoverError
+from wavegraph.store.connections import FailoverError, borrowed, reply_to
 
 if TYPE_CHECKING:
     from wavegraph.store.endpoint import Endpoint
@@ -51,26 +51,20 @@ def execute_replicated(client: Redis, endpoint: Endpoint, *command: object) -> A
 
 def pipeline_replicated(client: Redis, endpoint: Endpoint, commands: Sequence[Sequence[object]]) -> list[Any]:
     """The same for many commands, in one round trip. The error of a command stands in place of its reply."""
-    write, pool = ("EVAL", _WRITE, 1, endpoint.keys.absent(0)), client.connection_pool
-    connection: Any = pool.get_connection()
-    try:
+    write = ("EVAL", _WRITE, 1, endpoint.keys.absent(0))
+    with borrowed(client) as connection:
         needed, promotable, unfit = replicas_needed(endpoint), endpoint.primary.replicas, endpoint.primary.unfit
         if connection.is_outdated():  # `needed` may be the new primary's number, which is too few for the old one
             raise FailoverError("has a new primary")
         ours = [write, *[_INFO] * bool(unfit), ("WAIT", needed, _WAIT_MILLISECONDS)]
-        connection.send_packed_command(connection.pack_commands([*commands, *ours]))
-        replies = [_reply_to(command, client, connection) for command in commands]
+        connection.send_commands([*commands, *ours])
+        replies = [reply_to(command, client, connection) for command in commands]
         _, *info, reached = [_read(client, connection, command) for command in ours]
         if info and reached >= needed:
             reached, needed = (
                 _await_fit(client, connection, info[0]["master_repl_offset"], promotable, unfit),
                 promotable,
             )
-    except BaseException:
-        connection.disconnect()  # Some replies may be unread.
-        raise
-    finally:
-        pool.release(connection)
     if reached < needed:
         raise FailoverError(f"has only {reached} of {needed} replicas in step (WAVEGRAPH_WAIT_FOR_REPLICAS)")
     return replies
@@ -95,10 +89,3 @@ def _await_fit(client: Any, connection: Any, offset: int, needed: int, unfit: Co
 
 def _read(client: Any, connection: Any, command: Sequence[object]) -> Any:
     return client.parse_response(connection, command[0])
-
-
-def _reply_to(command: Sequence[object], client: Any, connection: Any) -> Any:
-    try:
-        return _read(client, connection, command)
-    except ResponseError as error:
-        return error

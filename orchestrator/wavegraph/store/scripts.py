@@ -2,14 +2,15 @@
 
 A script's file starts with Redis's `#!lua` line. `-- uses NAME` includes the library `lua/lib/NAME.lua`, and
 `---@param NAME TYPE` declares a parameter, which becomes a local variable. The script also gets `keys` from `keys.py`,
-and the constants below, so that Python and Lua cannot disagree about them.
+and the constants below, so that Python and Lua cannot disagree about them. `-- batched` lets one command carry many
+calls of it: see `calls.py`.
 """
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from hashlib import sha1
@@ -88,8 +89,16 @@ class Script:
     source: str
     sha: str
     parameters: dict[str, _Type]
+    is_batched: bool
 
-    def arguments(self, given: Mapping[str, Any]) -> list[object]:
+    def arguments(self, calls: Sequence[Mapping[str, Any]]) -> list[object]:
+        """A batched script is told how many calls follow, and how many words each has."""
+        if self.is_batched:
+            return [len(calls), *chain.from_iterable(_with_length(self._words(given)) for given in calls)]
+        [given] = calls
+        return self._words(given)
+
+    def _words(self, given: Mapping[str, Any]) -> list[object]:
         if given.keys() != self.parameters.keys():
             raise TypeError(f"the script takes {[*self.parameters]}, and was given {[*given]}")
         return [word for name, kind in self.parameters.items() for word in kind.encode(given[name])]
@@ -100,14 +109,14 @@ def load_script(name: str) -> Script:
     flags, _, body = _read(name).partition("\n")
     prelude, *libraries = (_read(f"lib/{each}") for each in ["prelude", *re.findall(r"^-- uses (\w+)", body, re.M)])
     parameters = {each: _TYPES[kind] for each, kind in re.findall(r"^---@param (\w+) +(\S+)", body, re.M)}
-    code = "\n".join(
-        [prelude, *libraries, *(f"local {each} = {kind.decode}" for each, kind in parameters.items()), body]
-    )
+    call = "\n".join([*(f"local {each} = {kind.decode}" for each, kind in parameters.items()), body])
+    is_batched = bool(re.search(r"^-- batched$", body, re.M))
+    code = "\n".join([prelude, *libraries, f"return each_call(function()\n{call}\nend)" if is_batched else call])
     # A script builds its tables anew at every call, so it gets only the keys and constants that it mentions.
     constants = (f"local {each} = {_in_lua(value)}" for each, value in _constants().items() if each in code)
     keys = lua_table(re.findall(r"\bkeys\.(\w+)", code))
     source = "\n".join([flags, "local prefix = ARGV[1]", keys, *constants, code])
-    return Script(source, sha1(source.encode(), usedforsecurity=False).hexdigest(), parameters)
+    return Script(source, sha1(source.encode(), usedforsecurity=False).hexdigest(), parameters, is_batched)
 
 
 def _read(name: str) -> str:

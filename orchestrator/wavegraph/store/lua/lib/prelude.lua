@@ -26,6 +26,19 @@ local function next_list()
   return list
 end
 
+-- Runs a batched script's body once for each call, and returns their replies. An error ends only its own call.
+local function each_call(body)
+  local replies = {}
+  for index = 1, tonumber(next_argument()) do
+    local words = tonumber(next_argument())
+    local last = cursor + words
+    local ok, reply = pcall(body)
+    if not ok and type(reply) ~= 'table' then reply = {err = tostring(reply)} end
+    replies[index], cursor = reply or false, last
+  end
+  return replies
+end
+
 local function seconds(time) return string.format('%.6f', time) end
 
 -- Returns nothing if the text is not a JSON object.
