@@ -23,7 +23,6 @@ from wavegraph.coordinator.advance import Advancer
 from wavegraph.graph.builder import program_of
 from wavegraph.model.routing import COORDINATORS, Send
 from wavegraph.store.catalog import Catalog
-from wavegraph.store.endpoint import Outage
 from wavegraph.store.leases import Leases
 from wavegraph_workers.pools import Threads
 from wavegraph_workers.task import NodeTask
@@ -47,7 +46,7 @@ def record_a_sleeper(on: Rig) -> tuple[Run, list[bytes]]:
     database.time, sends, calls = time.time(), list[Send](), list[bytes]()
     Catalog(database).publish(program.topology)
     coordinator, programs = Advancer(database, sends.extend), {program.topology.version: program}
-    worker = NodeTask(database, Leases(database, "recorder", 10), programs, Threads(), Outage())
+    worker = NodeTask(database, Leases(database, "recorder", 10), programs, Threads())
     packer = on.server.client.connection_pool.make_connection()
 
     def record(name: str, arguments: object, call: Callable[[], object]) -> object:

@@ -13,7 +13,6 @@ from tests.support.processes import is_gone
 from tests.support.waiting import PATIENCE, wait_for
 from wavegraph import ConfigurationError
 from wavegraph.cli import processes as commands
-from wavegraph.store.endpoint import Outage
 from wavegraph_workers.pools import Threads
 from wavegraph_workers.task import NodeTask
 
@@ -114,8 +113,8 @@ def test_what_outlasts_the_grace_period_is_handed_back_at_no_cost(cluster):
 
 @pytest.mark.filterwarnings("ignore:.*multi-threaded.*:DeprecationWarning")
 def test_once_a_worker_hands_back_even_its_pool_children_claim_nothing():
-    leases = Mock(**{"claim.return_value": None})
-    task = NodeTask(Mock(), leases, {}, Threads(), Outage())
+    leases = Mock(**{"claim.return_value.result.return_value": None})
+    task = NodeTask(Mock(), leases, {}, Threads())
     task("run", 1)
     reading, writing = os.pipe()
     if (child := os.fork()) == 0:

@@ -8,7 +8,6 @@ from wavegraph.coordinator.advance import Advancer
 from wavegraph.graph.builder import program_of
 from wavegraph.model.facts import Emitted, Journalled, Succeeded
 from wavegraph.store.catalog import Catalog
-from wavegraph.store.endpoint import Outage
 from wavegraph.store.leases import Lease, Leases
 from wavegraph.store.retention import Retention
 from wavegraph.store.steps import Steps
@@ -47,7 +46,7 @@ class ClaimedTask:
     def __init__(self, rig, send, worker):
         self.leases = Leases(rig.database, worker, LEASE)
         self.lease = Lease(send.uid, send.task_id)
-        self.claim = self.leases.claim(self.lease)
+        self.claim = self.leases.claim(self.lease).result()
         self.reports = 0
 
     def __bool__(self):
@@ -56,7 +55,7 @@ class ClaimedTask:
     def report(self, report):
         report.work, report.task_id = self.claim.work, self.lease.task_id
         self.reports += 1
-        return self.leases.report(self.lease, self.reports, report, {}, {})
+        return self.leases.report(self.lease, self.reports, report, {}, {}).result()
 
     def succeed(self, **output):
         return self.report(Succeeded(output={key: json.dumps(value) for key, value in output.items()}))
@@ -73,7 +72,7 @@ class ClaimedTask:
 
     @property
     def limiter(self):
-        return self.leases.limiter(self.lease, lambda call: call())
+        return self.leases.limiter(self.lease)
 
 
 class Rig:
@@ -136,7 +135,7 @@ class Rig:
     def perform(self, send):
         """Really run the node."""
         leases = Leases(self.database, "worker", LEASE)
-        return NodeTask(self.database, leases, self.programs, Threads(), Outage())(send.uid, send.task_id)
+        return NodeTask(self.database, leases, self.programs, Threads())(send.uid, send.task_id)
 
     def finish(self, run, *sends):
         """Perform these and whatever follows. Returns the result."""

@@ -7,7 +7,6 @@ import pytest
 from tests.protocol.rig import LEASE
 from wavegraph import START, Graph
 from wavegraph.nodes import inputs
-from wavegraph.store.endpoint import Outage
 from wavegraph.store.leases import Leases
 from wavegraph.store.records import StoredRows
 from wavegraph_workers.pools import Threads
@@ -19,7 +18,7 @@ def test_each_maps_list_is_fetched_and_decoded_once(rig, monkeypatch, maps):
     graph = Graph("g").map("m", lambda row: 1, over="rows", key="out", concurrency=3).edge(START, "m")
     lists = [[f"{rig.key()} {number} {index}" for index in range(50)] for number in range(maps)]
     sends = [rig.start(graph, {"rows": rows})[1:] for rows in lists]
-    worker = NodeTask(rig.database, Leases(rig.database, "worker", LEASE), rig.programs, Threads(), Outage())
+    worker = NodeTask(rig.database, Leases(rig.database, "worker", LEASE), rig.programs, Threads())
     fetched, decoded, values, freeze = [], [], StoredRows.values, inputs._freeze
     monkeypatch.setattr(StoredRows, "values", lambda *given: fetched.extend(texts := values(*given)) or texts)
     monkeypatch.setattr(inputs, "_freeze", lambda value: decoded.append(value) or freeze(value))

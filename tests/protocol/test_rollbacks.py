@@ -1,7 +1,6 @@
 """A process acts on what it has heard from a primary, and meanwhile a failover takes Redis back."""
 
 from tests.protocol.rig import LEASE, parallel, snapshot
-from wavegraph.store.endpoint import Outage
 from wavegraph.store.leases import Leases
 from wavegraph_workers.pools import Threads
 from wavegraph_workers.task import NodeTask
@@ -43,6 +42,6 @@ def test_a_node_that_was_stopped_for_a_cancel_that_is_then_lost_starts_again(own
         return {"is_whole": not ctx.cancelled}
 
     run, send = rig.start(parallel("a", fn=node))
-    NodeTask(rig.database, leases, rig.programs, slots, Outage())(send.uid, send.task_id)
+    NodeTask(rig.database, leases, rig.programs, slots)(send.uid, send.task_id)
 
     assert (rig.finish(run)["is_whole"], starts) == (True, [1, 1])

@@ -238,15 +238,17 @@ class Fleet(Environment):
         process.replace, process.is_draining = self._start_worker, False
         member, programs = self._describe_worker(f"worker{next(self._names)}", process)
         leases = Leases(self.database, member.id, LEASE)
-        task = NodeTask(self.database, leases, programs, slots, Outage())
         self.scheduler.spawn(member.id, partial(self._beat, member, leases, slots), process)
         for _ in range(_SLOTS):
-            self._start_slot(member, task, process)
+            self._start_slot(member, programs, slots, process)
 
-    def _start_slot(self, member, task, process):
+    def _start_slot(self, member, programs, slots, process):
+        """Each slot has its own batcher, as on prefork, since an actor cannot wait for another."""
+        task = NodeTask(self.database, Leases(self.database, member.id, LEASE, Outage()), programs, slots)
+
         def serve():
             actor = getcurrent()
-            actor.replace, actor.token = partial(self._start_slot, member, task, process), None
+            actor.replace, actor.token = partial(self._start_slot, member, programs, slots, process), None
             while not process.is_draining:
                 self.scheduler.sleep(self.random.uniform(0.02, 0.15))
                 if waiting := sorted(each for each in +self._queued if self._serves(member, each[1])):

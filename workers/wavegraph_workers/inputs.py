@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from wavegraph.model.commands import Task
 from wavegraph.model.state import SEGMENTED, Ref, is_handle
 from wavegraph.nodes.inputs import Inputs
+from wavegraph.store.batcher import Reply
 from wavegraph.store.database import Database
-from wavegraph.store.leases import Leases
+from wavegraph.store.leases import Claim, Leases
 from wavegraph.store.records import StoredRows
 from wavegraph.values.cache import ByteCache
 from wavegraph.values.record import Record
@@ -24,7 +26,10 @@ class InputReader:
         self._values: ByteCache[str] = ByteCache(64 * 2**20)
         self._snapshots: ByteCache[dict[str, Ref]] = ByteCache(16 * 2**20)
 
-    def inputs(self, uid: str, task: Task) -> Inputs:
+    def inputs(self, uid: str, claim: Claim, task: Task) -> Reply[Inputs]:
+        return self._leases.batcher.blocking(partial(self._read, uid, task))
+
+    def _read(self, uid: str, task: Task) -> Inputs:
         record = Record(source=_CachedRows(self._database, uid, None, self._values), complete=False)
         if (refs := self._snapshots.get((uid, task.snapshot))) is None:
             refs = dict(record.refs(task.snapshot))

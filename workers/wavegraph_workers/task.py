@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import mmap
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
-from typing import TypeVar
 
-from wavegraph.exceptions import RedisUnavailable
 from wavegraph.model.commands import Task
 from wavegraph.model.facts import Failed
 from wavegraph.nodes.celery_calls import make_call
@@ -21,26 +18,20 @@ from wavegraph.nodes.visit import Delivery, Visit
 from wavegraph.observe.logs import logged_as
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.database import Database
-from wavegraph.store.endpoint import RECONNECT_SECONDS, Outage
 from wavegraph.store.leases import Claim, Lease, Leases
 from wavegraph_workers.inputs import InputReader
 from wavegraph_workers.pools import Job, Slots
 from wavegraph_workers.reports import Reporter
 
-T = TypeVar("T")
-
 
 class NodeTask:
-    def __init__(
-        self, database: Database, leases: Leases, programs: Mapping[str, Program], slots: Slots, outage: Outage
-    ) -> None:
+    def __init__(self, database: Database, leases: Leases, programs: Mapping[str, Program], slots: Slots) -> None:
         """`programs` are by version."""
         self.hooks = StartHooks()
         self._catalog = Catalog(database)
         self._leases = leases
         self._programs = programs
         self._slots = slots
-        self._outage = outage
         self._reader = InputReader(database, leases)
         self._is_closed = mmap.mmap(-1, 1)  # shared with pool children
 
@@ -54,13 +45,13 @@ class NodeTask:
             return False
         job = Job(Lease(uid, task_id))
         with self._slots.occupied_by(job):
-            claim = self._retry_forever(partial(self._leases.claim, job.lease))
+            claim = self._leases.claim(job.lease).result()
             if claim is None:
                 return False
-            report = Reporter(job.lease, self._leases, self._retry_forever)
+            report = Reporter(job.lease, self._leases)
             delivery = self._perform(job, claim, report)
             if job.is_stopped:  # Its outcome must not count, even if a failover has undone what stopped it.
-                self._retry_forever(partial(self._leases.renew, {job.lease.token: "dead"}))
+                self._leases.give_up(job.lease).result()
                 return False
             is_accepted = report(delivery.outcome, delivery.values, delivery.private)
         if not is_accepted:
@@ -72,14 +63,14 @@ class NodeTask:
         try:
             task = claim.task
             if task.celery_call:
-                return self._call_celery(job, task)
+                return self._call_celery(job, claim, task)
             job.title, report.awaited = f"{task.node!r} of run {task.run_id!r}", task.awaited
             self._slots.set_title(job)
             program = self._program(claim.version)
             spec = program.topology.at(task.path).runnable.get(task.node)  # the check of a run's input has none
             self.hooks.run_pending([spec.queue] if spec else [])
-            inputs = self._retry_forever(partial(self._reader.inputs, job.lease.uid, task))
-            limiter = self._leases.limiter(job.lease, self._retry_forever)
+            inputs = self._reader.inputs(job.lease.uid, claim, task).result()
+            limiter = self._leases.limiter(job.lease)
             job.visit = Visit(program, task, inputs, report, portable=True, limiter=limiter)
         except Exception as error:
             failure = failure_of(error, ())
@@ -89,9 +80,9 @@ class NodeTask:
             return Delivery(Failed(work=claim.work, task_id=job.lease.task_id, failure=failure))
         return self.hooks.new_context().run(_run, job.visit, task)
 
-    def _call_celery(self, job: Job, task: Task) -> Delivery:
+    def _call_celery(self, job: Job, claim: Claim, task: Task) -> Delivery:
         def read_secrets() -> list[object]:
-            inputs = self._retry_forever(partial(self._reader.inputs, job.lease.uid, task))
+            inputs = self._reader.inputs(job.lease.uid, claim, task).result()
             return list(private_values(inputs.state, inputs.private).values())
 
         job.title = f"a poll or revoke of a Celery task of run {task.run_id!r}"
@@ -102,17 +93,8 @@ class NodeTask:
     def _program(self, version: str) -> Program:
         """The program of that version, or of the one that it is equivalent to."""
         if version not in self._programs:
-            version = self._retry_forever(partial(self._catalog.canonical, version))
+            version = self._leases.batcher.blocking(partial(self._catalog.canonical, version)).result()
         return self._programs[version]
-
-    def _retry_forever(self, operation: Callable[[], T]) -> T:
-        """Repeat an operation until Redis takes it, so that an outage or a full Redis loses no finished work."""
-        while True:
-            try:
-                return operation()
-            except RedisUnavailable as error:
-                self._outage.note(error)
-                time.sleep(RECONNECT_SECONDS)
 
 
 def _run(visit: Visit, task: Task) -> Delivery:

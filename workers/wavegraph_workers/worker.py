@@ -81,8 +81,8 @@ class Worker:
         self._app = App(endpoint)
         self._slots = Processes(concurrency) if pool == "prefork" else Threads()
         database, outage = Database(endpoint), self._app.outage
-        leases = Leases(database, self._member.id, settings.lease_seconds)
-        self._task = NodeTask(database, leases, programs, self._slots, outage)
+        leases = Leases(database, self._member.id, settings.lease_seconds, outage)
+        self._task = NodeTask(database, leases, programs, self._slots)
         declarations = [
             ScheduleDeclaration(each.topology.name, version, each.schedules) for version, each in programs.items()
         ]

@@ -22,6 +22,7 @@ What each process does:
     steps        a coordinator reads a run's new facts, commits a step, and sweeps
     parts        how a commit that is too large for one script is split
     leases       a worker claims a task, reports on it, and renews its lease
+    batcher      how the calls of a worker's tasks share round trips
     members      every process says that it is alive
     catalog      workers publish graphs, and the others read them
     series       the runs of a series take turns

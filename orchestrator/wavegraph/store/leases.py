@@ -1,4 +1,7 @@
-"""What a worker does in Redis: claim a task, report on it under its token, and keep its leases alive."""
+"""What a worker does in Redis: claim a task, report on it under its token, and keep its leases alive.
+
+All that a task does goes through the process's batcher, and so returns a `Reply` for a thread or a loop to wait on.
+"""
 
 from __future__ import annotations
 
@@ -8,21 +11,28 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import partial
-from typing import Any, Literal, TypeAlias, cast
+from typing import Any, Literal, TypeAlias, TypeVar, cast
 from uuid import uuid4
 
 from wavegraph.model.commands import TASK, Task
 from wavegraph.model.facts import FACT, Fact, Journalled, Outcome, Report, Sent, Succeeded
 from wavegraph.model.formats import NewerFormat
-from wavegraph.model.limits import Limiter, Quota
+from wavegraph.model.limits import Quota
 from wavegraph.model.state import Ref
 from wavegraph.model.text import printable
+from wavegraph.store.batcher import Batcher, Reply
+from wavegraph.store.calls import Call
 from wavegraph.store.database import Database, member
+from wavegraph.store.endpoint import Outage
 from wavegraph.store.permit_waiters import PermitWaiters, Waiter
 from wavegraph.store.records import check_run_format
 from wavegraph.values.encoding import dumps
 
+T = TypeVar("T")
+
 logger = logging.getLogger("wavegraph")
+
+_COST, _COST_OF_A_BYTE = 200, 0.01  # in microseconds of Redis's time, as `Call.cost` is
 
 LeaseStatus: TypeAlias = Literal["alive", "dead", "handed_back"]
 """What a worker says of one of its tasks: it is still running, its process died, or the worker is shutting down."""
@@ -51,25 +61,17 @@ class Claim:
 
 
 class Leases:
-    def __init__(self, database: Database, worker: str, seconds: float) -> None:
+    def __init__(self, database: Database, worker: str, seconds: float, outage: Outage | None = None) -> None:
+        """With an `outage` to note it in, each reply waits for as long as Redis is away or full."""
         self._database = database
         self._worker = worker
         self._seconds = seconds
+        self.batcher = Batcher(database, outage)
         self.waiters = PermitWaiters(database)
 
-    def claim(self, lease: Lease) -> Claim | None:
+    def claim(self, lease: Lease) -> Reply[Claim | None]:
         """`None` if the task has finished, was revoked, is another worker's, or has to wait for a shared limit."""
-        reply = self._under(lease, "claim", worker=self._worker, pid=os.getpid())
-        if reply is None:
-            return None
-        found, features, *claimed = reply
-        if claimed:
-            return Claim(*claimed)
-        try:
-            check_run_format(found, features)
-        except NewerFormat as error:
-            logger.error("run %s is left to a newer worker: %s", printable(lease.uid), error)
-        return None
+        return self._under(lease, "claim", partial(_claim_in, lease), worker=self._worker, pid=os.getpid())
 
     def report(
         self,
@@ -80,77 +82,121 @@ class Leases:
         private: Mapping[str, Any],
         *,
         awaited: bool = False,
-    ) -> bool:
-        """Store the lease's `number`th report, counting from 1. Returns False if its token is no longer valid."""
+    ) -> Reply[bool]:
+        """Store the lease's `number`th report, counting from 1. The reply is False if its token is no longer valid."""
         # A success can wait for the rest of its chord, and no coordinator has to act on a journal entry.
         is_urgent = awaited if isinstance(report, Succeeded) else not isinstance(report, Journalled | Sent)
-        reply = self._under(
+        fact, texts = FACT.dump(cast(Fact, report)), {handle: dumps(value) for handle, value in private.items()}
+        return self._under(
             lease,
             "report",
+            bool,
+            sum(map(len, (fact, *values.values(), *texts.values()))) * _COST_OF_A_BYTE,
             worker=self._worker,
             number=number,
             is_outcome=isinstance(report, Outcome),
             is_urgent=is_urgent,
-            fact=FACT.dump(cast(Fact, report)),
+            fact=fact,
             fact_format=report.format,
             values=values,
-            private={handle: dumps(value) for handle, value in private.items()},
+            private=texts,
         )
-        return bool(reply)
+
+    def give_up(self, lease: Lease) -> Reply[None]:
+        """End a lease whose task was stopped, with no outcome."""
+        parameters = {"worker": self._worker, "lease_seconds": self._seconds, "verdicts": {lease.token: "dead"}}
+        return self.batcher.submit(lease.token, Call("renew", parameters, _COST), _nothing)
 
     def renew(self, verdicts: Mapping[str, LeaseStatus]) -> list[str]:
-        """Renew or end the lease of each token. Returns the tokens whose tasks are no longer wanted."""
+        """Renew or end the lease of each token, behind no batch. Returns the tokens of tasks that are not wanted."""
         return list(self._database.script("renew", worker=self._worker, lease_seconds=self._seconds, verdicts=verdicts))
 
-    def acquire(self, lease: Lease, quota: Quota, call: str) -> str:
-        """Request a permit for one call inside the lease's node. Returns "acquired", "waiting" or "missed"."""
-        return str(self._under(lease, "acquire", call=call, quota=asdict(quota)))
+    def acquire(self, lease: Lease, quota: Quota, call: str, decode: Callable[[str], T]) -> Reply[T]:
+        """Request a permit for one call inside the lease's node. `decode` gets "acquired", "waiting" or "missed"."""
+        return self._under(lease, "acquire", decode, call=call, quota=asdict(quota))
 
-    def release(self, lease: Lease, call: str) -> None:
-        self._database.script("release", uid=lease.uid, task_id=lease.task_id, call=call)
+    def release(self, lease: Lease, call: str) -> Reply[None]:
+        parameters = {"uid": lease.uid, "task_id": lease.task_id, "call": call}
+        return self.batcher.submit(lease.token, Call("release", parameters, _COST), _nothing)
 
-    def limiter(self, lease: Lease, retry_forever: Callable[[Callable[[], Any]], Any]) -> Limiter:
-        """The limiter for the calls of the lease's node. `retry_forever` carries each request through an outage."""
-        return _LeasedLimiter(self, lease, retry_forever)
+    def limiter(self, lease: Lease) -> LeasedLimiter:
+        return LeasedLimiter(self, lease)
 
     def private(self, uid: str, names: Sequence[str]) -> dict[str, Any]:
-        """Those of the run's private values that exist."""
+        """Those of the run's private values that exist. It blocks, unless there are no names."""
         texts = self._database.command("HMGET", self._database.keys.private(uid), *names) if names else []
         return {name: json.loads(text) for name, text in zip(names, texts, strict=True) if text is not None}
 
-    def _under(self, lease: Lease, script: str, **parameters: Any) -> Any:
-        return self._database.script(
-            script, uid=lease.uid, task_id=lease.task_id, token=lease.token, lease_seconds=self._seconds, **parameters
-        )
+    def _under(
+        self, lease: Lease, script: str, decode: Callable[[Any], T], cost: float = 0, **parameters: Any
+    ) -> Reply[T]:
+        fence = {"uid": lease.uid, "task_id": lease.task_id, "token": lease.token, "lease_seconds": self._seconds}
+        return self.batcher.submit(lease.token, Call(script, fence | parameters, _COST + cost), decode)
+
+
+def _claim_in(lease: Lease, reply: list[Any] | None) -> Claim | None:
+    if reply is None:
+        return None
+    found, features, *claimed = reply
+    if claimed:
+        return Claim(*claimed)
+    try:
+        check_run_format(found, features)
+    except NewerFormat as error:
+        logger.error("run %s is left to a newer worker: %s", printable(lease.uid), error)
+    return None
+
+
+def _nothing(_: object) -> None:
+    pass
 
 
 @dataclass
-class _LeasedLimiter:
+class LeasedLimiter:
+    """The `Limiter` for the calls of one lease's node. A loop awaits `request` and `withdraw` instead of blocking."""
+
     leases: Leases
     lease: Lease
-    retry_forever: Callable[[Callable[[], Any]], Any]
     waiters: dict[str, Waiter] = field(default_factory=dict)
 
     def acquire(self, quota: Quota, call: str) -> bool:
-        if waiter := self.waiters.get(call):
-            if waiter.must_check:
-                self.retry_forever(partial(self.leases.waiters.check, waiter))
-            waiter.notified.clear()  # before asking, so that a notification during the request is kept
-        reply = self.retry_forever(partial(self.leases.acquire, self.lease, quota, call))
-        if reply == "acquired":
-            self._stop_waiting(call)
-            return True
-        request = member(self.lease.uid, f"{self.lease.task_id} {call}")
-        waiter = self.waiters[call] = waiter or self.leases.waiters.add(quota.key, request, call)
-        waiter.must_poll |= reply == "missed"
-        return False
+        return self.request(quota, call).result()
+
+    def release(self, quota: Quota, call: str) -> None:
+        self.withdraw(quota, call).result()
 
     def should_ask(self, call: str) -> bool:
         return self.waiters[call].should_ask()
 
-    def release(self, quota: Quota, call: str) -> None:
+    def request(self, quota: Quota, call: str) -> Reply[bool]:
+        if not ((waiter := self.waiters.get(call)) and waiter.must_check):
+            return self._ask(quota, call)
+
+        def check_and_ask() -> bool:
+            self.leases.waiters.check(waiter)
+            return self._ask(quota, call).result()
+
+        return self.leases.batcher.blocking(check_and_ask)
+
+    def withdraw(self, quota: Quota, call: str) -> Reply[None]:
+        """Release the permit, or the request for it. The reply to the last `request` must have come."""
         self._stop_waiting(call)
-        self.retry_forever(partial(self.leases.release, self.lease, call))
+        return self.leases.release(self.lease, call)
+
+    def _ask(self, quota: Quota, call: str) -> Reply[bool]:
+        if waiter := self.waiters.get(call):
+            waiter.notified.clear()  # before asking, so that a notification during the request is kept
+        return self.leases.acquire(self.lease, quota, call, partial(self._note_reply, quota, call))
+
+    def _note_reply(self, quota: Quota, call: str, reply: str) -> bool:
+        if reply == "acquired":
+            self._stop_waiting(call)
+            return True
+        if call not in self.waiters:
+            request = member(self.lease.uid, f"{self.lease.task_id} {call}")
+            self.waiters[call] = self.leases.waiters.add(quota.key, request, call)
+        self.waiters[call].must_poll |= reply == "missed"
+        return False
 
     def _stop_waiting(self, call: str) -> None:
         if waiter := self.waiters.pop(call, None):

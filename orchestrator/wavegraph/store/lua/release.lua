@@ -1,4 +1,5 @@
 #!lua flags=allow-oom
+-- batched
 -- uses runs
 -- uses limits
 -- uses tasks

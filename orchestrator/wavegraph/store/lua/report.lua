@@ -1,4 +1,5 @@
 #!lua
+-- batched
 -- uses runs
 -- uses limits
 -- uses tasks
