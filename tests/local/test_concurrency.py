@@ -161,7 +161,7 @@ def test_a_step_is_journalled_though_no_other_thread_can_start(monkeypatch):
         monkeypatch.setattr(threading.Thread, "start", refuse)
         return {"value": ctx.step("step", int, 3)}
 
-    monkeypatch.setattr(threads, "_POOL", threads._Pool())
+    monkeypatch.setattr(threads, "_POOL", threads.ThreadPool())
 
     assert chain(body).run()["value"] == 3
 

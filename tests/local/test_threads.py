@@ -33,7 +33,7 @@ def test_threads_are_used_again_and_leave_when_idle():
 @pytest.fixture
 def pool(monkeypatch):
     """One with no threads yet."""
-    monkeypatch.setattr(threads, "_POOL", threads._Pool())
+    monkeypatch.setattr(threads, "_POOL", threads.ThreadPool())
 
 
 def test_no_job_is_left_behind_while_threads_come_and_go(pool, monkeypatch):
@@ -93,3 +93,16 @@ def test_a_forked_child_does_not_count_on_its_parents_threads():
     child.join()
 
     assert child.exitcode == 0
+
+
+def test_a_bounded_pool_runs_its_backlog_in_order_and_skips_what_was_cancelled():
+    pool, gate, ran = threads.ThreadPool(1), threading.Event(), []
+    first = pool.submit(gate.wait)
+    waiting = [pool.submit(lambda number=number: ran.append((number, threading.get_ident()))) for number in range(4)]
+
+    assert (pool.is_full, first.cancel(), waiting[1].cancel()) == (True, False, True)
+    gate.set()
+    waiting[-1].result(PATIENCE)
+
+    assert [number for number, _ in ran] == [0, 2, 3]
+    assert len({thread for _, thread in ran}) == 1

@@ -21,7 +21,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 from wavegraph.nodes.django_db import with_connections
 from wavegraph.nodes.forks import NODE_LOOP, EndingForks, call_ending_forks
 from wavegraph.nodes.program import is_async
-from wavegraph.nodes.threads import in_thread
+from wavegraph.nodes.threads import ThreadPool, in_thread
 
 T = TypeVar("T")
 
@@ -29,6 +29,9 @@ Call: TypeAlias = Callable[[Callable[[], Any]], Awaitable[Any]]
 
 TASKS: contextvars.ContextVar[set[asyncio.Task[Any]]] = contextvars.ContextVar("wavegraph_tasks")
 """The asyncio tasks of a run's nodes, which `Runner` awaits before it returns."""
+
+CALL_THREADS: contextvars.ContextVar[ThreadPool | None] = contextvars.ContextVar("wavegraph_threads", default=None)
+"""The bounded pool for the plain functions that an async node calls. Without one, each call gets a thread at once."""
 
 
 @dataclass(slots=True)
@@ -71,10 +74,17 @@ def run_inline(coroutine: Coroutine[Any, Any, T]) -> T:
 async def call_on_loop(function: Callable[[], Any]) -> Any:
     """Call `function` from async code. A plain function runs on a thread, so that it cannot block the loop."""
     with EndingForks():
-        value = (
-            function() if is_async(function) else await asyncio.wrap_future(in_thread(partial(_call_plain, function)))
-        )
+        value = function() if is_async(function) else await asyncio.wrap_future(_start_plain(function))
         return await value if inspect.isawaitable(value) else value
+
+
+def _start_plain(function: Callable[[], T]) -> Future[T]:
+    def call() -> T:
+        CALL_THREADS.set(None)  # If this call waited for another thread of its own pool, they might all be waiting.
+        return _call_plain(function)
+
+    threads = CALL_THREADS.get()
+    return threads.submit(call) if threads else in_thread(call)
 
 
 def _call_plain(function: Callable[[], T]) -> T:
@@ -105,11 +115,16 @@ def on_loop(awaitable: Awaitable[T], loop: asyncio.AbstractEventLoop | None) -> 
         if future.cancelled() and not chosen.is_closed():
             chosen.call_soon_threadsafe(close_if_unstarted)
 
-    with _LOCK:
-        chosen = loop or _shared_loop(os.getpid(), 0)
+    chosen = loop or shared_loop()
     future = asyncio.run_coroutine_threadsafe(run(), chosen)
     future.add_done_callback(when_done)
     return future
+
+
+def shared_loop() -> asyncio.AbstractEventLoop:
+    """The process's loop for async nodes and hooks. The first call starts its thread."""
+    with _LOCK:
+        return _shared_loop(os.getpid(), 0)
 
 
 def spare_loop() -> asyncio.AbstractEventLoop | None:

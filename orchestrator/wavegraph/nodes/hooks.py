@@ -53,6 +53,11 @@ def on_worker_start(
     return register if hook is None else register(hook)
 
 
+def pending_for(queues: Collection[str]) -> list[_Pending]:
+    """The hooks for these queues that have not yet succeeded."""
+    return [hook for hook in _pending[:] if not hook.queues or hook.queues.intersection(queues)]
+
+
 def queues_named() -> set[str]:
     """Return the queues named by the hooks that have not run yet."""
     return {queue for hook in _pending for queue in hook.queues}
@@ -72,7 +77,7 @@ class StartHooks:
 
     def run_pending(self, queues: Collection[str]) -> None:
         """Run the hooks for these queues that have not yet succeeded."""
-        while due := [hook for hook in _pending[:] if not hook.queues or hook.queues.intersection(queues)]:
+        while due := pending_for(queues):
             with self._lock:
                 if due[0] in _pending:  # or another thread has run it meanwhile
                     context = self._context.copy()

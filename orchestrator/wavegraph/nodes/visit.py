@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import asyncio
+import contextvars
 import inspect
 import json
 from collections import ChainMap
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Future
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from wavegraph.exceptions import InvalidInput
 from wavegraph.model.commands import Task
@@ -25,15 +26,17 @@ from wavegraph.nodes.context import Context, Execution, Position, ReportSink, St
 from wavegraph.nodes.django_db import is_configured, with_connections
 from wavegraph.nodes.failure_log import log_failure
 from wavegraph.nodes.failures import failure_of, presentable, redacted, release
-from wavegraph.nodes.forks import call_ending_forks
+from wavegraph.nodes.forks import NODE_LOOP, call_ending_forks
 from wavegraph.nodes.inputs import Inputs, own_copy, own_model, private_values, shared_copy, shared_model
 from wavegraph.nodes.isolation import isolated
 from wavegraph.nodes.outputs import encode_item, encode_output
 from wavegraph.nodes.program import Program, UserFunction, label_text
-from wavegraph.nodes.threads import in_thread
+from wavegraph.nodes.threads import ThreadPool, in_thread
 from wavegraph.values.encoding import check_keys, encode
 from wavegraph.values.reducers import combine, misfit
 from wavegraph.values.refs import new_handle, refer
+
+T = TypeVar("T")
 
 
 @dataclass(slots=True)
@@ -65,8 +68,11 @@ class Visit:
         model, reducers = self._program.model, self._program.topology.reducers
         self._execution = Execution(task, inputs, sink, limiter, model, reducers, portable=portable)
         self._loop = loop
-        self.is_plain = False
+        body = self._program.code[task.node].body if task.stage == "run" else None
+        self.is_plain = not (isinstance(body, UserFunction) and body.is_async)
         self._awaiting: Future[Any] | None = None
+        self._queued: Future[Delivery] | None = None
+        self._asyncio_task: asyncio.Task[Delivery] | None = None
         self._log_failure: Callable[[], None] | None = None
         self._values: dict[Ref, str] = {}
         self._private: dict[str, Any] = {}
@@ -77,21 +83,36 @@ class Visit:
 
     def start(self, deliver: Callable[[Delivery], None]) -> None:
         """Start an async node on the loop, or a plain one on a thread. `deliver` must not block."""
-        body = self._program.code[self._task.node].body if self._task.stage == "run" else None
-        is_async = isinstance(body, UserFunction) and body.is_async
-        self.is_plain = not is_async
-        # A state model's validators may use Django's ORM, which refuses to run on a loop. Then only the body does.
-        if is_async and not (is_configured() and (self._program.model or self._root.model)):
+        if self.is_plain:
+            in_thread(self._run_unless_stopped).add_done_callback(lambda done: self._finish(deliver, done.result))
+        else:
             self._awaiting = on_loop(self._perform(call_on_loop), self._loop)
             self._awaiting.add_done_callback(lambda done: self._finish(deliver, lambda: done.result().result()))
+
+    async def arun(self, threads: ThreadPool, context: contextvars.Context) -> Delivery:
+        """Run an async node on this loop, or a plain one on one of `threads`, and wait until its code has ended."""
+        if self.is_plain:
+            self._queued = context.run(threads.submit, self._run_unless_stopped)
+            running = asyncio.wrap_future(self._queued)
         else:
-            in_thread(self._run_unless_stopped).add_done_callback(lambda done: self._finish(deliver, done.result))
+            loop = asyncio.get_running_loop()
+            context.run(NODE_LOOP.set, loop)
+            running = self._asyncio_task = loop.create_task(self._perform(call_on_loop), context=context)
+        try:
+            return await running
+        except (asyncio.CancelledError, Stopped) as error:  # before its first line
+            return self._without_result(error)
+        finally:
+            self._asyncio_task = None
 
     def stop(self) -> None:
         """Cancel async code. Plain code sees `ctx.cancelled`, and is unwound at its next `ctx.step` or `ctx.emit`."""
         self._execution.is_stopped = True
-        if awaiting := self._awaiting:
+        if awaiting := self._awaiting or self._queued:
             awaiting.cancel()
+        task, self._asyncio_task = self._asyncio_task, None  # A second cancel would interrupt the node's clean-up.
+        if task:
+            task.get_loop().call_soon_threadsafe(task.cancel)
 
     def _run_unless_stopped(self) -> Delivery:
         if self._execution.is_stopped:  # while it waited for its thread
@@ -104,8 +125,17 @@ class Visit:
         try:
             delivery = result()
         except BaseException as error:
-            delivery = Delivery(Failed(work=self._task.work, task_id=self._task.id, failure=failure_of(error, ())))
+            delivery = self._without_result(error)
         deliver(delivery)
+
+    def _without_result(self, error: BaseException) -> Delivery:
+        return Delivery(Failed(work=self._task.work, task_id=self._task.id, failure=failure_of(error, ())))
+
+    async def _using_model(self, call: Call, function: Callable[..., T], *arguments: object) -> T:
+        """Call what may run a state model's validators. They may use Django's ORM, which refuses to run on a loop."""
+        if (self._program.model or self._root.model) and is_configured():
+            return await call(partial(function, *arguments))  # type: ignore[no-any-return]
+        return function(*arguments)
 
     async def _call_blocking(self, function: Callable[[], Any]) -> Any:
         try:
@@ -142,27 +172,26 @@ class Visit:
         return Succeeded(output=self._refs(self._program.defaults(self._inputs.state)))
 
     async def _run_and_route(self, call: Call) -> Succeeded:
-        code, state = self._program.code[self._task.node], self._inputs.state
-        if self._task.is_handler:
-            assert isinstance(code.body, UserFunction)
-            await call(self._bind_handler(code.body))
+        task, code = self._task, self._program.code[self._task.node]
+        using_model: Callable[..., Awaitable[Any]] = partial(self._using_model, call)
+        if task.is_handler:
+            await call(await using_model(self._bind_handler, code.body))
             return Succeeded(output={})
-        if self._task.stage == "finish":
+        if task.stage == "finish":
             output = self._inputs.output
-        elif self._task.item is None:
-            assert isinstance(code.body, UserFunction)
-            output = self._check_output(await call(self._bind(code.body, state)))
+        elif task.item is None:
+            returned = await call(await using_model(self._bind, code.body, self._inputs.state))
+            output = await using_model(self._check_output, returned)
         else:
-            assert isinstance(code.body, UserFunction)
-            value = await call(self._bind_item(code.body, self._task.node, self._task.item))
-            return Succeeded(output=self._refs({"": encode_item(self._root, self._task, value)}))
+            value = await call(await using_model(self._bind_item, code.body, task.node, task.item))
+            return Succeeded(output=self._refs({"": await using_model(encode_item, self._root, task, value)}))
         merged = self._as_merged(output)
         if self._program.model:
-            self._program.validate(merged, f"what {self._task.node!r} returned")
+            await using_model(self._program.validate, merged, f"what {task.node!r} returned")
         succeeded = Succeeded(output=self._refs(output))
         if code.router:
             try:
-                succeeded.label = self._checked_label(await call(self._bind(code.router, merged)))
+                succeeded.label = self._checked_label(await call(await using_model(self._bind, code.router, merged)))
             except BaseException as error:
                 succeeded.router_failure = self._record_failure(error, is_last=True, in_router=True)
         return succeeded
