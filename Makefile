@@ -35,7 +35,7 @@ lint: .venv/.dev
 	mypy
 	lint-imports
 
-bench: .venv/.dev benchmarks/.venv/.peers
+bench: .venv/.dev benchmarks/.venv/.peers benchmarks/.venv/.restate
 	python -m benchmarks.compare $(ARGS)
 
 chaos: .venv/.dev
@@ -80,4 +80,9 @@ $(LOWEST)/.installed: pyproject.toml constraints.txt | $(BIN)/uv
 benchmarks/.venv/.peers: benchmarks/requirements.txt | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(@D)/bin/python --requirement $<
+	@touch $@
+
+# Its makers publish the server on npm. The scripts that come with the package only report the install to them.
+benchmarks/.venv/.restate: benchmarks/.venv/.peers
+	npm install --silent --ignore-scripts --no-audit --no-fund --no-package-lock --prefix $(@D) @restatedev/restate-server@1.8.1
 	@touch $@

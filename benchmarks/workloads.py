@@ -11,6 +11,7 @@ CHAIN = Workload("chain", "a 50-wave chain", [[f"n{index}"] for index in range(5
 WIDE = Workload("wide", "a 1,000-wide wave", [["split"], [f"n{index}" for index in range(1000)], ["join"]])
 MANY = Workload("many", "200 six-node runs at once", [["plan"], ["a", "b", "c"], ["edit"], ["review"]], runs=200)
 HEAVY = replace(CHAIN, name="heavy", title="the chain, carrying 1 MB", payload_bytes=1_000_000)
+HUNDRED = replace(MANY, title="100 six-node runs at once", runs=100)
 KILLED = Workload("killed", "a run whose worker is killed", [["before"], [VICTIM], ["after"]])
 WORKLOADS = [CHAIN, WIDE, MANY, HEAVY]
 

@@ -14,6 +14,7 @@ from functools import partial
 import psutil
 
 from benchmarks.compare import speed
+from benchmarks.compare.examples import examples
 from benchmarks.compare.latency import latency
 from benchmarks.compare.options import parse
 from benchmarks.compare.recovery import recovery
@@ -21,6 +22,9 @@ from benchmarks.compare.startup import startup
 
 SECTIONS = {
     "cluster": speed.cluster,
+    "restate": speed.restate,
+    "links": speed.links,
+    "examples": examples,
     "in-process": partial(speed.in_process, on_postgres=False),
     "postgres": partial(speed.in_process, on_postgres=True),
     "latency": latency,
@@ -49,7 +53,9 @@ def main() -> None:
 def _forget_other_servers() -> None:
     """The caller's own settings for a peer may name a server that is in use, or turn tracing on."""
     for name in list(os.environ):
-        if name.startswith(("DBOS", "LANGCHAIN_", "LANGSMITH_", "PG", "PREFECT_", "TEMPORAL_")):
+        if name.startswith(
+            ("ASSISTANT_", "DBOS", "LANGCHAIN_", "LANGSMITH_", "PG", "PREFECT_", "RESTATE_", "TEMPORAL_")
+        ):
             del os.environ[name]
     unproxied = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or "localhost"
     os.environ.update(dict.fromkeys(["no_proxy", "NO_PROXY"], f"{unproxied},127.0.0.1"))

@@ -21,6 +21,7 @@ def latency(options: Options) -> None:
 
     every = {
         "wavegraph": partial(setups.wavegraph, appendfsync=options.appendfsync),
+        "release": partial(setups.release, appendfsync=options.appendfsync),
         "chords": partial(setups.celery, appendfsync=options.appendfsync, kind="chords"),
         "temporal": setups.temporal,
     }

@@ -8,7 +8,7 @@ from benchmarks.compare.setups import Setup
 from benchmarks.work import Workload
 from benchmarks.workloads import WORKLOADS
 
-SIDES = ["wavegraph", "chords", "task", "temporal", "dbos", "langgraph", "prefect"]
+SIDES = ["wavegraph", "release", "chords", "task", "restate", "temporal", "dbos", "langgraph", "prefect"]
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,8 @@ class Options:
     small: bool
 
     def chosen(self, setups: Mapping[str, Setup]) -> dict[str, Setup]:
-        return {name: setup for name, setup in setups.items() if name in self.sides}
+        """What follows a comma in a side's name only tells its set-ups apart."""
+        return {name: setup for name, setup in setups.items() if name.partition(",")[0] in self.sides}
 
     def workloads(self, workloads: Sequence[Workload]) -> list[Workload]:
         return [each.small() if self.small else each for each in workloads if each.name in self.only]

@@ -19,13 +19,14 @@ from tests.support.waiting import wait_for
 
 def recovery(options: Options) -> None:
     ours = partial(setups.wavegraph, appendfsync=options.appendfsync)
-    pairs = {
-        10: {"wavegraph": partial(ours, lease=10), "temporal": partial(setups.temporal, start_to_close=10)},
-        2: {"wavegraph": partial(ours, lease=2), "temporal": partial(setups.temporal, heartbeat=2)},
+    every = {
+        "wavegraph, 10 s": partial(ours, lease=10),
+        "temporal, 10 s": partial(setups.temporal, start_to_close=10),
+        "wavegraph, 2 s": partial(ours, lease=2),
+        "release, 2 s": partial(setups.release, appendfsync=options.appendfsync, lease=2),
+        "temporal, 2 s": partial(setups.temporal, heartbeat=2),
     }
-    chosen = {
-        f"{name}, {timeout} s": setup for timeout, pair in pairs.items() for name, setup in options.chosen(pair).items()
-    }
+    chosen = options.chosen(every)
     times: dict[str, list[float]] = {name: [] for name in chosen}
     with setups.started(chosen) as sides, ExitStack() as stack:
         for side in sides:

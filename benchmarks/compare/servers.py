@@ -3,12 +3,20 @@
 import json
 import socket
 import subprocess
+import timeit
+import tomllib
+from contextlib import suppress
+from pathlib import Path
+from statistics import median
+from urllib.error import URLError
+from urllib.request import urlopen
 
 import psycopg
+from redis import Redis
 
 from benchmarks.compare.side import Side
 from tests.support.postgres_server import postgres_server
-from tests.support.processes import Process, free_port
+from tests.support.processes import Process, clean_environment, free_port
 from tests.support.redis_server import RedisServer
 from tests.support.waiting import wait_for
 from wavegraph.embedded.programs import fetch
@@ -32,6 +40,18 @@ def redis(side: Side, appendfsync: str) -> str:
     name = f"Valkey {about['valkey_version']}" if "valkey_version" in about else f"Redis {about['redis_version']}"
     side.facts.append(f"{name}: {', '.join(f'{key}={value}' for key, value in sorted(settings.items()))}")
     return server.url
+
+
+def link(side: Side, milliseconds: float) -> str:
+    """The URL of the side's Redis, from a round trip of that length away."""
+    if not milliseconds:
+        return side.redis.url
+    port = free_port()
+    side.start(side.python, "-m", "benchmarks.link", port, side.redis.port, milliseconds).wait_for_line("serves")
+    with Redis("127.0.0.1", port, protocol=2) as client:
+        ping = median(timeit.repeat(client.ping, number=1, repeat=21))
+    side.facts.append(f"a link of {milliseconds:g} ms, over which a PING takes {1000 * ping:.1f} ms")
+    return f"redis://127.0.0.1:{port}/0"
 
 
 def postgres(side: Side) -> str:
@@ -61,6 +81,30 @@ def temporal(side: Side) -> str:
         "eager activities, one partition, raised rate limits"
     )
     return f"127.0.0.1:{port}"
+
+
+def restate(side: Side, modules: Path) -> tuple[str, str]:
+    """The URLs of its ingress and its admin API."""
+    [program] = modules.glob("@restatedev/restate-server-*/bin/restate-server")
+    ingress, admin = (f"127.0.0.1:{free_port()}" for _ in range(2))
+    side.env |= {"RESTATE_INGRESS__BIND_ADDRESS": ingress, "RESTATE_ADMIN__BIND_ADDRESS": admin}
+    command = [program, f"--base-dir={side.folder / 'restate'}", "--default-num-partitions=1", "--listen-mode=tcp"]
+    command += ["--bind-ip=127.0.0.1", "--advertised-host=127.0.0.1", f"--bind-port={free_port()}"]
+    server = side.start(*command)
+
+    def is_healthy(url: str) -> bool:
+        assert server.popen.poll() is None, server.output()
+        with suppress(URLError), urlopen(url):
+            return True
+        return False
+
+    wait_for(lambda: is_healthy(f"http://{admin}/deployments"), "Restate's admin API")
+    wait_for(lambda: is_healthy(f"http://{ingress}/restate/health"), "Restate's ingress")
+    version = subprocess.check_output([program, "--version"], text=True).strip()
+    settings = subprocess.check_output([*command, "--dump-config"], text=True, env=clean_environment(**side.env))
+    syncs = not tomllib.loads(settings)["log-server"]["rocksdb-disable-wal-fsync"]
+    side.facts.append(f"{version}, one node and one partition; its log is {'synced' if syncs else 'not synced'}")
+    return f"http://{ingress}", f"http://{admin}"
 
 
 def wait_for_port(server: Process, port: int) -> None:

@@ -8,16 +8,19 @@ from benchmarks.bare_chords import SLOTS
 from benchmarks.compare import servers
 from benchmarks.compare.side import Side
 from tests.support.processes import free_port
+from tests.support.release import Release
 
 Setup = Callable[[Side], None]
 
-PEERS_PYTHON = Path(__file__).parents[1] / ".venv/bin/python"
+PEERS = Path(__file__).parents[1] / ".venv"
+PEERS_PYTHON = PEERS / "bin/python"
 DBOS_POLL = 0.01
 
 _NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
     "OTEL_SDK_DISABLED": "true",
     "LANGSMITH_TRACING": "false",
+    "RESTATE_DISABLE_TELEMETRY": "true",
     "TEMPORAL_VERSION_CHECK_DISABLED": "1",
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
@@ -37,13 +40,24 @@ def started(setups: Mapping[str, Setup]) -> Iterator[list[Side]]:
         yield sides
 
 
-def wavegraph(side: Side, appendfsync: str, lease: float = 10) -> None:
-    side.facts.append(f"one coordinator; prefork workers of {SLOTS} slots; sync nodes; leases of {lease:g} s")
+def wavegraph(
+    side: Side, appendfsync: str, lease: float = 10, pool: str = "prefork", slots: int = SLOTS, link: float = 0
+) -> None:
+    """The coordinator and the workers are `link` milliseconds from Redis, and the client is next to it."""
+    nodes, graphs = ("async", "async_workloads") if pool == "asyncio" else ("sync", "workloads")
+    side.facts.append(f"one coordinator; {pool} workers of {slots} slots; {nodes} nodes; leases of {lease:g} s")
     side.env |= {"WAVEGRAPH_URL": servers.redis(side, appendfsync), "WAVEGRAPH_LEASE_SECONDS": lease}
-    coordinator = side.start(side.python, "-m", "wavegraph", "coordinator")
-    side.start_worker("wavegraph", "worker", "benchmarks.workloads", "--pool", "prefork", "--concurrency", SLOTS)
+    url = "--url", servers.link(side, link)
+    coordinator = side.start(side.python, "-m", "wavegraph", "coordinator", *url)
+    side.start_worker("wavegraph", "worker", f"benchmarks.{graphs}", "--pool", pool, "--concurrency", slots, *url)
     coordinator.wait_for_line("is ready")
     side.start_driver("on_cluster")
+
+
+def release(side: Side, **how: object) -> None:
+    """wavegraph as it was released, on today's libraries."""
+    side.python = Release(side.folder).python
+    wavegraph(side, **how)
 
 
 def celery(side: Side, appendfsync: str, kind: str) -> None:
@@ -61,6 +75,16 @@ def temporal(side: Side, start_to_close: float = 60, heartbeat: float = 0) -> No
     arguments = servers.temporal(side), start_to_close, heartbeat
     side.start_worker("benchmarks.drivers.on_temporal", "worker", *arguments)
     side.start_driver("on_temporal", "driver", *arguments)
+
+
+def restate(side: Side) -> None:
+    _as_peer(side)
+    side.facts.append("a call through the server a node; async handlers in one process under granian")
+    urls, port = servers.restate(side, PEERS / "node_modules"), free_port()
+    options = "--interface=asgi", "--http=2", "--host=127.0.0.1", f"--port={port}", "--backpressure=4096"
+    worker = side.start(side.python, "-m", "granian", *options, "benchmarks.drivers.on_restate:app")
+    worker.wait_for_line("Started worker")
+    side.start_driver("on_restate", *urls, f"http://127.0.0.1:{port}")
 
 
 def dbos(side: Side) -> None:

@@ -115,6 +115,7 @@ class Side(ExitStack):
         counters = {"cpu": 1000 * self._cpu_seconds()}
         if self.redis:
             stats = self.redis.client.info("stats")
+            counters["redis"] = 1000 * cpu_seconds(self.redis.process)
             counters["trips"] = stats["total_reads_processed"]
             counters["bytes"] = stats["total_net_input_bytes"] + stats["total_net_output_bytes"]
         return counters
