@@ -23,6 +23,7 @@ from wavegraph.model.state import Ref, State, is_stored
 from wavegraph.store.database import Database
 from wavegraph.store.parts import hash_batches
 from wavegraph.store.records import StoredRows, check_run_format
+from wavegraph.values.blobs import blobs_in
 from wavegraph.values.encoding import dumps
 from wavegraph.values.record import Record
 
@@ -53,7 +54,7 @@ class Carried:
         head = self._head(series)
         while True:
             try:
-                record, refs = self._read(head)
+                record, refs, _ = self._read(head)
                 return record.public(refs)
             except DamagedRecord:  # The run or the store may have been deleted since the head was read.
                 if head == (head := self._head(series)):
@@ -74,19 +75,21 @@ class Carried:
     def _head(self, series: str) -> _Head:
         return _Head(*self._database.command("HMGET", self._keys.series(series), *_Head._fields))
 
-    def _read(self, head: _Head) -> tuple[Record, dict[str, Ref]]:
+    def _read(self, head: _Head) -> tuple[Record, dict[str, Ref], bool]:
+        """Where the carried values are, their refs, and whether that is a run which holds blobs."""
         if not head.done:
             source = StoredRows(self._database, "", None)
             source.store = head.store
-            return Record(source=source), json.loads(head.carried or "{}")
+            return Record(source=source), json.loads(head.carried or "{}"), False
         uid = head.done.split()[0]
-        check_run_format(*self._database.command("HMGET", self._keys.run(uid), "format", "features"))
+        *stamp, has_blobs = self._database.command("HMGET", self._keys.run(uid), "format", "features", "blobs")
+        check_run_format(*stamp)
         record = Record(source=StoredRows(self._database, uid, None), complete=False)
-        return record, record.run.carried
+        return record, record.run.carried, bool(has_blobs)
 
     def _copy(self, series: str, head: _Head) -> bool:
         """Returns False if someone else has changed the series or its store meanwhile."""
-        record, refs = self._read(head)
+        record, refs, has_blobs = self._read(head)
         stored, store = [ref for ref in refs.values() if is_stored(ref)], head.store
         record.load_sizes(stored)
         needed = max(sum(map(record.size, stored)), int(head.first_bytes or 0))
@@ -101,7 +104,9 @@ class Carried:
             if not self._write(series, head, store, length, batch):
                 return False
             length += len(batch)
-        return self._write(series, head, store, length, last, dumps(refs), sum(map(len, values.values())))
+        # A run holds the blobs that it was given with its turn. So if it holds none, neither does the series.
+        blobs = blobs_in(*record.texts(refs).values()) if has_blobs else None
+        return self._write(series, head, store, length, last, dumps(refs), sum(map(len, values.values())), blobs)
 
     def _lacking(self, store: str, record: Record, refs: list[Ref]) -> dict[Ref, str]:
         """The values that the store lacks. Each comes after its parts, so a store that has a value has all of it."""
@@ -134,8 +139,10 @@ class Carried:
         values: dict[Ref, str],
         carried: str | None = None,
         size: int = 0,
+        blobs: list[str] | None = None,
     ) -> bool:
         given = {"store": store, "length": length, "values": values, "carried": carried, "bytes": size}
+        given["blobs"] = False if blobs is None else blobs
         return bool(self._database.script("carry", series=series, done=head.done, **given))
 
 

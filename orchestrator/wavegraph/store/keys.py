@@ -129,6 +129,13 @@ class Keys:
     declarations = Key("declarations")
     version_declarations = Key("version:{version}:declarations")
 
+    # Blobs
+    held_blobs = Key("blobs:of:{holder}")
+    blob_holders = Key("blobs:holders")
+    blob_claims = Key("blobs:claims")
+    blobs_due = Key("blobs:due")
+    expiring_holders = Key("blobs:expiring")
+
     # Shared limits
     limit_waiting = Key("limit:parked:{quota}")
     limit_reserved = Key("limit:called:{quota}")

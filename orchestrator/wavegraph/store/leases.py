@@ -26,6 +26,7 @@ from wavegraph.store.database import Database, member
 from wavegraph.store.endpoint import Outage
 from wavegraph.store.permit_waiters import PermitWaiters, Waiter
 from wavegraph.store.records import check_run_format
+from wavegraph.values.blobs import blobs_in
 from wavegraph.values.encoding import dumps
 
 T = TypeVar("T")
@@ -100,6 +101,7 @@ class Leases:
             fact_format=report.format,
             values=values,
             private=texts,
+            blobs=blobs_in(fact, *values.values(), *texts.values()),
         )
 
     def give_up(self, lease: Lease) -> Reply[None]:

@@ -32,6 +32,7 @@ from wavegraph.store.records import (
     record_of,
     rows_among,
 )
+from wavegraph.values.blobs import blobs_in
 from wavegraph.values.encoding import encode
 from wavegraph.values.record import Record
 from wavegraph.values.views import with_values
@@ -158,6 +159,7 @@ class Runs:
         *early_values, values = hash_batches(changes.values) or [{}]
         for fields, texts in [*((each, {}) for each in early_rows), *(({}, each) for each in early_values)]:
             self._database.script("preload", uid=run.uid, fields=fields, values=texts)
+        blobs = blobs_in(FACT.dump(fact), *changes.rows.values(), *changes.values.values(), *_json(private).values())
         rows |= label_fields(run.labels)
         reply = self._database.script(
             "submit",
@@ -170,6 +172,7 @@ class Runs:
             fields={**rows, **format_fields(run), "priority": run.priority, **(origin.fields(run) if origin else {})},
             values=values,
             private=_json(private),
+            blobs=blobs,
             preloaded=sum(map(len, [*early_rows, *early_values])),
             parent=origin and origin.link.parent,
             wait=origin and origin.link.wait,
@@ -209,6 +212,7 @@ class Runs:
             format=request.fact.format,
             values=request.values,
             private=_json(request.private),
+            blobs=blobs_in(FACT.dump(request.fact), *request.values.values(), *_json(request.private).values()),
             ended_revision=request.ended_revision,
             question=request.question,
             expected=precondition and precondition.expected,

@@ -23,6 +23,7 @@ from wavegraph.model.requests import AuditAction
 from wavegraph.model.rows import ENDED, Status
 from wavegraph.model.schedules import DECLARATION, SCHEDULE, Declared, ScheduleRow, ScheduleSpec, key_of
 from wavegraph.store.database import Database
+from wavegraph.values.blobs import blobs_in
 
 T = TypeVar("T")
 
@@ -53,6 +54,7 @@ class Stored:
         return _deletion(row.graph, row.spec.name, self.revision) | {
             "revision": uuid4().hex,
             "row": f"{FORMAT} {SCHEDULE.dump(row, self.unknown)}",
+            "blobs": blobs_in(*row.spec.input.values()),
             "is_listed": not row.is_removed,
             "is_declared": row.rank is not None,
             "look": look is not None and f"{look:.6f}",

@@ -10,6 +10,7 @@ from wavegraph.model.commands import Command, ListReceive, SettleOffer, UnlistRe
 from wavegraph.model.signals import MOST_UNRECEIVED, SENT_SIGNAL, SentSignal
 from wavegraph.model.state import Ref
 from wavegraph.store.database import Database
+from wavegraph.values.blobs import blobs_in
 
 
 def receive_changes(commands: Iterable[Command]) -> list[dict[str, object]]:
@@ -31,6 +32,7 @@ class Signals:
             address=signal.address,
             signal=SENT_SIGNAL.dump(signal),
             values=values,
+            blobs=blobs_in(signal.value, *values.values()),
             keep=keep,
             most_kept=MOST_UNRECEIVED,
         )

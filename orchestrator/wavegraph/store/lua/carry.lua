@@ -1,4 +1,5 @@
 #!lua flags=allow-oom
+-- uses blobs
 -- uses runs
 -- uses series
 -- Copies values of a run that is done into a store of its series. The last call also makes them the carried state.
@@ -10,6 +11,7 @@
 ---@param values  pairs
 ---@param carried string?  In the last call, the JSON of the carried keys and their refs.
 ---@param bytes   number   In the last call, the size of all that the calls have added.
+---@param blobs   json     In the last call, the blobs that the carried keys refer to, or false if those stay the same.
 
 local KEEP_SECONDS = 3600 -- For a new store whose last call never comes.
 
@@ -32,6 +34,7 @@ if (store or false) ~= old_store then
   end
 end
 if store then redis.call('HINCRBY', head, 'bytes', bytes) end
+if blobs then replace_blobs('series ' .. series, blobs) end
 redis.call('HSET', head, 'carried', carried)
 redis.call('HDEL', head, 'done')
 return 1

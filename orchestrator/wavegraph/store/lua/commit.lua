@@ -1,5 +1,6 @@
 #!lua flags=allow-oom
 -- batched
+-- uses blobs
 -- uses runs
 -- uses limits
 -- uses tasks

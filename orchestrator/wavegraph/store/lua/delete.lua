@@ -1,4 +1,5 @@
 #!lua flags=allow-oom
+-- uses blobs
 -- uses runs
 -- uses limits
 -- uses tasks
@@ -58,6 +59,7 @@ end
 if id and redis.call('HGET', keys.ids(), id) == uid then redis.call('HDEL', keys.ids(), id) end
 redis.call('ZREM', keys.due(), uid)
 redis.call('UNLINK', keys.run(uid))
+release_blobs('run ' .. uid)
 notify_clients(uid)
 if caller then post_link(caller) end
 

@@ -1,4 +1,5 @@
 #!lua flags=allow-oom
+-- uses blobs
 -- uses runs
 -- uses series
 -- uses audit

@@ -1,4 +1,5 @@
 #!lua flags=allow-oom
+-- uses blobs
 -- uses runs
 -- uses series
 -- Deletes what the series carry that have been idle for too long. Their runs stay. Returns how many it has handled.

@@ -1,4 +1,5 @@
 #!lua flags=allow-oom
+-- uses blobs
 -- uses runs
 -- uses series
 -- Gives the next run of a series its turn, if that has come.

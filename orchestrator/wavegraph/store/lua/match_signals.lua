@@ -1,4 +1,5 @@
 #!lua flags=allow-oom
+-- uses blobs
 -- uses runs
 -- uses signals
 -- Offers the signals that are kept at an address to the receives that wait there. The outbox calls it.

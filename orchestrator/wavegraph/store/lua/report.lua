@@ -1,5 +1,6 @@
 #!lua
 -- batched
+-- uses blobs
 -- uses runs
 -- uses limits
 -- uses tasks
@@ -16,6 +17,7 @@
 ---@param fact_format   number
 ---@param values        pairs
 ---@param private       pairs
+---@param blobs         list
 
 local function report()
   local task = require_task(uid, task_id)
@@ -29,6 +31,7 @@ local function report()
 
   call_with('HSET', keys.values(uid), values)
   call_with('HSET', keys.private(uid), private)
+  hold_blobs_for_run(uid, blobs)
   add_fact(uid, fact, fact_format)
   if is_outcome then
     delete_task(uid, task_id, task)

@@ -1,4 +1,5 @@
 #!lua flags=allow-oom
+-- uses blobs
 -- uses runs
 -- Adds a client's request to a run's inbox, if its conditions hold. Returns 'accepted', 'refused' or 'unknown', or
 -- 'superseded' for the retry of a run that is not the latest of its series.
@@ -9,6 +10,7 @@
 ---@param format         number   Of the fact.
 ---@param values         pairs
 ---@param private        pairs
+---@param blobs          list
 ---@param ended_revision string?  The run must have ended, at this revision. Without it, the run must not have ended.
 ---@param question       string?  This question must be open, and is closed.
 ---@param expected       string?  See `has_changed`.
@@ -51,6 +53,7 @@ if cancels then redis.call('HSET', keys.run(uid), 'cancelling', 1) end
 redis.call('SADD', keys.requests(uid), operation)
 call_with('HSET', keys.values(uid), values)
 call_with('HSET', keys.private(uid), private)
+hold_blobs_for_run(uid, blobs)
 redis.call('HSET', keys.run(uid), 'requested', add_fact(uid, fact, format))
 set_status(uid, 'running')
 wake(uid)

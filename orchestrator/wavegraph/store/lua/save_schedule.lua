@@ -1,4 +1,5 @@
 #!lua flags=allow-oom
+-- uses blobs
 -- uses schedules
 -- uses audit
 -- Stores or deletes a schedule, unless it has been written since it was read. Returns whether the change is in place.

@@ -1,4 +1,5 @@
 #!lua
+-- uses blobs
 -- uses runs
 -- uses signals
 -- Keeps a signal that was sent to a key, and offers it if a receive waits for it. Returns 'accepted', also for a repeat,
@@ -8,6 +9,7 @@
 ---@param address   string
 ---@param signal    string
 ---@param values    pairs   The signal's value, if it is too long to be its own ref.
+---@param blobs     list
 ---@param keep      number  In seconds.
 ---@param most_kept number
 
@@ -31,6 +33,7 @@ local number = redis.call('INCR', keys.signal_counter())
 redis.call('HSET', key, 'address', address, 'number', number, 'expires', seconds(expires), 'signal', signal)
 if values[1] then redis.call('HSET', key, 'ref', values[1], 'value', values[2]) end
 redis.call('PEXPIRE', key, milliseconds_until(expires))
+hold_blobs('signal ' .. token, blobs, expires)
 keep_signal(token)
 match_signals(address)
 return 'accepted'

@@ -1,4 +1,5 @@
 #!lua
+-- uses blobs
 -- uses runs
 -- uses series
 -- uses schedules
@@ -16,6 +17,7 @@
 ---@param fields    pairs   Of the run's hash: its rows, its format, its priority and its labels.
 ---@param values    pairs
 ---@param private   pairs
+---@param blobs     list
 ---@param preloaded number  How many rows and values were stored beforehand.
 ---@param parent    string? The uid of the run that starts this one as its child,
 ---@param wait      string? the id of its wait,
@@ -65,6 +67,7 @@ redis.call('HSET', keys.run(uid), 'id', id, 'graph', graph, 'input', input, 'num
 call_with('HSET', keys.run(uid), fields)
 call_with('HSET', keys.values(uid), values)
 call_with('HSET', keys.private(uid), private)
+hold_blobs_for_run(uid, blobs)
 redis.call('ZADD', keys.index('', ''), number, uid)
 redis.call('ZADD', keys.index('', graph), number, uid)
 for _, index in ipairs(label_indexes(uid)) do redis.call('ZADD', index, number, uid) end

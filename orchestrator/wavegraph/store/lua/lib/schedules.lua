@@ -19,5 +19,6 @@ local function store_schedule(change)
     redis.call('ZREM', keys.schedules_failing(), schedule)
     redis.call('UNLINK', keys.schedule(schedule))
   end
+  replace_blobs('schedule ' .. schedule, change.blobs or {})
   if change.row then redis.call('HSET', keys.schedule(schedule), 'row', change.row, 'revision', change.revision) end
 end

@@ -1,4 +1,4 @@
--- Whose turn it is in a series, and who reads its carried values. Include it after `runs`. See store/series.py.
+-- Whose turn it is in a series, and who reads its carried values. Include it after `blobs` and `runs`. See store/series.py.
 
 -- Says that a run or the series itself has no more use for a store of values. The last reader deletes it.
 local function release_store(store, reader)
@@ -16,6 +16,7 @@ end
 
 local function forget_carried(series)
   release_store(redis.call('HGET', keys.series(series), 'store'), 'series')
+  release_blobs('series ' .. series)
   redis.call('HDEL', keys.series(series), 'uid', 'schedule', 'done', 'carried', 'store', 'bytes', 'first_bytes')
   redis.call('ZREM', keys.idle_series(), series)
   tidy_series(series)
@@ -63,6 +64,7 @@ local function give_turn(series)
   if store and redis.call('HSETNX', keys.run(uid), 'store', store) == 1 then
     redis.call('SADD', keys.carried_readers(store), uid)
   end
+  hold_blobs_for_run(uid, blobs_of('series ' .. series))
   add_fact(uid, '{"type":"turn_came","carried":' .. (carried or '{}') .. '}', FORMAT)
   return uid
 end

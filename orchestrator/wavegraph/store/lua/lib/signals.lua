@@ -48,6 +48,7 @@ local function offer(uid, wait, token)
   local fact = string.format('{"type":"signal_offered","wait":"%s","token":"%s","signal":%s}', wait, token, signal)
   local is_added, number = pcall(function()
     if ref then redis.call('HSET', keys.values(uid), ref, value) end
+    hold_blobs_for_run(uid, blobs_of('signal ' .. token))
     return add_fact(uid, fact, FORMAT)
   end)
   if not is_added then return false end
@@ -86,6 +87,7 @@ local function settle_offer(uid, token, is_taken)
   if redis.call('SREM', keys.run_offers(uid), token) == 0 then return nil end
   if not is_taken then return keep_signal(token) end
   redis.call('UNLINK', keys.signal(token))
+  release_blobs('signal ' .. token)
 end
 
 -- Stores one step's changes to the index, and then matches at each address that they have added to. The address with
