@@ -79,6 +79,7 @@ from .model.interrupts import Interrupt as Interrupt
 from .model.limits import Limit as Limit
 from .model.rows import Usage as Usage
 from .model.signals import Signal as Signal
+from .model.state import Replace as Replace
 from .model.topology import END as END, START as START
 from .nodes.asking import request_human_input as request_human_input
 from .nodes.context import Context as Context

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from random import Random
 
-from wavegraph import END, START, Graph, Limit, request_human_input
+from wavegraph import END, START, Graph, Limit, Replace, request_human_input
 from wavegraph.model.codec import digest
 from wavegraph.nodes.limits import Limited
 
@@ -91,6 +91,11 @@ class _Maker:
     random: Random
     environment: Environment
     deploy: int
+    composing: Random | None
+    """Decides on `inputs`, `outputs`, `Replace` and several labels. Most graphs have none, and so stay format 1."""
+
+    def composes(self, chance):
+        return self.composing is not None and self.composing.random() < chance
 
     def graph(self, name, size, depth):
         random = self.random
@@ -103,7 +108,8 @@ class _Maker:
                 graph.edge(source, node)
             if random.random() < 0.3:
                 routes = {"first": random.choice(names), "later": random.choice([END, *names])}
-                graph.router(node, lambda state, ctx: "first" if ctx.visit == 1 else "later", routes)
+                first = ["first", "later"] if self.composes(0.8) else "first"
+                graph.router(node, lambda state, ctx, first=first: first if ctx.visit == 1 else "later", routes)
         return graph
 
     def node(self, graph, name, later, depth):
@@ -118,15 +124,21 @@ class _Maker:
         limits = limits if self.environment.is_simulated else {}
         mapping = {"over": "items", "key": name, "concurrency": random.choice([None, 2]), "tolerate": 1}
         key = "contested" if random.random() < 0.05 else name
+        log = Replace([name * 20]) if self.composes(0.25) else [name * 20]
+        if self.composes(0.8):
+            outputs = {f"{name}_0": name, "log": "log"}
+            renames = {"inputs": {"items": "items", "tenant": "tenant", "log": "log", "was": name}, "outputs": outputs}
+        else:
+            renames = {}
         match random.choice(["plain"] * 6 + ["map"] + ["subgraph", "map of graphs"] * (depth < 1)):
             case "plain":
-                graph.node(name, lambda state, ctx: {key: play(state, ctx), "log": [name * 20]}, **limits, **options)
+                graph.node(name, lambda state, ctx: {key: play(state, ctx), "log": log}, **limits, **options)
             case "map":
                 graph.map(name, lambda item, state, ctx: play(state, ctx), **limits, **mapping, **options)
             case "subgraph":
-                graph.node(name, self.graph(f"{name}_", 2, depth + 1), **options)
+                graph.node(name, self.graph(f"{name}_", 2, depth + 1), **renames, **options)
             case "map of graphs":
-                graph.map(name, self.graph(f"{name}_", 1, depth + 1), item_key="item", **mapping, **options)
+                graph.map(name, self.graph(f"{name}_", 1, depth + 1), item_key="item", **mapping, **renames, **options)
 
 
 def random_graph(name, seed, environment, deploy=0):
@@ -135,4 +147,6 @@ def random_graph(name, seed, environment, deploy=0):
     Each `deploy` number gives another version, at every depth, with the same result.
     """
     random = Random(seed)
-    return _Maker(random, environment, deploy).graph(name, random.randint(2, 4), 0)
+    composing = Random(f"composing {seed}")
+    maker = _Maker(random, environment, deploy, composing if composing.random() < 0.3 else None)
+    return maker.graph(name, random.randint(2, 4), 0)

@@ -6,7 +6,7 @@ A merged wave and its patches never change, so these functions are safe on a run
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from wavegraph import engine
@@ -31,6 +31,8 @@ class WaveSummary:
     changes: State
     """Those keys' new values, private ones left out."""
     errors: dict[str, str]
+    replaced: list[str] = field(default_factory=list)
+    """The keys with a reducer that a `Replace` set."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,7 @@ def history_of(record: Record, after: int, limit: int | None) -> list[WaveSummar
             wrote=dict(wave.wrote),
             changes=record.public(refs),
             errors=_errors(record, wave),
+            replaced=list(wave.replaced),
         )
         for number, wave, refs in zip(numbers, waves, changes, strict=True)
     ]

@@ -50,6 +50,7 @@ The rest of `core` supports them:
 `nested` is work that contains other work:
 
     subgraphs      a scope inside a node
+    renaming       which keys enter and leave that scope, and under which names
     maps           a window of items inside a node
     bound          holds both back while the run has too many tasks
     tree           finding and deleting nested work

@@ -17,7 +17,7 @@ from pydantic import BaseModel
 from wavegraph.checkpoints.files import SingleFile
 from wavegraph.exceptions import GraphError, InvalidInput, UnknownGraph, WavegraphWarning
 from wavegraph.graph.compiler import compile_graph
-from wavegraph.graph.declaration import Declaration, DeclaredNode
+from wavegraph.graph.declaration import Declaration, DeclaredNode, DeclaredRouter
 from wavegraph.graph.model_warnings import model_warnings
 from wavegraph.graph.node import Body, HandlerOptions, Node, NodeOptions
 from wavegraph.local.checkpoint import RunCheckpoint
@@ -139,9 +139,14 @@ class Graph:
         self._declared.edges += [(source, target, back) for target in targets]
         return self._edited()
 
-    def router(self, node: str, fn: Callable[..., Any], routes: Mapping[Any, str | Sequence[str]]) -> Self:
-        """After `node`, jump to the nodes that `routes` gives for the label that `fn(state)` returns."""
-        self._declared.routers.append((node, fn, routes))
+    def router(
+        self, node: str, fn: Callable[..., Any], routes: Mapping[Any, str | Sequence[str]], *, several: bool = False
+    ) -> Self:
+        """After `node`, jump to the nodes that `routes` gives for the label, or list of labels, that `fn` returns.
+
+        `several` tells `check()` and `plan` to try the labels together too.
+        """
+        self._declared.routers.append(DeclaredRouter(node, fn, routes, several))
         return self._edited()
 
     def on_end(self, fn: Callable[..., Any] | Node, *shared: Node, **options: Unpack[HandlerOptions]) -> Self:

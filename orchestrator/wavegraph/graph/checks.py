@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from enum import Enum
 from typing import Any, get_args
 
@@ -42,11 +42,16 @@ def _is_key(value: object) -> bool:
     return is_own_public(value) and value != ""
 
 
+def _is_renaming(value: object) -> bool:
+    return value is None or _is_key_list([*value, *value.values()] if isinstance(value, Mapping) else value)
+
+
 _Rule = tuple[Callable[[Any], bool], str]
 
 _POSITIVE: _Rule = (lambda value: _is_count(value, 1), "a whole number from 1")
 _COUNT: _Rule = (lambda value: _is_count(value, 0), "a whole number from 0")
 _KEY: _Rule = (_is_key, "a public key of the state")
+_RENAMING: _Rule = (_is_renaming, "a dict of the subgraph's public keys and this graph's, or a list of shared ones")
 _JOIN: _Rule = (lambda value: value in get_args(Join), f"one of {listing(get_args(Join))}")
 _NODE_OPTIONS: dict[str, _Rule] = {
     "join": _JOIN,
@@ -58,6 +63,8 @@ _NODE_OPTIONS: dict[str, _Rule] = {
     "timeout": (lambda value: value is None or is_duration(value), "a positive number of seconds"),
     "queue": (_is_queue, "letters, digits, '_', '.' or '-'"),
     "limit": (lambda value: value is None or isinstance(value, Limit), "a Limit"),
+    "inputs": _RENAMING,
+    "outputs": _RENAMING,
     "undo": (callable, "a function"),  # The builder has taken it out. It is listed so that a misspelling gets a hint.
 }
 _HANDLER_OPTIONS = {name: _NODE_OPTIONS[name] for name in HandlerOptions.__annotations__}
@@ -72,12 +79,15 @@ _MAP_OPTIONS: dict[str, _Rule] = {
 }
 
 
-def problems(graph: Declaration, enclosing: tuple[Declaration, ...] = ()) -> list[str]:
+def problems(graph: Declaration, enclosing: tuple[Declaration, ...] = (), carried: Collection[str] = ()) -> list[str]:
+    """`carried` are the keys of a subgraph that the outermost graph carries, by their names in the subgraph."""
+    if not enclosing and _is_key_list(graph.carry):
+        carried = graph.carry
     found = [*graph.problems, *_settings(graph), *_names(graph)]
     names = {node.name: None for node in graph.nodes if isinstance(node.name, str)}
     for node in graph.nodes:
-        found += (f"node {node.name!r}: {problem}" for problem in _node(node, names, (*enclosing, graph)))
-    found += _carry(graph, enclosing)
+        found += (f"node {node.name!r}: {problem}" for problem in _node(node, names, (*enclosing, graph), carried))
+    found += _carry(graph, carried)
     if graph.on_end:
         found += (f"on_end: {problem}" for problem in _handler(graph.on_end, "(result)"))
     if graph.on_end and enclosing:
@@ -123,17 +133,20 @@ def _settings(graph: Declaration) -> Iterator[str]:
         yield f"it has {len(graph.nodes):,} nodes, and {bounds().passed('max_nodes')}"
 
 
-def _carry(graph: Declaration, enclosing: tuple[Declaration, ...]) -> Iterator[str]:
+def _carry(graph: Declaration, carried: Collection[str]) -> Iterator[str]:
     if not _is_key_list(graph.carry):
         yield f"carry must be a list of public keys of the state, not {graph.carry!r}"
         return
-    model = graph.model
-    if isinstance(model, type) and issubclass(model, BaseModel) and model.model_config.get("extra") != "allow":
-        for key in (key for key in graph.carry if key not in model.model_fields):
-            yield f"carry names {key!r}, which is no field of {model.__name__}.{did_you_mean(key, model.model_fields)}"
-    outer = enclosing[0].carry if enclosing else graph.carry
-    if _is_key_list(outer) and (lost := [key for key in graph.carry if key not in outer]):
+    yield from _no_fields("carry", graph.carry, graph.model)
+    if lost := [key for key in graph.carry if key not in carried]:
         yield f"{graph.name!r} is a subgraph, so it cannot carry {listing(lost)}. Put that on the outermost graph too."
+
+
+def _no_fields(option: str, keys: Collection[str], model: Any) -> Iterator[str]:
+    if isinstance(model, type) and issubclass(model, BaseModel) and model.model_config.get("extra") != "allow":
+        fields = model.model_fields
+        for key in (key for key in keys if key not in fields):
+            yield f"{option} names {key!r}, which is no field of {model.__name__}.{did_you_mean(key, fields)}"
 
 
 def _is_key_list(value: object) -> bool:
@@ -155,8 +168,14 @@ def _names(graph: Declaration) -> Iterator[str]:
             yield f"node {name!r}: that name is taken by the graph's own {name}"
 
 
-def _node(node: DeclaredNode, names: Mapping[str, None], enclosing: tuple[Declaration, ...]) -> Iterator[str]:
+def _node(
+    node: DeclaredNode, names: Mapping[str, None], enclosing: tuple[Declaration, ...], carried: Collection[str]
+) -> Iterator[str]:
     yield from _options(node.options, _NODE_OPTIONS)
+    if _is_renaming(node.options.get("inputs")) and _is_renaming(node.options.get("outputs")):
+        yield from _renaming(node)
+        if (inputs := node.renames("inputs")) is not None:
+            carried = [inner for inner, outer in inputs.items() if outer in carried]
     if isinstance(handler := node.options.get("on_error"), str):
         yield from _unknown(handler, names, "on_error")
     if node.options.get("limit") and isinstance(node.body, Declaration):
@@ -179,9 +198,26 @@ def _node(node: DeclaredNode, names: Mapping[str, None], enclosing: tuple[Declar
     if node.body in enclosing:
         yield "a graph cannot contain itself"
     elif isinstance(node.body, Declaration):
-        yield from problems(node.body, enclosing)
+        yield from problems(node.body, enclosing, carried)
     elif node.body is not None or node.map:
         yield from _callable(node.body, "(item, state)" if node.map else "(state)")
+
+
+def _renaming(node: DeclaredNode) -> Iterator[str]:
+    inputs, outputs = node.renames("inputs"), node.renames("outputs")
+    if not isinstance(node.body, Declaration):
+        if inputs is not None or outputs is not None:
+            yield "only a subgraph takes inputs and outputs"
+        return
+    yield from _no_fields("inputs", inputs or (), node.body.model)
+    yield from _no_fields("outputs", outputs or (), node.body.model)
+    for outer, times in Counter((outputs or {}).values()).items():
+        if times > 1:
+            yield f"outputs gives {times} keys of the subgraph the one name {outer!r}"
+    if node.map and node.map.item_key in [*(inputs or ())]:
+        yield f"inputs names {node.map.item_key!r}, which is the item_key and holds the item"
+    if node.map and node.map.result_key and outputs is not None:
+        yield "a map takes either result_key or outputs"
 
 
 def _handler(handler: DeclaredNode, arguments: str) -> Iterator[str]:
@@ -220,16 +256,18 @@ def _edges(graph: Declaration, names: Mapping[str, None]) -> Iterator[str]:
 
 
 def _routers(graph: Declaration, names: Mapping[str, None]) -> Iterator[str]:
-    for name, times in Counter(name for name, _, _ in graph.routers if isinstance(name, str)).items():
+    for name, times in Counter(name for name, *_ in graph.routers if isinstance(name, str)).items():
         if times > 1:
             yield f"node {name!r} has {times} routers, and can have one"
-    for name, call, routes in graph.routers:
+    for name, call, routes, several in graph.routers:
         router = f"the router of {name!r}"
         if name == START:
             yield "START cannot have a router. Put it on a node without a function: g.node('triage')."
         else:
             yield from _unknown(name, names, "a router")
         yield from (f"{router}: {problem}" for problem in _callable(call, "(state)"))
+        if not isinstance(several, bool):
+            yield f"{router}: several must be True or False, not {several!r}"
         if not isinstance(routes, Mapping) or not routes:
             yield f"{router} needs a dict of labels and the nodes that they lead to"
             continue

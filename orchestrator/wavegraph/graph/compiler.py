@@ -12,7 +12,7 @@ from wavegraph.exceptions import GraphError, InvalidInput
 from wavegraph.graph import checks
 from wavegraph.graph.declaration import Declaration, DeclaredNode
 from wavegraph.graph.node import HandlerOptions
-from wavegraph.model.formats import UNDO
+from wavegraph.model.formats import COMPOSITION, UNDO
 from wavegraph.model.schedules import ScheduleSpec
 from wavegraph.model.state import Schema
 from wavegraph.model.topology import END, Edge, NodeSpec, Reducer, Topology
@@ -42,21 +42,21 @@ def _schedules(graph: Declaration, topology: Topology) -> Iterator[ScheduleSpec]
 def _compile(graph: Declaration, inherited: Mapping[str, Reducer]) -> Program:
     """Compile a checked graph. A subgraph inherits its parent's reducers, so a key means the same in both."""
     reducers = dict(sorted({**inherited, **graph.reducers}.items()))
-    routers = {name: (call, routes) for name, call, routes in graph.routers}
+    routers = {router.node: router for router in graph.routers}
     specs, code = [], {}
     for node in graph.nodes:
         options, retry_on = _split({"join": graph.join, **node.options})
         body: UserFunction | Program
         if isinstance(node.body, Declaration):
-            body = _compile(node.body, {} if node.map else reducers)
-            options["graph"] = body.topology
+            body = _compile(node.body, {} if node.map else _inherited(node, reducers))
+            options.update(graph=body.topology, inputs=node.renames("inputs"), outputs=node.renames("outputs"))
         else:
             body = UserFunction.of(
                 _nothing if node.body is None else node.body, graph.model, per_item=node.map is not None
             )
         router = None
         if node.name in routers:
-            call, routes = routers[node.name]
+            _, call, routes, options["several"] = routers[node.name]
             router = UserFunction.of(call, graph.model)
             options["routes"] = {label_text(label): _targets(route) for label, route in routes.items()}
         if node.undo:
@@ -72,7 +72,18 @@ def _compile(graph: Declaration, inherited: Mapping[str, Reducer]) -> Program:
         topology = replace(topology, on_end=on_end)
     if topology.on_end or topology.undoable:
         topology = replace(topology, features=(UNDO,))
+    if topology.is_composed:
+        topology = replace(topology, features=(*topology.features, COMPOSITION))
     return Program(topology, code, graph.model)
+
+
+def _inherited(node: DeclaredNode, reducers: Mapping[str, Reducer]) -> dict[str, Reducer]:
+    """The reducers of a subgraph's keys: that of the key that each becomes, or else of the key that it starts as."""
+    inherited = {}
+    for names in (node.renames("inputs"), node.renames("outputs")):
+        names = {key: key for key in reducers} if names is None else names
+        inherited |= {inner: reducers[outer] for inner, outer in names.items() if outer in reducers}
+    return inherited
 
 
 def _split(declared: Mapping[str, Any]) -> tuple[dict[str, Any], RetryOn]:

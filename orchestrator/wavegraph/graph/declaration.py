@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from wavegraph.model.schedules import ScheduleSpec
 from wavegraph.model.topology import MapSpec
@@ -20,6 +21,19 @@ class DeclaredNode:
     undo: DeclaredNode | None = None
     """Its options are only those that it has of its own."""
 
+    def renames(self, option: str) -> dict[str, str] | None:
+        """Its checked "inputs" or "outputs", as inner key to outer key. They are sorted, to give one version."""
+        if (given := self.options.get(option)) is None:
+            return None
+        return {key: given[key] if isinstance(given, Mapping) else key for key in sorted(given)}
+
+
+class DeclaredRouter(NamedTuple):
+    node: str
+    call: Any
+    routes: Any
+    several: bool
+
 
 @dataclass(eq=False)
 class Declaration:
@@ -32,7 +46,7 @@ class Declaration:
     carry: Any = ()
     nodes: list[DeclaredNode] = field(default_factory=list)
     edges: list[tuple[str, str, bool | None]] = field(default_factory=list)
-    routers: list[tuple[str, Any, Any]] = field(default_factory=list)
+    routers: list[DeclaredRouter] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     """The problems that the builder's methods found in their own arguments."""
     on_end: DeclaredNode | None = None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
 
 from wavegraph.model.limits import Limit
@@ -37,6 +37,8 @@ class NodeOptions(TypedDict, total=False):
     queue: str
     limit: Limit | None
     undo: Callable[..., Any] | Node | None
+    inputs: Mapping[str, str] | Sequence[str] | None
+    outputs: Mapping[str, str] | Sequence[str] | None
 
 
 class Node:

@@ -48,6 +48,8 @@ class Task:
     private: list[str] = field(default_factory=list)
     output: dict[str, Ref] | None = None
     """The output to finish, or that of the visit to undo. For `on_end`, it has `OnEnd.summary` under the key ""."""
+    replaced: list[str] = field(default_factory=list)
+    """The keys of `output` that are set, and not added to."""
     undoes: UndoneVisit | None = None
     traceparent: str | None = None
     quota: Quota | None = None

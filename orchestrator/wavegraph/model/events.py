@@ -122,6 +122,8 @@ class NodeEndEvent(NodeEvent):
     type: Literal["node_end"] = "node_end"
     ms: float
     output: dict[str, Any]
+    replaced: list[str] = []
+    """The keys of `output` that have a reducer, and were set with `Replace`."""
     usage: Usage | None = None
 
 
@@ -192,7 +194,7 @@ class SignalSetAsideEvent(NodeEvent):
 class RouteEvent(NodeEvent):
     type: Literal["route"] = "route"
     label: str | None
-    """`None` for the jump to an `on_error` node."""
+    """`None` for the jump to an `on_error` node. Each of several labels has an event, and no label at all is "[]"."""
     targets: list[str]
 
 

@@ -199,8 +199,19 @@ class Revoked(Report):
 class Succeeded(Report):
     type: Literal["succeeded"] = "succeeded"
     output: dict[str, Ref]
-    label: str | None = None
+    label: str | list[str] | None = None
+    """What the router returned: one label, or any number of them."""
     router_failure: Failure | None = None
+    replaced: list[str] = field(default_factory=list)
+    """The keys of `output` that have a reducer, and are set and not added to."""
+
+    @property
+    def needs_composition(self) -> bool:
+        return bool(self.replaced) or isinstance(self.label, list)
+
+    @property
+    def format(self) -> int:
+        return FORMAT if self.needs_composition else BASE_FORMAT
 
 
 @dataclass(kw_only=True, slots=True)

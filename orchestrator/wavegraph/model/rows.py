@@ -220,6 +220,7 @@ class UndoEntry:
     """The length of its journal, whose rows are kept."""
     output: dict[str, Ref] | None = None
     """It is set if the visit has finished."""
+    replaced: list[str] = field(default_factory=list)
 
 
 @dataclass(slots=True)
@@ -325,7 +326,7 @@ class Scope:
     own_errors: dict[str, str] = field(default_factory=dict)
     """For exactly the nodes in `limited`, the error that each had before `max_visits` added its note, or ""."""
     added: dict[str, Ref] = field(default_factory=dict)
-    """What a subgraph's nodes have added to keys that have a reducer. It is empty in the root."""
+    """What a subgraph's nodes have added to keys that have a reducer, since any `Replace`. It is empty in the root."""
     growing: dict[str, int] = field(default_factory=dict)
     """The bytes that each such key will have, with the outputs of the open wave so far."""
     waiting: dict[str, list[str]] = field(default_factory=dict)
@@ -401,6 +402,10 @@ class Wave:
     """With `jumps` and `failed`, the scope's lists as the wave left them. A fork starts from these."""
     own_errors: dict[str, str] | None = None
     """The scope's `own_errors`, if it had any error at all."""
+    replaced: list[str] = field(default_factory=list)
+    """The keys with a reducer that were set, and not added to. Each is in `wrote` once."""
+    labels: dict[str, list[str]] = field(default_factory=dict)
+    """What each router returned, if that was not a single label."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -501,9 +506,13 @@ class Work:
     """The `seq` of the first stream event that its next start makes void."""
     output: dict[str, Ref] | None = None
     """It is set if the phase is "done", and `None` if that is "failed"."""
+    replaced: list[str] = field(default_factory=list)
+    """The keys of `output` that have a reducer, and are set and not added to."""
     label: str | None = None
+    routes: dict[str, list[str]] | None = None
+    """In place of `label`, if the router returned several: each with the nodes that it leads to."""
     targets: list[str] = field(default_factory=list)
-    """The nodes that its router's `label` leads to."""
+    """All the nodes that its router has chosen."""
     failure: Failure | None = None
     """The node's, or its router's if there is an output too. It is set if the phase is "failed"."""
     child: int | None = None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 T = TypeVar("T")
 
@@ -25,6 +25,22 @@ HANDLE = "~"
 ENGINE_KEYS = frozenset(
     {"errors", "_path", "_waves", "_waiting", "_run_id", "_ms", "_status", "_interrupts", "_receiving", "_undone"}
 )
+
+
+class Replace(Generic[T]):
+    """What a node returns for a key that has a reducer, to set the key to `value` and not add to it."""
+
+    # It is no dataclass, because a misplaced one would then be stored as a dict, and not refused.
+    __slots__ = ("value",)
+
+    def __init__(self, value: T) -> None:
+        self.value = value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Replace) and bool(self.value == other.value)
+
+    def __repr__(self) -> str:
+        return f"Replace({self.value!r})"
 
 
 def is_private(key: str) -> bool:

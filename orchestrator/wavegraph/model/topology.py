@@ -57,6 +57,25 @@ class NodeSpec:
     map: MapSpec | None = None
     limit: Limit | None = None
     undo: NodeSpec | None = None
+    inputs: dict[str, str] | None = None
+    """The only public keys that its subgraph starts with, each with the key here that it is copied from."""
+    outputs: dict[str, str] | None = None
+    """The only keys that leave its subgraph, each with the key here that it becomes."""
+    several: bool = False
+    """Its router is declared to return several labels, so a plan tries them together."""
+
+    def inner_keys(self, outer: str) -> list[str]:
+        """The keys of its subgraph that start as this public key."""
+        return [outer] if self.inputs is None else [inner for inner, key in self.inputs.items() if key == outer]
+
+    def outer_key(self, inner: str) -> str | None:
+        """The key that this key of its subgraph becomes, or `None` if it stays inside."""
+        return inner if self.outputs is None else self.outputs.get(inner)
+
+    def targets_of(self, label: str | Iterable[str]) -> tuple[str, ...]:
+        """The nodes that one label of its router leads to, or several labels together."""
+        routes, labels = self.routes or {}, [label] if isinstance(label, str) else label
+        return tuple(dict.fromkeys(target for each in labels for target in routes[each]))
 
     @property
     def signature(self) -> str:
@@ -113,6 +132,14 @@ class Topology:
         """The nodes that have an undo, at any depth, each as the `signature`s that lead to it."""
         inner = (f"{node.signature}/{each}" for node in self.nodes if node.graph for each in node.graph.undoable)
         return frozenset([*inner, *(node.signature for node in self.nodes if node.undo)])
+
+    @cached_property
+    def is_composed(self) -> bool:
+        """Whether it declares `inputs`, `outputs` or `several`, at any depth."""
+        return any(
+            node.several or (node.inputs, node.outputs) != (None, None) or (node.graph and node.graph.is_composed)
+            for node in self.nodes
+        )
 
     @cached_property
     def queues(self) -> frozenset[str]:

@@ -42,20 +42,23 @@ def _encoder_of(root: Program, path: Sequence[str], key: str, steps: tuple[str |
     if not path:
         return None
     spec = root.at(path[:-1]).topology.specs[path[-1]]
+    outer = spec.outer_key(key)
+    if outer is None or (spec.map and spec.map.result_key not in (None, key)):  # the key never leaves the subgraph
+        return None
     if spec.map and spec.key:
-        if spec.map.result_key not in (None, key):  # the key never leaves the subgraph
-            return None
-        key, steps = spec.key, (0, *steps) if spec.map.result_key else (0, key, *steps)
-    return _encoder_of(root, path[:-1], key, steps)
+        outer, steps = spec.key, (0, *steps) if spec.map.result_key else (0, outer, *steps)
+    return _encoder_of(root, path[:-1], outer, steps)
 
 
 def _encoder_within(program: Program, key: str, steps: tuple[str | int, ...]) -> FieldEncoder | None:
     if program.model and key in program.model.model_fields:
         return FieldEncoder(program.model, key, (0, *steps))
     for name, inner in program.subgraphs.items():
-        mapping = program.topology.specs[name].map
+        spec = program.topology.specs[name]
+        mapping = spec.map
         if mapping and mapping.over == key and inner.model and mapping.item_key in inner.model.model_fields:
             return FieldEncoder(inner.model, mapping.item_key, steps)
-        if encoder := _encoder_within(inner, key, steps):
-            return encoder
+        for inner_key in spec.inner_keys(key):
+            if encoder := _encoder_within(inner, inner_key, steps):
+                return encoder
     return None

@@ -120,9 +120,13 @@ class Program:
         return defaults_of(self.model, texts, f"the input of {self.topology.name!r}")
 
     def lists_mapped(self, path: Sequence[str]) -> list[str]:
-        """The keys that the maps among these enclosing nodes are over."""
-        specs = (self.topology.at(path[:depth]).specs[name] for depth, name in enumerate(path))
-        return [spec.map.over for spec in specs if spec.map and spec.map.over != spec.map.item_key]
+        """The keys that the maps among these enclosing nodes are over, by their names in the innermost graph."""
+        keys: list[str] = []
+        for spec in self.topology.along(path):
+            if spec.map and spec.map.over != spec.map.item_key:
+                keys.append(spec.map.over)
+            keys = [inner for key in keys for inner in spec.inner_keys(key)]
+        return keys
 
 
 def is_async(call: object) -> bool:

@@ -19,7 +19,7 @@ from wavegraph.model.commands import Task
 from wavegraph.model.facts import Asked, Failed, Outcome, Succeeded
 from wavegraph.model.limits import Limiter
 from wavegraph.model.rows import Failure
-from wavegraph.model.state import ENGINE_KEYS, Ref, is_private
+from wavegraph.model.state import ENGINE_KEYS, Ref, Replace, is_private
 from wavegraph.model.text import storable
 from wavegraph.nodes.calls import Call, call_on_loop, on_loop, run_inline
 from wavegraph.nodes.context import Context, Execution, Position, ReportSink, Stopped
@@ -76,6 +76,7 @@ class Visit:
         self._log_failure: Callable[[], None] | None = None
         self._values: dict[Ref, str] = {}
         self._private: dict[str, Any] = {}
+        self._replaced = list(task.replaced)
 
     def run(self) -> Delivery:
         """Run the task on this thread."""
@@ -188,13 +189,19 @@ class Visit:
         merged = self._as_merged(output)
         if self._program.model:
             await using_model(self._program.validate, merged, f"what {task.node!r} returned")
-        succeeded = Succeeded(output=self._refs(output))
+        succeeded = Succeeded(output=self._refs(output), replaced=self._replaced)
         if code.router:
             try:
-                succeeded.label = self._checked_label(await call(await using_model(self._bind, code.router, merged)))
+                succeeded.label = self._checked_labels(await call(await using_model(self._bind, code.router, merged)))
             except BaseException as error:
                 succeeded.router_failure = self._record_failure(error, is_last=True, in_router=True)
         return succeeded
+
+    def _checked_labels(self, returned: object) -> str | list[str]:
+        if not isinstance(returned, list | tuple | set | frozenset):
+            return self._checked_label(returned)
+        labels = list(dict.fromkeys(map(self._checked_label, returned)))
+        return labels if isinstance(returned, list | tuple) else sorted(labels)
 
     def _checked_label(self, label: object) -> str:
         """Return the label's text. An unknown label is redacted and cut short, because an error will quote it."""
@@ -206,7 +213,7 @@ class Visit:
         """The snapshot with this node's output, and no sibling's. A reduced value that grows too large is refused."""
         merged = self._inputs.state | output
         for key, reducer in self._program.topology.reducers.items():
-            if key in output:
+            if key in output and key not in self._replaced:
                 parts = [json.loads(text) for text in (self._inputs.state.get(key, "null"), output[key])]
                 if not any(
                     misfit(key, reducer, type(part)) for part in parts if part is not None
@@ -248,6 +255,9 @@ class Visit:
     def _check_output(self, returned: object) -> dict[str, str]:
         texts = {}
         for key, value in check_keys({} if returned is None else returned, "what a node returns").items():
+            if isinstance(value, Replace):
+                value = value.value
+                self._replaced += [key] if key in self._program.topology.reducers else []
             if key in ENGINE_KEYS:
                 if key not in self._inputs.state or value != json.loads(self._inputs.state[key]):
                     raise InvalidInput(f"{key!r} belongs to the engine, and a node cannot change it")

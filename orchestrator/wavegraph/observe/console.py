@@ -90,7 +90,8 @@ class ConsoleTrace:
             case events.MapProgressEvent():
                 self._progress(event)
             case events.NodeEndEvent():
-                self._inside(event, f"■ {_name(event)} {event.ms:,.0f} ms", "green")
+                replaced = f", replaces {', '.join(event.replaced)}" if event.replaced else ""
+                self._inside(event, f"■ {_name(event)} {event.ms:,.0f} ms{replaced}", "green")
             case events.NodeErrorEvent():
                 self._error(event)
             case events.NodeInterruptEvent():

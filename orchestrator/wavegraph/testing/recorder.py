@@ -11,10 +11,10 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from wavegraph.exceptions import WavegraphError
-from wavegraph.model.state import is_private
+from wavegraph.model.state import Replace, is_private
 from wavegraph.model.text import full_name
 from wavegraph.nodes.context import POSITION, Stopped
-from wavegraph.nodes.program import Callees, Program, UserFunction
+from wavegraph.nodes.program import Callees, Program, UserFunction, label_text
 from wavegraph.values.encoding import encode
 
 _STOP_SECONDS = 60
@@ -99,12 +99,21 @@ class CallRecorder:
                 self._changed.notify_all()
 
     def _returned(self, call: Call, value: Any) -> Any:
-        public = {k: v for k, v in value.items() if not is_private(str(k))} if isinstance(value, dict) else value
         try:
-            self.calls[call] = encode(None if POSITION.get().execution.task.is_handler else public, "output")
+            self.calls[call] = encode(None if POSITION.get().execution.task.is_handler else _shown(value), "output")
         except WavegraphError:  # the node is about to fail for this, in the engine's words
             self.calls[call] = "no JSON"
         return value
+
+
+def _shown(value: Any) -> Any:
+    """What a node or a router returned, without private keys, and in a form that JSON can hold."""
+    if isinstance(value, set | frozenset):
+        return sorted(map(label_text, value))
+    if not isinstance(value, dict):
+        return value
+    public = {key: each for key, each in value.items() if not is_private(str(key))}
+    return {key: {"Replace": each.value} if isinstance(each, Replace) else each for key, each in public.items()}
 
 
 def _current_call(is_router: bool) -> Call:

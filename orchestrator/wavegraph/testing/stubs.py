@@ -85,6 +85,8 @@ def _stub_node(node: DeclaredNode, stubs: Mapping[str, Any], name: str) -> Decla
     if name not in stubs:
         return replace(node, body=_stub_graph(node.body, stubs, f"{name}/")) if is_subgraph else node
     stub = stubs[name]
+    if is_subgraph:  # A stub stands for the whole node, so it reads and sets the outer keys.
+        node = replace(node, options={**node.options, "inputs": None, "outputs": None})
     if isinstance(stub, BaseException) or (isinstance(stub, type) and issubclass(stub, BaseException)):
 
         def fail(state: object) -> None:

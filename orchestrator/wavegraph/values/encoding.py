@@ -20,7 +20,7 @@ from pydantic import BaseModel, Secret, SecretBytes, SecretStr
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from wavegraph.exceptions import InvalidInput
-from wavegraph.model.state import State
+from wavegraph.model.state import Replace, State
 from wavegraph.model.text import is_unicode, key_path
 from wavegraph.settings import bounds
 
@@ -131,6 +131,8 @@ def _plain(value: object, depth: int, dump: Dump) -> object:
             return _plain(dump(value), depth, dump)
         case date() | time() | timedelta() | UUID() | Decimal():
             return to_jsonable_python(value)
+        case Replace():
+            raise NotJson("is a Replace, which can only be the whole value of a key that a node returns")
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return _plain(dump(value), depth, dump)
     if (scalar := plain_scalar(value)) is not value:

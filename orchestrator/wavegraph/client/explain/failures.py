@@ -90,6 +90,8 @@ def _graph_errors(survey: Survey, frame: Frame) -> Iterator[Finding]:
     error = scope.errors.get(GRAPH)
     if error and scope.collided:
         remedy = f"Give each node a key of its own, or the key a reducer, {then_retry}"
+        if any(view.work.replaced for view in survey.views if view.frame is frame and view.work.node in scope.collided):
+            remedy = f"Add an edge, so that the Replace comes in a later wave than the other write, {then_retry}"
         names = [frame.name(name) for name in scope.collided]
         yield Finding(
             "failed", f"{inside}{error}, so wave {scope.waves} was not merged.", remedy, names[:3], len(names)

@@ -9,6 +9,8 @@ idle ─▶ queued ─▶ running ─▶ done | failed
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from wavegraph.engine.core import reduction
 from wavegraph.engine.core.step import Step
 from wavegraph.engine.ending import handlers, undo_log
@@ -18,6 +20,7 @@ from wavegraph.model.codec import digest
 from wavegraph.model.commands import LogFailure, Start, Stop, Task
 from wavegraph.model.events import NodeEndEvent, NodeErrorEvent, NodeStartEvent, NodeStreamEvent
 from wavegraph.model.facts import Journalled, Succeeded
+from wavegraph.model.formats import COMPOSITION
 from wavegraph.model.limits import Limit, Quota
 from wavegraph.model.rows import Failure, JournalEntry, Usage, Work
 from wavegraph.model.state import Ref, public
@@ -122,7 +125,7 @@ def fail(step: Step, work: Work, failure: Failure, *, retryable: bool = True, is
         step.commands.append(LogFailure(*where, failure, is_last=delay is None))
     work.failure = failure
     if delay is None:
-        work.output = None
+        work.output, work.replaced = None, []
         step.move(work, "failed")
         step.agenda.append(work)
     else:
@@ -130,21 +133,25 @@ def fail(step: Step, work: Work, failure: Failure, *, retryable: bool = True, is
         step.move(work, "backoff", wake_in=delay)
 
 
-def deliver(step: Step, work: Work, output: dict[str, Ref]) -> None:
+def deliver(step: Step, work: Work, output: dict[str, Ref], replaced: Sequence[str] = ()) -> None:
     """Take the output of a subgraph or a map. If user code must validate or route it, that is one more task."""
     is_typed = step.graph_of(work).schema is not None
-    succeed(step, work, Succeeded(output=output), finished=step.spec(work).routes is None and not is_typed)
+    fact = Succeeded(output=output, replaced=list(replaced))
+    succeed(step, work, fact, finished=step.spec(work).routes is None and not is_typed)
 
 
 def succeed(step: Step, work: Work, fact: Succeeded, *, finished: bool = True) -> None:
     """Take the work's output. Unless it is `finished`, a task has yet to validate it and call the router."""
     watches.revoke_unawaited(step, work)
-    if work.item is None and (failure := reduction.check(step, work, fact.output, is_final=finished)):
+    if fact.needs_composition:
+        step.require(COMPOSITION)
+    if work.item is None and (failure := reduction.check(step, work, fact, is_final=finished)):
         fail(step, work, failure, retryable=False)
         return
     if work.stage == "run" and work.item is None:
-        step.emit_for(NodeEndEvent, work, work.since, output=public(fact.output), usage=work.usage)
-    work.output, work.failure = fact.output, fact.router_failure
+        output = public(fact.output)
+        step.emit_for(NodeEndEvent, work, work.since, output=output, replaced=fact.replaced, usage=work.usage)
+    work.output, work.replaced, work.failure = fact.output, fact.replaced, fact.router_failure
     if not finished and work.item is None:
         work.stage = "finish"
         step.begin(work)
@@ -170,13 +177,20 @@ def _add_usage(step: Step, work: Work, usage: Usage) -> None:
         key = step.owner_of(owner)
 
 
-def _choose_route(step: Step, work: Work, label: str) -> None:
-    routes = step.spec(work).routes or {}
-    if label in routes:
-        work.label, work.targets = label, list(routes[label])
+def _choose_route(step: Step, work: Work, returned: str | list[str]) -> None:
+    """Note where the router's labels lead. If one of them is unknown, the router fails, and none is followed."""
+    spec = step.spec(work)
+    routes = spec.routes or {}
+    for label in [returned] if isinstance(returned, str) else returned:
+        if label not in routes:
+            known = f"its labels are {listing(routes)}.{did_you_mean(label, routes)}"
+            work.failure = Failure.untyped(f"the router of {work.node!r} returned {label!r}, but {known}")
+            return
+    work.targets = list(spec.targets_of(returned))
+    if isinstance(returned, str):
+        work.label = returned
     else:
-        known = f"its labels are {listing(routes)}.{did_you_mean(label, routes)}"
-        work.failure = Failure.untyped(f"the router of {work.node!r} returned {label!r}, but {known}")
+        work.routes = {label: list(routes[label]) for label in returned}
 
 
 def _quota(step: Step, work: Work, limit: Limit) -> Quota:
@@ -203,7 +217,7 @@ def _send(step: Step, work: Work, spec: NodeSpec, *, again: bool) -> None:
     for wait_id, sending in work.sending.items():
         task.sending[wait_id], task.signatures[wait_id] = sending, sending.ask.signature
     if work.stage == "finish":
-        task.output = work.output
+        task.output, task.replaced = work.output, work.replaced
     if scope.is_handler:
         handlers.add_inputs(step, work, task)
     if work.stage == "run" and spec.limit:

@@ -17,14 +17,15 @@ def merge(step: Step, scope: Scope, works: list[Work]) -> bool:
     for work in works:
         for key, ref in (work.output or {}).items():
             writers.setdefault(key, {})[work.node] = ref
-    if _collide(scope, writers, reducers):
+    replacers = {key: work.node for work in works for key in work.replaced}
+    if _collide(scope, writers, reducers, replacers):
         return False
 
     changes: dict[str, Ref] = {}
     added: dict[str, Ref] = {}
     for key, nodes in writers.items():
         refs = list(nodes.values())
-        if key not in reducers:
+        if key not in reducers or key in replacers:
             [changes[key]] = refs
             continue
         try:
@@ -35,7 +36,7 @@ def merge(step: Step, scope: Scope, works: list[Work]) -> bool:
             scope.errors[GRAPH] = f"the sum at {key!r} is too large for JSON"
             scope.collided = list(nodes)
             return False
-    scope.added |= added
+    scope.added = {key: ref for key, ref in (scope.added | added).items() if key not in replacers}
     state.patch(step, scope, changes)
     for key in changes:
         if is_private(key) and key not in step.run.private:
@@ -43,10 +44,17 @@ def merge(step: Step, scope: Scope, works: list[Work]) -> bool:
     return True
 
 
-def _collide(scope: Scope, writers: dict[str, dict[str, Ref]], reducers: dict[str, Reducer]) -> bool:
-    """Whether several nodes set one key that has no reducer. If so, record that in the scope."""
-    if shared := {key: list(nodes) for key, nodes in writers.items() if len(nodes) > 1 and key not in reducers}:
+def _collide(
+    scope: Scope, writers: dict[str, dict[str, Ref]], reducers: dict[str, Reducer], replacers: dict[str, str]
+) -> bool:
+    """Whether several nodes wrote a key that has no reducer, or that one of them replaced. If so, record that."""
+    exclusive = (key for key in writers if key not in reducers or key in replacers)
+    if shared := {key: list(writers[key]) for key in exclusive if len(writers[key]) > 1}:
         key, (first, second, *_) = next(iter(shared.items()))
-        scope.errors[GRAPH] = f"{first!r} and {second!r} both wrote {key!r}"
+        if replacer := replacers.get(key):
+            other = second if first == replacer else first
+            scope.errors[GRAPH] = f"{replacer!r} replaced {key!r}, which {other!r} wrote too"
+        else:
+            scope.errors[GRAPH] = f"{first!r} and {second!r} both wrote {key!r}"
         scope.collided = list(dict.fromkeys(node for nodes in shared.values() for node in nodes))
     return bool(shared)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from wavegraph.engine.core.step import Step
 from wavegraph.engine.nested import tree
+from wavegraph.model.facts import Succeeded
 from wavegraph.model.formats import SEGMENTS
 from wavegraph.model.rows import Failure, Scope, Work
 from wavegraph.model.state import Ref
@@ -18,14 +19,18 @@ _SMALL_BYTES = 4_096
 """A value up to this size is stored whole, which takes less than its segments would."""
 
 
-def check(step: Step, work: Work, output: Mapping[str, Ref], *, is_final: bool) -> Failure | None:
+def check(step: Step, work: Work, fact: Succeeded, *, is_final: bool) -> Failure | None:
     """Check the type and size of what an output adds to keys with a reducer. Returns the failure, if there is one.
 
     If the output `is_final`, its size counts when the other outputs of the wave are checked.
     """
-    scope, record, growth = step.scope_of(work), step.record, dict[str, int]()
+    scope, record, output, growth = step.scope_of(work), step.record, fact.output, dict[str, int]()
     for key, reducer in step.graph(scope).reducers.items():
         if key not in output:
+            continue
+        if key in fact.replaced:  # The old value plays no part, but later additions must fit the new one.
+            if problem := misfit(key, reducer, record.type_of(output[key])):
+                return Failure.of("TypeError", problem)
             continue
         before = record.refs(scope.state).get(key, "null")
         subject = f"with the output of {work.node!r}, {key!r} would take"

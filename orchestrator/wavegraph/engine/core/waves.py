@@ -13,6 +13,9 @@ from wavegraph.model.rows import GRAPH, Scope, Snapshot, Unrouted, Wave, Work, w
 from wavegraph.model.state import Ref, public
 from wavegraph.model.topology import START
 
+_NO_LABEL = "[]"
+"""What events show for a router that returned an empty list."""
+
 
 def open_scope(step: Step, identity: str, refs: Mapping[str, Ref], parent: Work | None = None) -> Scope:
     """Start the run's graph, or the subgraph that `parent` is, on that state."""
@@ -76,9 +79,9 @@ def advance(step: Step, scope: Scope) -> None:
 def next_turn(step: Step, work: Work) -> None:
     """Begin the same visit again. It keeps its idempotency key and journal, and gets all its attempts anew."""
     work.turn, work.attempt, work.losses = work.turn + 1, 1, 0
-    work.failure, work.label, work.targets = None, None, []
+    work.failure, work.label, work.routes, work.targets = None, None, None, []
     if work.stage == "run":
-        work.output = None
+        work.output, work.replaced = None, []
     step.begin(work)
 
 
@@ -131,15 +134,21 @@ def _record_outcome(wave: Wave, work: Work) -> None:
         return
     if work.output:
         wave.wrote[work.node] = list(work.output)
+        wave.replaced += work.replaced
+    if work.routes is not None:
+        wave.labels[work.node] = list(work.routes)
     if work.failure:
         wave.unrouted[work.node] = Unrouted(work.snapshot, public(work.output))
 
 
 def _route(step: Step, scope: Scope, work: Work) -> None:
-    """Follow the label of work that succeeded, or record its failure and follow `on_error`."""
+    """Follow the labels of work that succeeded, or record its failure and follow `on_error`."""
     if work.failure is None:
         if work.label is not None:
-            _jump(step, scope, work, work.targets)
+            _jump(step, scope, work, work.label, work.targets)
+        elif work.routes is not None:
+            for label, targets in (work.routes or {_NO_LABEL: []}).items():
+                _jump(step, scope, work, label, targets)
         tree.forget(step.record, work)
         return
     scope.errors[work.node] = work.failure.message
@@ -148,13 +157,13 @@ def _route(step: Step, scope: Scope, work: Work) -> None:
         scope.failed.append(work.node)
     else:
         scope.handled.append(work.node)
-        _jump(step, scope, work, [handler])
+        _jump(step, scope, work, None, [handler])
 
 
-def _jump(step: Step, scope: Scope, work: Work, targets: list[str]) -> None:
+def _jump(step: Step, scope: Scope, work: Work, label: str | None, targets: list[str]) -> None:
     scope.jumps += targets
-    spans.transitions(step, scope, work.node, targets, "on_error" if work.label is None else "route", work.label)
-    step.emit_for(RouteEvent, work, label=work.label, targets=targets)
+    spans.transitions(step, scope, work.node, targets, "on_error" if label is None else "route", label)
+    step.emit_for(RouteEvent, work, label=label, targets=targets)
 
 
 def _begin_retries(step: Step, scope: Scope) -> list[Work]:

@@ -31,6 +31,7 @@ def add_inputs(step: Step, work: Work, task: Task) -> None:
     if work.undoes is not None:
         entry = step.record.undo_entries[str(work.undoes)]
         task.undoes, task.output = UndoneVisit(entry.places[-1].node, entry.identity, entry.steps), entry.output
+        task.replaced = entry.replaced
     elif step.run.on_end:
         task.output = {"": step.run.on_end.summary}
 

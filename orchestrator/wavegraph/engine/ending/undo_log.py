@@ -33,6 +33,7 @@ def update(step: Step, work: Work, *, began: bool = False) -> None:
     """Copy the work's progress to its entry, if it has one."""
     if (log := step.run.undo) and (entry := _entry_of(step, work)):
         entry.snapshot, entry.steps, entry.output = work.snapshot, work.steps, work.output
+        entry.replaced = work.replaced
         if began or work.steps or work.waits:
             _note_begun(log, entry)
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from wavegraph.engine.core import attempts, waves
 from wavegraph.engine.core.step import Step
 from wavegraph.engine.ending import rewind
+from wavegraph.engine.nested import renaming
 from wavegraph.engine.recovery import resume
 from wavegraph.model.rows import GRAPH, Failure, Scope, Work, work_key
-from wavegraph.model.state import Ref
 
 
 def begin(step: Step, work: Work) -> None:
@@ -20,7 +22,7 @@ def begin(step: Step, work: Work) -> None:
     if work.child is not None:
         resume.grant_turns(step, step.record.scope(work.child))
         return
-    refs = dict(step.record.refs(work.snapshot))
+    refs = renaming.inputs(step, work)
     if spec.map and spec.map.item_key:
         refs[spec.map.item_key] = step.record.items[f"{work_key(work.scope, work.node)}/in/{work.item}"]
     work.child = waves.open_scope(step, work.identity, refs, parent=work).id
@@ -31,22 +33,26 @@ def end(step: Step, child: Scope) -> None:
     assert child.parent is not None
     work = step.record.work[child.parent]
     if child.status != "done":
-        attempts.fail(step, work, _failure(step, child), is_logged=bool(child.failed))
+        failure = _failure(step, child)
+        failure = replace(failure, message=failure.message + renaming.missing_input(step, work))
+        attempts.fail(step, work, failure, is_logged=bool(child.failed))
         return
     refs = step.record.refs(child.state)
     mapping = step.spec(work).map
     written = dict.fromkeys(key for wave in step.record.waves_of(child) for keys in wave.wrote.values() for key in keys)
     if mapping and mapping.result_key:
-        inherited = step.record.refs(work.snapshot).keys() - {*written, mapping.item_key}
+        inherited = renaming.inputs(step, work).keys() - {*written, mapping.item_key}
         if mapping.result_key in refs and mapping.result_key not in inherited:
             attempts.deliver(step, work, {"": refs[mapping.result_key]})
         else:
             problem = f"the subgraph ended without setting its result_key, {mapping.result_key!r}"
             attempts.fail(step, work, Failure.of("KeyError", problem), retryable=False)
         return
-    reducers = step.graph_of(work).reducers
-    output: dict[str, Ref] = {key: child.added.get(key, refs[key]) if key in reducers else refs[key] for key in written}
-    attempts.deliver(step, work, {"": step.record.put(step.record.public(output))} if mapping else output)
+    output, replaced = renaming.outputs(step, work, child, written)
+    if mapping:
+        attempts.deliver(step, work, {"": step.record.put(step.record.public(output))})
+    else:
+        attempts.deliver(step, work, output, replaced)
 
 
 def _failure(step: Step, child: Scope) -> Failure:

@@ -134,4 +134,5 @@ def _failed_visit(
         state.write_whole(step, root, {**step.record.refs(seen.snapshot), **kept})
         work.snapshot, work.phase = replace(root.state, errors=seen.snapshot.errors), "done"
         work.output = {key: ref for key, ref in seen.output.items() if key not in patched}
+        work.replaced = [key for key in waves[position].replaced if key in work.output]
     return work

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from wavegraph.engine.core import attempts, waves
 from wavegraph.engine.core.step import Step
 from wavegraph.engine.ending import undo_log
-from wavegraph.engine.nested import maps, tree
+from wavegraph.engine.nested import maps, renaming, tree
 from wavegraph.engine.waits import waiting, watches
 from wavegraph.model.codec import digest
 from wavegraph.model.commands import DEADLINE_TIMER, Wake, wait_timer, work_timer
@@ -121,7 +121,8 @@ def _lift_visit_limits(step: Step, scope: Scope, retry_pending: list[str]) -> No
 
 
 def fit_to_graph(step: Step, scope: Scope) -> None:
-    """Forget the edges and the handled failures that a changed graph no longer has."""
+    """Forget the edges and the handled failures that a changed graph no longer has, and take its new `inputs`."""
+    renaming.add_new_inputs(step, scope)
     graph = step.graph(scope)
     edges = {(edge.source, edge.target) for edge in graph.edges}
     step.record.load_node_states(scope, scope.triggered)

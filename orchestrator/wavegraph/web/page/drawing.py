@@ -82,7 +82,7 @@ def _draw_node(svg: Element, spec: NodeSpec, size: Size, centre: Point) -> None:
     corner = f"translate({x - width / 2:.1f} {y - height / 2:.1f})"
     classes = f"node {kind} undoable" if spec.undo else f"node {kind}"
     group = _add(svg, "g", kind=classes, transform=corner, data_name=_exact(spec.name))
-    _add(group, "title", printable(spec.name))
+    _add(group, "title", "\n".join(map(printable, [spec.name, *_details(spec)])))
     if spec.map:
         _add(group, "rect", kind="behind", x=4, y=-4, width=width, height=height, rx=8)
     _add(group, "rect", kind="box", width=width, height=height, rx=8)
@@ -90,6 +90,16 @@ def _draw_node(svg: Element, spec: NodeSpec, size: Size, centre: Point) -> None:
     _add(group, "text", kind, kind="note", x=12, y=35)
     if spec.graph:
         _add(group, "path", kind="opener", d=f"M{width - 16:.1f},{height / 2 - 5} l5,5 l-5,5")
+
+
+def _details(spec: NodeSpec) -> Iterator[str]:
+    """What a node's tooltip adds to its name."""
+    if spec.inputs is not None:
+        yield f"inputs: {', '.join(f'{outer} → {inner}' for inner, outer in spec.inputs.items()) or 'none'}"
+    if spec.outputs is not None:
+        yield f"outputs: {', '.join(f'{inner} → {outer}' for inner, outer in spec.outputs.items()) or 'none'}"
+    if spec.several:
+        yield "may take several routes"
 
 
 def _size(spec: NodeSpec) -> Size:

@@ -32,7 +32,9 @@ def inherited_waves(record: Record, graph: Topology) -> list[InheritedWave]:
         edges: list[tuple[str, str | bool | None]] = [(name, None) for name in wave.nodes if name not in raised]
         edges += [(name, True) for name in wave.handled if name in failed]
         for name in wave.nodes:
-            if name in graph.specs and name not in failed:
+            if name in wave.labels:
+                edges += [(name, label) for label in wave.labels[name]]
+            elif name in graph.specs and name not in failed:
                 edges += _route(graph.specs[name], following.nodes if name in mended else wave.jumps)
         if record.root.stands(number):
             found.append(InheritedWave(number, wave.nodes, sorted(failed), edges))
@@ -51,7 +53,7 @@ def _count(record: Record) -> int:
 
 
 def _route(spec: NodeSpec, chosen: Collection[str]) -> Iterator[tuple[str, str]]:
-    """The route that leads to the most of the chosen nodes, unless several do. A wave does not store the label."""
+    """The route that leads to the most of the chosen nodes, unless several do. A wave stores no single label."""
     fitting = {label: len(targets) for label, targets in (spec.routes or {}).items() if {*targets} <= {*chosen}}
     best = [label for label, size in fitting.items() if size == max(fitting.values())]
     if len(best) == 1:

@@ -63,9 +63,10 @@ export function changes(path, acts) {
     return view;
   }
 
-  function make({ number, wrote, changes: values }) {
+  function make({ number, wrote, replaced, changes: values }) {
     const keys = [...new Set(Object.values(wrote).flat())];
-    const summary = [h("span.number", `Wave ${number} `), h("span.mono.muted", keys.join(", ") || "no change")];
+    const named = keys.map((key) => (replaced.includes(key) ? `${key} (replaced)` : key));
+    const summary = [h("span.number", `Wave ${number} `), h("span.mono.muted", named.join(", ") || "no change")];
     const content = () =>
       h(
         "div.stack.tight.inset",
