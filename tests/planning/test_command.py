@@ -39,6 +39,7 @@ wave 6  review
 
 done after 6 waves and 8 visits
 49 s in waves, against 118 s in sequence (2.4 times as fast).
+Waves take 1.00 times the critical path's 49 s: plan -> a -> edit -> review -> edit -> review.
 Counted as 0 s: 'plan', 'edit' and 'review'.
 """,
         "",

@@ -29,7 +29,8 @@ def plan(
         str, typer.Argument(metavar="FILE|MODULE:GRAPH|-", help="An edge list, a Mermaid diagram or a Python graph.")
     ],
     route: Annotated[
-        list[str] | None, typer.Option("--route", metavar="NODE=LABEL,…", help="A router's labels, visit by visit.")
+        list[str] | None,
+        typer.Option("--route", metavar="NODE=LABEL,…", help="A router's labels by visit; a+b is both."),
     ] = None,
     time: Annotated[list[str] | None, typer.Option("--time", metavar="NODE=SECONDS", help="A node's duration.")] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 if there is a warning.")] = False,

@@ -79,7 +79,7 @@ def _compile(graph: Declaration, inherited: Mapping[str, Reducer]) -> Program:
 
 def _inherited(node: DeclaredNode, reducers: Mapping[str, Reducer]) -> dict[str, Reducer]:
     """The reducers of a subgraph's keys: that of the key that each becomes, or else of the key that it starts as."""
-    inherited = {}
+    inherited: dict[str, Reducer] = {}
     for names in (node.renames("inputs"), node.renames("outputs")):
         names = {key: key for key in reducers} if names is None else names
         inherited |= {inner: reducers[outer] for inner, outer in names.items() if outer in reducers}

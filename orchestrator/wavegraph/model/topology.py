@@ -19,6 +19,8 @@ END = "END"
 DEFAULT_QUEUE = "default"
 ON_END = "_on_end"
 """The name under which a graph's `on_end` runs."""
+NO_LABEL = "[]"
+"""How events and plans show that a router has returned an empty list."""
 
 Reducer: TypeAlias = Literal["append", "merge", "sum"]
 Join: TypeAlias = Literal["all", "any", "settled"]

@@ -6,6 +6,8 @@ sketch       what those readers have seen, for `assembly` to make a graph of
 drawing      a topology to a flowchart that reads back the same
 rehearsal    the real engine, with nodes that succeed at once
 exploration  a rehearsal for each choice of the routers, from the `shortest_way` on, for `hazards` to look at
+visits       which visit of a rehearsal led to which, and its critical path
+branches     those that would end sooner in a subgraph
 laps         the joins that a rehearsal ran too early in a loop
 planner      all that together, within `limits`, and `report` for people to read
 """

@@ -6,15 +6,16 @@ from collections import Counter, deque
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations
 from typing import TypeAlias
 
 from wavegraph.engine.core.paths import breadth_first, reach
 from wavegraph.engine.core.wiring import wiring_of
 from wavegraph.model.rows import NodeState
-from wavegraph.model.topology import START
-from wavegraph.plan.rehearsal import Rehearsal, Stage
+from wavegraph.model.topology import START, NodeSpec
+from wavegraph.plan.rehearsal import Label, Rehearsal, Stage
 
-Trail: TypeAlias = tuple[tuple[str, str], ...]
+Trail: TypeAlias = tuple[tuple[str, Label], ...]
 """Each router that ran, with its label."""
 
 _ROWS_A_VISIT = 50  # copying that many rows, or comparing a fifth as many, costs about as much as a visit
@@ -28,6 +29,15 @@ class _Branch:
     trail: Trail
     touched: frozenset[str]
     detours: Trail = ()
+
+
+def _choices(spec: NodeSpec) -> Iterator[Label]:
+    """Each label of a router. If it may return several, also each pair and all of them, which bounds their number."""
+    routes = spec.routes or {}
+    yield from routes
+    if spec.several and len(labels := [label for label, targets in routes.items() if targets]) > 1:
+        yield from combinations(labels, 2)
+        yield tuple(labels)
 
 
 class Exploration:
@@ -67,7 +77,8 @@ class Exploration:
                 if not self._is_new(rehearsal, touched):
                     break
                 self._queue.append(self._further(_Branch(self._copy(rehearsal), trail, frozenset(touched))))
-            labels = {name: self._shortest[name] for name in names if name in self._shortest} | dict(detours)
+            labels: dict[str, Label] = {name: self._shortest[name] for name in names if name in self._shortest}
+            labels.update(detours)
             trail, detours = (*trail, *labels.items()), ()
             rehearsal.finish_wave(labels)
         yield rehearsal, trail
@@ -77,12 +88,17 @@ class Exploration:
         names = [task.node for task in branch.rehearsal.wave]
         for name in names[names.index(branch.detours[-1][0]) + 1 :] if branch.detours else names:
             if name in self._routers:
-                routes = self._graph.specs[name].routes or {}
-                tried = {routes[self._shortest[name]]}
-                for label, targets in routes.items():
-                    if targets not in tried:
+                spec = self._graph.specs[name]
+                tried = {frozenset(spec.targets_of(self._shortest[name]))}
+                for label in _choices(spec):
+                    if (targets := frozenset(spec.targets_of(label))) not in tried:
                         tried.add(targets)
                         yield replace(branch, detours=(*branch.detours, (name, label)))
+                    elif isinstance(label, tuple):  # There may be millions of pairs that lead to the same nodes.
+                        self._left -= 1 / _ROWS_A_VISIT
+                        if self._left < 0:
+                            self.complete = False
+                            return
 
     def _copy(self, rehearsal: Rehearsal) -> Rehearsal:
         copy = rehearsal.copy()

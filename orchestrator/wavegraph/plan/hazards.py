@@ -14,7 +14,7 @@ from wavegraph.model.text import listing
 from wavegraph.model.topology import START, Topology
 from wavegraph.plan.exploration import Trail
 from wavegraph.plan.laps import early_joins
-from wavegraph.plan.rehearsal import Rehearsal
+from wavegraph.plan.rehearsal import Label, Rehearsal
 
 Kind: TypeAlias = Literal["stall", "stale", "collision", "unreachable", "limit", "reducer"]
 
@@ -27,7 +27,7 @@ class Hazard:
     kind: Kind
     nodes: list[str]
     message: str
-    routes: dict[str, list[str]] = field(default_factory=dict)
+    routes: dict[str, list[Label]] = field(default_factory=dict)
     """The labels that lead there, visit by visit. Other routers take the shortest way."""
 
 
@@ -90,11 +90,15 @@ class Hazards:
             return
         routes = {self._prefix + name: labels for name, labels in (taken.before(nodes) if taken else {}).items()}
         if routes:
-            choices = (f"{name!r} chooses {', then '.join(map(repr, labels))}" for name, labels in routes.items())
+            choices = (f"{name!r} chooses {', then '.join(map(_quoted, labels))}" for name, labels in routes.items())
             text = f"when {' and '.join(choices)}, {text}"
         if self._prefix:
             text = f"in {self._prefix[:-1]!r}: {text}"
         self._found[kind, *nodes] = Hazard(kind, [self._prefix + name for name in nodes], text, routes)
+
+
+def _quoted(label: Label) -> str:
+    return repr(label if isinstance(label, str) else list(label))
 
 
 class _Taken:
@@ -102,13 +106,13 @@ class _Taken:
 
     def __init__(self, graph: Topology, shortest: Mapping[str, str], trail: Trail) -> None:
         self._graph = graph
-        self._labels: dict[str, list[str]] = {}
+        self._labels: dict[str, list[Label]] = {}
         for name, label in trail:
             self._labels.setdefault(name, []).append(label)
         self._place = {name: place for place, name in enumerate(self._labels)}
         self._detours = {name for name, label in trail if label != shortest[name]}
 
-    def before(self, nodes: list[str]) -> dict[str, list[str]]:
+    def before(self, nodes: list[str]) -> dict[str, list[Label]]:
         """The labels of the routers nearest upstream of these nodes, and of each router that left the shortest way."""
         named = set(self._detours)
         for node in islice(breadth_first(wiring_of(self._graph).paths_into, nodes), _NEAR):

@@ -8,14 +8,14 @@ branch to another input.
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import pairwise
 
 from wavegraph.engine.core.wiring import wiring_of
 from wavegraph.model.topology import Topology
 from wavegraph.plan.exploration import Trail
+from wavegraph.plan.visits import PlannedVisit, linked_visits
 
 
 @dataclass(frozen=True)
@@ -27,22 +27,14 @@ class EarlyJoin:
     """The inputs that were still on their way."""
 
 
-@dataclass(eq=False)
-class _Visit:
-    node: str
-    wave: int
-    triggered_by: list[_Visit] = field(repr=False)
-    routed_by: list[_Visit] = field(repr=False)
-
-
 def early_joins(graph: Topology, waves: list[list[str]], trail: Trail) -> Iterator[EarlyJoin]:
     """The first early visit of each join, in a run whose nodes all succeeded."""
-    visits = _visits(graph, waves, trail)
+    visits = linked_visits(graph, waves, trail)
     for name, own in visits.items():
         if graph.specs[name].join != "all":
             continue
         inputs = wiring_of(graph).inputs[name]
-        earlier_laps: set[_Visit] = set()
+        earlier_laps: set[PlannedVisit] = set()
         for previous, visit in pairwise(own):
             arrived = inputs.intersection(source.node for source in visit.triggered_by)
             if visit.routed_by or not arrived:
@@ -59,35 +51,15 @@ def early_joins(graph: Topology, waves: list[list[str]], trail: Trail) -> Iterat
                 break
 
 
-def _visits(graph: Topology, waves: list[list[str]], trail: Trail) -> dict[str, list[_Visit]]:
-    """Each node's visits, linked to the visits whose edges and routes started them."""
-    labels: dict[str, list[str]] = defaultdict(list)
-    for name, label in trail:
-        labels[name].append(label)
-    visits: dict[str, list[_Visit]] = {}
-    triggered: dict[str, list[_Visit]] = defaultdict(list)
-    routed: dict[str, list[_Visit]] = defaultdict(list)
-    for number, wave in enumerate(waves):
-        for visit in [_Visit(name, number, triggered.pop(name, []), routed.pop(name, [])) for name in wave]:
-            own = visits.setdefault(visit.node, [])
-            for target in wiring_of(graph).targets[visit.node]:
-                triggered[target].append(visit)
-            if routes := graph.specs[visit.node].routes:
-                for target in routes[labels[visit.node][len(own)]]:
-                    routed[target].append(visit)
-            own.append(visit)
-    return visits
-
-
-def _next_visit(visits: list[_Visit], wave: int) -> list[_Visit]:
+def _next_visit(visits: list[PlannedVisit], wave: int) -> list[PlannedVisit]:
     """The first visit in that wave or after it, as a list of one or none."""
     index = bisect_left(visits, wave, key=lambda visit: visit.wave)
     return visits[index : index + 1]
 
 
-def _causes(visit: _Visit, known: set[_Visit]) -> set[_Visit]:
+def _causes(visit: PlannedVisit, known: set[PlannedVisit]) -> set[PlannedVisit]:
     """The visits that led to this one. The search stops at those in `known`."""
-    found: set[_Visit] = set()
+    found: set[PlannedVisit] = set()
     frontier = [visit]
     while frontier:
         effect = frontier.pop()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from typing import TypeAlias
 
 from wavegraph import engine
 from wavegraph.exceptions import InvalidInput
@@ -14,6 +15,9 @@ from wavegraph.model.rows import Failure
 from wavegraph.model.topology import Topology
 from wavegraph.values.record import Record
 from wavegraph.values.submission import Input, new_run
+
+Label: TypeAlias = str | tuple[str, ...]
+"""What a router returns: one label, or several."""
 
 
 @dataclass
@@ -32,7 +36,8 @@ class Stage:
     def of(cls, graph: Topology, inner_keys: Mapping[str, Collection[str]], deadline: float | None) -> Stage:
         keys = {}
         for spec in graph.nodes:
-            own = [spec.key, spec.map.errors_key] if spec.map else [spec.key, *inner_keys.get(spec.name, ())]
+            leaving = inner_keys.get(spec.name, ()) if spec.outputs is None else spec.outputs.values()
+            own = [spec.key, spec.map.errors_key] if spec.map else [spec.key, *leaving]
             if known := [key for key in own if key is not None and key not in graph.reducers]:
                 keys[spec.name] = known
         nodes = (
@@ -56,7 +61,7 @@ class Rehearsal:
         rehearsal._step([submitted])
         return rehearsal
 
-    def finish_wave(self, labels: Mapping[str, str], failures: Mapping[str, str] | None = None) -> None:
+    def finish_wave(self, labels: Mapping[str, Label], failures: Mapping[str, str] | None = None) -> None:
         facts: list[Fact] = []
         for task in self.wave:
             if failures and task.node in failures:
@@ -64,7 +69,8 @@ class Rehearsal:
                 facts.append(Failed(work=task.work, task_id=task.id, failure=failure, retryable=False))
             else:
                 output = dict.fromkeys(self.stage.keys.get(task.node, ()), "null")
-                label = labels.get(task.node)
+                chosen = labels.get(task.node)
+                label = list(chosen) if isinstance(chosen, tuple) else chosen
                 facts.append(Succeeded(work=task.work, task_id=task.id, output=output, label=label))
         self._step(facts)
 

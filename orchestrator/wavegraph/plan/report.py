@@ -10,8 +10,11 @@ from typing import Any
 from wavegraph.engine.core.wiring import wiring_of
 from wavegraph.model.rows import GRAPH
 from wavegraph.model.text import counted, listing, printable
-from wavegraph.model.topology import END, Topology
+from wavegraph.model.topology import END, NO_LABEL, Topology
 from wavegraph.plan.planner import Choice, Plan
+from wavegraph.plan.rehearsal import Label
+
+_NODES_NAMED = 12
 
 
 def as_json(plan: Plan) -> dict[str, Any]:
@@ -29,6 +32,7 @@ def as_text(plan: Plan) -> str:
         waves, sequence = plan.seconds_in_waves, plan.seconds_in_sequence
         gain = f" ({sequence / waves:.1f} times as fast)" if sequence > waves > 0 else ""
         lines.append(f"{_seconds(waves)} in waves, against {_seconds(sequence)} in sequence{gain}.")
+        lines += [*_price_of_waves(plan), *_advice(plan, "")]
         if untimed := dict.fromkeys(name for wave in plan.waves for name in wave if name not in plan.seconds):
             lines.append(f"Counted as 0 s: {listing(untimed)}.")
     if not plan.explored_all:
@@ -38,6 +42,7 @@ def as_text(plan: Plan) -> str:
 
 def _course(plan: Plan) -> dict[str, Any]:
     time = {"waves": plan.seconds_in_waves, "sequence": plan.seconds_in_sequence, "slowest": plan.slowest}
+    path = plan.critical_path and {"nodes": plan.critical_path[0], "seconds": plan.critical_path[1]}
     return {
         "waves": plan.waves,
         "graph": plan.graph.name,
@@ -47,6 +52,8 @@ def _course(plan: Plan) -> dict[str, Any]:
         "routes": [asdict(choice) | {"targets": _targets(plan.graph, choice)} for choice in plan.choices],
         "back_edges": sorted(map(list, wiring_of(plan.graph).back_edges)),
         "time": time if plan.seconds else None,
+        "critical_path": path,
+        "advice": plan.advice and {"branches": list(map(list, plan.advice.branches)), "seconds": plan.advice.seconds},
         "subgraphs": {name: _course(inner) for name, inner in plan.subgraphs.items()},
     }
 
@@ -67,7 +74,8 @@ def _waves(plan: Plan) -> Iterator[str]:
                 yield from (f"{indent}  {line}" for line in _waves(inner))
         for choice in choices[number]:
             targets = ", ".join(_targets(plan.graph, choice)) or END
-            yield f"{indent}{choice.node} --{choice.label}--> {targets}{'' if choice.given else '  (shortest way)'}"
+            remark = "" if choice.given else "  (shortest way)"
+            yield f"{indent}{choice.node} --{_text(choice.label)}--> {targets}{remark}"
 
 
 def _ending(plan: Plan) -> Iterator[str]:
@@ -82,11 +90,30 @@ def _ending(plan: Plan) -> Iterator[str]:
         yield f"This needs max_steps={waves} or more; the default is {Topology.max_steps}."
 
 
+def _price_of_waves(plan: Plan) -> Iterator[str]:
+    if plan.critical_path and plan.critical_path[1]:
+        nodes, seconds = plan.critical_path
+        path = " -> ".join(nodes if len(nodes) <= _NODES_NAMED else [*nodes[: _NODES_NAMED - 2], "…", nodes[-1]])
+        ratio = plan.seconds_in_waves / seconds
+        yield f"Waves take {ratio:.2f} times the critical path's {_seconds(seconds)}: {path}."
+
+
+def _advice(plan: Plan, prefix: str) -> Iterator[str]:
+    if advice := plan.advice:
+        subject = f"{prefix[:-1]!r}" if prefix else "the run"
+        each = "each of these branches" if advice.branches[1:] else "this branch"
+        gain = f"from {_seconds(plan.seconds_in_waves)} to {_seconds(advice.seconds)}"
+        yield f"To take {subject} {gain}, move {each} into a subgraph:"
+        yield from (f"  {', '.join(prefix + name for name in branch)}" for branch in advice.branches)
+    for name, inner in plan.subgraphs.items():
+        yield from _advice(inner, f"{prefix}{name}/")
+
+
 def _remarks(plan: Plan, prefix: str) -> Iterator[str]:
     for source, target in sorted(wiring_of(plan.graph).back_edges):
         yield f"back edge: {prefix}{source} -> {prefix}{target}"
     for name, labels in plan.unused.items():
-        yield f"Left over from --route: {listing(labels)}, since {prefix + name!r} had no visit for that."
+        yield f"Left over from --route: {listing(map(_text, labels))}, since {prefix + name!r} had no visit for that."
     for name, inner in plan.subgraphs.items():
         yield from _remarks(inner, f"{prefix}{name}/")
 
@@ -101,7 +128,11 @@ def _caption(graph: Topology, name: str) -> str:
 
 
 def _targets(graph: Topology, choice: Choice) -> list[str]:
-    return list((graph.specs[choice.node].routes or {})[choice.label])
+    return list(graph.specs[choice.node].targets_of(choice.label))
+
+
+def _text(label: Label) -> str:
+    return label if isinstance(label, str) else "+".join(label) or NO_LABEL
 
 
 def _seconds(seconds: float) -> str:

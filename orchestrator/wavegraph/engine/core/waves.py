@@ -11,10 +11,7 @@ from wavegraph.model.codec import digest
 from wavegraph.model.events import RouteEvent, SuperstepEndEvent, SuperstepStartEvent
 from wavegraph.model.rows import GRAPH, Scope, Snapshot, Unrouted, Wave, Work, work_key
 from wavegraph.model.state import Ref, public
-from wavegraph.model.topology import START
-
-_NO_LABEL = "[]"
-"""What events show for a router that returned an empty list."""
+from wavegraph.model.topology import NO_LABEL, START
 
 
 def open_scope(step: Step, identity: str, refs: Mapping[str, Ref], parent: Work | None = None) -> Scope:
@@ -147,7 +144,7 @@ def _route(step: Step, scope: Scope, work: Work) -> None:
         if work.label is not None:
             _jump(step, scope, work, work.label, work.targets)
         elif work.routes is not None:
-            for label, targets in (work.routes or {_NO_LABEL: []}).items():
+            for label, targets in (work.routes or {NO_LABEL: []}).items():
                 _jump(step, scope, work, label, targets)
         tree.forget(step.record, work)
         return
