@@ -1,20 +1,20 @@
 """The real coordinator, with a fault planted from outside: `python -m tests.faults.rigged FAULT... [SIGNAL]`."""
 
+import json
 import os
 import re
 import signal
 import sys
 
 from wavegraph import engine
+from wavegraph.broker import messages
 from wavegraph.broker.chords import Chords
-from wavegraph.broker.transport import Transport
 from wavegraph.cli.processes import coordinator
 from wavegraph.coordinator.advance import Advancer
-from wavegraph.model.commands import Start
 from wavegraph.store.steps import Steps
 
 faults = set(sys.argv[1:])
-send, commit, deliver, step = Chords.send, Steps.commit, Transport._deliver, engine.step
+send, commit, uid_to_wake, step = Chords.send, Steps.commit, messages.uid_to_wake, engine.step
 
 
 def strike(fault):
@@ -39,12 +39,13 @@ def rigged_send(self, sends):
     return None
 
 
-def rigged_commit(self, reading, commands, *rest, **options):
-    is_late = any(isinstance(each, Start) and each.task.node == "last" for each in commands) and strike("before_commit")
-    sends = commit(self, reading, commands, *rest, **options)
+def rigged_commit(self, commits, unstepped):
+    nodes = [json.loads(start["payload"])["node"] for each in commits for start in each["starts"]]
+    is_late = "last" in nodes and strike("before_commit")
+    outcomes = commit(self, commits, unstepped)
     if is_late:
-        print("late commit", "refused" if sends is None else "accepted", flush=True)
-    return sends
+        print("late commit", "refused" if outcomes == [None] else "accepted", flush=True)
+    return outcomes
 
 
 def poisoned_step(topology, record, *rest):
@@ -53,13 +54,13 @@ def poisoned_step(topology, record, *rest):
     return step(topology, record, *rest)
 
 
-def noting_deliver(self, message, queue):
-    print("received", message["headers"].get("task", "a nudge"), flush=True)
-    deliver(self, message, queue)
+def noting_message(text):
+    print("received", json.loads(text)["headers"].get("task", "a nudge"), flush=True)
+    return uid_to_wake(text)
 
 
 if __name__ == "__main__":
-    Chords.send, Steps.commit, Transport._deliver = rigged_send, rigged_commit, noting_deliver
+    Chords.send, Steps.commit, messages.uid_to_wake = rigged_send, rigged_commit, noting_message
     engine.step = poisoned_step
     if "no_sweep" in faults:
         Advancer.sweep = lambda *_: 0.2

@@ -13,17 +13,19 @@ import pytest
 from celery import Celery
 from celery.app.task import Context
 from celery.worker import state as worker_state
+from celery.worker.request import Request
 from kombu import Queue
 from kombu.asynchronous import Hub
 
 from tests.support.processes import free_port
 from tests.support.waiting import PATIENCE, wait_for
 from wavegraph.broker.app import App
-from wavegraph.broker.chords import CALLBACK, Callback, Chords
+from wavegraph.broker.chords import Callback, Chords
 from wavegraph.broker.consumer import Consumer, ProcessPool
-from wavegraph.broker.messages import CHORD_SIZE_KEY
+from wavegraph.broker.messages import CALLBACK, CHORD_SIZE_KEY, NODE_TASK
 from wavegraph.model.routing import Send
 from wavegraph.settings import Settings
+from wavegraph.store.database import Database
 from wavegraph.store.endpoint import Endpoint
 
 
@@ -89,14 +91,37 @@ def test_a_callback_that_cannot_be_sent_leaves_no_traceback_and_no_result(app, c
 def test_the_last_member_sends_a_callback_that_a_coordinator_understands(app):
     app.register_task(Callback())
     app.backend.set_chord_size("chord", 1)
-    advanced = []
 
     app.backend.mark_as_done("task", None, member(), store_result=False)
 
-    with closing(Chords(app)) as chords:
-        chords.listen(advanced.append)
-        chords.wait(PATIENCE)
-    assert advanced == ["uid"]
+    with closing(Chords(Database(app.endpoint))) as chords:
+        assert chords.receive(PATIENCE, 10) == ["uid"]
+
+
+def test_a_coordinator_takes_the_messages_that_are_waiting_in_order_and_up_to_its_room(app):
+    for uid in "abc":
+        app.send_task(CALLBACK, [1, uid], queue="coordinators")
+
+    with closing(Chords(Database(app.endpoint))) as chords:
+        assert [chords.receive(seconds, 2) for seconds in (PATIENCE, PATIENCE, 0)] == [["a", "b"], ["c"], None]
+
+
+def test_a_task_means_to_celery_what_its_own_message_would(app):
+    task = app.register_task(Callback())
+    callback = {"task": CALLBACK, "args": [1, "uid"], "kwargs": {}, "options": {}, "immutable": True}
+    options = {"group_id": "chord", "group_index": 1, "chord": callback, "priority": 3, "ignore_result": True}
+    app.send_task(NODE_TASK, [1, "uid", 7], task_id="uid-7", queue="queue", headers={"stamp": "1.5"}, **options)
+    Chords(Database(app.endpoint)).send([Send("uid", 7, "queue", 3, "chord", 1, 2, "1.5")])
+
+    def meaning(message):
+        request = Request(message, app=app, task=task)
+        context = Context(request.request_dict, **message.payload[2])
+        names = "id task args kwargs group group_index chord chain callbacks errbacks retries eta ignore_result stamp"
+        return request.delivery_info, [getattr(context, name) for name in names.split()]
+
+    with app.connection_for_read() as connection:
+        celerys, ours = (meaning(Queue("queue")(connection).get(no_ack=True)) for _ in range(2))
+    assert ours == celerys
 
 
 def test_scripts_store_the_size_of_a_chord_where_celery_reads_it(app, cluster):
@@ -104,7 +129,7 @@ def test_scripts_store_the_size_of_a_chord_where_celery_reads_it(app, cluster):
 
 
 def test_sending_subscribes_to_no_result(app, cluster, redis_server):
-    with closing(Chords(app)) as chords:
+    with closing(Chords(Database(app.endpoint))) as chords:
         chords.send([Send("uid", task_id, "queue", 0, "chord", task_id, 2, "1") for task_id in range(2)])
 
     assert redis_server.client.llen(f"{cluster.prefix}:queue:queue") == 2

@@ -9,7 +9,7 @@ from tests.faults.trials import POOLS, Trial, assert_calm, in_mid_wave, rigged_c
 from tests.support.cluster import Cluster
 from tests.support.waiting import PATIENCE, wait_for
 from wavegraph import DamagedRecord
-from wavegraph.broker.chords import CALLBACK
+from wavegraph.broker.messages import CALLBACK
 
 
 @pytest.fixture(scope="module")

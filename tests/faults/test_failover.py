@@ -9,6 +9,7 @@ from uuid import uuid4
 
 import pytest
 import redis
+from kombu import Consumer, Queue
 
 from tests.faults.trials import POOLS, Trial, assert_calm, in_mid_wave, rigged_coordinator, worker
 from tests.support.cluster import Cluster
@@ -19,7 +20,6 @@ from tests.support.sentinels import WatchedRedis
 from tests.support.waiting import PATIENCE, wait_for
 from wavegraph import CheckpointError, Client, RedisUnavailable
 from wavegraph.broker.app import App
-from wavegraph.broker.chords import Chords
 from wavegraph.checkpoints.redis import RedisCheckpointer
 from wavegraph.embedded.programs import server_program
 from wavegraph.settings import Settings
@@ -261,13 +261,15 @@ def test_doctor_judges_replicas_by_what_sentinel_sees(monkeypatch, seen, down, v
 
 def test_closing_does_not_wait_for_a_primary_that_has_gone_silent(stack, redis_server):
     link = stack.enter_context(Proxy(redis_server.port))
-    chords = Chords(App(Endpoint.of(Settings(url=f"{link.url}?socket_timeout={2 * PATIENCE}", prefix="silent"))))
-    chords.listen(print)
-    chords.wait(0)
+    app = App(Endpoint.of(Settings(url=f"{link.url}?socket_timeout={2 * PATIENCE}", prefix="silent")))
+    connection = app.connection_for_read()
+    Consumer(connection.default_channel, [Queue("queue", no_declare=True)], no_ack=True).consume()
+    with pytest.raises(TimeoutError):
+        connection.drain_events(timeout=0.001)
     link.silence_connections()
-    chords._connection.default_channel._reply_deadline = 0
+    connection.default_channel._reply_deadline = 0
 
-    closer = threading.Thread(target=chords.close, daemon=True)
+    closer = threading.Thread(target=connection.collect, daemon=True)
     closer.start()
 
     wait_for(lambda: not closer.is_alive(), "the connection to close")

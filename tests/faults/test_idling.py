@@ -67,12 +67,12 @@ def test_a_coordinator_sweeps_less_as_a_lull_goes_on_and_soon_after_a_message(cl
     sweep, sweeps, message_at = service.Advancer.sweep, [], 4
     monkeypatch.setattr(service.Advancer, "sweep", lambda *args: sweeps.append(clock.now) or sweep(*args))
 
-    def wait(seconds):
+    def receive(seconds, most):
         has_message = clock.now < message_at <= clock.now + seconds
         clock.now = message_at if has_message else clock.now + max(seconds, 1e-9)
         coordinator._stopping = clock.now > message_at + 0.1
-        return has_message
+        return [] if has_message else None
 
-    coordinator._serve(SimpleNamespace(listen=lambda advance: None, wait=wait))
+    coordinator._serve(SimpleNamespace(receive=receive))
 
     assert sweeps == pytest.approx([0, 0.025, 0.075, 0.175, 0.375, 0.775, 1.575, 2.575, 3.575, 4.025, 4.075])

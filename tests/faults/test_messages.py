@@ -14,7 +14,7 @@ from tests.support.proxy import Proxy
 from tests.support.redis_server import RedisServer
 from tests.support.waiting import PATIENCE, wait_for
 from wavegraph import Client, RedisUnavailable
-from wavegraph.broker.chords import CALLBACK, NODE_TASK
+from wavegraph.broker.messages import CALLBACK, NODE_TASK
 from wavegraph.store.scripts import load_script
 
 SLOTS = 3
@@ -133,8 +133,8 @@ def test_an_answer_whose_reply_is_lost_is_still_reported_as_accepted(cluster, pr
 
 def test_tasks_and_callbacks_are_lost_on_the_wire(cluster, proxy):
     for pool in POOLS:
-        proxy.to_lose += [f'"task": "{NODE_TASK}", "id"'.encode(), f'"headers":{{"task":"{CALLBACK}"}}'.encode()] * 2
-        proxy.to_lose += [b'"group_index": 2'] * 2  # each twice: the reply to its push, and then its delivery
+        proxy.to_lose += [f'"task":"{NODE_TASK}","id"'.encode(), f'"headers":{{"task":"{CALLBACK}"}}'.encode()] * 2
+        proxy.to_lose += [b'"group_index":2'] * 2  # each twice: the reply to its push, and then its delivery
         Trial(cluster, pool).finish()
         assert proxy.to_lose == []
 
@@ -154,6 +154,8 @@ def test_the_queues_are_purged(cluster, redis_server):
 def damaged(text):
     """Variants of a real message, each with a delivery tag of its own."""
     good = json.loads(text)
+    good["body"] = base64.b64encode(good["body"].encode()).decode()
+    properties = good["properties"] | {"body_encoding": "base64"}
 
     def body(value):
         return {"body": base64.b64encode(json.dumps(value).encode()).decode()}
@@ -171,7 +173,7 @@ def damaged(text):
         {"headers": good["headers"] | {"eta": "soon"}},
     ]
     return [b"\xff\x00", "{", "[1]", "null", "{}"] + [
-        json.dumps(good | change | {"properties": good["properties"] | {"delivery_tag": str(tag)}})
+        json.dumps(good | change | {"properties": properties | {"delivery_tag": str(tag)}})
         for tag, change in enumerate(changes)
     ]
 

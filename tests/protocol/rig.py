@@ -10,7 +10,7 @@ from wavegraph.model.facts import Emitted, Journalled, Succeeded
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.leases import Lease, Leases
 from wavegraph.store.retention import Retention
-from wavegraph.store.steps import Steps
+from wavegraph.store.steps import Steps, Turn
 from wavegraph_workers.pools import Threads
 from wavegraph_workers.task import NodeTask
 
@@ -106,6 +106,11 @@ class Rig:
     def advance(self, run):
         self.coordinator.advance(run._uid)
         return self._take_sends()
+
+    def read(self, run):
+        """What a coordinator reads in order to step the run."""
+        self.steps.read([turn := Turn(run._uid)])
+        return self.steps.reading(turn)
 
     def deliver(self):
         """Give the outbox's messages to their handlers. `advance` leaves them there, and `wait` delivers them too."""

@@ -113,23 +113,22 @@ def test_a_cancel_between_two_steps_leaves_no_timer(rig):
 
 def test_a_coordinator_serves_the_waiting_messages_between_two_steps_of_a_map(rig, monkeypatch):
     coordinator = service.Coordinator(Settings.read(url=rig.database.endpoint.shown))
-    coordinator._database, listeners, order = rig.database, [], []
+    coordinator._database, order = rig.database, []
     monkeypatch.setattr(service, "time", SimpleNamespace(monotonic=lambda: 0))
     monkeypatch.setattr(coordinator, "_members", SimpleNamespace(beat=lambda *_: None, alive=list))
     large = rig.submit(flat, {"items": [1] * 200})._uid
     messages = deque([large])
 
     def send(sends):
-        order.append(sends[0].uid == large)
-        if order[-1]:
+        uids = dict.fromkeys(send.uid for send in sends)
+        order.extend(uid == large for uid in uids)
+        if large in uids:
             messages.extend([large, *(rig.submit(parallel("a"))._uid for _ in range(3))])
         coordinator._stopping = len(order) >= 12
 
-    def wait(seconds):
-        if has_message := bool(messages):
-            listeners[0](messages.popleft())
-        return has_message
+    def receive(seconds, most):
+        return [messages.popleft() for _ in range(min(most, len(messages)))] or None
 
-    coordinator._serve(SimpleNamespace(listen=listeners.append, wait=wait, send=send))
+    coordinator._serve(SimpleNamespace(receive=receive, send=send))
 
     assert [(is_large, len([*steps])) for is_large, steps in groupby(order)] == [(True, 1), (False, 3)] * 3

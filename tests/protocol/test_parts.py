@@ -74,7 +74,7 @@ def test_a_run_that_has_ended_does_not_end_again_after_a_step_in_parts(rig):
     rig.database.time += 100
     rig.redis.rpush(rig.key("run", run._uid, "inbox"), '1 0 {"type":"recovered"}')
 
-    rig.steps.commit(rig.steps.read(run._uid), [Wake(name, None) for name in NAMES], [], may_split=True)
+    rig.steps.commit([rig.steps.prepare(rig.read(run), [Wake(name, None) for name in NAMES], [], may_split=True)])
     assert rig.redis.exists(rig.key("run", run._uid, "parts"))
     while rig.redis.exists(rig.key("run", run._uid, "parts")):
         rig.advance(run)
@@ -90,7 +90,9 @@ def test_no_timer_of_a_step_is_set_while_a_task_that_it_revokes_can_still_report
     rig.redis.rpush(rig.key("run", run._uid, "inbox"), '1 0 {"type":"recovered"}')
     tasks, timers = (rig.key("run", run._uid, name) for name in ("holds", "timers"))
 
-    rig.steps.commit(rig.steps.read(run._uid), [Wake("work/0//n0", rig.database.time), *stops], [], may_split=True)
+    rig.steps.commit(
+        [rig.steps.prepare(rig.read(run), [Wake("work/0//n0", rig.database.time), *stops], [], may_split=True)]
+    )
     assert rig.redis.exists(tasks)
     while rig.redis.exists(rig.key("run", run._uid, "parts")):
         assert not (rig.redis.exists(tasks) and rig.redis.exists(timers))
@@ -274,7 +276,7 @@ def test_a_step_reads_no_more_large_facts_than_a_script_has_time_for(rig):
     fact = json.dumps({"type": "woke", "timer": "x" * 50_000})
     rig.redis.rpush(rig.key("run", run._uid, "inbox"), *[f"1 0 {fact}"] * 120)
 
-    assert len(rig.steps.read(run._uid).facts) == 50
+    assert len(rig.read(run).facts) == 50
 
 
 def test_an_export_is_of_one_revision_however_busy_the_run_is(rig):

@@ -3,6 +3,7 @@
 from tests.protocol.rig import LEASE, parallel
 from wavegraph import START, Graph
 from wavegraph.coordinator.advance import Advancer
+from wavegraph.coordinator.budget import MOST_RUNS
 from wavegraph.store.members import Member
 from wavegraph.store.steps import Steps
 
@@ -28,21 +29,22 @@ def test_urgent_runs_leave_every_fourth_turn_to_the_oldest(rig):
 
 
 def test_each_step_of_an_urgent_run_overtakes_a_backlog(rig):
-    overdue(rig, *["low"] * 40)
+    overdue(rig, *["low"] * 3 * MOST_RUNS)
     run = rig.submit(Graph("two").node("a").node("b").edge(START, "a").edge("a", "b"), priority="high")
-    order = []
+    rig.database.time += 0.1
+    firsts = []
 
     def dispatch(sends):
-        [send] = sends
-        order.append(send.uid)
-        if send.uid == run._uid:
-            rig.perform(send)
+        firsts.append(sends[0].uid)
+        if sends[0].uid == run._uid:
+            rig.perform(sends[0])
         rig.database.time += 0.1
 
-    pause = Advancer(rig.database, dispatch).sweep(LEASE)
+    coordinator = Advancer(rig.database, dispatch)
+    pauses = [coordinator.sweep(LEASE) for _ in range(3)]
 
-    assert (run.status(), pause) == ("done", 0)
-    assert order[1:3] == [run._uid] * 2
+    assert (run.status(), pauses) == ("done", [0] * 3)
+    assert firsts[:2] == [run._uid] * 2
 
 
 def test_a_run_that_an_earlier_release_submitted_counts_as_normal(rig):
@@ -54,7 +56,7 @@ def test_a_run_that_an_earlier_release_submitted_counts_as_normal(rig):
 
 def test_a_run_that_was_taken_and_not_advanced_comes_up_again(rig):
     [uid] = overdue(rig, "high")
-    assert rig.steps.take_due(by_priority=True) == uid
+    assert [turn.uid for turn in rig.steps.take_due([True])] == [uid]
 
     assert rig.wait(0) == []
     assert [send.uid for send in rig.wait(1)] == [uid]
@@ -62,13 +64,13 @@ def test_a_run_that_was_taken_and_not_advanced_comes_up_again(rig):
 
 def test_a_run_with_new_facts_waits_for_its_message_unless_a_less_urgent_run_is_overdue(rig):
     overdue(rig, *["low"] * 3)
-    assert rig.steps.take_due(by_priority=True)
+    assert rig.steps.take_due([True])
     rig.submit(parallel("a"), priority="low")
     urgent = rig.submit(parallel("a"))._uid
 
-    taken = [rig.steps.take_due(by_priority=True) for _ in range(4)]
+    taken = [turn.uid for turn in rig.steps.take_due([True] * 4)]
 
-    assert (taken[0], taken[3]) == (urgent, None)
+    assert (taken[0], len(taken)) == (urgent, 3)
 
 
 def test_an_older_coordinator_that_always_sweeps_first_cannot_keep_a_run_from_a_newer_one(rig):
@@ -77,7 +79,7 @@ def test_an_older_coordinator_that_always_sweeps_first_cannot_keep_a_run_from_a_
 
     for _ in range(10):
         rig.database.time += 0.25
-        Steps(rig.database).take_due(by_priority=True)  # It postpones the run, and then cannot read it.
+        Steps(rig.database).take_due([True])  # It postpones the run, and then cannot read it.
         rig.coordinator.sweep(LEASE)
 
     assert [send.uid for send in rig.sends] == [uid]

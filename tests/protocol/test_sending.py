@@ -9,6 +9,11 @@ from wavegraph.coordinator.advance import Advancer
 wide = Graph("wide").map("m", abs, over="items", key="out").edge(START, "m")
 
 
+@pytest.fixture(autouse=True)
+def small_portions(monkeypatch):
+    monkeypatch.setattr("wavegraph.coordinator.advance._SENDS_IN_A_PORTION", 50)
+
+
 def overtaken(rig, then=Advancer.stop):
     """Queue two messages, of which the one that was stamped first is pushed last. Returns them in the queue's order.
 

@@ -231,7 +231,7 @@ def test_a_coordinator_keeps_no_output_that_a_reduced_key_has_no_room_for(rig, m
         rig.perform(send)
     read, values = [], StoredRows.values
     monkeypatch.setattr(StoredRows, "values", lambda self, refs: read.extend(refs) or values(self, refs))
-    reading = rig.steps.read(run._uid)
+    reading = rig.read(run)
 
     engine.step(program_of(graph).topology, reading.record, reading.facts, reading.now, rig.coordinator.options)
 

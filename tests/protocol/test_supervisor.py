@@ -36,7 +36,7 @@ def supervised(rig, in_child, max_seconds=60):
 
 def abandon_step(rig, run, seconds_ago=1):
     """As a coordinator does that dies between its read and its commit."""
-    assert rig.steps.read(run._uid)
+    assert rig.read(run)
     rig.database.time += seconds_ago
 
 

@@ -219,9 +219,9 @@ class Fleet(Environment):
             self._sweep(advancer)
             for _ in range(2):
                 self.scheduler.sleep(self.random.uniform(0, LEASE / 4))
-                for message in self.database.redis.rpop(self.database.key("queue", "coordinators"), 3) or ():
-                    if not self.strikes("drop a message"):
-                        advancer.advance(json.loads(json.loads(message)["body"])[0][1])
+                messages = self.database.redis.rpop(self.database.key("queue", "coordinators"), 3) or ()
+                kept = [message for message in messages if not self.strikes("drop a message")]
+                advancer.advance(*dict.fromkeys(json.loads(json.loads(message)["body"])[0][1] for message in kept))
 
     def _sweep(self, advancer):
         advancer.sweep(LEASE, lost_after=LEASE / 2)

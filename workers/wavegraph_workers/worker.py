@@ -21,8 +21,9 @@ from celery.exceptions import Ignore
 from celery.worker import state as worker_state
 
 from wavegraph.broker.app import App
-from wavegraph.broker.chords import NODE_TASK, Callback
+from wavegraph.broker.chords import Callback
 from wavegraph.broker.consumer import Consumer, NodeRequest, ProcessPool
+from wavegraph.broker.messages import NODE_TASK
 from wavegraph.broker.transport import log_dropped
 from wavegraph.exceptions import ConfigurationError, RedisUnavailable
 from wavegraph.graph.builder import Graph, program_of

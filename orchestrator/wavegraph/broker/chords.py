@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext, suppress
+import time
+from collections.abc import Sequence
 from typing import Any
 
 from celery import Task
-from kombu import Consumer, Producer, Queue
-from kombu.exceptions import KombuError
-from redis import RedisError
+from redis import TimeoutError as RedisTimeout
 
-from wavegraph.broker.app import App
-from wavegraph.broker.messages import wake_message
+from wavegraph.broker import messages
+from wavegraph.broker.messages import CALLBACK, wake_message
 from wavegraph.broker.transport import log_dropped
-from wavegraph.model.formats import BASE_FORMAT, check_format
-from wavegraph.model.routing import COORDINATORS, Send
+from wavegraph.model.routing import COORDINATORS, Send, priority_queue
+from wavegraph.store.connections import FailoverError, borrowed, reply_to
+from wavegraph.store.database import Database
 
-CONNECTION_ERRORS = (RedisError, KombuError)
-
-NODE_TASK = "wavegraph.node"
-CALLBACK = "wavegraph.advance"
+_BLOCK_SECONDS = 1
+_SILENCE_SECONDS = 3
 
 
 class Callback(Task):  # type: ignore[type-arg]
@@ -35,77 +32,61 @@ class Callback(Task):  # type: ignore[type-arg]
 
 
 class Chords:
-    """One connection to the broker. After any error, close it and open another."""
+    """A coordinator's use of the queues. After any error in `receive`, close it and open another."""
 
-    def __init__(self, app: App) -> None:
-        self._app = app
-        self._connection: Any = app.connection_for_write()
-        self._connection.ensure_connection(max_retries=0)
-        self._producer: Any = Producer(self._connection.default_channel)
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._connection: Any = None
+        self._reply_deadline: float | None = None
+        """Set while Redis has yet to answer our request for messages."""
 
     def send(self, sends: Sequence[Send]) -> None:
-        """Send each task by itself, as a member of its chord.
+        """Push the tasks' messages in one round trip. It is not tried again, since the sweep finds what is missing."""
+        queues: dict[str, list[str]] = {}
+        for send in sends:
+            queues.setdefault(priority_queue(send.queue, send.priority), []).append(messages.task_message(send))
+        pushes = [("LPUSH", self._database.keys.queue(queue), *texts) for queue, texts in queues.items()]
+        with borrowed(self._database.redis) as connection:
+            connection.send_commands(pushes)
+            replies = [reply_to(push, self._database.redis, connection) for push in pushes]
+        for reply in replies:
+            if isinstance(reply, Exception):
+                raise reply
 
-        Celery's `chord()` cannot send one member again under the same ids, and it leaks a subscription for each.
-        The script that asked for the messages has stored the chords' sizes.
-        """
-        can_batch = len(sends) > 1 and hasattr(
-            self._producer, "batch"
-        )  # From kombu 5.7, one round trip takes them all.
-        with self._producer.batch() if can_batch else nullcontext():
-            for send in sends:
-                self._publish(send)
-
-    def listen(self, advance: Callable[[str], object]) -> None:
-        """Subscribe to the coordinators' queue. `wait` then calls `advance` with the run uid in each message."""
-
-        def receive(message: Any) -> None:
-            try:
-                (found, *arguments), *_ = message.decode()
-                check_format(found, "it")
-                [uid] = arguments
-            except Exception as error:  # the sweep advances the run all the same
-                log_dropped(error)
-            else:
-                advance(str(uid))
-
-        queue = Queue(COORDINATORS, no_declare=True)
-        Consumer(self._connection.default_channel, [queue], no_ack=True, on_message=receive, accept=["json"]).consume()
-
-    def wait(self, seconds: float) -> bool:
-        """Handle one message, waiting up to `seconds` for it. Returns whether one came."""
-        try:
-            self._connection.drain_events(timeout=max(seconds, 0.001))
-        except TimeoutError:
-            self._connection.default_channel.check_reply()
-            return False
-        return True
+    def receive(self, seconds: float, most: int) -> list[str] | None:
+        """The run uids in the messages that are waiting, or in the first to come within `seconds`, or else `None`."""
+        until = time.monotonic() + seconds
+        while True:
+            deadline = self._reply_deadline = self._reply_deadline or self._ask(most)
+            # Redis checks a command's own timeout only ten times a second, so the request outlives this call.
+            if not self._connection.can_read(timeout=max(min(until, deadline) - time.monotonic(), 0.001)):
+                if time.monotonic() > deadline:
+                    raise RedisTimeout(f"no reply for {_SILENCE_SECONDS} s")
+                return None
+            self._reply_deadline = None
+            if reply := self._connection.read_response():
+                return [uid for text in reply[1] if (uid := _uid_in(text))]
 
     def close(self) -> None:
-        with suppress(Exception):
-            self._connection.collect()
+        """A message that is on its way is lost, and the sweep advances its run."""
+        if connection := self._connection:
+            self._connection = self._reply_deadline = None
+            connection.disconnect()
+            self._database.redis.connection_pool.release(connection)
 
-    def _publish(self, send: Send) -> None:
-        callback = {"task": CALLBACK, "args": [BASE_FORMAT, send.uid], "kwargs": {}, "options": {}, "immutable": True}
-        amqp: Any = self._app.amqp
-        message = amqp.as_task_v2(
-            f"{send.uid}-{send.task_id}",
-            NODE_TASK,
-            (BASE_FORMAT, send.uid, send.task_id),
-            group_id=send.chord or None,
-            group_index=send.position,
-            chord=callback if send.chord else None,
-            ignore_result=True,
-            argsrepr="",
-            kwargsrepr="",
-        )
-        amqp.send_task_message(
-            self._producer,
-            NODE_TASK,
-            message,
-            queue=send.queue,
-            priority=send.priority,
-            headers={"stamp": send.stamp} | ({"traceparent": send.traceparent} if send.traceparent else {}),
-            declare=[],
-            retry=False,
-        )
+    def _ask(self, most: int) -> float:
+        """Ask for messages. Returns the time by which Redis must have answered."""
+        queue = self._database.keys.queue(COORDINATORS)
+        self._connection = self._connection or self._database.redis.connection_pool.get_connection()
+        if self._connection.is_outdated():  # It never returns to its pool, so it is here that it follows a failover.
+            raise FailoverError("has a new primary")
+        self._connection.send_command("BLMPOP", _BLOCK_SECONDS, 1, queue, "RIGHT", "COUNT", most)
+        return time.monotonic() + _SILENCE_SECONDS
+
+
+def _uid_in(message: str) -> str | None:
+    try:
+        return messages.uid_to_wake(message)
+    except Exception as error:  # The sweep advances the run all the same.
+        log_dropped(error)
+        return None

@@ -9,8 +9,9 @@ import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
 
-from wavegraph.broker.app import App
-from wavegraph.broker.chords import CONNECTION_ERRORS, Chords
+from redis import RedisError
+
+from wavegraph.broker.chords import Chords
 from wavegraph.coordinator.advance import Advancer
 from wavegraph.coordinator.budget import SHARED
 from wavegraph.coordinator.jobs.migration import Migrator
@@ -21,7 +22,7 @@ from wavegraph.model.codec import build_codecs
 from wavegraph.model.routing import Send
 from wavegraph.settings import Settings
 from wavegraph.store.database import Database
-from wavegraph.store.endpoint import RECONNECT_SECONDS, Endpoint
+from wavegraph.store.endpoint import RECONNECT_SECONDS, Endpoint, Outage
 from wavegraph.store.health import check_redis
 from wavegraph.store.members import Member, Members
 from wavegraph.store.retention import Retention
@@ -46,7 +47,7 @@ class Coordinator:
         self._series_idle_seconds = settings.series_idle_seconds
         self._migrator = Migrator(self._database, settings.migrate_after_seconds, self._lease)
         self._member = Member("coordinator")
-        self._app = App(endpoint)
+        self._outage = Outage()
         self._allow_rollback = settings.allow_rollback
         self._supervisor = Supervisor(settings.max_step_seconds, self._advance_in_child)
         self._stopping = False
@@ -67,9 +68,9 @@ class Coordinator:
         logger.info("coordinator %s is ready on %s", self._member.id, self._database.endpoint.shown)
         while not self._stopping:
             try:
-                with closing(Chords(self._app)) as chords:
+                with closing(Chords(self._database)) as chords:
                     self._serve(chords)
-            except (RedisUnavailable, *CONNECTION_ERRORS, OSError) as error:
+            except (RedisUnavailable, RedisError, OSError) as error:
                 self._note(error)
                 time.sleep(RECONNECT_SECONDS)
             except Exception:
@@ -83,11 +84,10 @@ class Coordinator:
         def dispatch(sends: Sequence[Send]) -> None:
             try:
                 chords.send(sends)
-            except CONNECTION_ERRORS as error:  # The sweep sends them again, so other runs need not wait.
+            except RedisError as error:  # The sweep sends them again, so other runs need not wait.
                 self._note(error)
 
         advancer = Advancer(self._database, dispatch, self._supervisor, self._lease, SHARED)
-        chords.listen(advancer.hear)
         next_sweep = next_beat = next_collection = 0.0
         last_message = time.monotonic()
         while not self._stopping:
@@ -99,13 +99,17 @@ class Coordinator:
                 pause = advancer.sweep(self._lease)
                 quiet = time.monotonic() - last_message  # The longer no message comes, the rarer the sweeps.
                 next_sweep = time.monotonic() + min(pause, BUSY_PAUSE + quiet)
-                self._app.outage.note_success()
+                self._outage.note_success()
             if time.monotonic() >= next_collection:
                 has_more = self._retention.collect(self._retention_seconds) | self._migrator.move_orphans()
                 has_more |= self._series.expire(self._series_idle_seconds)
                 next_collection = time.monotonic() + (0 if has_more else self._lease / 4)
             began = time.monotonic()
-            while chords.wait(min(next_sweep, next_collection) - time.monotonic()):
+            while True:
+                uids = chords.receive(min(next_sweep, next_collection) - time.monotonic(), advancer.most_messages)
+                if uids is None:
+                    break
+                advancer.hear(*uids)
                 last_message = time.monotonic()
                 # The message may have set a timer. A run that has used up its budget goes on once no message is left.
                 next_sweep = min(next_sweep, last_message + (0 if advancer.is_behind else BUSY_PAUSE))
@@ -114,7 +118,7 @@ class Coordinator:
         advancer.stop()
 
     def _advance_in_child(self, uid: str) -> None:
-        with closing(Chords(self._app)) as chords:
+        with closing(Chords(self._database)) as chords:
             advancer = Advancer(self._database, chords.send, lease_seconds=self._lease)
             self._note_members(advancer)
             advancer.advance(uid)
@@ -124,7 +128,7 @@ class Coordinator:
         advancer.note_members(self._members.alive(), allow_rollback=self._allow_rollback)
 
     def _note(self, error: Exception) -> None:
-        self._app.outage.note(self._database.endpoint.unavailable(error))
+        self._outage.note(self._database.endpoint.unavailable(error))
 
     def _stop(self, *_: object) -> None:
         self._stopping = True

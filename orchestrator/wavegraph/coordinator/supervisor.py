@@ -3,6 +3,8 @@
 `read.lua` notes when a step began. If it has not been committed a second later, its coordinator may have died of it, or
 of anything else. So the step is taken again in a child process, while the coordinator goes on with other runs. Only a
 child that dies before its coordinator counts as an error of the run, and no deploy or lost machine looks like that.
+
+All the runs of a batch have the note. Each gets a child of its own, so only the one that is to blame gets an error.
 """
 
 from __future__ import annotations
@@ -64,6 +66,10 @@ class Supervisor:
                 self._be_child(uid)
             self._children[uid] = _Child(pid, time.monotonic())
         return begun_ago >= _RACE_SECONDS
+
+    def lacks_child(self, uid: str, begun_ago: float) -> bool:
+        """Whether the step is suspect, and `takes_over` had no child to spare for it."""
+        return begun_ago >= _SUSPECT_SECONDS and uid not in self._children
 
     def deaths(self) -> Iterator[tuple[str, str]]:
         """Forget the children that have ended. Yields the run's uid and the cause for each that was killed."""

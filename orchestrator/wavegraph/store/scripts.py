@@ -3,7 +3,7 @@
 A script's file starts with Redis's `#!lua` line. `-- uses NAME` includes the library `lua/lib/NAME.lua`, and
 `---@param NAME TYPE` declares a parameter, which becomes a local variable. The script also gets `keys` from `keys.py`,
 and the constants below, so that Python and Lua cannot disagree about them. `-- batched` lets one command carry many
-calls of it: see `calls.py`.
+calls of it (see `calls.py`). What stands before that line runs once, and what follows it runs for each call.
 """
 
 from __future__ import annotations
@@ -43,6 +43,8 @@ def _with_length(members: Iterable[object]) -> list[object]:
     return [len(listed), *listed]
 
 
+_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
 _TYPES = {
     "string": _Type(lambda text: [text], "next_argument()"),
     "string?": _Type(lambda text: [text or ""], "next_optional()"),
@@ -51,7 +53,7 @@ _TYPES = {
     "boolean": _Type(lambda flag: [int(flag)], "next_argument() == '1'"),
     "list": _Type(_with_length, "next_list()"),
     "pairs": _Type(lambda mapping: _with_length(chain.from_iterable(mapping.items())), "next_list()"),
-    "json": _Type(lambda data: [json.dumps(data, ensure_ascii=False)], "cjson.decode(next_argument())"),
+    "json": _Type(lambda data: [_to_json(data)], "cjson.decode(next_argument())"),
 }
 """`pairs` is a dict that arrives as a list of keys and values in turn, which is how `HSET` takes it."""
 
@@ -109,14 +111,14 @@ def load_script(name: str) -> Script:
     flags, _, body = _read(name).partition("\n")
     prelude, *libraries = (_read(f"lib/{each}") for each in ["prelude", *re.findall(r"^-- uses (\w+)", body, re.M)])
     parameters = {each: _TYPES[kind] for each, kind in re.findall(r"^---@param (\w+) +(\S+)", body, re.M)}
+    once, is_batched, body = body.rpartition("-- batched\n")
     call = "\n".join([*(f"local {each} = {kind.decode}" for each, kind in parameters.items()), body])
-    is_batched = bool(re.search(r"^-- batched$", body, re.M))
-    code = "\n".join([prelude, *libraries, f"return each_call(function()\n{call}\nend)" if is_batched else call])
+    code = "\n".join([prelude, *libraries, once, f"return each_call(function()\n{call}\nend)" if is_batched else call])
     # A script builds its tables anew at every call, so it gets only the keys and constants that it mentions.
     constants = (f"local {each} = {_in_lua(value)}" for each, value in _constants().items() if each in code)
     keys = lua_table(re.findall(r"\bkeys\.(\w+)", code))
     source = "\n".join([flags, "local prefix = ARGV[1]", keys, *constants, code])
-    return Script(source, sha1(source.encode(), usedforsecurity=False).hexdigest(), parameters, is_batched)
+    return Script(source, sha1(source.encode(), usedforsecurity=False).hexdigest(), parameters, bool(is_batched))
 
 
 def _read(name: str) -> str:

@@ -1,4 +1,4 @@
-"""What a coordinator does in Redis: read a run's inbox, commit a step, and sweep for what is overdue."""
+"""What a coordinator does in Redis: read runs' inboxes, commit their steps, and sweep for what is overdue."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 from uuid import uuid4
 
+from wavegraph.exceptions import RedisUnavailable
 from wavegraph.model import routing
 from wavegraph.model.commands import TASK, Command, ListQuestion, Start, Stop, Wake
 from wavegraph.model.events import EVENT, GraphStreamEvent
@@ -18,6 +19,7 @@ from wavegraph.model.outbox import ToOutbox
 from wavegraph.model.routing import Send
 from wavegraph.model.rows import RunRow
 from wavegraph.model.text import storable
+from wavegraph.store.calls import Call
 from wavegraph.store.causes import cause_field
 from wavegraph.store.database import Database, member
 from wavegraph.store.metrics import increments
@@ -56,6 +58,29 @@ class Reading:
     """The next part of an unfinished commit. It must be committed before the record is read."""
 
 
+@dataclass(slots=True)
+class Turn:
+    """A run's place in a batch."""
+
+    uid: str
+    due: str | None = None
+    """Its score among the due runs, if `take_due` took it. Otherwise it came by a message."""
+    earlier: Reading | None = None
+    """Its record is used again if it is still current."""
+    reply: Any = None
+    """What `Steps.read` got for it, or the error."""
+
+    @property
+    def is_unread(self) -> bool:
+        """The runs before it had as much as one script may read."""
+        return bool(self.reply == "later")
+
+    @property
+    def note(self) -> str | None:
+        """The run's `stepping` field, if it was this read that set it."""
+        return f"{self.reply[2]} {self.reply[3]}" if isinstance(self.reply, list) else None
+
+
 class Overdue(NamedTuple):
     """What a sweep has found."""
 
@@ -79,10 +104,21 @@ class Steps:
         self._database = database
         self._unconfirmed: list[Send] = []
 
-    def read(self, uid: str, earlier: Reading | None = None, most_facts: int = MOST_FACTS) -> Reading | None:
-        """`None` if the run has no new fact. The record of `earlier` is used again if it is still current."""
-        known = earlier and earlier.source.revision
-        reply = self._confirming("read", uid=uid, known_revision=known, most_facts=most_facts, most_rows=FEW_ROWS)
+    def read(self, turns: Sequence[Turn], most_facts: int = MOST_FACTS) -> None:
+        """Read the runs in one round trip. `reading` then decodes each, so that a bad one spoils no other."""
+        limits = {"most_facts": most_facts, "most_rows": FEW_ROWS}
+        calls = []
+        for turn in turns:
+            known = turn.earlier and turn.earlier.source.revision
+            calls.append(Call("read", {"sent": self._take_sent(), "uid": turn.uid, "known_revision": known, **limits}))
+        for turn, reply in zip(turns, self._database.batch(calls), strict=True):
+            turn.reply = reply
+
+    def reading(self, turn: Turn) -> Reading | None:
+        """`None` if the run has no new fact."""
+        uid, earlier, reply = turn.uid, turn.earlier, turn.reply
+        if isinstance(reply, Exception):
+            raise reply
         if reply is None:
             return None
         found, features, revision, now, inbox, has_part, fields, begun_ago = reply
@@ -95,16 +131,16 @@ class Steps:
         if has_part:
             part = self._database.command("HGET", self._database.keys.parts(uid), revision)
             return part and reading(source, Record(), part=json.loads(part))
-        if earlier and revision == known:
+        if earlier and revision == earlier.source.revision:
             return reading(earlier.source, earlier.record)
         return reading(source, record_of(source, fields))
 
-    def commit(
+    def prepare(
         self, reading: Reading, commands: Sequence[Command], events: Sequence[GraphStreamEvent], *, may_split: bool
-    ) -> list[Send] | None:
-        """Store a step. Returns the messages to send, or `None` if another coordinator committed first.
+    ) -> Commit | None:
+        """What `commit` takes to store a step, or `None` if another coordinator has committed already.
 
-        With `may_split`, only the first part of a large step is committed, and the next reads give the others.
+        With `may_split`, that is only the first part of a large step. This stores the others, for the next reads.
         """
         run, source = reading.record.run, reading.source
         changes, revision = reading.record.flush(), uuid4().hex
@@ -146,14 +182,19 @@ class Steps:
             stage = {"read_revision": source.revision, "follows": part["read_revision"], "part": json.dumps(part)}
             if self._database.script("stage", uid=source.uid, **stage) is None:
                 return None
-        if (sends := self.commit_part(first)) is not None:
-            source.revision = revision
-        return sends
+        source.revision = revision
+        return first
 
-    def commit_part(self, part: Commit) -> list[Send] | None:
-        """Returns the messages to send, or `None` if another coordinator committed first."""
-        sends = self._database.script("commit", **part)
-        return None if sends is None else [Send(*send) for send in sends]
+    def commit(self, commits: Sequence[Commit], unstepped: Sequence[Turn] = ()) -> list[list[Send] | Exception | None]:
+        """Store steps in one round trip, and put back the runs that got no step.
+
+        Returns each step's messages, or its error, or `None` if another coordinator committed first.
+        """
+        calls = [Call("commit", commit) for commit in commits]
+        # A message is put back at the front of its queue, so the last goes first.
+        calls += (Call("put_back", {"uid": turn.uid, "note": turn.note, "due": turn.due}) for turn in unstepped[::-1])
+        replies = self._despite_each_other(calls)[: len(commits)]
+        return [[Send(*send) for send in reply] if isinstance(reply, list) else reply for reply in replies]
 
     def note_sent(self, sends: Sequence[Send]) -> None:
         """Have the next `read`, `sweep` or `confirm` record that these messages are in their queues."""
@@ -185,10 +226,10 @@ class Steps:
         lost, permitted = ([Send(*send) for send in sends] for sends in (lost, permitted))
         return Overdue(runs, outbox, lost, permitted, float(pause), schedules)
 
-    def take_due(self, *, by_priority: bool) -> str | None:
-        """The uid of the most urgent overdue run, or else of the one that has been due for longest."""
-        uid: str | None = self._database.script("take_due", by_priority=by_priority, head_start=self.head_start)
-        return uid
+    def take_due(self, by_priority: Iterable[bool]) -> list[Turn]:
+        """Take one overdue run for each flag: the most urgent, or else the one that has been due for longest."""
+        turns = ["urgent" if flag else "oldest" for flag in by_priority]
+        return [Turn(*each) for each in self._database.script("take_due", turns=turns, head_start=self.head_start)]
 
     def record_error(self, uid: str, reason: str) -> bool:
         """Count an error in advancing the run. Returns whether it has repeated so often that the run is quarantined."""
@@ -201,9 +242,20 @@ class Steps:
 
     def _confirming(self, script: str, **parameters: Any) -> Any:
         """Run a script that also confirms the messages sent since the last such script, which saves a round trip."""
+        return self._database.script(script, sent=self._take_sent(), **parameters)
+
+    def _take_sent(self) -> list[tuple[str, str]]:
         sends, self._unconfirmed = self._unconfirmed, []
-        sent = [(routing.priority_queue(send.queue, send.priority), member(send.uid, send.task_id)) for send in sends]
-        return self._database.script(script, sent=sent, **parameters)
+        return [(routing.priority_queue(send.queue, send.priority), member(send.uid, send.task_id)) for send in sends]
+
+    def _despite_each_other(self, calls: Sequence[Call]) -> list[Any]:
+        """Like `Database.batch`, even if one call is such that the batch cannot be put together."""
+        try:
+            return self._database.batch(calls)
+        except RedisUnavailable:
+            raise
+        except Exception as error:
+            return [error] if len(calls) == 1 else [self._despite_each_other([call])[0] for call in calls]
 
 
 def _only(kind: type[C], commands: Iterable[Command]) -> Iterator[C]:

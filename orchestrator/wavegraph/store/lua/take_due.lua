@@ -1,11 +1,12 @@
 #!lua flags=allow-oom
--- Returns the overdue run to advance next, if there is one. The run is postponed, so that other coordinators leave it
--- alone for a moment. Only a commit makes it not due.
+-- Returns the overdue runs to advance next, each with its score. They are postponed, so that other coordinators leave
+-- them alone for a moment. Only a commit makes a run not due.
 --
 -- To order overdue runs by priority, this moves their scores below zero, into one band for each priority. A run there is
 -- still overdue to every other script, and keeps its order within the band.
----@param by_priority boolean  Otherwise the run that has been due for longest is taken, whatever its priority.
----@param head_start  number   If none is overdue, take one that will be within so many seconds.
+---@param turns       list     One for each run to take: 'urgent' for the most urgent, and 'oldest' for the one that has
+--                             been due for longest, whatever its priority.
+---@param head_start  number   If too few are overdue, take those that will be within so many seconds.
 
 local ADVANCE_SECONDS = 1
 local MOST_MOVED = 1000
@@ -29,16 +30,35 @@ local function move_into_bands()
   end
 end
 
-local function longest_due()
+-- The first runs of each band, the most urgent band first. The last has those that only the head start makes overdue.
+local function first_of_bands()
+  local bands = {}
+  for _, offset in ipairs({OFFSETS.high, OFFSETS.normal, OFFSETS.low, 0}) do
+    local last = offset < 0 and offset + BAND_SECONDS - 1 or now + head_start
+    bands[#bands + 1] = {offset = offset, runs = due_between(offset, last, #turns), at = 1}
+  end
+  return bands
+end
+
+local function band_for(turn, bands)
   local found, earliest = nil, math.huge
-  for _, offset in pairs(OFFSETS) do
-    local uid, score = unpack(due_between(offset, offset + BAND_SECONDS - 1, 1))
-    if uid and score - offset < earliest then found, earliest = uid, score - offset end
+  for _, band in ipairs(bands) do
+    local score = band.runs[band.at + 1]
+    if score and turn == 'urgent' then return band end
+    if score and score - band.offset < earliest then found, earliest = band, score - band.offset end
   end
   return found
 end
 
 move_into_bands()
-local uid = not by_priority and longest_due() or due_between('-inf', now + head_start, 1)[1]
-if uid then redis.call('ZADD', keys.due(), now + ADVANCE_SECONDS, uid) end
-return uid
+local bands, taken, postponed, later = first_of_bands(), {}, {}, seconds(now + ADVANCE_SECONDS)
+for _, turn in ipairs(turns) do
+  local band = band_for(turn, bands)
+  if not band then break end
+  local uid, score = band.runs[band.at], band.runs[band.at + 1]
+  band.at, taken[#taken + 1] = band.at + 2, {uid, score}
+  postponed[#postponed + 1] = later
+  postponed[#postponed + 1] = uid
+end
+call_with('ZADD', keys.due(), postponed)
+return taken

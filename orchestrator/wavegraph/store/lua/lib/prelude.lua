@@ -40,6 +40,7 @@ local function each_call(body)
 end
 
 local function seconds(time) return string.format('%.6f', time) end
+local NOW = seconds(now)
 
 -- Returns nothing if the text is not a JSON object.
 local function decode(text)

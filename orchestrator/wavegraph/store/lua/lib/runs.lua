@@ -1,12 +1,15 @@
 -- A run's inbox, its status and version, and its entries in the indexes that all runs share.
 
--- Whether the run has a format or needs a feature that this release lacks.
-local function needs_newer_release(uid)
-  local format, features = unpack(redis.pcall('HMGET', keys.run(uid), 'format', 'features'))
+-- Whether a run with these fields has a format or needs a feature that this release lacks.
+local function is_newer(format, features)
   for feature in string.gmatch(features or '', '%S+') do
     if not FEATURES[feature] then return true end
   end
   return (tonumber(format) or 0) > FORMAT
+end
+
+local function needs_newer_release(uid)
+  return is_newer(unpack(redis.pcall('HMGET', keys.run(uid), 'format', 'features')))
 end
 
 -- Whether the run's "STATUS CHANGED" is no longer what the precondition of a request expects.
@@ -16,9 +19,9 @@ local function has_changed(uid, expected)
   return expected ~= (status or '') .. ' ' .. (changed or '')
 end
 
--- Asks a coordinator to advance the run now.
-local function wake(uid)
-  redis.call('LPUSH', keys.queue(COORDINATORS), (string.gsub(WAKE_MESSAGE, 'UID', uid)))
+-- Asks a coordinator to advance the run now. With 'RPUSH', the message goes ahead of those that are waiting.
+local function wake(uid, push)
+  redis.call(push or 'LPUSH', keys.queue(COORDINATORS), (string.gsub(WAKE_MESSAGE, 'UID', uid)))
 end
 
 -- Adds a fact to the inbox and marks the run as due. Returns the fact's number among all that the run has had.
