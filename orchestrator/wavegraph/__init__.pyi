@@ -54,6 +54,7 @@ from .exceptions import (
     WavegraphWarning as WavegraphWarning,
 )
 from .graph import Graph as Graph, GraphNode as GraphNode, Node as Node
+from .model.caching import Cache as Cache
 from .model.events import (
     GraphEndEvent as GraphEndEvent,
     GraphMigrateEvent as GraphMigrateEvent,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
+from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any
 from uuid import uuid4
@@ -37,12 +37,14 @@ class Runner:
         plugins: Iterable[Plugin] = (),
         *,
         signals: Signals | None = None,
+        refresh: Sequence[str] = (),
     ) -> State:
         """Run until the graph ends or pauses, and return the result. If the thread exists, go on from it.
 
         If the graph has `carry`, an `initial_state` starts the thread's next run instead.
         """
-        return await _new_run(_program(graph), initial_state, checkpointer, thread_id, plugins, signals).result()
+        run = _new_run(_program(graph), initial_state, checkpointer, thread_id, plugins, signals, refresh)
+        return await run.result()
 
     @staticmethod
     def arun_graph_streamed(
@@ -53,9 +55,10 @@ class Runner:
         plugins: Iterable[Plugin] = (),
         *,
         signals: Signals | None = None,
+        refresh: Sequence[str] = (),
     ) -> AsyncGenerator[GraphStreamEvent, None]:
         """`arun_graph`, as events. Leaving the stream early stops the run where it can be resumed."""
-        return _new_run(_program(graph), initial_state, checkpointer, thread_id, plugins, signals).stream()
+        return _new_run(_program(graph), initial_state, checkpointer, thread_id, plugins, signals, refresh).stream()
 
     @staticmethod
     async def arun_graph_from_checkpoint(
@@ -98,17 +101,25 @@ def _new_run(
     given: str | None,
     plugins: Iterable[Plugin],
     signals: Signals | None,
+    refresh: Sequence[str],
 ) -> BackgroundRun:
     thread_id = uuid4().hex if given is None else given
-    return BackgroundRun(thread_id, _start(program, state, checkpointer, thread_id, signals), plugins)
+    return BackgroundRun(thread_id, _start(program, state, checkpointer, thread_id, signals, refresh), plugins)
 
 
 @contextmanager
 def _start(
-    program: Program, state: object, checkpointer: Checkpointer | str | None, thread_id: str, signals: Signals | None
+    program: Program,
+    state: object,
+    checkpointer: Checkpointer | str | None,
+    thread_id: str,
+    signals: Signals | None,
+    refresh: Sequence[str],
 ) -> Iterator[tuple[Program, OpenedRun, RunCheckpoint | None]]:
     with nullcontext() if checkpointer is None else _checkpoint_of(checkpointer, thread_id) as checkpoint:
-        opened = open_run(program, state, checkpoint, run_id=thread_id, signals=signals, is_thread=True)
+        opened = open_run(
+            program, state, checkpoint, run_id=thread_id, signals=signals, is_thread=True, refresh=refresh
+        )
         yield program, opened, checkpoint
 
 

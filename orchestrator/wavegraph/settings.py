@@ -71,6 +71,7 @@ class Bounds(Environment):
     max_events: PositiveInt = 1_000_000
     max_queued_runs: PositiveInt = 1_000
     max_id_length: PositiveInt = 200
+    max_cache_bytes: PositiveInt = 64 * 2**20
 
     def passed(self, name: str) -> str:
         """The end of a refusal's message."""

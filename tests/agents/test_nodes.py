@@ -26,7 +26,7 @@ from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.test import TestModel
 
 from tests.agents.scripts import call, counts, echo_results, graph_of, prompt_in, scripted
-from wavegraph import START, Graph, GraphError
+from wavegraph import START, Cache, Graph, GraphError
 from wavegraph.agents import Loop
 
 parrot = Loop(Agent(FunctionModel(lambda messages, info: ModelResponse([TextPart(prompt_in(messages))]))))
@@ -258,3 +258,31 @@ def test_an_agent_outside_a_loop_is_left_alone(ledger):
     run(twice, {"ledger": str(ledger)}, retries=1, backoff=0.01)
 
     assert ledger.count("m-0") == 2
+
+
+class Assignment(BaseModel):
+    topic: str
+    tone: str = "dry"
+    say: str = ""
+
+
+def test_a_cached_agent_is_called_once_and_sees_only_the_named_keys():
+    def prompt(state: Assignment):
+        return state.model_dump_json()
+
+    graph = (
+        Graph("briefing", state=Assignment)
+        .node("say", parrot.as_node(prompt), cache=Cache(["topic"]))
+        .edge(START, "say")
+    )
+    events = []
+
+    said = [graph.run({"topic": "tides", "tone": tone}, plugins=[events.append])["say"] for tone in ("warm", "cold")]
+
+    assert said == ['{"topic":"tides"}'] * 2
+    assert [(end.cached, bool(end.usage)) for end in events if end.type == "node_end"] == [(False, True), (True, False)]
+
+
+def test_a_cached_agent_must_name_the_keys_of_its_template_and_its_history():
+    with pytest.raises(GraphError, match="it reads 'angles' and 'messages', which its Cache must name"):
+        run(parrot.as_node("{topic} {angles[0]}", history="messages"), cache=Cache(["topic"]))

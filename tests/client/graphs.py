@@ -1,11 +1,12 @@
 """The graphs that the tests of the client and of the commands submit."""
 
 from typing import Literal
+from uuid import uuid4
 
 from pydantic import BaseModel
 
 from tests.support.ledger import Ledger
-from wavegraph import END, START, Graph, Limit, request_human_input
+from wavegraph import END, START, Cache, Graph, Limit, request_human_input
 
 
 def chain(name, *nodes, **options):
@@ -127,3 +128,4 @@ def await_payments(state, ctx):
 
 payments = Graph("payments").node("wait", await_payments).edge(START, "wait")
 delegate = chain("delegate", ("call", lambda state, ctx: {"n": ctx.call("double", {"n": state["n"]})["n"]}))
+cached = Graph("cached").node("draw", lambda state: {"lot": uuid4().hex}, cache=Cache([])).edge(START, "draw")

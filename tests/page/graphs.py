@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field, SecretStr, field_validator
 
 from tests.support.waiting import wait_for
-from wavegraph import END, START, Graph, request_human_input
+from wavegraph import END, START, Cache, Graph, request_human_input
 
 MARKUP = "<img src=x onerror=alert(1)>\"'&amp;</text><script>alert(2)</script>\\N"
 
@@ -269,3 +269,8 @@ def pay(state):
 
 payment = Graph("payment", labels=["customer"]).node("pay", pay).edge(START, "pay")
 pausable = Graph("pausable").node("go").edge(START, "go")
+
+
+cached = Graph("cached").node("split", lambda state: {"words": state["text"].split()}, cache=Cache(["text"]))
+cached.map("upper", lambda word: word.upper(), over="words", key="loud", cache=Cache([]))
+cached.edge(START, "split").edge("split", "upper")

@@ -231,3 +231,15 @@ def test_on_a_phone_no_view_overflows_and_a_question_can_be_answered(page, visit
     assert_fits()
     send(card)
     expect(message(card)).to_have_text("Your answer was sent.")
+
+
+def test_hits_in_the_cache_are_shown(page, visit, start):
+    start("cached", {"text": "spring tide"})
+
+    visit("run", id=start("cached", {"text": "neap tide"}).id)
+    expect(node(page, "upper")).to_contain_text("2 / 2, 1 cached")
+    expect(node(page, "split")).not_to_contain_text("cached")
+
+    visit("run", id=start("cached", {"text": "neap tide"}).id)
+    expect(node(page, "split")).to_contain_text("done · cached")
+    expect(region(page, "Timeline").get_by_text("cached", exact=True)).to_have_count(2)

@@ -16,6 +16,7 @@ from wavegraph.nodes.inputs import private_values
 from wavegraph.nodes.program import Program
 from wavegraph.nodes.visit import Delivery, Visit
 from wavegraph.observe.logs import logged_as
+from wavegraph.store.cache import LeasedEntry
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.database import Database
 from wavegraph.store.leases import Claim, Lease, Leases
@@ -28,6 +29,7 @@ class NodeTask:
     def __init__(self, database: Database, leases: Leases, programs: Mapping[str, Program], slots: Slots) -> None:
         """`programs` are by version."""
         self.hooks = StartHooks()
+        self._database = database
         self._catalog = Catalog(database)
         self._leases = leases
         self._programs = programs
@@ -71,7 +73,8 @@ class NodeTask:
             self.hooks.run_pending([spec.queue] if spec else [])
             inputs = self._reader.inputs(job.lease.uid, claim, task).result()
             limiter = self._leases.limiter(job.lease)
-            job.visit = Visit(program, task, inputs, report, portable=True, limiter=limiter)
+            cache = LeasedEntry(self._database, job.lease, task.cache, self._leases.batcher) if task.cache else None
+            job.visit = Visit(program, task, inputs, report, portable=True, limiter=limiter, cache=cache)
         except Exception as error:
             failure = failure_of(error, ())
             if task and not task.celery_call:

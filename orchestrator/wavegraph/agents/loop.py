@@ -16,6 +16,7 @@ from wavegraph.exceptions import DoNotRetry, GraphError
 from wavegraph.graph.node import Node
 from wavegraph.model.limits import Limit
 from wavegraph.model.state import State, is_own_public
+from wavegraph.nodes.caching import only_named
 from wavegraph.nodes.calls import call_on_loop
 from wavegraph.nodes.context import POSITION, Context
 from wavegraph.nodes.inputs import own_model
@@ -91,6 +92,7 @@ class Loop:
 
         node = Node(agent_loop)
         node.key = key
+        node.reads = frozenset(filter(None, [history, *(prompt_of.keys if isinstance(prompt_of, Template) else ())]))
         return node
 
 
@@ -112,5 +114,7 @@ async def _call(call: Callable[..., Any], state: State, ctx: Context) -> Any:
     """Call a prompt or deps function. Its signature is read now, as one node may serve graphs with different models."""
     execution = POSITION.get().execution
     function = UserFunction.of(call, execution.model)
-    given = own_model(execution.inputs.state, execution.inputs.private, function.model) if function.model else state
+    given: object = state
+    if function.model:
+        given = only_named(own_model(execution.inputs.state, execution.inputs.private, function.model), execution.cache)
     return await call_on_loop(partial(call, given, **({"ctx": ctx} if function.takes_ctx else {})))

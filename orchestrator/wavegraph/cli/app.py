@@ -15,6 +15,7 @@ from typer.main import get_command_name
 from wavegraph.cli import (
     audit,
     bulk,
+    cache,
     demo,
     diagnostics,
     finding,
@@ -62,7 +63,7 @@ _COMMANDS: dict[str, list[Command]] = {
     ],
     "Schedules": [schedules.schedules, schedules.schedule, schedules.trigger, schedules.backfill],
     "Act on many runs": [bulk.retry_all, bulk.cancel_all, bulk.delete_all, bulk.bulk],
-    "Act on graphs": [pauses.pause, pauses.resume, pauses.paused],
+    "Act on graphs": [pauses.pause, pauses.resume, pauses.paused, cache.clear_cache],
     "Look inside": [
         diagnostics.overview,
         diagnostics.explain,

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from wavegraph.cli.cache import Refresh
 from wavegraph.cli.connection import on_cluster, on_run
 from wavegraph.cli.filters import on_matches, read_labels
 from wavegraph.cli.options import (
@@ -51,6 +52,7 @@ def submit(
     series: InSeries = None,
     if_busy: IfBusy = "queue",
     start_at: StartAt = None,
+    refresh: Refresh = None,
     as_json: AsJson = False,
 ) -> None:
     """Start a run, and print its id."""
@@ -65,6 +67,7 @@ def submit(
         series=series,
         if_busy=if_busy,
         start_at=read_start(start_at),
+        refresh=refresh or (),
     )
     acknowledge(run, wait, as_json)
 

@@ -167,6 +167,7 @@ class AsyncClient(_AsyncWrapper[Client]):
     pause = _awaited(Client.pause)
     resume = _awaited(Client.resume)
     paused = _awaited(Client.paused)
+    clear_cache = _awaited(Client.clear_cache)
     audit = _awaited(Client.audit)
     overview = _awaited(Client.overview)
     workers = _awaited(Client.workers)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Self, Unpack
@@ -11,6 +12,7 @@ from pydantic import BaseModel
 
 from wavegraph.client.arguments import PAGE_SIZE, check_action, page_start
 from wavegraph.client.bulk import Bulk, ending
+from wavegraph.client.cache import clear_cache
 from wavegraph.client.cluster import ClusterStore
 from wavegraph.client.doctor import examine
 from wavegraph.client.finding import Filters, check_filter, find_runs
@@ -79,10 +81,12 @@ class Client:
         series: str | None = None,
         if_busy: IfBusy = "queue",
         start_at: datetime | None = None,
+        refresh: Sequence[str] = (),
     ) -> Run:
         """Start a run. With the `run_id`, graph and input of an earlier one, return that one.
 
         The runs of a `series` go one at a time. While it has one that has not ended, `if_busy` says what this one does.
+        `refresh` names the cached nodes that are to compute anew.
         """
         return Submission(
             self._cluster,
@@ -95,6 +99,7 @@ class Client:
             series=series,
             if_busy=if_busy,
             start_at=start_at,
+            refresh=refresh,
         ).send()
 
     def get(self, run_id: str) -> Run:
@@ -275,6 +280,12 @@ class Client:
     def paused(self) -> list[PausedGraph]:
         """The paused graphs, by name."""
         return self._cluster.pauses.all()
+
+    def clear_cache(
+        self, graph: str | Graph, node: str | None = None, *, by: str | None = None, reason: str | None = None
+    ) -> int:
+        """Forget the cached outputs of a graph, or of one node or subgraph. Returns the number of entries."""
+        return clear_cache(self._cluster, self._topology(graph)[0], node, requester_of(by, reason))
 
     def audit(
         self,

@@ -6,6 +6,7 @@ from wavegraph.model.rows import RunRow
 from wavegraph.settings import Settings
 from wavegraph.store.audit import AuditLog
 from wavegraph.store.bulk import BulkActions
+from wavegraph.store.cache import CacheStore
 from wavegraph.store.carried import Carried
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.database import Database
@@ -44,6 +45,7 @@ class ClusterStore:
         self.carried = Carried(self.database)
         self.schedules = Schedules(self.database)
         self.limits = Limits(self.database)
+        self.cache = CacheStore(self.database)
         self.retention = Retention(self.database)
         self.migrations = Migrations(self.database)
         self.notifier = Notifier(self.database)

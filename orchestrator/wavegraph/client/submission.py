@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from datetime import datetime
 
 from pydantic import BaseModel
@@ -36,6 +37,7 @@ class Submission:
         series: str | None = None,
         if_busy: IfBusy = "queue",
         start_at: datetime | None = None,
+        refresh: Sequence[str] = (),
     ) -> None:
         check_if_busy(if_busy, series)
         given = Input.of(input, topology)
@@ -49,6 +51,7 @@ class Submission:
             labels=check_labels(labels),
             series=series,
             start_at=start_at,
+            refresh=refresh,
         )
         self._private = {key: json.loads(encode(value, key)) for key, value in given.private.items()}
         releases.require_for_run(cluster, self._record.run)

@@ -24,6 +24,7 @@ The rest of `core` supports them:
     lifecycle      the run as a whole: its start, pauses, deadline and end
     starting       a run that waits for its turn in a series, or for its `start_at`
     carry          the keys that pass from one run of a series to the next
+    caching        which entry of the cache a task may use
     requests       who asked for an answer, a cancel, a retry, a signal or a fork
     merge          a wave's outputs, and their collisions
     reduction      keys that have a reducer

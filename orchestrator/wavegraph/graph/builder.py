@@ -21,6 +21,7 @@ from wavegraph.graph.declaration import Declaration, DeclaredNode, DeclaredRoute
 from wavegraph.graph.model_warnings import model_warnings
 from wavegraph.graph.node import Body, HandlerOptions, Node, NodeOptions
 from wavegraph.local.checkpoint import RunCheckpoint
+from wavegraph.local.clock import REAL_TIME
 from wavegraph.local.driver import Driver
 from wavegraph.local.opened_run import open_run
 from wavegraph.local.signals import Signals
@@ -30,12 +31,14 @@ from wavegraph.model.state import State, is_private
 from wavegraph.model.text import listing
 from wavegraph.model.topology import ON_END, Join, MapSpec, Reducer, undo_name
 from wavegraph.nodes.asking import request_human_input
+from wavegraph.nodes.local_cache import PROCESS_CACHE, LocalCache
 from wavegraph.nodes.program import Callees, Program
 from wavegraph.nodes.templates import Template
 from wavegraph.observe.plugins import check_plugins
+from wavegraph.values.cache_keys import cached_nodes, nodes_meant, prefix_of
 from wavegraph.values.schedules import check_schedule
 from wavegraph.values.schemas import schema_of
-from wavegraph.values.submission import is_duration
+from wavegraph.values.submission import check_id, is_duration
 
 if TYPE_CHECKING:
     from wavegraph.plan.planner import Plan, Routes
@@ -51,6 +54,8 @@ class Graph:
     """Counts the changes to all graphs. It is global because changing a subgraph outdates its parents' programs."""
     _is_copy = False
     """It has stubs, so it is not what a child run of that name means."""
+    _cache = PROCESS_CACHE
+    """A copy has its own, so that a stub's output reaches no other graph."""
 
     def __init__(
         self,
@@ -205,15 +210,26 @@ class Graph:
         answers: Mapping[str, object] | None = None,
         deadline: float | None = None,
         signals: Signals | None = None,
+        refresh: Sequence[str] = (),
     ) -> State:
         """Run in this process and return the result. If the file `checkpoint` exists, go on from it.
 
         `trace` prints the run to stderr; by default it does if that is a terminal. `signals` are for `ctx.receive`.
+        `refresh` names the cached nodes that are to compute anew.
         """
         program = program_of(self)
         saved = None if checkpoint is None else RunCheckpoint(SingleFile(checkpoint), "", os.fspath(checkpoint))
-        opened = open_run(program, state, saved, run_id=run_id, answers=answers, deadline=deadline, signals=signals)
+        opened = open_run(
+            program, state, saved, run_id=run_id, answers=answers, deadline=deadline, signals=signals, refresh=refresh
+        )
         return Driver(program, opened, saved, _with_trace(check_plugins(plugins), trace)).run()
+
+    def clear_cache(self, node: str | None = None) -> int:
+        """Forget what this process has cached of the graph, or of one node or subgraph. Returns how many entries."""
+        topology = program_of(self).topology
+        if node is not None:
+            nodes_meant(self.name, list(cached_nodes(topology)), check_id(node, "a node's name"), "node")
+        return self._cache.clear(prefix_of(self.name, node), REAL_TIME.now())
 
     def __repr__(self) -> str:
         return f"<Graph {self.name!r} of {len(self._declared.nodes)} nodes>"
@@ -253,7 +269,7 @@ class Graph:
         merged = {
             option: value for each in (*(part.options for part in parts), options) for option, value in each.items()
         }
-        return DeclaredNode(name, bodies[0] if bodies else None, merged, parts[0].key)
+        return DeclaredNode(name, bodies[0] if bodies else None, merged, parts[0].key, reads=parts[0].reads)
 
     def _program(self) -> Program:
         return program_of(self)
@@ -288,14 +304,15 @@ def declaration_of(graph: Graph) -> Declaration:
 
 def graph_from(declaration: Declaration) -> Graph:
     graph = Graph(declaration.name)
-    graph._declared, graph._is_copy = declaration, True
+    graph._declared, graph._is_copy, graph._cache = declaration, True, LocalCache()
     return graph
 
 
 def program_of(graph: Graph) -> Program:
     """Compile the graph, or reuse its last program. Raises `GraphError` if it cannot run."""
     if graph._compiled is None or graph._compiled[0] != Graph._edits:
-        graph._compiled = Graph._edits, replace(compile_graph(graph._declared), callees=Callees(find_callee))
+        program = replace(compile_graph(graph._declared), callees=Callees(find_callee), cache=graph._cache)
+        graph._compiled = Graph._edits, program
     return graph._compiled[1]
 
 

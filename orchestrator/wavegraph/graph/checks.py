@@ -11,8 +11,10 @@ from typing import Any, get_args
 from pydantic import BaseModel
 
 from wavegraph.exceptions import InvalidInput
+from wavegraph.graph.cache_checks import cache_problems
 from wavegraph.graph.declaration import Declaration, DeclaredNode
 from wavegraph.graph.node import HandlerOptions
+from wavegraph.model.caching import Cache
 from wavegraph.model.limits import Limit
 from wavegraph.model.state import ENGINE_KEYS, is_own_public
 from wavegraph.model.text import did_you_mean, listing
@@ -65,6 +67,7 @@ _NODE_OPTIONS: dict[str, _Rule] = {
     "limit": (lambda value: value is None or isinstance(value, Limit), "a Limit"),
     "inputs": _RENAMING,
     "outputs": _RENAMING,
+    "cache": (lambda value: value is None or isinstance(value, Cache), "a Cache"),
     "undo": (callable, "a function"),  # The builder has taken it out. It is listed so that a misspelling gets a hint.
 }
 _HANDLER_OPTIONS = {name: _NODE_OPTIONS[name] for name in HandlerOptions.__annotations__}
@@ -180,6 +183,7 @@ def _node(
         yield from _unknown(handler, names, "on_error")
     if node.options.get("limit") and isinstance(node.body, Declaration):
         yield "a subgraph takes no limit: put it on the nodes inside"
+    yield from cache_problems(node, enclosing[-1])
     if node.map:
         given = {name: value for name, value in vars(node.map).items() if value is not None}
         yield from _options({**given, "key": node.key}, _MAP_OPTIONS)

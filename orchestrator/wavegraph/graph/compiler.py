@@ -12,11 +12,12 @@ from wavegraph.exceptions import GraphError, InvalidInput
 from wavegraph.graph import checks
 from wavegraph.graph.declaration import Declaration, DeclaredNode
 from wavegraph.graph.node import HandlerOptions
-from wavegraph.model.formats import COMPOSITION, UNDO
+from wavegraph.model.formats import CACHE, COMPOSITION, UNDO
 from wavegraph.model.schedules import ScheduleSpec
 from wavegraph.model.state import Schema
 from wavegraph.model.topology import END, Edge, NodeSpec, Reducer, Topology
 from wavegraph.nodes.program import NodeCode, Program, RetryOn, UserFunction, label_text
+from wavegraph.values.cache_keys import cached_nodes
 from wavegraph.values.schedules import with_input
 from wavegraph.values.schemas import schema_of
 from wavegraph.values.versions import version_of
@@ -74,6 +75,8 @@ def _compile(graph: Declaration, inherited: Mapping[str, Reducer]) -> Program:
         topology = replace(topology, features=(UNDO,))
     if topology.is_composed:
         topology = replace(topology, features=(*topology.features, COMPOSITION))
+    if any(cached_nodes(topology)):
+        topology = replace(topology, features=(*topology.features, CACHE))
     return Program(topology, code, graph.model)
 
 
@@ -93,6 +96,8 @@ def _split(declared: Mapping[str, Any]) -> tuple[dict[str, Any], RetryOn]:
     for name in ("backoff", "timeout"):  # so that 5 and 5.0 give one version
         if options.get(name) is not None:
             options[name] = float(options[name])
+    if options.get("cache"):
+        options["cache"] = options["cache"].spec
     return options, retry_on
 
 

@@ -20,6 +20,8 @@ class DeclaredNode:
     map: MapSpec | None = None
     undo: DeclaredNode | None = None
     """Its options are only those that it has of its own."""
+    reads: frozenset[str] = frozenset()
+    """The keys of the state that it is known to read."""
 
     def renames(self, option: str) -> dict[str, str] | None:
         """Its checked "inputs" or "outputs", as inner key to outer key. They are sorted, to give one version."""

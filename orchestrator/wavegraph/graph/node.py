@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
 
+from wavegraph.model.caching import Cache
 from wavegraph.model.limits import Limit
 from wavegraph.model.topology import Join
 from wavegraph.nodes.program import RetryOn
@@ -39,6 +40,7 @@ class NodeOptions(TypedDict, total=False):
     undo: Callable[..., Any] | Node | None
     inputs: Mapping[str, str] | Sequence[str] | None
     outputs: Mapping[str, str] | Sequence[str] | None
+    cache: Cache | None
 
 
 class Node:
@@ -46,6 +48,8 @@ class Node:
 
     key: str | None = None
     """The key of the state that the node sets, if it is known to set just one."""
+    reads: frozenset[str] = frozenset()
+    """The keys of the state that it is known to read."""
 
     def __init__(self, fn: Body | None = None, **options: Unpack[NodeOptions]) -> None:
         self.fn = fn

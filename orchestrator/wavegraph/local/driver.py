@@ -12,6 +12,7 @@ from functools import partial
 
 from wavegraph import engine
 from wavegraph.exceptions import WavegraphWarning
+from wavegraph.local.cache import TaskCache
 from wavegraph.local.checkpoint import RunCheckpoint
 from wavegraph.local.children import Children
 from wavegraph.local.event_buffer import EventBuffer
@@ -30,6 +31,7 @@ from wavegraph.nodes.calls import spare_loop
 from wavegraph.nodes.django_db import close_idle, warn_if_in_transaction
 from wavegraph.nodes.failure_log import log_failure
 from wavegraph.nodes.inputs import Inputs, private_values
+from wavegraph.nodes.local_cache import LocalCache
 from wavegraph.nodes.program import Program
 from wavegraph.nodes.threads import in_thread
 from wavegraph.nodes.visit import Delivery, Visit
@@ -58,6 +60,7 @@ class Driver:
         loop: asyncio.AbstractEventLoop | None = None,
         mailbox: Mailbox | None = None,
         buffer: EventBuffer | None = None,
+        cache: LocalCache | None = None,
     ) -> None:
         self._program = program
         self._opened = opened
@@ -76,12 +79,14 @@ class Driver:
         self._tracer = tracer()
         self._pruner = Pruner(self._record, self._private)
         self._limiter = TaskLimiter()
+        cache = cache or program.cache
+        self._cache = TaskCache(cache, self._clock)
         self._children = Children(
             program,
             self._record,
             self._private,
             self._mailbox,
-            partial(Driver, loop=self._loop),
+            partial(Driver, loop=self._loop, cache=cache),
             is_durable=bool(checkpoint),
         )
         self._visits: dict[int, Visit] = {}
@@ -143,6 +148,7 @@ class Driver:
         """Tell the nodes that are still running to stop."""
         self._mailbox.close()
         self._limiter.close()
+        self._cache.close()
         for visit in self._visits.values():
             visit.stop()
         self._children.close(GRACE)
@@ -162,6 +168,7 @@ class Driver:
     def _receive(self) -> list[Message]:
         """Wait for messages, or until a step is due without any. Wait longer if a stream's reader is far behind."""
         due, pause = min(self._timers.values(), default=math.inf), self._limiter.next_poll - time.time()
+        pause = min(pause, self._cache.pause)
         self._unwinding = {task_id: end for task_id, end in self._unwinding.items() if end > time.monotonic()}
         if self._unwinding:
             pause = min(pause, GRACE)
@@ -210,7 +217,7 @@ class Driver:
         commands, events = self._step(facts)
         tasks, others = self._split(commands)
         # A stopping driver starts nothing. The tasks stay queued in the record, for a resume.
-        tasks = [] if self._mailbox.is_stopping else self._limiter.admit(tasks)
+        tasks = [] if self._mailbox.is_stopping else self._limiter.admit(self._cache.admit(tasks))
         try:
             if tasks:  # record their starts now, so that one save covers both steps
                 timers, starts = self._step([Started(work=task.work, task_id=task.id) for task in tasks])
@@ -244,6 +251,7 @@ class Driver:
             if isinstance(command, Stop):
                 tasks.pop(command.task_id, None)
                 self._limiter.withdraw(command.task_id)
+                self._cache.withdraw(command.task_id)
         return tasks.values(), others
 
     def _save(self, events: list[GraphStreamEvent]) -> None:
@@ -284,7 +292,9 @@ class Driver:
             self._launch_celery_call(task)
             return
         inputs = Inputs.read(task, self._record.refs(task.snapshot), self._record, self._private)
-        visit = Visit(self._program, task, inputs, self._mailbox.report, self._loop)
+        visit = Visit(
+            self._program, task, inputs, self._mailbox.report, self._loop, cache=self._cache.entries.get(task.id)
+        )
         try:
             visit.start(partial(self._deliver, task))
             self._visits[task.id] = visit
@@ -303,4 +313,5 @@ class Driver:
 
     def _deliver(self, task: Task, delivery: Delivery) -> None:
         self._limiter.release(task)
+        self._cache.release(task.id)
         self._mailbox.put(Message(delivery.outcome, delivery.values, delivery.private))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from wavegraph.engine.core import carry
@@ -21,7 +21,7 @@ from wavegraph.model.text import listing
 from wavegraph.nodes.program import Program
 from wavegraph.values.answers import already_resolved, answer_to
 from wavegraph.values.record import Record
-from wavegraph.values.submission import Input, check_deadline, new_run
+from wavegraph.values.submission import Input, check_deadline, check_refresh, new_run
 
 _WINDOW = 256  # each plain item in flight has a thread
 
@@ -45,6 +45,7 @@ def open_run(
     clock: Clock = REAL_TIME,
     signals: Signals | None = None,
     is_thread: bool = False,
+    refresh: Sequence[str] = (),
 ) -> OpenedRun:
     """Resume the run that `checkpoint` holds, or else make a new one.
 
@@ -53,11 +54,13 @@ def open_run(
     """
     given = Input.of(state, program.topology)
     check_deadline(deadline)
+    refresh = check_refresh(program.topology, refresh)
     if checkpoint and (record := checkpoint.load()):
         is_same_run = state is None or (run_id == record.run.id and not is_thread)
         is_reply = (answers or signals) and record.run.status not in ENDED and given.digest == record.run.input
         if program.topology.carry and record.run.graph == program.topology.name and not (is_same_run or is_reply):
             opened = _next_run(program, record, checkpoint, given, run_id, deadline)
+            opened.record.run.refresh = refresh
             if answers:
                 raise InvalidInput("there are answers, but the input starts a new run, which has asked nothing")
             opened.facts += signal_facts(opened.record, signals, clock.now())
@@ -72,10 +75,14 @@ def open_run(
         if opened.facts and deadline not in (None, record.run.deadline):
             kept = "no deadline" if record.run.deadline is None else f"its deadline of {record.run.deadline:g} s"
             warnings.warn(f"run {record.run.id!r} goes on with {kept}", WavegraphWarning, stacklevel=3)
+        if opened.facts and not set(refresh) <= set(record.run.refresh):
+            warnings.warn(
+                f"run {record.run.id!r} goes on, and refresh= is for a new run", WavegraphWarning, stacklevel=3
+            )
         return opened
     if answers:
         raise InvalidInput("there are answers, but no checkpoint of a run that has asked anything")
-    record, submitted = new_run(program.topology, given, run_id, window=_WINDOW, deadline=deadline)
+    record, submitted = new_run(program.topology, given, run_id, window=_WINDOW, deadline=deadline, refresh=refresh)
     if program.model:
         program.defaults(given.public)  # refuses an invalid input before anything is stored
     return OpenedRun(record, [submitted, *signal_facts(record, signals, clock.now())], given.private)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Annotated, TypeAlias
 
 from wavegraph.model.asks import Ask, Signature
+from wavegraph.model.caching import CacheUse
 from wavegraph.model.celery_tasks import CeleryCall, Sending
 from wavegraph.model.codec import Codec, stored_as
 from wavegraph.model.limits import Quota
@@ -61,6 +62,7 @@ class Task:
     celery_call: CeleryCall | None = None
     """If set, the task makes this call and runs no node. It is in no chord."""
     scheduled_for: ZonedTime | None = None
+    cache: CacheUse | None = None
 
     @property
     def is_handler(self) -> bool:

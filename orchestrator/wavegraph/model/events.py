@@ -116,6 +116,8 @@ class MapProgressEvent(NodeEvent):
     total: int
     done: int
     failed: int
+    cached: int = 0
+    """How many of the items that are done were hits in the cache."""
 
 
 class NodeEndEvent(NodeEvent):
@@ -125,6 +127,8 @@ class NodeEndEvent(NodeEvent):
     replaced: list[str] = []
     """The keys of `output` that have a reducer, and were set with `Replace`."""
     usage: Usage | None = None
+    cached: bool = False
+    """The output is from the cache. For a map, that of every item is."""
 
 
 class NodeErrorEvent(NodeEvent):

@@ -202,6 +202,8 @@ class Succeeded(Report):
     label: str | list[str] | None = None
     """What the router returned: one label, or any number of them."""
     router_failure: Failure | None = None
+    cached: bool = False
+    """The output is from the cache, and the node's function was not called."""
     replaced: list[str] = field(default_factory=list)
     """The keys of `output` that have a reducer, and are set and not added to."""
 

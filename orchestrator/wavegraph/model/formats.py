@@ -45,10 +45,13 @@ PAUSES = "pauses"
 BULK = "bulk"
 """A coordinator carries out bulk actions. No run needs this."""
 
+CACHE = "cache"
+"""The graph has a node with `cache=`. An older worker would give that node the whole state."""
+
 COMPOSITION = "composition"
 """The graph has `inputs=`, `outputs=` or `several=`, or a node has returned a `Replace`, or a router several labels."""
 
-FEATURES = {COMPOSITION, BULK, SEGMENTS, PARTS, WAITS, HELD_WAVES, UNDO, SERIES, SCHEDULES, CORRECTIONS, PAUSES}
+FEATURES = {COMPOSITION, BULK, CACHE, SEGMENTS, PARTS, WAITS, HELD_WAVES, UNDO, SERIES, SCHEDULES, CORRECTIONS, PAUSES}
 """The features that this release supports. A feature names an addition that an older process must not ignore."""
 
 

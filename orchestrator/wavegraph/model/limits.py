@@ -17,6 +17,9 @@ _LONGEST_VALUE = 60
 WHOLE_TASK = "-"
 """Stands for the call in a request for a permit that covers a whole task."""
 
+COMPUTING = "cache"
+"""Stands for the call in a task's permit to compute an entry of the cache."""
+
 
 @dataclass(frozen=True, slots=True)
 class Quota:

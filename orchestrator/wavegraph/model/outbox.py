@@ -59,5 +59,8 @@ CHILDREN: Topic[Link] = Topic("children", Codec(list[Link], "a message about a c
 TURNS: Topic[str] = Topic("series", Codec(list[str], "the name of a series"))
 """A series may be able to move on. `store/lua/lib/runs.lua` posts it."""
 
+CACHE_EXPIRY: Topic[None] = Topic("cache", Codec(list[None], "a message about the cache"))
+"""An entry of the cache has expired. `store/lua/lib/cache.lua` posts it."""
+
 SPANS: Topic[Span] = Topic("spans", Codec(list[Span], "an entry of the span outbox"), most_entries=50_000)
 """Finished spans. They are capped, so that an outage of the collector cannot fill Redis."""

@@ -14,7 +14,7 @@ RunAction: TypeAlias = Literal["answer", "cancel", "retry", "signal", "fork"]
 """The requests that a run's own events record."""
 
 AuditAction: TypeAlias = Literal[
-    "delete", "pause", "resume", "retry_all", "cancel_all", "delete_all", "stop_bulk", "delete_series",
+    "delete", "pause", "resume", "retry_all", "cancel_all", "delete_all", "stop_bulk", "delete_series", "clear_cache",
     "set_schedule", "pause_schedule", "resume_schedule", "trigger_schedule", "backfill_schedule", "delete_schedule",
 ]  # fmt: skip
 """The requests that the cluster's audit log records."""

@@ -129,6 +129,8 @@ class RunRow:
     """What the run was given with its turn. In a series, once it has been done, it is what it leaves for the next."""
     scheduled_for: ZonedTime | None = None
     """The time for which a schedule fired it. A run that has one needs the feature `schedules`."""
+    refresh: list[str] = field(default_factory=list)
+    """The full names of the cached nodes that may use no entry from before the run started."""
     traceparent: str | None = None
     """The submitter's span."""
     trace: Trace | None = None
@@ -451,6 +453,8 @@ class Items:
     done: int = 0
     done_bytes: int = 0
     """The bytes of JSON in the results of those that are done."""
+    cached: int = 0
+    """How many of those that are done were hits in the cache."""
     in_flight: Annotated[list[int], stored_as("flying")] = field(default_factory=list)
     """The indexes of the items in the window. Each has a work row."""
     head: int = 0
@@ -525,6 +529,8 @@ class Work:
     """The position of its entry in the undo log. It counts only while the entry there has the same identity."""
     undoes: int | None = None
     """For an undo, the position of the entry that it undoes."""
+    computing: tuple[str, float] | None = None
+    """For a cached node, the name of the entry that its journal was begun for, and when."""
 
     @property
     def key(self) -> str:

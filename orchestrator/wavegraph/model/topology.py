@@ -9,6 +9,7 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field
 
+from wavegraph.model.caching import CacheSpec
 from wavegraph.model.codec import Codec
 from wavegraph.model.formats import Feature
 from wavegraph.model.limits import Limit
@@ -59,6 +60,7 @@ class NodeSpec:
     map: MapSpec | None = None
     limit: Limit | None = None
     undo: NodeSpec | None = None
+    cache: CacheSpec | None = None
     inputs: dict[str, str] | None = None
     """The only public keys that its subgraph starts with, each with the key here that it is copied from."""
     outputs: dict[str, str] | None = None

@@ -18,6 +18,7 @@ from pydantic import BaseModel
 
 from wavegraph.exceptions import DoNotRetry, WavegraphError
 from wavegraph.model.asks import Ask
+from wavegraph.model.caching import CacheSpec
 from wavegraph.model.codec import digest
 from wavegraph.model.commands import Task
 from wavegraph.model.facts import Emitted, Journalled, Report
@@ -83,6 +84,8 @@ class Execution:
     """Private values leave this process, and so must be JSON."""
     secrets: set[str] = field(default_factory=set, repr=False)
     """Texts to keep out of a failure, such as API keys."""
+    cache: CacheSpec | None = None
+    """The node's, which says what keys its function is given."""
     pid: int = field(default_factory=os.getpid)
 
     def report(self, report: Report, values: dict[Ref, str]) -> None:

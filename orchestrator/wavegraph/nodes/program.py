@@ -16,6 +16,7 @@ from wavegraph.model.schedules import ScheduleSpec
 from wavegraph.model.topology import Topology
 from wavegraph.nodes.annotations import names_model
 from wavegraph.nodes.failures import leaves
+from wavegraph.nodes.local_cache import PROCESS_CACHE, LocalCache
 from wavegraph.values.encoding import dumps, plain_scalar
 from wavegraph.values.state_models import defaults_of, validate
 
@@ -96,6 +97,8 @@ class Program:
     """A subgraph's program has none."""
     schedules: tuple[ScheduleSpec, ...] = ()
     """They are kept out of the topology, so that they are no part of its version."""
+    cache: LocalCache = PROCESS_CACHE
+    """For its runs in one process."""
 
     @cached_property
     def subgraphs(self) -> dict[str, Program]:

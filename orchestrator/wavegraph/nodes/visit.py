@@ -15,12 +15,14 @@ from functools import partial
 from typing import Any, TypeVar
 
 from wavegraph.exceptions import InvalidInput
+from wavegraph.model.caching import CacheEntry, CacheSpec
 from wavegraph.model.commands import Task
 from wavegraph.model.facts import Asked, Failed, Outcome, Succeeded
 from wavegraph.model.limits import Limiter
 from wavegraph.model.rows import Failure
 from wavegraph.model.state import ENGINE_KEYS, Ref, Replace, is_private
 from wavegraph.model.text import storable
+from wavegraph.nodes.caching import explaining_unnamed, keep_output, only_named, read_output, refuse_private
 from wavegraph.nodes.calls import Call, call_on_loop, on_loop, run_inline
 from wavegraph.nodes.context import Context, Execution, Position, ReportSink, Stopped
 from wavegraph.nodes.django_db import is_configured, with_connections
@@ -58,6 +60,7 @@ class Visit:
         *,
         portable: bool = False,
         limiter: Limiter | None = None,
+        cache: CacheEntry | None = None,
     ) -> None:
         """`portable` says that private values leave this process, and so must be JSON."""
         self._program = program.at(task.path)
@@ -67,6 +70,8 @@ class Visit:
         self._inputs = inputs
         model, reducers = self._program.model, self._program.topology.reducers
         self._execution = Execution(task, inputs, sink, limiter, model, reducers, portable=portable)
+        self._execution.cache = self._program.topology.runnable[task.node].cache if task.stage == "run" else None
+        self._entry = cache
         self._loop = loop
         body = self._program.code[task.node].body if task.stage == "run" else None
         self.is_plain = not (isinstance(body, UserFunction) and body.is_async)
@@ -178,24 +183,35 @@ class Visit:
         if task.is_handler:
             await call(await using_model(self._bind_handler, code.body))
             return Succeeded(output={})
-        if task.stage == "finish":
-            output = self._inputs.output
-        elif task.item is None:
-            returned = await call(await using_model(self._bind, code.body, self._inputs.state))
-            output = await using_model(self._check_output, returned)
+        if hit := await read_output(self._entry, call, self._execution):
+            output, self._replaced = hit
         else:
-            value = await call(await using_model(self._bind_item, code.body, task.node, task.item))
-            return Succeeded(output=self._refs({"": await using_model(encode_item, self._root, task, value)}))
-        merged = self._as_merged(output)
-        if self._program.model:
-            await using_model(self._program.validate, merged, f"what {task.node!r} returned")
-        succeeded = Succeeded(output=self._refs(output), replaced=self._replaced)
-        if code.router:
+            output = self._inputs.output if task.stage == "finish" else await self._call_body(call, using_model)
+        if task.item is None:
+            merged = self._as_merged(output)
+            if self._program.model:
+                await using_model(self._program.validate, merged, f"what {task.node!r} returned")
+        if not hit:
+            await keep_output(self._entry, call, self._execution, output, self._replaced)
+        succeeded = Succeeded(output=self._refs(output), replaced=self._replaced, cached=bool(hit))
+        if code.router and task.item is None:
             try:
                 succeeded.label = self._checked_labels(await call(await using_model(self._bind, code.router, merged)))
             except BaseException as error:
                 succeeded.router_failure = self._record_failure(error, is_last=True, in_router=True)
         return succeeded
+
+    async def _call_body(self, call: Call, using_model: Callable[..., Awaitable[Any]]) -> dict[str, str]:
+        """Call the node's function, and return the JSON of each key that it set. An item's result has the key ""."""
+        task, body, cache = self._task, self._program.code[self._task.node].body, self._execution.cache
+        with explaining_unnamed(self._inputs.state, cache):
+            if task.item is not None:
+                value = await call(await using_model(self._bind_item, body, task.node, task.item))
+                return {"": await using_model(encode_item, self._root, task, value)}
+            returned = await call(await using_model(self._bind, body, self._inputs.state, cache))
+        output: dict[str, str] = await using_model(self._check_output, returned)
+        refuse_private(output, cache)
+        return output
 
     def _checked_labels(self, returned: object) -> str | list[str]:
         if not isinstance(returned, list | tuple | set | frozenset):
@@ -221,13 +237,13 @@ class Visit:
                     merged[key] = encode(combine(reducer, parts), key)
         return merged
 
-    def _bind(self, function: UserFunction, texts: dict[str, str]) -> Callable[[], Any]:
+    def _bind(self, function: UserFunction, texts: dict[str, str], cache: CacheSpec | None = None) -> Callable[[], Any]:
         state: object
         if function.model:
             state = own_model(texts, self._all_private(), function.model)
         else:
             state = own_copy(texts, self._all_private(), self._lists_mapped)
-        return self._with_ctx(function, state)
+        return self._with_ctx(function, only_named(state, cache))
 
     def _bind_handler(self, function: UserFunction) -> Callable[[], Any]:
         """`on_end` takes the result. An undo takes what its visit took, with that visit's output in the state."""
@@ -244,7 +260,9 @@ class Visit:
         texts = self._inputs.state
         shared = shared_copy(texts, self._inputs.private)
         state = shared_model(texts, self._inputs.private, function.model) if function.model else shared
-        arguments = [deepcopy(shared[mapping.over][index]), state][: 1 + function.takes_state]
+        arguments = [deepcopy(shared[mapping.over][index]), only_named(state, self._execution.cache)][
+            : 1 + function.takes_state
+        ]
         return self._with_ctx(function, *arguments)
 
     def _with_ctx(self, function: UserFunction, *arguments: object) -> Callable[[], Any]:

@@ -91,7 +91,8 @@ class ConsoleTrace:
                 self._progress(event)
             case events.NodeEndEvent():
                 replaced = f", replaces {', '.join(event.replaced)}" if event.replaced else ""
-                self._inside(event, f"■ {_name(event)} {event.ms:,.0f} ms{replaced}", "green")
+                took = "cached" if event.cached else f"{event.ms:,.0f} ms"
+                self._inside(event, f"■ {_name(event)} {took}{replaced}", "green")
             case events.NodeErrorEvent():
                 self._error(event)
             case events.NodeInterruptEvent():
@@ -198,7 +199,8 @@ def _share(event: events.MapProgressEvent, parts: int) -> int:
 def _bar(event: events.MapProgressEvent) -> str:
     bar = ("█" * _share(event, _BAR_WIDTH)).ljust(_BAR_WIDTH, "░")
     failed = f", {event.failed:,} failed" if event.failed else ""
-    return f"  {_name(event)} {bar} {event.done:,}/{event.total:,}{failed}"
+    cached = f", {event.cached:,} cached" if event.cached else ""
+    return f"  {_name(event)} {bar} {event.done:,}/{event.total:,}{cached}{failed}"
 
 
 def _name(event: events.NodeEvent) -> str:

@@ -28,6 +28,7 @@ What each process does:
     series       the runs of a series take turns
     carried      each hands its carried keys to the next
     blobs        who refers to each blob, and which blobs a coordinator is to delete
+    cache        a worker reads and writes the cached output of a node, and a client clears it
 
 The rest is one topic each: `records`, `questions`, `signals`, `queues`, `limits`, `outbox`, `streams`, `migrations`,
 `permit_waiters`, `audit`, `pauses`, `children`, `contents`, `schedules`, `retention`, `metrics`, `health` and `sizes`.

@@ -57,6 +57,7 @@ class Keys:
     tasks = Key("run:{uid}:orders")
     task_states = Key("run:{uid}:holds")
     permits = Key("run:{uid}:stays:{task_id}")
+    hits = Key("run:{uid}:hits")
     requests = Key("run:{uid}:requests")
     run_timers = Key("run:{uid}:timers")
     run_questions = Key("run:{uid}:questions")
@@ -144,6 +145,14 @@ class Keys:
     limits = Key("limits")
     permit_channel = Key("limit:reserved:{call}")
     permit_counter = Key("turns")
+
+    # The cache of nodes' outputs
+    cache = Key("cache")
+    cache_entry = Key("cache:entry:{name}")
+    cache_names = Key("cache:names")
+    cache_used = Key("cache:used")
+    cache_expiry = Key("cache:expiry")
+    cache_cleared = Key("cache:cleared")
 
     # Graphs and their versions
     graphs = Key("graphs")

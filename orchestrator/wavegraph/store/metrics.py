@@ -38,8 +38,9 @@ def increments(events: Iterable[GraphStreamEvent], untimed: Collection[str] = ()
         found[f"{measure} sum", subject] += max(round(ms * 1000), 0)
 
     for event in events:
-        if isinstance(event, NodeEndEvent) and (name := full_name(event.scope, event.node)) not in untimed:
-            observe("node", name, event.ms)
+        if isinstance(event, NodeEndEvent):
+            if not event.cached and (name := full_name(event.scope, event.node)) not in untimed:
+                observe("node", name, event.ms)
         elif isinstance(event, NodeErrorEvent):
             found["errors total", ""] += 1
             if event.node == ON_END and event.retry_in is None:
@@ -64,6 +65,10 @@ class Tally:
 
     def undoings(self, status: str) -> int:
         return self._number("undoing", status, "")
+
+    def cache_lookups(self, result: str, node: str) -> int:
+        """`result` is "hits" or "misses"."""
+        return self._number("cache", result, node)
 
     def subjects(self, measure: str) -> list[str]:
         start = f"{measure} sum "

@@ -25,6 +25,8 @@ class TaskState:
     since: float = 0
     """When the worker claimed it."""
     quota: Quota | None = None
+    awaits_entry: bool = False
+    """It waits for another task to compute its entry of the cache, and not for its `quota`."""
     backlog: str | None = None
     """The graph in whose backlog it waits, because of a pause."""
 

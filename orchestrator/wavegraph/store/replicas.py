@@ -25,6 +25,7 @@ REPLICATED_SCRIPTS = frozenset(
     | {"acquire", "release"}  # A call's permit would otherwise be given out twice, or never be freed.
     | {"open_series", "delete_series", "carry"}  # A client's delete of a run relies on the last.
     | {"audit", "pause", "resume"}
+    | {"cache_clear"}
 )
 
 _WAIT_MILLISECONDS = 1_000

@@ -24,8 +24,8 @@ from wavegraph.model.asks import Question
 from wavegraph.model.bulk import BULK_TURNS
 from wavegraph.model.celery_tasks import CALL_PREFIX
 from wavegraph.model.commands import wait_timer, work_timer
-from wavegraph.model.limits import WHOLE_TASK
-from wavegraph.model.outbox import CHILDREN, SIGNALS, TURNS
+from wavegraph.model.limits import COMPUTING, WHOLE_TASK
+from wavegraph.model.outbox import CACHE_EXPIRY, CHILDREN, SIGNALS, TURNS
 from wavegraph.model.requests import MOST_AUDITED
 from wavegraph.model.rows import ENDED
 from wavegraph.model.series import REPLACED
@@ -74,6 +74,8 @@ def _constants() -> dict[str, object]:
         "TURNS_TOPIC": TURNS.name,
         "REPLACED": REPLACED,
         "MOST_AUDITED": MOST_AUDITED,
+        "CACHE_TOPIC": CACHE_EXPIRY.name,
+        "COMPUTING": COMPUTING,
         "WHOLE_TASK": WHOLE_TASK,
         "COORDINATORS": routing.COORDINATORS,
         "RECOVERY_PRIORITY": routing.RECOVERY_PRIORITY,

@@ -288,6 +288,8 @@ def _new_tasks(run: RunRow, starts: list[Start]) -> Iterator[dict[str, object]]:
             }
             if task.quota:
                 state["quota"] = asdict(task.quota)
+            if task.cache:
+                state["cache"] = asdict(task.cache)
             yield _task_entry(start) | {
                 "state": state,
                 "priority": routing.task_priority(run.priority, bulk=start.bulk),

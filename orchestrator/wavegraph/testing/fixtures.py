@@ -11,9 +11,20 @@ import pytest
 
 from wavegraph import testing
 from wavegraph.model.state import State
+from wavegraph.nodes.local_cache import PROCESS_CACHE
 
 if TYPE_CHECKING:
     from wavegraph.client import Client
+
+
+@pytest.fixture(autouse=True)
+def _wavegraph_empty_cache(request: pytest.FixtureRequest) -> None:
+    """Each test starts with nothing cached, in this process and in the cluster of `wavegraph_client`."""
+    PROCESS_CACHE.reset()
+    if "wavegraph_client" in request.fixturenames:
+        client: Client = request.getfixturevalue("wavegraph_client")
+        for graph in client.graphs() if client._cluster.cache.size().entries else ():
+            client.clear_cache(graph)
 
 
 @pytest.fixture

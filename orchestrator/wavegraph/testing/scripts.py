@@ -32,6 +32,7 @@ from wavegraph.model.rows import Wait
 from wavegraph.model.schedules import ZonedTime
 from wavegraph.model.state import State
 from wavegraph.model.text import full_name
+from wavegraph.nodes.local_cache import LocalCache
 from wavegraph.nodes.program import Program
 from wavegraph.testing.celery_tasks import without_a_broker
 from wavegraph.testing.children import with_children
@@ -110,7 +111,7 @@ class ScriptedRun:
     ) -> State:
         """Run the program, resuming from `checkpointer` if it holds a checkpoint."""
         answers: dict[str, Any] = {}
-        scripted = _ScriptedClock(self, clock)
+        scripted, cache = _ScriptedClock(self, clock), LocalCache()  # Its own, so that no other test has its hits.
         while True:
             checkpoint = RunCheckpoint(checkpointer, self._uid, "the test's checkpoint")
             opened = open_run(
@@ -127,7 +128,8 @@ class ScriptedRun:
             # As on a cluster, coming back from a crash gives a failed node no other turn.
             opened.facts = [replace(f, turns=False) if isinstance(f, Retried) else f for f in opened.facts]
             opened.facts += self.signals.offers_to(opened.record)
-            result = Driver(program, opened, checkpoint, plugins, mailbox=scripted.attach(opened.record)).run()
+            mailbox = scripted.attach(opened.record)
+            result = Driver(program, opened, checkpoint, plugins, mailbox=mailbox, cache=cache).run()
             answers = self.answers_to(opened.record)
             if not (answers or self.signals.offers_to(opened.record) or self._skip_pause(opened.record, clock)):
                 return result

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TypeGuard, get_args
@@ -25,6 +25,7 @@ from wavegraph.model.text import is_unicode, key_path, listing
 from wavegraph.model.topology import Topology
 from wavegraph.settings import bounds
 from wavegraph.values import carried_input, schemas, state_models
+from wavegraph.values.cache_keys import cached_nodes, nodes_meant
 from wavegraph.values.encoding import check_keys, decode_all, encode, fields_of
 from wavegraph.values.input_mistakes import plain_secrets
 from wavegraph.values.labels import check_labels, labels_in
@@ -94,6 +95,7 @@ def new_run(
     series: str | None = None,
     start_at: datetime | None = None,
     takes_turn: bool = False,
+    refresh: Sequence[str] = (),
 ) -> tuple[Record, Submitted]:
     """Make a new run's record, with its first row and its input's values, and the fact that starts the run.
 
@@ -129,6 +131,7 @@ def new_run(
         deadline=deadline,
         private=list(given.private),
         features=list(topology.features),
+        refresh=check_refresh(topology, refresh),
         traceparent=ambient_traceparent(),
         labels=check_labels({**labels_in(topology, given.public), **(labels or {})}),
     )
@@ -138,6 +141,13 @@ def new_run(
         run.start_at, run.pending = start_time(start_at), Pending(needs_turn=takes_turn)
         run.features.append(SERIES)
     return record, Submitted(state={key: record.put_text(text) for key, text in given.public.items()})
+
+
+def check_refresh(topology: Topology, refresh: object) -> list[str]:
+    """The full names of the cached nodes that `refresh` names, or that are inside a subgraph that it names."""
+    names = check_names(refresh, "refresh", "a node's name")
+    cached = list(cached_nodes(topology)) if names else []
+    return sorted({node for name in names for node in nodes_meant(topology.name, cached, name, "refresh")})
 
 
 def start_time(start_at: object) -> float | None:

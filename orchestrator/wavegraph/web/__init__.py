@@ -7,6 +7,7 @@ finding    has those that list, count and group runs, and `bulk` those that act 
 series     has the routes of a series
 schedules  has the routes of schedules
 pauses     has those that pause and resume graphs, and `audit` that of the audit log
+cache      has the route that clears the cache
 schemas    defines their parameters and bodies, and `encoding` writes their JSON
 questions  describes a question for the page and the API
 streams    sends events as server-sent events

@@ -14,6 +14,7 @@ from wavegraph.exceptions import ConfigurationError
 from wavegraph.web import (
     audit,
     bulk,
+    cache,
     cluster,
     end_users,
     finding,
@@ -70,7 +71,7 @@ def create_app(
     )
     store = cluster_of(client)
     app.state.services = Services(client, store, access, Streams(store), Shutdown())
-    for module in (runs, finding, bulk, signals, series, schedules, pauses, audit, cluster, session, end_users):
+    for module in (runs, finding, bulk, signals, series, schedules, pauses, cache, audit, cluster, session, end_users):
         app.include_router(module.router, prefix="/v1", dependencies=[Depends(refuse_unknown_parameters)])
     app.include_router(metrics.router)
     app.include_router(page.router)

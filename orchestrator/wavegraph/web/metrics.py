@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from fastapi import APIRouter, Response
@@ -12,9 +13,11 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from wavegraph.client.cluster import ClusterStore
 from wavegraph.client.fleet import Fleet, fleet_of
 from wavegraph.engine.schedules import lateness
+from wavegraph.exceptions import WavegraphError
 from wavegraph.model.rows import ENDED
 from wavegraph.store.health import check_redis
 from wavegraph.store.metrics import Metrics, Tally
+from wavegraph.values.cache_keys import cached_nodes
 from wavegraph.web.rules import TheCaller, requires
 from wavegraph.web.services import TheServices
 
@@ -45,6 +48,7 @@ class _Collector:
         yield _gauge("open_questions", "Questions that wait for an answer.", (), [((), metrics.open_questions())])
         yield from _counters(tallies)
         yield from _histograms(tallies)
+        yield from _cache(self.cluster, tallies)
         yield from _pauses(self.cluster)
         yield from _fleet(fleet_of(self.cluster))
         yield from _schedules(self.cluster)
@@ -100,6 +104,21 @@ def _histograms(tallies: list[Tally]) -> Iterator[Metric]:
         for node in tally.subjects("node"):
             nodes.add_metric((tally.graph, tally.version, node), *tally.histogram("node", node))
     yield from (waves, nodes)
+
+
+def _cache(cluster: ClusterStore, tallies: list[Tally]) -> Iterator[Metric]:
+    cached = []
+    for tally in tallies:
+        with suppress(WavegraphError):  # The version has just been retired, or is of a later release.
+            cached += [(tally, node) for node in cached_nodes(cluster.catalog.topology(tally.version))]
+    for result, text in (("hits", "Nodes and items that were not run."), ("misses", "Cached ones that were run.")):
+        counter = CounterMetricFamily(f"wavegraph_cache_{result}", text, labels=(*_VERSION, "node"))
+        for tally, node in cached:
+            counter.add_metric((tally.graph, tally.version, node), tally.cache_lookups(result, node))
+        yield counter
+    size = cluster.cache.size()
+    yield _gauge("cache_entries", "Outputs in the cache.", (), [((), size.entries)])
+    yield _gauge("cache_bytes", "What they count against the cache's bound.", (), [((), size.bytes)])
 
 
 def _pauses(cluster: ClusterStore) -> Iterator[Metric]:

@@ -17,7 +17,7 @@ from wavegraph.client.feeds import RunFeed, is_exhausted
 from wavegraph.client.run import RESULT_ERRORS
 from wavegraph.exceptions import ResultTimeout, RunConflict
 from wavegraph.model.rows import Usage
-from wavegraph.values.submission import check_if_busy, start_time
+from wavegraph.values.submission import check_if_busy, check_refresh, start_time
 from wavegraph.web.encoding import Json
 from wavegraph.web.guard import root_of
 from wavegraph.web.problems import Refusal, documented, errors_in
@@ -55,6 +55,9 @@ async def submit_run(services: TheServices, body: Submission, request: Request, 
     run_id = _chosen_id(body.id, key)
     with errors_in("if_busy"):
         check_if_busy(body.if_busy, body.series)
+    if body.refresh:
+        with errors_in("refresh"):
+            check_refresh(await asyncio.to_thread(services.cluster.catalog.current, body.graph), body.refresh)
     with errors_in("input"):
         run = await services.client.submit(
             body.graph,
@@ -66,6 +69,7 @@ async def submit_run(services: TheServices, body: Submission, request: Request, 
             series=body.series,
             if_busy=body.if_busy,
             start_at=body.start_at,
+            refresh=body.refresh,
         )
     if run_id:  # the client has compared the graph and the input
         first = await asyncio.to_thread(services.cluster.run_row, run_id)

@@ -117,6 +117,8 @@ class Submission(_Joining):
     priority: Priority = "normal"
     labels: Annotated[dict[str, str | int | float | bool], AfterValidator(check_labels)] = {}
     start_at: Annotated[AwareDatetime, BeforeValidator(_time_in), AfterValidator(_is_start)] | None = None
+    refresh: list[Id] = []
+    """The cached nodes that are to compute anew."""
 
 
 class Cancel(Attributed):

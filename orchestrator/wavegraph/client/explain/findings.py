@@ -16,6 +16,7 @@ Kind: TypeAlias = Literal[
     "blocked",
     "queued",
     "limit",
+    "cache",
     "running",
     "lost",
     "backoff",

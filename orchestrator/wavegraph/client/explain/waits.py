@@ -187,7 +187,11 @@ class _Waits:
                 yield self._queued(queue, views)
 
     def limits(self) -> Iterator[Finding]:
-        by_quota = grouped(self._by_state.get(TaskStatus.WAITING, ()), lambda view: self._task(view).quota)
+        waiting = grouped(self._by_state.get(TaskStatus.WAITING, ()), lambda view: self._task(view).awaits_entry)
+        if views := waiting.get(True):
+            text = f"{subject(views, 'waits', 'wait')} for the cache: another task is computing the same output."
+            yield finding_for(views, "cache", text)
+        by_quota = grouped(waiting.get(False, ()), lambda view: self._task(view).quota)
         quotas = [quota for quota in by_quota if quota]
         for quota in quotas[:MOST_OF_A_KIND]:
             views = by_quota[quota]

@@ -20,7 +20,8 @@ from wavegraph.coordinator.jobs.series import Turns
 from wavegraph.exceptions import DamagedRecord, WavegraphError
 from wavegraph.model.bulk import BULK_TURNS
 from wavegraph.model.formats import NewerFormat
-from wavegraph.model.outbox import CHILDREN, SIGNALS, TURNS, Topic
+from wavegraph.model.outbox import CACHE_EXPIRY, CHILDREN, SIGNALS, TURNS, Topic
+from wavegraph.store.cache import CacheStore
 from wavegraph.store.database import Database
 from wavegraph.store.outbox import Entry, Outbox
 from wavegraph.store.signals import Signals
@@ -35,6 +36,7 @@ def handlers(database: Database, seconds: float) -> dict[Topic[Any], Callable[[A
         SIGNALS: Signals(database).match,
         CHILDREN: ChildRuns(database).reconcile,
         TURNS: Turns(database).reconcile,
+        CACHE_EXPIRY: CacheStore(database).expire,
         BULK_TURNS: BulkJob(database, seconds).take_turn,
     }
 

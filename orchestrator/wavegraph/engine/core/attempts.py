@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from wavegraph.engine.core import reduction
+from wavegraph.engine.core import caching, reduction
 from wavegraph.engine.core.step import Step
 from wavegraph.engine.ending import handlers, undo_log
 from wavegraph.engine.waits import watches
@@ -136,7 +136,8 @@ def fail(step: Step, work: Work, failure: Failure, *, retryable: bool = True, is
 def deliver(step: Step, work: Work, output: dict[str, Ref], replaced: Sequence[str] = ()) -> None:
     """Take the output of a subgraph or a map. If user code must validate or route it, that is one more task."""
     is_typed = step.graph_of(work).schema is not None
-    fact = Succeeded(output=output, replaced=list(replaced))
+    cached = bool(work.items and 0 < work.items.cached == work.items.size)
+    fact = Succeeded(output=output, replaced=list(replaced), cached=cached)
     succeed(step, work, fact, finished=step.spec(work).routes is None and not is_typed)
 
 
@@ -149,8 +150,10 @@ def succeed(step: Step, work: Work, fact: Succeeded, *, finished: bool = True) -
         fail(step, work, failure, retryable=False)
         return
     if work.stage == "run" and work.item is None:
-        output = public(fact.output)
-        step.emit_for(NodeEndEvent, work, work.since, output=output, replaced=fact.replaced, usage=work.usage)
+        ended = {"output": public(fact.output), "replaced": fact.replaced, "cached": fact.cached}
+        step.emit_for(NodeEndEvent, work, work.since, usage=work.usage, **ended)
+    elif fact.cached:
+        caching.count_item(step, work)
     work.output, work.replaced, work.failure = fact.output, fact.replaced, fact.router_failure
     if not finished and work.item is None:
         work.stage = "finish"
@@ -222,6 +225,7 @@ def _send(step: Step, work: Work, spec: NodeSpec, *, again: bool) -> None:
         handlers.add_inputs(step, work, task)
     if work.stage == "run" and spec.limit:
         task.quota = _quota(step, work, spec.limit)
+    task.cache = caching.use_for(step, work, spec)
     if run.trace:
         task.traceparent = run.trace.header(work.span)
     is_bulk = step.item_of(work) is not None

@@ -75,7 +75,8 @@ def top_up(step: Step, work: Work) -> None:
 def announce_progress(step: Step) -> None:
     for work in step.progressed.values():
         if items := work.items:
-            step.emit_for(MapProgressEvent, work, total=items.size, done=items.done, failed=len(items.failed))
+            counts = {"total": items.size, "done": items.done, "failed": len(items.failed), "cached": items.cached}
+            step.emit_for(MapProgressEvent, work, **counts)
     step.progressed.clear()
 
 

@@ -1,9 +1,12 @@
 #!lua
 -- batched
+-- uses blobs
 -- uses runs
 -- uses limits
 -- uses tasks
 -- uses pauses
+-- uses cache
+-- uses cached_tasks
 -- Leases a task to a worker. Returns the run's format and features, the graph's version, the work's key and the task.
 -- Returns only the first two if the run needs a newer release, and nothing if the task is gone, is leased to another,
 -- or has to wait for a permit or a resume. A replay finds its own token, and gets the same reply.
@@ -27,7 +30,7 @@ local function claim()
     if not task or task.state ~= SENT then return false end
     local graph = paused_graph(uid)
     if graph and hold_back_sent(graph, uid, task_id, task) then return false end
-    if task.quota and not acquire(uid, task_id, WHOLE_TASK, task.quota, task.worker ~= nil) then
+    if not admit(uid, task_id, task) then
       remove_from_unclaimed(uid, task_id, task)
       task.state = WAITING
       save_task(uid, task_id, task)

@@ -30,6 +30,8 @@ local function remove_expired(quota_key)
 end
 
 local function free_permits(quota)
+  -- The tasks that wait for an entry of the cache may all go on once it is stored. See cached_tasks.lua.
+  if quota.entry and redis.call('EXISTS', keys.cache_entry(quota.entry)) == 1 then return math.huge end
   local free = math.huge
   if quota.concurrent > 0 then free = quota.concurrent - redis.call('SCARD', keys.limit_acquired(quota.key)) end
   if quota.starts > 0 then free = math.min(free, quota.starts - redis.call('ZCARD', keys.limit_window(quota.key))) end

@@ -44,6 +44,7 @@ end
 local function delete_task(uid, task_id, task)
   if task then remove_from_unclaimed(uid, task_id, task) end
   if task and task.is_awaited then report_revoked(uid, task_id) end
+  if task and task.cache then redis.call('HDEL', keys.hits(uid), task_id) end
   release_all(uid, task_id)
   redis.call('ZREM', keys.leases(), member(uid, task_id))
   redis.call('HDEL', keys.task_states(uid), task_id)
@@ -61,6 +62,7 @@ end
 -- The task's worker learns of this only at its next heartbeat. So a running task keeps its permits until it has stopped.
 local function revoke_task(uid, task_id)
   local task = read_task(uid, task_id)
+  if task and task.cache then release(uid, task_id, COMPUTING) end -- Its output will not be cached.
   local is_running = task and (task.state == RUNNING or task.state == STOPPING)
   if is_running and (hold_series(uid, task_id) or redis.call('EXISTS', keys.permits(uid, task_id)) == 1) then
     task.state = STOPPING
@@ -73,6 +75,7 @@ end
 -- Like `revoke_task`, and the engine is told once the task's code has stopped or its lease has run out.
 local function revoke_and_await(uid, task_id)
   local task = read_task(uid, task_id)
+  if task and task.cache then release(uid, task_id, COMPUTING) end
   if task and (task.state == RUNNING or task.state == STOPPING) then
     hold_series(uid, task_id)
     task.state, task.is_awaited = STOPPING, true

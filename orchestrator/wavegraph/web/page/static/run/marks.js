@@ -32,12 +32,14 @@ function ofItems({ state, items }) {
 
 function note(lane, state, now) {
   if (lane.items) {
-    const { done, total, failed } = lane.items;
+    const { done, total, failed, cached } = lane.items;
     const waiting = state === "waiting" && `${count(lane.waits.size)} waiting`;
-    return [`${count(done)} / ${count(total)}`, failed ? `${count(failed)} failed` : waiting]
+    const hits = cached && `${count(cached)} cached`;
+    return [`${count(done)} / ${count(total)}`, failed ? `${count(failed)} failed` : waiting || hits]
       .filter(Boolean)
       .join(", ");
   }
+  if (lane.isCached && state === "done") return "done · cached";
   if (lane.isInherited) return state === "done" ? "inherited" : state;
   return state === "done" ? `done · ${duration(lane.spent("running", now))}` : state;
 }

@@ -267,6 +267,7 @@ export class Progress {
         return (lane.items = event);
       case "node_end":
         if (undone) undone.isUndone = true;
+        lane.isCached = event.cached;
         return lane.leave("done", at);
       case "node_error":
         this.#stop(this.#inside([...event.scope, event.node]));

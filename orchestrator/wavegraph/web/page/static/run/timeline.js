@@ -52,6 +52,7 @@ export function timeline() {
       lane.spans.map((span) => bar(span, lane)),
     );
     setText(queued, duration(lane.spent("queued", end)));
+    if (lane.isCached) return setText(ran, "cached");
     setText(ran, lane.spans.some((span) => span.state === "running") ? duration(lane.spent("running", end)) : "");
   }
 

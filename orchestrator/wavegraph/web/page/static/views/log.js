@@ -7,7 +7,7 @@ import { poll } from "../live.js";
 import { pager, table, time } from "../parts.js";
 import { requester } from "../words.js";
 
-const ACTIONS = ["delete", "pause", "resume", "retry_all", "cancel_all", "delete_all", "stop_bulk"];
+const ACTIONS = ["delete", "pause", "resume", "retry_all", "cancel_all", "delete_all", "stop_bulk", "clear_cache"];
 
 export function log({ action, graph, cursor }, signal) {
   const query = { action, graph, cursor };
