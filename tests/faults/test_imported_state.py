@@ -21,7 +21,7 @@ graph.node("only", lambda state: dict(patched=monkey.is_module_patched("socket")
 AT_IMPORT, IN_HOOK = "monkey.patch_all()", "on_worker_start(monkey.patch_all)"
 
 
-@pytest.mark.parametrize("pool", ["prefork", "threads"])
+@pytest.mark.parametrize("pool", ["prefork", "threads", "asyncio"])
 def test_what_was_made_at_import_works_in_nodes_or_is_named_in_a_warning(cluster, ledger, pool):
     cluster.coordinator(wait=False)
     worker = cluster.worker("tests.faults.imported_state", pool=pool, concurrency=2)
@@ -54,7 +54,9 @@ def patching(tmp_path, patch):
     return tmp_path / "patching.py"
 
 
-@pytest.mark.parametrize(("pool", "patch"), [("prefork", AT_IMPORT), ("threads", AT_IMPORT), ("threads", IN_HOOK)])
+@pytest.mark.parametrize(
+    ("pool", "patch"), [("prefork", AT_IMPORT), ("threads", AT_IMPORT), ("threads", IN_HOOK), ("asyncio", IN_HOOK)]
+)
 def test_a_monkey_patched_worker_refuses_to_start(cluster, tmp_path, pool, patch):
     done = cluster.command("worker", patching(tmp_path, patch), "--pool", pool)
 
@@ -79,7 +81,7 @@ def test_the_default_size_follows_the_affinity(cluster, tmp_path):
     assert "with 1 prefork slots" in worker.wait_for_line("serves").output()
 
 
-@pytest.mark.parametrize("pool", ["prefork", "threads"])
+@pytest.mark.parametrize("pool", ["prefork", "threads", "asyncio"])
 @pytest.mark.parametrize(("quota", "slots"), [("50000", 1), ("250000", 3), ("max", 64)])
 def test_the_default_size_follows_a_containers_quota(tmp_path, monkeypatch, pool, quota, slots):
     (tmp_path / "cpu.max").write_text(f"{quota} 100000\n")

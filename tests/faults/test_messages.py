@@ -37,8 +37,8 @@ def shared(proxy, tmp_path_factory):
 @pytest.fixture
 def cluster(shared):
     yield shared
-    assert [process.popen.poll() for process in shared.processes[:3]] == [None] * 3
-    assert_calm(*shared.processes[:3])
+    assert [process.popen.poll() for process in shared.processes[: 1 + len(POOLS)]] == [None] * (1 + len(POOLS))
+    assert_calm(*shared.processes[: 1 + len(POOLS)])
 
 
 def filling(cluster, pool):

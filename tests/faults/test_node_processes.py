@@ -108,7 +108,7 @@ sharing, exiting, offloading = map(alone, (share_out, exit_codes, offload))
 routing = Graph("routing").node("only", idle).edge(START, "only").router("only", forking_router, {3: END})
 
 
-@pytest.fixture(scope="module", params=["one process", "prefork", "threads"])
+@pytest.fixture(scope="module", params=["one process", "prefork", "threads", "asyncio"])
 def run(request, redis_server, tmp_path_factory):
     if request.param == "one process":
         yield lambda graph, state: graph.run(state)

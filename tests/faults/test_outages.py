@@ -35,7 +35,7 @@ def shared(server, tmp_path_factory):
 @pytest.fixture
 def cluster(shared):
     yield shared
-    assert [process.popen.poll() for process in shared.processes] == [None] * 3
+    assert [process.popen.poll() for process in shared.processes] == [None] * (1 + len(POOLS))
     assert_calm(*shared.processes)
 
 
@@ -147,7 +147,7 @@ def test_a_run_ends_although_redis_forgets_outcomes_that_it_had_acknowledged(clu
 def test_workers_publish_their_graphs_again_when_redis_comes_back_empty(cluster, server):
     server.client.flushall()
 
-    wait_for(lambda: len(cluster.client.graphs()) == 4, "the graphs")
+    wait_for(lambda: len(cluster.client.graphs()) == 2 * len(POOLS), "the graphs")
 
     for pool in POOLS:
         Trial(cluster, pool).finish()

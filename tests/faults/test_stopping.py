@@ -64,11 +64,17 @@ def test_prefork_terminates_the_programs_that_the_node_started(shared):
 
 
 @pytest.mark.parametrize("how", ["cancel", "timeout"])
-def test_threads_tell_a_node_that_it_is_no_longer_wanted(shared, how):
-    trial = stopped(shared, "threads", how, "heed")
+@pytest.mark.parametrize("pool", ["threads", "asyncio"])
+def test_a_node_that_cannot_be_killed_is_told_that_it_is_no_longer_wanted(shared, pool, how):
+    trial = stopped(shared, pool, how, "heed")
 
     trial.ledger.wait_for_call("heeded")
-    Trial(shared, "threads").finish()
+    Trial(shared, pool).finish()
+
+
+@pytest.mark.parametrize("how", ["cancel", "timeout"])
+def test_asyncio_cancels_an_async_node_that_is_no_longer_wanted(shared, how):
+    stopped(shared, "asyncio", how, "wait").ledger.wait_for_call("unwound")
 
 
 def test_sigterm_lets_running_nodes_finish_and_starts_no_others(cluster):
@@ -81,8 +87,8 @@ def test_sigterm_lets_running_nodes_finish_and_starts_no_others(cluster):
     for trial in trials:
         trial.ledger.open("b1")
 
-    assert [process.wait() for process in workers] == [0, 0]
-    assert [trial.ledger.count("last") for trial in trials] == [0, 0]
+    assert [process.wait() for process in workers] == [0] * len(POOLS)
+    assert [trial.ledger.count("last") for trial in trials] == [0] * len(POOLS)
     assert_calm(*workers)
     for pool in POOLS:
         worker(cluster, pool, wait=False)
@@ -100,7 +106,7 @@ def test_what_outlasts_the_grace_period_is_handed_back_at_no_cost(cluster):
             for _ in range(signals):  # a second signal ends the grace period
                 os.kill(process.pid, signal.SIGTERM)
                 process.wait_for_line("stopping")
-        assert [process.wait() for process in workers] == [0, 0]
+        assert [process.wait() for process in workers] == [0] * len(POOLS)
         assert_calm(*workers)
         workers = [worker(cluster, pool, wait=False, WAVEGRAPH_GRACE_SECONDS=grace) for pool in POOLS]
         for trial in trials:
@@ -132,17 +138,18 @@ def test_once_a_worker_hands_back_even_its_pool_children_claim_nothing():
         os.close(end)
 
 
-def test_a_threads_worker_that_hands_a_node_back_ends_its_programs(cluster):
+@pytest.mark.parametrize("pool", ["threads", "asyncio"])
+def test_a_worker_without_children_that_hands_a_node_back_ends_its_programs(cluster, pool):
     cluster.coordinator(wait=False)
-    process = worker(cluster, "threads", "--grace-seconds", 0)
-    trial = Trial(cluster, "threads", b1="spawn")
+    process = worker(cluster, pool, "--grace-seconds", 0)
+    trial = Trial(cluster, pool, b1="spawn")
     program = trial.reach("spawned")
 
     process.popen.terminate()
 
     assert process.wait() == 0
     wait_for(lambda: is_gone(program), "the program to be terminated")
-    worker(cluster, "threads")
+    worker(cluster, pool)
     trial.finish_anyhow()
 
 
@@ -189,8 +196,10 @@ def test_autoscale_grows_the_pool_to_its_most_and_shrinks_it_to_its_fewest(clust
         ({"autoscale": "many"}, "MAX,MIN"),
         ({"autoscale": "8,2", "concurrency": 4}, "one of them"),
         ({"autoscale": "8,2", "pool": "threads"}, "needs --pool prefork"),
+        ({"autoscale": "8,2", "pool": "asyncio"}, "needs --pool prefork"),
+        ({"threads": 8}, "needs --pool asyncio"),
     ],
 )
-def test_autoscale_refuses_what_it_cannot_do(options, words):
+def test_a_size_that_does_not_fit_the_pool_is_refused(options, words):
     with pytest.raises(ConfigurationError, match=words):
         commands.worker(["tests.faults.graphs"], **options)

@@ -70,7 +70,8 @@ def test_idle_children_that_are_frozen_or_killed_hold_up_nothing(shared):
 
 
 def test_a_node_that_outlasts_its_lease_or_holds_the_gil_runs_once(shared):
-    for trial in [Trial(shared, "prefork", a="outlast", b="hold the GIL"), Trial(shared, "threads", a="outlast")]:
+    others = [Trial(shared, "threads", a="outlast"), Trial(shared, "asyncio", a="outlast", b="outlast")]
+    for trial in [Trial(shared, "prefork", a="outlast", b="hold the GIL"), *others]:
         trial.finish()
 
 

@@ -8,7 +8,7 @@ from tests.faults.graphs import NODES, SHORT_LEASE, WAVES
 from tests.support.ledger import Ledger
 from tests.support.waiting import PATIENCE
 
-POOLS = ["prefork", "threads"]
+POOLS = ["prefork", "threads", "asyncio"]
 
 
 def worker(cluster, pool, *arguments, **options):

@@ -11,7 +11,7 @@ from tests.support.cluster import Cluster
 from tests.support.processes import ROOT, clean_environment
 from tests.support.waiting import PATIENCE
 
-KINDS = ["local", "prefork", "threads"]
+KINDS = ["local", "prefork", "threads", "asyncio"]
 
 
 @dataclass

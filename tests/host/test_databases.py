@@ -151,7 +151,7 @@ print(sorted({"django.conf", "django.db", "asgiref", "sentry_sdk"} & set(sys.mod
     assert (done.stdout, done.stderr) == ("[]\n", "")
 
 
-@pytest.mark.parametrize("pool", ["prefork", "threads"])
+@pytest.mark.parametrize("pool", ["prefork", "threads", "asyncio"])
 def test_the_sqlalchemy_recipe_survives_a_fork_and_a_dropped_connection(url, admin, redis_server, tmp_path, pool):
     (tmp_path / "orders.py").write_text(
         files_on(ROOT / "docs/workers.md")["orders.py"]

@@ -34,7 +34,7 @@ talker = Graph("talk").node("n", talk).edge(START, "n")
 babbler = Graph("endless").node("n", endless).edge(START, "n")
 
 
-@pytest.mark.parametrize("pool", ["prefork", "threads"])
+@pytest.mark.parametrize("pool", ["prefork", "threads", "asyncio"])
 def test_emits_return_while_redis_is_frozen_and_arrive_in_order(tmp_path, pool):
     with RedisServer(tmp_path / "redis") as redis, Cluster(redis.url, tmp_path) as cluster:
         cluster.coordinator(wait=False)

@@ -26,7 +26,7 @@ a, b = (Graph(name).node("n", lambda state: {"ran": ran}, queue=name).edge(START
 """
 
 
-@pytest.mark.parametrize("pool", ["prefork", "threads"])
+@pytest.mark.parametrize("pool", ["prefork", "threads", "asyncio"])
 def test_a_hook_runs_only_where_its_queues_are_served(cluster, tmp_path, pool):
     (module := tmp_path / "flows.py").write_text(MODULE)
     cluster.coordinator(wait=False)

@@ -54,7 +54,7 @@ def coordinated(redis_server, tmp_path_factory):
         yield cluster
 
 
-@pytest.mark.parametrize("pool", ["prefork", "threads"])
+@pytest.mark.parametrize("pool", ["prefork", "threads", "asyncio"])
 def test_what_a_node_logs_names_its_own_run_and_node(coordinated, pool):
     worker = coordinated.worker(__name__, pool=pool)
     ids = [f"{pool}-{number}" for number in range(4)]

@@ -8,6 +8,7 @@ import pytest
 from tests.protocol.rig import LEASE, parallel
 from tests.support.waiting import PATIENCE, wait_for
 from wavegraph import Limit
+from wavegraph.nodes import limits
 from wavegraph.nodes.limits import Limited
 from wavegraph.store import permit_waiters
 
@@ -35,6 +36,7 @@ def holder(rig, monkeypatch):
 @pytest.mark.parametrize("node", [plain, awaiting])
 def test_a_waiting_call_asks_again_only_when_it_is_notified(rig, holder, monkeypatch, node):
     run, send = rig.start(parallel("agent", fn=node))
+    monkeypatch.setattr(limits, "LOOK_AGAIN_SECONDS", limits.ASK_AGAIN_SECONDS)
     scripts, checks, should_ask = [], [], Limited._should_ask
     monkeypatch.setattr(Limited, "_should_ask", lambda self: checks.append(1) or should_ask(self))
     rig.database.around = lambda name, arguments, call: (call(), scripts.append(name))[0]
@@ -50,6 +52,21 @@ def test_a_waiting_call_asks_again_only_when_it_is_notified(rig, holder, monkeyp
 
     assert scripts.count("acquire") == 3  # at first, when its subscription took effect, and in its turn
     assert rig.finish(run)["called"]
+
+
+def test_a_notification_wakes_an_async_call_that_is_not_polling(rig, holder, monkeypatch):
+    send, looks, should_ask = rig.start(parallel("agent", fn=awaiting))[1], [], Limited._should_ask
+    monkeypatch.setattr(limits, "LOOK_AGAIN_SECONDS", 2 * PATIENCE)
+    monkeypatch.setattr(Limited, "_should_ask", lambda self: looks.append(should_ask(self)) or looks[-1])
+
+    with ThreadPoolExecutor() as pool:
+        performed = pool.submit(rig.perform, send)
+        try:
+            wait_for(lambda: looks[-2:] == [True, False], "the call to rely on its subscription")
+        finally:
+            holder.succeed()
+            rig.steps.sweep(LEASE)
+        assert performed.result(PATIENCE)
 
 
 def test_a_call_that_misses_its_turn_no_longer_relies_on_notifications(rig, holder):

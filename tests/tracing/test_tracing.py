@@ -33,7 +33,7 @@ def collector():
         yield collector
 
 
-@pytest.fixture(scope="module", params=["prefork", "threads"])
+@pytest.fixture(scope="module", params=["prefork", "threads", "asyncio"])
 def traced(request, collector, redis_server, tmp_path_factory):
     folder = tmp_path_factory.mktemp("traced")
     with Cluster(redis_server.url, folder, **collector.env, WAVEGRAPH_LEASE_SECONDS=4) as cluster:

@@ -1,4 +1,4 @@
-"""Makes the processes that a node forks behave as they would in a script, on both pools."""
+"""Makes the processes that a node forks behave as they would in a script, on every pool."""
 
 from __future__ import annotations
 

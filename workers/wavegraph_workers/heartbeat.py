@@ -26,6 +26,7 @@ logger = logging.getLogger("wavegraph")
 
 _LONGEST_PERIOD = 0.5  # seconds between beats, and so how long a cancelled node may go on
 _LONGEST_PAUSE = 2  # the same for an idle worker, and so how long a Redis that lost its data may lack our graphs
+_LEASES_IN_A_SCRIPT = 500
 _DECLARE_SECONDS = 60  # for how long schedules may stay undeclared, if a failover has lost the write
 
 
@@ -67,6 +68,7 @@ class Heartbeat:
         self._period = min(lease_seconds / 4, _LONGEST_PERIOD)
         self._is_published = False
         self._pause: _Pause | None = None
+        self._renewed_at: dict[str, float] = {}
         self._lock = threading.Lock()
         self._ended = threading.Event()
         self._thread = threading.Thread(target=self._keep_beating, name="wavegraph-heartbeat", daemon=True)
@@ -101,7 +103,8 @@ class Heartbeat:
         self._ended.set()
         with self._lock:
             leases = self._members.beat(self._description(), 0).leases
-            self._leases.renew(dict.fromkeys(leases, "handed_back"))
+            for tokens in _batches(list(leases)):
+                self._leases.renew(dict.fromkeys(tokens, "handed_back"))
             for token, pid in leases.items():
                 self._slots.stop(token, pid)
 
@@ -151,9 +154,7 @@ class Heartbeat:
         self._pause, tasks = None, _task_count_if_idle()
         is_new, leases = self._members.beat(self._description(), self._seconds)
         self._is_published &= not is_new  # Redis may have come back empty
-        verdicts = {token: verdict for token, pid in leases.items() if (verdict := self._slots.verdict(token, pid))}
-        for token in self._leases.renew(verdicts) if verdicts else ():
-            self._slots.stop(token, leases[token])
+        self._renew(leases)
         # A worker of an earlier release may publish an equivalent version at any time, and one may be retired.
         if not self._is_published or self._catalog.equivalents(self._topologies) != self._member.equivalents:
             self.publish()
@@ -161,6 +162,26 @@ class Heartbeat:
             self._declare()
         if tasks is not None and not leases:
             self._pause = _Pause(time.monotonic() + min(self._seconds / 4, _LONGEST_PAUSE) - self._period / 2, tasks)
+
+    def _renew(self, leases: dict[str, int]) -> None:
+        """Renew the leases whose turn it is, and stop those of their tasks that are no longer wanted."""
+        now = time.monotonic()
+        self._renewed_at = {token: self._renewed_at.get(token, now - self._period) for token in leases}
+        for tokens in _batches(self._due(now)):
+            verdicts = {token: verdict for token in tokens if (verdict := self._slots.verdict(token, leases[token]))}
+            for token in self._leases.renew(verdicts) if verdicts else ():
+                self._slots.stop(token, leases[token])
+            self._renewed_at.update(dict.fromkeys(tokens, now))
+
+    def _due(self, now: float) -> list[str]:
+        """As many as one script takes, oldest first, and any more that would else wait over a quarter of a lease."""
+        oldest_first = sorted(self._renewed_at, key=self._renewed_at.__getitem__)
+        overdue = sum(now + self._period - at > self._seconds / 4 for at in self._renewed_at.values())
+        return oldest_first[: max(overdue, _LEASES_IN_A_SCRIPT)]
+
+
+def _batches(tokens: list[str]) -> list[list[str]]:
+    return [tokens[first : first + _LEASES_IN_A_SCRIPT] for first in range(0, len(tokens), _LEASES_IN_A_SCRIPT)]
 
 
 def _task_count_if_idle() -> int | None:

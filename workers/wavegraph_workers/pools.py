@@ -1,22 +1,31 @@
-"""What differs between the pools: how to tell whether a node is alive, and how to stop it."""
+"""What differs between the pools: how a task waits, how to tell whether its node is alive, and how to stop it."""
 
 from __future__ import annotations
 
+import contextvars
 import logging
 import mmap
 import os
 import signal
 import struct
-from collections.abc import Iterable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TypeVar
 
 import psutil
 from billiard.process import current_process
 
-from wavegraph.nodes.visit import Visit
+from wavegraph.model.commands import Task
+from wavegraph.nodes.calls import CALL_THREADS
+from wavegraph.nodes.handover import result_of
+from wavegraph.nodes.threads import ThreadPool
+from wavegraph.nodes.visit import Delivery, Visit
 from wavegraph.store.leases import Lease, LeaseStatus
+
+T = TypeVar("T")
 
 logger = logging.getLogger("wavegraph")
 
@@ -33,25 +42,43 @@ class Job:
     is_stopped: bool = False
 
 
-class Slots(Protocol):
-    """Tracks which task each slot runs. The node task calls the first three methods, and the heartbeat the others."""
+class Slots(ABC):
+    """Tracks which task each slot runs. The heartbeat calls `verdict` and `stop`, and the node task the others.
 
+    By default a slot has a thread to itself, so its coroutines block and never suspend.
+    """
+
+    async def wait(self, reply: Future[T]) -> T:
+        return reply.result()
+
+    async def call(self, function: Callable[[], T]) -> T:
+        """Call a function that may block."""
+        return function()
+
+    async def run(self, visit: Visit, task: Task, context: contextvars.Context) -> Delivery:
+        return context.run(visit.run)
+
+    @abstractmethod
     def occupied_by(self, job: Job) -> AbstractContextManager[None]: ...
 
+    @abstractmethod
     def set_title(self, job: Job) -> None:
         """Record the job's title, for the log."""
 
+    @abstractmethod
     def abandon(self, job: Job) -> None:
         """Stop a job whose outcome was refused, because its lease has been revoked."""
 
+    @abstractmethod
     def verdict(self, token: str, pid: int) -> LeaseStatus | None:
         """Whether the task still runs. `None` if its process is suspended, so that the lease may expire."""
 
+    @abstractmethod
     def stop(self, token: str, pid: int) -> None:
         """Stop the task that has this token, if it is still running."""
 
 
-class Processes:
+class Processes(Slots):
     """The slots of the prefork pool. The parent runs no user code, so a node that holds the GIL keeps its lease.
 
     Each child writes its token to shared memory. Redis's record is not enough: after a failover it may have lost an
@@ -116,7 +143,7 @@ class Processes:
         return 0, "", ""
 
 
-class Threads:
+class Threads(Slots):
     """The slots of the threads pool. A thread cannot be killed, so a node is told through `ctx.cancelled`."""
 
     def __init__(self) -> None:
@@ -145,6 +172,36 @@ class Threads:
         if (job := self._jobs.get(token)) and job.visit:
             self.abandon(job)
             job.visit.stop()
+
+
+class Coroutines(Threads):
+    """The slots of the asyncio pool. A task is a coroutine on one loop, and only plain code takes a thread."""
+
+    def __init__(self, threads: int) -> None:
+        super().__init__()
+        self._node_threads = ThreadPool(threads)
+        self._call_threads = ThreadPool(threads)
+        """For all other plain code. Plain nodes may wait for async ones, so they must not be able to take these."""
+        self._has_warned = False
+
+    async def wait(self, reply: Future[T]) -> T:
+        return await result_of(reply)
+
+    async def call(self, function: Callable[[], T]) -> T:
+        return await result_of(self._call_threads.submit(function))
+
+    async def run(self, visit: Visit, task: Task, context: contextvars.Context) -> Delivery:
+        threads = self._node_threads if task.stage == "run" else self._call_threads
+        if not visit.is_plain:
+            context.run(CALL_THREADS.set, self._call_threads)
+        elif threads is self._node_threads and threads.is_full and not self._has_warned:
+            self._has_warned = True
+            logger.warning(
+                "the plain node %r waits for a thread, while its timeout runs: all %d are busy. If that is common, "
+                "raise --threads, or give plain nodes a queue that a prefork worker serves.",
+                *(task.node, threads.most),
+            )
+        return await visit.arun(threads, context)
 
 
 def kill_all(processes: Iterable[psutil.Process]) -> None:

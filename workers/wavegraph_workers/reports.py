@@ -29,12 +29,12 @@ class Reporter:
         self._sent = 0
         self._is_wanted = True
 
-    def __call__(self, report: Report, values: dict[Ref, str], private: dict[str, Any] | None = None) -> bool:
+    def report(self, report: Report, values: dict[Ref, str]) -> bool:
         """Send a report, and return whether it was accepted.
 
         An emit on an event loop is only queued, so it returns whether the last report that was sent was accepted.
         """
-        reply = self.send(report, values, private)
+        reply = self.send(report, values)
         if isinstance(report, Emitted) and asyncio._get_running_loop() and len(self._backlog) < _LONGEST_BACKLOG:
             self._backlog.append(reply)
             reply.start()

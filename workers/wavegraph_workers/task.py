@@ -1,4 +1,7 @@
-"""The node task: claim the lease, run the visit, and store its outcome before Celery counts it for the chord."""
+"""The node task: claim the lease, run the visit, and store its outcome before Celery counts it for the chord.
+
+It is one coroutine for all pools, which leaves each wait to the pool's `Slots`. On prefork and threads these block.
+"""
 
 from __future__ import annotations
 
@@ -8,14 +11,15 @@ from functools import partial
 
 from wavegraph.model.commands import Task
 from wavegraph.model.facts import Failed
+from wavegraph.nodes.calls import run_inline
 from wavegraph.nodes.celery_calls import make_call
 from wavegraph.nodes.failure_log import log_failure
 from wavegraph.nodes.failures import failure_of, presentable
-from wavegraph.nodes.hooks import StartHooks
+from wavegraph.nodes.hooks import StartHooks, pending_for
 from wavegraph.nodes.inputs import private_values
 from wavegraph.nodes.program import Program
 from wavegraph.nodes.visit import Delivery, Visit
-from wavegraph.observe.logs import logged_as
+from wavegraph.observe.logs import log_as
 from wavegraph.store.cache import LeasedEntry
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.database import Database
@@ -42,64 +46,69 @@ class NodeTask:
         self._is_closed[0] = True
 
     def __call__(self, uid: str, task_id: int) -> bool:
+        """`perform`, on slots that block."""
+        return run_inline(self.perform(uid, task_id))
+
+    async def perform(self, uid: str, task_id: int) -> bool:
         """Claim and run a task. Returns whether the claim succeeded and the outcome was accepted."""
         if self._is_closed[0]:
             return False
-        job = Job(Lease(uid, task_id))
+        job, wait = Job(Lease(uid, task_id)), self._slots.wait
         with self._slots.occupied_by(job):
-            claim = self._leases.claim(job.lease).result()
+            claim = await wait(self._leases.claim(job.lease))
             if claim is None:
                 return False
-            report = Reporter(job.lease, self._leases)
-            delivery = self._perform(job, claim, report)
+            reporter = Reporter(job.lease, self._leases)
+            delivery = await self._run(job, claim, reporter)
             if job.is_stopped:  # Its outcome must not count, even if a failover has undone what stopped it.
-                self._leases.give_up(job.lease).result()
+                await wait(self._leases.give_up(job.lease))
                 return False
-            is_accepted = report(delivery.outcome, delivery.values, delivery.private)
+            is_accepted = await wait(reporter.send(delivery.outcome, delivery.values, delivery.private))
         if not is_accepted:
             self._slots.abandon(job)
         return is_accepted
 
-    def _perform(self, job: Job, claim: Claim, report: Reporter) -> Delivery:
+    async def _run(self, job: Job, claim: Claim, reporter: Reporter) -> Delivery:
         task = spec = None
         try:
             task = claim.task
             if task.celery_call:
-                return self._call_celery(job, claim, task)
-            job.title, report.awaited = f"{task.node!r} of run {task.run_id!r}", task.awaited
+                return await self._call_celery(job, claim, task)
+            job.title, reporter.awaited = f"{task.node!r} of run {task.run_id!r}", task.awaited
             self._slots.set_title(job)
-            program = self._program(claim.version)
+            program = await self._program(claim.version)
             spec = program.topology.at(task.path).runnable.get(task.node)  # the check of a run's input has none
-            self.hooks.run_pending([spec.queue] if spec else [])
-            inputs = self._reader.inputs(job.lease.uid, claim, task).result()
+            await self._run_hooks([spec.queue] if spec else [])
+            inputs = await self._slots.wait(self._reader.inputs(job.lease.uid, claim, task))
             limiter = self._leases.limiter(job.lease)
             cache = LeasedEntry(self._database, job.lease, task.cache, self._leases.batcher) if task.cache else None
-            job.visit = Visit(program, task, inputs, report, portable=True, limiter=limiter, cache=cache)
+            job.visit = Visit(program, task, inputs, reporter, portable=True, limiter=limiter, cache=cache)
         except Exception as error:
             failure = failure_of(error, ())
             if task and not task.celery_call:
                 is_last = not spec or task.attempt > spec.retries
                 log_failure(task, failure, presentable(error, ()), is_last=is_last)
             return Delivery(Failed(work=claim.work, task_id=job.lease.task_id, failure=failure))
-        return self.hooks.new_context().run(_run, job.visit, task)
+        context = self.hooks.new_context()
+        context.run(log_as, task)
+        return await self._slots.run(job.visit, task, context)
 
-    def _call_celery(self, job: Job, claim: Claim, task: Task) -> Delivery:
+    async def _call_celery(self, job: Job, claim: Claim, task: Task) -> Delivery:
         def read_secrets() -> list[object]:
             inputs = self._reader.inputs(job.lease.uid, claim, task).result()
             return list(private_values(inputs.state, inputs.private).values())
 
         job.title = f"a poll or revoke of a Celery task of run {task.run_id!r}"
         self._slots.set_title(job)
-        self.hooks.run_pending([])
-        return self.hooks.new_context().run(make_call, task, read_secrets)
+        await self._run_hooks([])
+        return await self._slots.call(partial(self.hooks.new_context().run, make_call, task, read_secrets))
 
-    def _program(self, version: str) -> Program:
+    async def _run_hooks(self, queues: list[str]) -> None:
+        if pending_for(queues):
+            await self._slots.call(partial(self.hooks.run_pending, queues))
+
+    async def _program(self, version: str) -> Program:
         """The program of that version, or of the one that it is equivalent to."""
         if version not in self._programs:
-            version = self._leases.batcher.blocking(partial(self._catalog.canonical, version)).result()
+            version = await self._slots.wait(self._leases.batcher.blocking(partial(self._catalog.canonical, version)))
         return self._programs[version]
-
-
-def _run(visit: Visit, task: Task) -> Delivery:
-    with logged_as(task):
-        return visit.run()

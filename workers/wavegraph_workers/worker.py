@@ -32,6 +32,7 @@ from wavegraph.model.routing import queue_name
 from wavegraph.model.text import did_you_mean, listing
 from wavegraph.model.topology import Topology
 from wavegraph.nodes import django_db, hooks
+from wavegraph.nodes.calls import run_inline, shared_loop
 from wavegraph.observe.tracing import tracer
 from wavegraph.settings import Settings
 from wavegraph.store.database import Database
@@ -39,16 +40,20 @@ from wavegraph.store.endpoint import Endpoint
 from wavegraph.store.leases import Leases
 from wavegraph.store.members import Member
 from wavegraph.store.schedules import ScheduleDeclaration
+from wavegraph_workers.asyncio_pool import AsyncioPool
 from wavegraph_workers.children import NodeChildren
 from wavegraph_workers.heartbeat import Heartbeat
 from wavegraph_workers.inheritance import prepare_to_fork
 from wavegraph_workers.monkey_patching import refuse_monkey_patching
-from wavegraph_workers.pools import Processes, Threads, kill_all
+from wavegraph_workers.pools import Coroutines, Processes, Slots, Threads, kill_all
 from wavegraph_workers.task import NodeTask
+from wavegraph_workers.watchdog import Watchdog
 
 logger = logging.getLogger("wavegraph")
 
-Pool: TypeAlias = Literal["prefork", "threads"]
+Pool: TypeAlias = Literal["prefork", "threads", "asyncio"]
+
+_POOL_CLASSES = {"prefork": ProcessPool, "threads": "threads", "asyncio": AsyncioPool}
 
 
 class Worker:
@@ -60,9 +65,13 @@ class Worker:
         pool: Pool,
         concurrency: int,
         fewest: int | None = None,
+        threads: int = 1,
         queues: Collection[str] = (),
     ) -> None:
-        """With `fewest`, a prefork pool shrinks to that size when idle. With no `queues` it serves all of them."""
+        """With no `queues` it serves all of them.
+
+        With `fewest`, a prefork pool shrinks to that size when idle. An asyncio pool has `threads` for plain nodes.
+        """
         programs = {program.topology.version: program for program in map(program_of, graphs)}
         topologies = [program.topology for program in programs.values()]
         endpoint = Endpoint.of(settings)
@@ -80,7 +89,7 @@ class Worker:
             logger.warning("a start hook names the queue %r, which no node of these graphs has", queue)
         self._users_app = _state.get_current_app()
         self._app = App(endpoint)
-        self._slots = Processes(concurrency) if pool == "prefork" else Threads()
+        self._slots = _slots_of(pool, concurrency, threads)
         database, outage = Database(endpoint), self._app.outage
         leases = Leases(database, self._member.id, settings.lease_seconds, outage)
         self._task = NodeTask(database, leases, programs, self._slots)
@@ -104,6 +113,7 @@ class Worker:
         task: Any = self._app.task(
             name=NODE_TASK, shared=False, trail=False, typing=False, Request=NodeRequest, lazy=False
         )(self._node_task())
+        task.perform = self._perform
         self._app.register_task(Callback())
         setup_worker_optimizations(self._app, self._member.id)
         if isinstance(self._slots, Processes):
@@ -115,11 +125,13 @@ class Worker:
         else:
             self._prepare_process()
             django_db.close_all()  # no node runs on this thread
-        refuse_monkey_patching()  # again, since on threads the start hooks have now run in this process
+        refuse_monkey_patching()  # again, since the start hooks may have run in this process
+        if isinstance(self._slots, Coroutines):
+            Watchdog(shared_loop()).start()
         controller: Any = self._app.WorkController(
             hostname=f"wavegraph@{self._member.id}",
             consumer_cls=Consumer,
-            pool_cls=ProcessPool if self._member.pool == "prefork" else "threads",
+            pool_cls=_POOL_CLASSES[self._member.pool],
             concurrency=self._member.slots,
             autoscale=self._autoscale,
             queues=self._heartbeat.queues(),
@@ -142,17 +154,21 @@ class Worker:
             stack: Any = _state._task_stack  # type: ignore[attr-defined]
             ours = stack.pop()  # Otherwise Celery would make this task the parent of any task that the node sends.
             try:
-                check_format(message[0], "it")
-                is_accepted = self._task(*message[1:])
-            except Exception as error:
-                log_dropped(error)
-                is_accepted = False
+                is_accepted = run_inline(self._perform(*message))
             finally:
                 stack.push(ours)
             if not is_accepted:
                 raise Ignore  # so that the chord counts only the delivery whose outcome was accepted
 
         return node
+
+    async def _perform(self, *message: Any) -> bool:
+        try:
+            check_format(message[0], "it")
+            return await self._task.perform(*message[1:])
+        except Exception as error:
+            log_dropped(error)
+            return False
 
     def _prepare_process(self, **_: object) -> None:
         """Prepare a process to run nodes. The user's Celery app is the default, so `delay()` reaches their broker."""
@@ -193,6 +209,12 @@ class Worker:
         kill_all(descendants)  # A node's subprocess must not go on while another worker runs the node again.
         shutil.rmtree(get_temp_dir(), ignore_errors=True)  # the pool's, which a normal exit would remove
         os._exit(0)
+
+
+def _slots_of(pool: Pool, concurrency: int, threads: int) -> Slots:
+    if pool == "prefork":
+        return Processes(concurrency)
+    return Threads() if pool == "threads" else Coroutines(threads)
 
 
 def _queues_of(topologies: list[Topology]) -> set[str]:

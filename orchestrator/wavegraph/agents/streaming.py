@@ -14,7 +14,7 @@ from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.wrapper import WrapperModel
 
 from wavegraph.agents.journal import Conversation
-from wavegraph.nodes.calls import call_on_loop
+from wavegraph.nodes.context import emitted
 
 BATCH_SECONDS = 0.1
 
@@ -65,7 +65,7 @@ class Forwarder:
                 return
             except TimeoutError:
                 for batch in self._batch():
-                    await call_on_loop(partial(journal.ctx.emit, journal.public(batch)))
+                    await journal.execution.areport(*emitted(journal.public(batch)))
 
     def _batch(self) -> list[object]:
         text, self._unsent = "".join(self._unsent), []

@@ -16,7 +16,7 @@ import typer
 from wavegraph.cli.modules import all_graphs, one_graph
 from wavegraph.cli.options import RunInput, read_object
 from wavegraph.cli.output import exit_with, say, show, show_json
-from wavegraph.cli.processes import Modules, Pool
+from wavegraph.cli.processes import ASYNCIO_SLOTS, Modules, Pool
 from wavegraph.cli.results import follow
 from wavegraph.cli.server import PORT, serve_in_background
 from wavegraph.exceptions import RunConflict
@@ -26,10 +26,15 @@ if TYPE_CHECKING:
     from wavegraph.embedded.cluster import EmbeddedCluster
     from wavegraph.graph import Graph
 
-Slots = Annotated[int, typer.Option("--concurrency", min=1, metavar="N", help="Nodes at a time.")]
-
 _DATA = Path(".wavegraph")
-_SLOTS = 4
+_SLOTS = {"prefork": 4, "threads": 4, "asyncio": ASYNCIO_SLOTS}
+
+Slots = Annotated[
+    int | None,
+    typer.Option(
+        "--concurrency", min=1, metavar="N", help=f"Nodes at a time. Default: 4, or {ASYNCIO_SLOTS} on asyncio."
+    ),
+]
 
 
 def run(
@@ -39,7 +44,7 @@ def run(
         str, typer.Option("--signals", metavar="JSON|@FILE|-", help="To send to the run: their values, by name.")
     ] = "{}",
     local: Annotated[bool, typer.Option("--local", help="In this process, with no server.")] = False,
-    concurrency: Slots = _SLOTS,
+    concurrency: Slots = None,
     pool: Pool = "prefork",
 ) -> None:
     """Run a graph once on a cluster of its own, and print the result."""
@@ -54,7 +59,7 @@ def run(
     from wavegraph.local.opened_run import open_run
 
     open_run(program_of(graph), state, None, signals=given)  # refuses bad input before any process starts
-    with supervised(EmbeddedCluster([target], pool=pool, concurrency=concurrency)) as cluster:
+    with supervised(EmbeddedCluster([target], pool=pool, concurrency=concurrency or _SLOTS[pool])) as cluster:
         handle = cluster.client.submit(graph.name, state)
         with suppress(RunConflict):  # The run has ended without waiting for them all.
             for name, value in given.items():
@@ -64,7 +69,7 @@ def run(
 
 def dev(
     modules: Modules,
-    concurrency: Slots = _SLOTS,
+    concurrency: Slots = None,
     pool: Pool = "prefork",
     port: Annotated[
         int | None, typer.Option(min=0, max=65_535, help=f"Of the page and the API. Default: {PORT}, if it is free.")
@@ -75,7 +80,9 @@ def dev(
 
     graphs = all_graphs(modules)
     _warn_of(graphs.values())
-    with supervised(EmbeddedCluster(modules, data=_DATA, pool=pool, concurrency=concurrency)) as cluster:
+    with supervised(
+        EmbeddedCluster(modules, data=_DATA, pool=pool, concurrency=concurrency or _SLOTS[pool])
+    ) as cluster:
         (cluster.folder / ".gitignore").write_text("*\n")
         prefix = f" WAVEGRAPH_PREFIX={PREFIX}" if os.environ.get("WAVEGRAPH_PREFIX") else ""
         with suppress(KeyboardInterrupt), serve_in_background(cluster.url, PREFIX, port) as notice:

@@ -15,10 +15,19 @@ from wavegraph.exceptions import ConfigurationError
 if TYPE_CHECKING:
     from wavegraph.client import Client
 
+ASYNCIO_SLOTS = 1_000
+_ASYNCIO_THREADS = 32
+
 Modules = Annotated[list[str], typer.Argument(metavar="MODULE...", help="Dotted modules or .py files.")]
-Pool = Annotated[Literal["prefork", "threads"], typer.Option(help="Processes can be stopped; threads are lighter.")]
+Pool = Annotated[
+    Literal["prefork", "threads", "asyncio"],
+    typer.Option(help="Processes can be stopped; threads are lighter; asyncio holds thousands of async nodes."),
+]
 Concurrency = Annotated[
-    int | None, typer.Option(min=1, metavar="N", help="Nodes at a time. Default: one a usable CPU.")
+    int | None,
+    typer.Option(
+        min=1, metavar="N", help=f"Nodes at a time. Default: one a usable CPU, or {ASYNCIO_SLOTS} on asyncio."
+    ),
 ]
 Lease = Annotated[
     float | None,
@@ -52,6 +61,10 @@ def worker(
     url: Url = None,
     prefix: Prefix = None,
     lease_seconds: Lease = None,
+    threads: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help=f"Plain nodes at a time on asyncio. Default: {_ASYNCIO_THREADS}."),
+    ] = None,
 ) -> None:
     """Serve every Graph at the top level of these modules."""
     from wavegraph.observe.logs import log_to_stderr
@@ -61,9 +74,13 @@ def worker(
 
     settings = Settings.read(url=url, prefix=prefix, lease_seconds=lease_seconds, grace_seconds=grace_seconds)
     slots, fewest = _size(concurrency, autoscale, pool)
+    if threads and pool != "asyncio":
+        raise ConfigurationError(f"--threads needs --pool asyncio. On {pool}, --concurrency sets the pool's size.")
     graphs = load_graphs(modules).values()
     log_to_stderr()
-    raise typer.Exit(Worker(graphs, settings, pool=pool, concurrency=slots, fewest=fewest, queues=queue or ()).run())
+    threads, queues = threads or _ASYNCIO_THREADS, queue or ()
+    served = Worker(graphs, settings, pool=pool, concurrency=slots, fewest=fewest, threads=threads, queues=queues)
+    raise typer.Exit(served.run())
 
 
 def _size(concurrency: int | None, autoscale: str | None, pool: str) -> tuple[int, int | None]:
@@ -71,11 +88,11 @@ def _size(concurrency: int | None, autoscale: str | None, pool: str) -> tuple[in
     from wavegraph.broker.consumer import usable_cpus
 
     if autoscale is None:
-        return concurrency or usable_cpus(), None
+        return concurrency or (ASYNCIO_SLOTS if pool == "asyncio" else usable_cpus()), None
     if concurrency:
         raise ConfigurationError("--autoscale and --concurrency both set the pool's size. Give one of them.")
     if pool != "prefork":
-        raise ConfigurationError("--autoscale needs --pool prefork. Threads start on demand, up to --concurrency.")
+        raise ConfigurationError("--autoscale needs --pool prefork. The others grow on demand, up to --concurrency.")
     numbers = re.fullmatch(r"([1-9][0-9]*), *([0-9]+)", autoscale)
     if not numbers or int(numbers[1]) < int(numbers[2]):
         raise ConfigurationError(f"--autoscale takes MAX,MIN with the larger first, such as 8,2, not {autoscale!r}")

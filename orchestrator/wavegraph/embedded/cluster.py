@@ -35,7 +35,7 @@ class EmbeddedCluster:
         data: Path | None = None,
         workers: int = 1,
         coordinators: int = 1,
-        pool: Literal["prefork", "threads"] = "prefork",
+        pool: Literal["prefork", "threads", "asyncio"] = "prefork",
         concurrency: int = 4,
         env: Mapping[str, str] | None = None,
         cwd: Path | None = None,

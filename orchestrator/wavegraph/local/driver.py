@@ -292,9 +292,7 @@ class Driver:
             self._launch_celery_call(task)
             return
         inputs = Inputs.read(task, self._record.refs(task.snapshot), self._record, self._private)
-        visit = Visit(
-            self._program, task, inputs, self._mailbox.report, self._loop, cache=self._cache.entries.get(task.id)
-        )
+        visit = Visit(self._program, task, inputs, self._mailbox, self._loop, cache=self._cache.entries.get(task.id))
         try:
             visit.start(partial(self._deliver, task))
             self._visits[task.id] = visit

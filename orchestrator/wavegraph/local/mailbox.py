@@ -9,11 +9,13 @@ import threading
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from wavegraph.local.clock import REAL_TIME, Clock
 from wavegraph.model.facts import Journalled, Report, Sent
 from wavegraph.model.state import Ref
+from wavegraph.nodes.threads import in_thread
 
 _MAX_PENDING_REPORTS = 256
 
@@ -42,7 +44,7 @@ class Mailbox:
         self._queue.put(message)
 
     def report(self, report: Report, values: dict[Ref, str]) -> bool:
-        """The nodes' `ReportSink`. It waits until a journalled step or a sent task is saved.
+        """With `send`, the nodes' `ReportSink`. It waits until a journalled step or a sent task is saved.
 
         It also waits when nodes emit faster than the driver steps, unless that would block an event loop.
         """
@@ -55,6 +57,9 @@ class Mailbox:
         self.put(Message(report, values, ack=ack, blocks_loop=is_on_loop))
         wait([ack, self._closed], return_when=FIRST_COMPLETED)
         return ack.done() and ack.result()
+
+    def send(self, report: Report, values: dict[Ref, str]) -> Future[bool]:
+        return in_thread(partial(self.report, report, values))
 
     @property
     def is_empty(self) -> bool:

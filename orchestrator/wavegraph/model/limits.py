@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -90,3 +92,12 @@ class Limiter(Protocol):
 
     def release(self, quota: Quota, call: str) -> None:
         """Release the permit, or withdraw the request for it."""
+
+    def request(self, quota: Quota, call: str) -> Future[bool]:
+        """`acquire` for an event loop."""
+
+    def withdraw(self, quota: Quota, call: str) -> Future[None]:
+        """`release` for an event loop. The future of the last `request` must be done."""
+
+    def watch(self, call: str, wake: Callable[[], object]) -> None:
+        """Have `wake` called, on any thread, when a waiting call is told of its turn."""

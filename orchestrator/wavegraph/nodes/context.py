@@ -6,6 +6,7 @@ import json
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -30,6 +31,7 @@ from wavegraph.model.topology import Reducer
 from wavegraph.nodes.calls import call_on_loop
 from wavegraph.nodes.children import Callee, run_child
 from wavegraph.nodes.forks import refuse_in_fork
+from wavegraph.nodes.handover import result_of
 from wavegraph.nodes.inputs import Inputs
 from wavegraph.nodes.receiving import receive
 from wavegraph.nodes.sleeping import sleep_ask
@@ -41,11 +43,14 @@ from wavegraph.values.submission import check_id
 
 
 class ReportSink(Protocol):
-    def __call__(self, report: Report, values: dict[Ref, str], /) -> bool:
+    def report(self, report: Report, values: dict[Ref, str], /) -> bool:
         """Send the driver a report and the values that it refers to. Return False if the task should stop.
 
         A `Journalled` or a `Sent` is durable by the time this returns.
         """
+
+    def send(self, report: Report, values: dict[Ref, str], /) -> Future[bool]:
+        """`report` for an event loop. It does not block, and the future is done when `report` would have returned."""
 
 
 class Stopped(BaseException):
@@ -89,9 +94,19 @@ class Execution:
     pid: int = field(default_factory=os.getpid)
 
     def report(self, report: Report, values: dict[Ref, str]) -> None:
+        self._stop_unless(self.sink.report(self._as_own(report), values))
+
+    async def areport(self, report: Report, values: dict[Ref, str]) -> None:
+        self._stop_unless(await result_of(self.sink.send(self._as_own(report), values)))
+
+    def _as_own(self, report: Report) -> Report:
         refuse_in_fork(self.pid)
+        self._stop_unless(not self.is_stopped)
         report.work, report.task_id = self.task.work, self.task.id
-        if self.is_stopped or not self.sink(report, values):
+        return report
+
+    def _stop_unless(self, is_wanted: bool) -> None:
+        if not is_wanted:
             self.is_stopped = True
             raise Stopped
 
@@ -136,6 +151,12 @@ def current_position(caller: str) -> Position:
     return position
 
 
+def emitted(data: object) -> tuple[Emitted, dict[Ref, str]]:
+    """The report of one `ctx.emit`, and the values that it refers to."""
+    values: dict[Ref, str] = {}
+    return Emitted(data=refer(encode(data, "data"), values)), values
+
+
 class Context:
     """What a node or a router gets by naming a parameter `ctx`."""
 
@@ -165,22 +186,24 @@ class Context:
 
     def emit(self, data: object) -> None:
         """Send JSON to whoever follows the run, as a `NodeStreamEvent`."""
-        values: dict[Ref, str] = {}
-        self._execution.report(Emitted(data=refer(encode(data, "data"), values)), values)
+        self._execution.report(*emitted(data))
 
     def step(self, name: str, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Call `fn` once for this visit and journal its value. From then on `name` gives that value, in JSON form."""
         if not self._is_journalled(name):
             with Position(self._execution, name):
-                self._journal(name, fn(*args, **kwargs))
+                text, fact, values = _journalled(name, fn(*args, **kwargs))
+            self._execution.report(fact, values)
+            self._execution.inputs.journal[name] = text
         return json.loads(self._execution.inputs.journal[name])
 
     async def astep(self, name: str, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """`step` for async nodes. `fn` may be async; if it is not, it gets a thread."""
         if not self._is_journalled(name):
             with Position(self._execution, name):
-                value = await call_on_loop(partial(fn, *args, **kwargs))
-            await call_on_loop(partial(self._journal, name, value))
+                text, fact, values = _journalled(name, await call_on_loop(partial(fn, *args, **kwargs)))
+            await self._execution.areport(fact, values)
+            self._execution.inputs.journal[name] = text
         return json.loads(self._execution.inputs.journal[name])
 
     def sleep(self, duration: float | timedelta | None = None, *, until: datetime | None = None) -> None:
@@ -235,12 +258,13 @@ class Context:
             raise Stopped
         return check_id(name, "a step's name") in self._execution.inputs.journal
 
-    def _journal(self, name: str, value: object) -> None:
-        result = value if isinstance(value, StepResult) else StepResult(value)
-        text = encode(result.value, f"step({name!r})")
-        values: dict[Ref, str] = {}
-        fact = Journalled(name=name, value=refer(text, values), usage=result.usage)
-        if result.streamed is not None:
-            fact.streamed = [refer(encode(data, "data"), values) for data in result.streamed]
-        self._execution.report(fact, values)
-        self._execution.inputs.journal[name] = text
+
+def _journalled(name: str, value: object) -> tuple[str, Journalled, dict[Ref, str]]:
+    """A step's value as JSON, the report that journals it, and the values that the report refers to."""
+    result = value if isinstance(value, StepResult) else StepResult(value)
+    text = encode(result.value, f"step({name!r})")
+    values: dict[Ref, str] = {}
+    fact = Journalled(name=name, value=refer(text, values), usage=result.usage)
+    if result.streamed is not None:
+        fact.streamed = [refer(encode(data, "data"), values) for data in result.streamed]
+    return text, fact, values

@@ -6,15 +6,25 @@ import asyncio
 import threading
 import time
 from collections import OrderedDict, deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
+from typing import TypeVar
 from uuid import uuid4
 
 from wavegraph.exceptions import InvalidInput, WavegraphError
 from wavegraph.model.limits import Limit, Limiter, Quota
 from wavegraph.nodes.context import POSITION, Stopped
+from wavegraph.nodes.handover import result_of, running_handover
+
+T = TypeVar("T")
 
 ASK_AGAIN_SECONDS = 0.025
+LOOK_AGAIN_SECONDS = 1
+"""How often an async call that is to be notified looks for another reason to ask. Thousands may wait on one loop."""
 
 
 @dataclass
@@ -68,6 +78,16 @@ class LocalLimiter:
                 permits.acquired.discard(call)
                 permits.waiting.pop(call, None)
 
+    def request(self, quota: Quota, call: str) -> Future[bool]:
+        return _done(self.acquire(quota, call))
+
+    def withdraw(self, quota: Quota, call: str) -> Future[None]:
+        self.release(quota, call)
+        return _done(None)
+
+    def watch(self, call: str, wake: Callable[[], object]) -> None:
+        """Do nothing, because its calls always have reason to ask."""
+
     def _drop_one_if_idle(self, now: float) -> None:
         """Check the next quota in rotation and drop it if unused, so that values of `per` do not pile up."""
         if self._permits:
@@ -77,6 +97,12 @@ class LocalLimiter:
 
 
 LOCAL_LIMITER = LocalLimiter()
+
+
+def _done(value: T) -> Future[T]:
+    future: Future[T] = Future()
+    future.set_result(value)
+    return future
 
 
 class Limited:
@@ -104,7 +130,7 @@ class Limited:
 
     def __enter__(self) -> None:
         try:
-            while not self._try_acquire():
+            while not self._ask(self._limiter.acquire):
                 time.sleep(ASK_AGAIN_SECONDS)
                 while not self._should_ask():
                     time.sleep(ASK_AGAIN_SECONDS)
@@ -116,26 +142,34 @@ class Limited:
         self._limiter.release(self._quota, self._call)
 
     async def __aenter__(self) -> None:
-        while True:
-            attempt = asyncio.get_running_loop().run_in_executor(None, self._try_acquire)
-            try:
-                if await asyncio.shield(attempt):
-                    return
-                await asyncio.sleep(ASK_AGAIN_SECONDS)
-                while not self._should_ask():
-                    await asyncio.sleep(ASK_AGAIN_SECONDS)
-            except BaseException:
-                await asyncio.wait([attempt])  # or it might acquire the permit after the release
-                await self.__aexit__()
-                raise
+        request = self._ask(self._limiter.request)
+        try:
+            while not await result_of(request):
+                await self._until_it_should_ask()
+                request = self._ask(self._limiter.request)
+        except BaseException:
+            with suppress(Exception):
+                await result_of(request)  # or it might acquire the permit after the release
+            await self.__aexit__()
+            raise
 
     async def __aexit__(self, *_: object) -> None:
-        await asyncio.shield(asyncio.to_thread(self.__exit__))
+        await result_of(self._limiter.withdraw(self._quota, self._call))
+
+    async def _until_it_should_ask(self) -> None:
+        notified = asyncio.Event()
+        self._limiter.watch(self._call, partial(running_handover().call_soon, notified.set))
+        await asyncio.sleep(ASK_AGAIN_SECONDS)
+        while not self._should_ask():
+            with suppress(TimeoutError):
+                async with asyncio.timeout(LOOK_AGAIN_SECONDS):
+                    await notified.wait()
+            notified.clear()
 
     def _should_ask(self) -> bool:
         return self._execution.is_stopped or self._limiter.should_ask(self._call)
 
-    def _try_acquire(self) -> bool:
+    def _ask(self, ask: Callable[[Quota, str], T]) -> T:
         if self._execution.is_stopped:
             raise Stopped
-        return self._limiter.acquire(self._quota, self._call)
+        return ask(self._quota, self._call)

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import logging
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -18,14 +16,9 @@ from wavegraph.settings import Logs
 _TASK: ContextVar[Task] = ContextVar("wavegraph_logged_task")
 
 
-@contextmanager
-def logged_as(task: Task) -> Iterator[None]:
-    """Add the task's run and node to each JSON log record inside, also from asyncio tasks and our threads."""
-    token = _TASK.set(task)
-    try:
-        yield
-    finally:
-        _TASK.reset(token)
+def log_as(task: Task) -> None:
+    """Add the task's run and node to each JSON log record of this context, also from asyncio tasks and our threads."""
+    _TASK.set(task)
 
 
 class _Text(logging.Formatter):

@@ -170,6 +170,9 @@ class LeasedLimiter:
     def should_ask(self, call: str) -> bool:
         return self.waiters[call].should_ask()
 
+    def watch(self, call: str, wake: Callable[[], object]) -> None:
+        self.waiters[call].wake = wake
+
     def request(self, quota: Quota, call: str) -> Reply[bool]:
         if not ((waiter := self.waiters.get(call)) and waiter.must_check):
             return self._ask(quota, call)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import threading
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
@@ -31,6 +32,7 @@ class Waiter:
     request: str
     group: _Group
     notified: threading.Event = field(default_factory=threading.Event)
+    wake: Callable[[], object] | None = None
     must_poll: bool = False
     """It has missed a reservation, so no notification reaches it."""
     must_check: bool = False
@@ -43,13 +45,18 @@ class Waiter:
             self.group.checked_at, self.must_check = now, True
         return self.must_poll or self.must_check or self.notified.is_set()
 
+    def notify(self) -> None:
+        self.notified.set()
+        if self.wake:
+            self.wake()
+
     def on_subscribed(self) -> None:
         """A notification may have come before this. After a reconnection, the group's check finds that out for all."""
         if self.is_subscribed:
             self.group.checked_at = -RECHECK_SECONDS
         else:
             self.is_subscribed = True
-            self.notified.set()
+            self.notify()
 
 
 class PermitWaiters:
@@ -64,7 +71,7 @@ class PermitWaiters:
             group = self._groups.setdefault(quota_key, _Group())
             waiter = group.waiters[request] = Waiter(quota_key, request, group)
         channel = self._database.keys.permit_channel(call)
-        waiter.subscription.enter_context(self._notifier.subscribed(channel, waiter.notified.set, waiter.on_subscribed))
+        waiter.subscription.enter_context(self._notifier.subscribed(channel, waiter.notify, waiter.on_subscribed))
         return waiter
 
     def remove(self, waiter: Waiter) -> None:
@@ -82,4 +89,4 @@ class PermitWaiters:
         checker.must_check = False
         for waiter, position in zip(waiters.values(), positions, strict=True):
             if position is None:
-                waiter.notified.set()
+                waiter.notify()
