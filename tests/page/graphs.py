@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field, SecretStr, field_validator
 
 from tests.support.waiting import wait_for
-from wavegraph import END, START, Cache, Graph, request_human_input
+from wavegraph import END, START, Cache, Graph, Replace, request_human_input
 
 MARKUP = "<img src=x onerror=alert(1)>\"'&amp;</text><script>alert(2)</script>\\N"
 
@@ -274,3 +274,7 @@ pausable = Graph("pausable").node("go").edge(START, "go")
 cached = Graph("cached").node("split", lambda state: {"words": state["text"].split()}, cache=Cache(["text"]))
 cached.map("upper", lambda word: word.upper(), over="words", key="loud", cache=Cache([]))
 cached.edge(START, "split").edge("split", "upper")
+
+composed = Graph("composed", reducers={"log": "append"}).node("pick", lambda state: {"log": Replace([])})
+composed.node("a", research, outputs={"hits": "found"}).node("b").node("c").edge(START, "pick")
+composed.router("pick", lambda state: ["one", "two"], {"one": "a", "two": "b", "three": "c"})

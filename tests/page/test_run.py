@@ -110,6 +110,16 @@ def test_a_fork_shows_its_origin_and_its_waves_as_they_were_and_its_own_fork_kee
     expect(origin.locator("pre")).to_have_text(['{ "each": 7 }', '{ "copies": 3 }'])
 
 
+def test_several_routes_a_replaced_key_and_renamed_keys_are_shown_in_a_run_and_in_its_fork(page, visit, start):
+    visit("run", id=start("composed", {"log": ["old"]}).id)
+    expect(page.locator(".edge.route.taken")).to_have_text(["one", "two"])
+    expect(region(page, "Changes")).to_contain_text("log (replaced)")
+    expect(page.locator(".node.subgraph title")).to_contain_text("outputs: hits → found")
+
+    fork(page, 2, {})
+    expect(page.locator(".edge.route.taken")).to_have_text(["one", "two"])
+
+
 def test_a_fork_keeps_its_draft_and_starts_one_run_though_its_reply_was_lost(page, visit, site, start):
     run = start("quote", {"copies": 1})
     before = len(site.client.runs("quote"))

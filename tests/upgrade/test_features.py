@@ -6,13 +6,15 @@ import signal
 import pytest
 
 from tests.protocol.rig import Rig
-from tests.support.waiting import PATIENCE
+from tests.support.waiting import PATIENCE, wait_for
 from tests.upgrade import reader
-from wavegraph import END, START, Graph, RunConflict
+from wavegraph import END, START, Graph, Replace, RunConflict
 
 chat = Graph("chat", reducers={"said": "append"}).node("say", lambda state: {"said": ["x" * 3_000]}, max_visits=9)
 chat.edge(START, "say").router("say", lambda state: len(state["said"]) < 4, {True: "say", False: END})
 asking = Graph("asking").ask("ask", "Well?", key="ok").edge(START, "ask")
+reset = Graph("reset", reducers={"said": "append"}).node("reset", lambda state: {"said": Replace([])})
+reset.edge(START, "reset")
 
 
 def stop(*processes):
@@ -56,6 +58,17 @@ def test_a_signal_is_refused_and_harms_no_run_while_all_coordinators_are_old(clu
 
     run.answer(question["id"], True)
     assert run.result(PATIENCE)["_status"] == "done"
+
+
+def test_an_old_coordinator_leaves_a_replace_to_a_new_one_and_explain_says_so(cluster, release):
+    cluster.worker(__name__, pool="threads")
+    cluster.coordinator(release=release)
+    run = cluster.client.submit("reset", {"said": ["old"]})
+
+    wait_for(lambda: "needs 'composition', which every live coordinator" in str(run.explain()), "the explanation")
+
+    cluster.coordinator()
+    assert run.result(PATIENCE)["said"] == []
 
 
 def test_the_old_client_reads_a_run_whose_requests_are_recorded(redis_server, release):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from wavegraph.exceptions import DamagedRecord
-from wavegraph.model.facts import FACT, Fact
+from wavegraph.model.facts import FACT, Fact, Succeeded
 from wavegraph.model.formats import check_format, format_for
 from wavegraph.model.rows import RunRow
 from wavegraph.model.state import Ref
@@ -104,6 +104,14 @@ def format_fields(run: RunRow) -> dict[str, object]:
 def check_run_format(found: str | None, features: str | None) -> None:
     """Raise unless this release can read a run whose hash has these fields."""
     check_format(found, "the run's record", (features or "").split())
+
+
+def needs_composition(entry: str) -> bool:
+    """Whether an entry of a run's inbox is an outcome that needs that feature. One that cannot be read is not."""
+    try:
+        return isinstance(fact := fact_of(entry), Succeeded) and fact.needs_composition
+    except DamagedRecord:
+        return False
 
 
 def fact_of(entry: str) -> Fact:

@@ -29,6 +29,7 @@ from wavegraph.store.records import (
     check_run_format,
     fact_of,
     format_fields,
+    needs_composition,
     record_of,
     rows_among,
 )
@@ -83,6 +84,8 @@ class Unread:
     """The oldest is a signal."""
     was_signalled: bool = False
     """The run has accepted a signal at some time, so it needs a feature that its record may not list yet."""
+    needs_composition: bool = False
+    """One of the oldest is an outcome with a `Replace` or several labels, which is another such feature."""
 
 
 class Precondition(NamedTuple):
@@ -289,10 +292,11 @@ class Runs:
 
     def inbox(self, uid: str) -> Unread:
         oldest, (cancelling, signals) = self._database.pipeline(
-            [("LINDEX", self._keys.inbox(uid), 0), ("HMGET", self._keys.run(uid), "cancelling", "signals")]
+            [("LRANGE", self._keys.inbox(uid), 0, 99), ("HMGET", self._keys.run(uid), "cancelling", "signals")]
         )
-        fact = fact_of(oldest) if oldest else None
-        return Unread(fact.at if fact else None, bool(cancelling), isinstance(fact, SignalFact), bool(signals))
+        fact = fact_of(oldest[0]) if oldest else None
+        since, is_signal = fact.at if fact else None, isinstance(fact, SignalFact)
+        return Unread(since, bool(cancelling), is_signal, bool(signals), any(map(needs_composition, oldest)))
 
     def whole(self, uid: str) -> tuple[Record, list[Fact]]:
         """The whole record at one revision, and its unread facts. A quarantined run's facts are left out."""

@@ -15,7 +15,7 @@ from wavegraph.client.migration import orphan_verdicts
 from wavegraph.client.phrases import START_COORDINATOR, command, duration, start_worker
 from wavegraph.engine.core.attempts import MAX_STARTS
 from wavegraph.model.asks import Question
-from wavegraph.model.formats import WAITS
+from wavegraph.model.formats import COMPOSITION, WAITS
 from wavegraph.model.routing import TaskStatus, parts_of
 from wavegraph.model.rows import ENDED, Status
 from wavegraph.model.text import counted, full_name, listing, storable
@@ -99,6 +99,7 @@ class _Waits:
         workers = [worker for worker in self._workers.values() if self._run.graph in worker.graphs]
         roles: list[tuple[Kind, list[Member]]] = [("no_coordinator", self._coordinators), ("no_worker", workers)]
         needed = {*self._run.features, *([WAITS] if self.inbox.was_signalled else [])}
+        needed.update([COMPOSITION] if self.inbox.needs_composition else [])
         for kind, members in roles:
             lacking = [sorted(needed - {*member.features}) for member in members]
             if members and all(lacking):
