@@ -70,7 +70,11 @@ class DeployingWorld(World):
         super().play()
 
     def _programs(self, number):
-        return [self.fleet.compile(random_graph(name, f"{self.seed} {name}", self.fleet, number)) for name in NAMES]
+        fleet = self.fleet
+        return [
+            fleet.compile(random_graph(name, f"{self.seed} {name}", fleet, number, may_compose=fleet.may_compose))
+            for name in NAMES
+        ]
 
     def _deploy(self):
         """Some deploys are roll-backs."""

@@ -68,6 +68,8 @@ class Fleet(Environment):
         self._odds = {fault: odds * random.choice([0, 1, 1, 2]) for fault, odds in self.odds.items()}
         self._releases = random.choice([[Release.CURRENT], [*Release], [*Release], [Release.CURRENT, Release.LATER]])
         self._featured = {name for name in NAMES if Release.LATER in self._releases and random.random() < 0.3}
+        self.may_compose = Release.PREVIOUS not in self._releases
+        """The previous release is played by today's code, so it would not refuse a `Replace` as the real one does."""
         self._processes = []
         self._staged = set()
         self._busy_workers = set()

@@ -141,12 +141,12 @@ class _Maker:
                 graph.map(name, self.graph(f"{name}_", 1, depth + 1), item_key="item", **mapping, **renames, **options)
 
 
-def random_graph(name, seed, environment, deploy=0):
+def random_graph(name, seed, environment, deploy=0, *, may_compose=False):
     """The same seed gives the same graph, but for the limits and delays that only the simulation can afford.
 
     Each `deploy` number gives another version, at every depth, with the same result.
     """
     random = Random(seed)
     composing = Random(f"composing {seed}")
-    maker = _Maker(random, environment, deploy, composing if composing.random() < 0.3 else None)
+    maker = _Maker(random, environment, deploy, composing if may_compose and composing.random() < 0.6 else None)
     return maker.graph(name, random.randint(2, 4), 0)

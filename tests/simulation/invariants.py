@@ -129,6 +129,8 @@ def _work(record, work, rows):
         "sending": not (work.sending and work.phase in ("idle", "done", "failed"))
         and all(rows["question"][key].closed is not None for key in work.sending if key in work.waits),
         "output": work.phase not in ("done", "failed") or (work.output is None) == (work.phase == "failed"),
+        "replaced": {*work.replaced} <= {*(work.output or ())},
+        "routes": work.routes is None or work.label is None,
         "failure": work.phase != "failed" or work.failure,
         "child": not (items and work.child is not None) and (work.phase != "nested" or items or work.child is not None),
         "begun": not items or items.size >= items.begun == items.done + len(items.in_flight) + items.tail - items.head,

@@ -192,7 +192,7 @@ class World:
         return is_over()
 
     def _graph(self, name, environment):
-        return random_graph(name, f"{self.seed} {name}", environment)
+        return random_graph(name, f"{self.seed} {name}", environment, may_compose=self.fleet.may_compose)
 
     def _use(self, name):
         """Submit, answer, perhaps cancel or delete, and retry once."""
