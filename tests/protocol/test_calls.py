@@ -1,17 +1,23 @@
 """Many scripts and commands in one round trip."""
 
+import re
 from contextlib import closing
+from pathlib import Path
 from unittest.mock import patch
 
 import pytest
 
 from tests.protocol.rig import parallel
+from wavegraph import store
 from wavegraph.exceptions import DamagedRecord, RedisUnavailable
 from wavegraph.settings import Settings
 from wavegraph.store.calls import Call
 from wavegraph.store.database import Database
 from wavegraph.store.endpoint import Endpoint
 from wavegraph.store.parts import BUDGET
+from wavegraph.store.scripts import load_script
+
+DEFINITION = r"^local function (\w+)"
 
 
 @pytest.fixture
@@ -80,3 +86,17 @@ def test_a_batch_with_one_replicated_script_is_not_answered_without_the_replicas
         assert database.batch([("ECHO", "a")]) == ["a"]
         with patch("wavegraph.store.replicas._WAIT_MILLISECONDS", 1), pytest.raises(RedisUnavailable, match="0 of 1"):
             database.batch([("ECHO", "a"), Call("commit", commit)])
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in (Path(store.__file__).parent / "lua").glob("*.lua")))
+def test_a_script_has_every_function_that_it_names_and_no_other(name):
+    lua = Path(store.__file__).parent / "lua"
+    shared = {each for path in lua.glob("lib/*") for each in re.findall(DEFINITION, path.read_text(), re.M)}
+    source = load_script(name).source
+    defined = re.findall(DEFINITION, source, re.M)
+
+    assert shared.intersection(re.findall(r"(?<![\w.])(\w+)\(", source)) <= {
+        *defined,
+        *re.findall(r"local (\w+)", source),
+    }
+    assert [each for each in defined if len(re.findall(rf"\b{each}\b", source)) < 2] == []

@@ -26,7 +26,7 @@ BUCKETS = ("0.01", "0.025", "0.05", "0.1", "0.25", "0.5", "1", "2.5", "5", "10",
 _BOUNDS_IN_MS = [float(bound) * 1000 for bound in BUCKETS]
 
 
-def increments(events: Iterable[GraphStreamEvent], untimed: Collection[str] = ()) -> list[dict[str, str]]:
+def increments(events: Iterable[GraphStreamEvent], untimed: Collection[str] = ()) -> list[list[str]]:
     """What one step's events add to the counters, as `lua/commit.lua` takes it.
 
     The `untimed` nodes and their waves are left out of the histograms, where a sleep would read as slowness.
@@ -49,7 +49,7 @@ def increments(events: Iterable[GraphStreamEvent], untimed: Collection[str] = ()
             found[f"undoing {event.status}", ""] += 1
         elif isinstance(event, SuperstepEndEvent) and not (event.scope or {*event.nodes} & {*untimed}):
             observe("wave", "", event.ms)  # A subgraph's waves lie within its parent's.
-    return [{"field": field, "node": subject, "amount": str(amount)} for (field, subject), amount in found.items()]
+    return [[field, subject, str(amount)] for (field, subject), amount in found.items()]
 
 
 @dataclass(frozen=True)

@@ -54,6 +54,8 @@ def split(
 
     The first part sets the fields `marker`, which keep older releases away, and the last sets `unmarked`.
     """
+    if cost_of(commit) <= BUDGET:
+        return [commit]
     # Clients read between the parts. New rows go first, so that no row which they can reach names a missing one.
     names = sorted(commit["fields"], key=lambda name: (name not in new_rows, name.startswith(_HEAD_ROWS)))
     whole = commit | {"fields": {name: commit["fields"][name] for name in names if name not in marker}}
@@ -73,6 +75,11 @@ def split(
     parts[-1]["fields"] |= unmarked
     parts[-1] |= {name: commit[name] for name in _UNTIL_THE_LAST}
     return parts
+
+
+def cost_of(commit: Commit) -> float:
+    parameters = ((cost, commit[name]) for name, cost in _COSTS.items() if commit[name])
+    return sum(cost * len(each) + sum(map(_size, _members(each))) for cost, each in parameters)
 
 
 def hash_batches(fields: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -99,9 +106,9 @@ def _members(parameter: Any) -> Iterable[Any]:
 
 
 def _size(member: object) -> float:
-    if isinstance(member, dict) and "addresses" in member:  # A receive is listed once for each of its names.
-        return len(member["addresses"]) * _COST_OF_AN_ADDRESS
     if isinstance(member, dict):
-        return sum(map(_size, member.values()))
+        if "addresses" in member:  # A receive is listed once for each of its names.
+            return len(member["addresses"]) * _COST_OF_AN_ADDRESS
+        return sum([len(text) for text in member.values() if isinstance(text, str)]) / _BYTES_A_UNIT
     text = member[1] if isinstance(member, tuple) else member
     return len(text) / _BYTES_A_UNIT if isinstance(text, str) else 0

@@ -43,6 +43,9 @@ def _with_length(members: Iterable[object]) -> list[object]:
     return [len(listed), *listed]
 
 
+_COMMENT = re.compile(r"^ *--.*\n", re.M)
+_FUNCTION = re.compile(r"^(local function (?:.* end$|(?s:.*?)^end$))", re.M)
+
 _to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 _TYPES = {
@@ -53,7 +56,7 @@ _TYPES = {
     "boolean": _Type(lambda flag: [int(flag)], "next_argument() == '1'"),
     "list": _Type(_with_length, "next_list()"),
     "pairs": _Type(lambda mapping: _with_length(chain.from_iterable(mapping.items())), "next_list()"),
-    "json": _Type(lambda data: [_to_json(data)], "cjson.decode(next_argument())"),
+    "json": _Type(lambda data: ["[]" if data == [] else _to_json(data)], "cjson.decode(next_argument())"),
 }
 """`pairs` is a dict that arrives as a list of keys and values in turn, which is how `HSET` takes it."""
 
@@ -105,7 +108,10 @@ class Script:
     def _words(self, given: Mapping[str, Any]) -> list[object]:
         if given.keys() != self.parameters.keys():
             raise TypeError(f"the script takes {[*self.parameters]}, and was given {[*given]}")
-        return [word for name, kind in self.parameters.items() for word in kind.encode(given[name])]
+        words: list[object] = []
+        for name, kind in self.parameters.items():
+            words += kind.encode(given[name])
+        return words
 
 
 @cache
@@ -116,11 +122,25 @@ def load_script(name: str) -> Script:
     once, is_batched, body = body.rpartition("-- batched\n")
     call = "\n".join([*(f"local {each} = {kind.decode}" for each, kind in parameters.items()), body])
     code = "\n".join([prelude, *libraries, once, f"return each_call(function()\n{call}\nend)" if is_batched else call])
-    # A script builds its tables anew at every call, so it gets only the keys and constants that it mentions.
-    constants = (f"local {each} = {_in_lua(value)}" for each, value in _constants().items() if each in code)
+    code = _without_unused(_COMMENT.sub("", code))
+    # A script builds its functions and tables anew for every command, so it gets only those that it mentions.
+    constants = (
+        f"local {each} = {_in_lua(value)}" for each, value in _constants().items() if re.search(rf"\b{each}\b", code)
+    )
     keys = lua_table(re.findall(r"\bkeys\.(\w+)", code))
     source = "\n".join([flags, "local prefix = ARGV[1]", keys, *constants, code])
     return Script(source, sha1(source.encode(), usedforsecurity=False).hexdigest(), parameters, bool(is_batched))
+
+
+def _without_unused(code: str) -> str:
+    """Leave out each top-level function that nothing uses. Lua's scoping lets only later code do so."""
+    kept, names = [], set[str]()
+    for piece in reversed(_FUNCTION.split(code)):
+        defined = re.match(r"local function (\w+)", piece)
+        if not defined or defined[1] in names:
+            kept.append(piece)
+            names.update(re.findall(r"\w+", piece))
+    return "".join(reversed(kept))
 
 
 def _read(name: str) -> str:

@@ -258,8 +258,8 @@ class Steps:
             return [error] if len(calls) == 1 else [self._despite_each_other([call])[0] for call in calls]
 
 
-def _only(kind: type[C], commands: Iterable[Command]) -> Iterator[C]:
-    return (command for command in commands if isinstance(command, kind))
+def _only(kind: type[C], commands: Iterable[Command]) -> list[C]:
+    return [command for command in commands if isinstance(command, kind)]
 
 
 def _task_entry(start: Start) -> dict[str, object]:

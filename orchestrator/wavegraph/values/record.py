@@ -371,7 +371,7 @@ class Record:
         """Return what has changed since the last flush, for the driver to store."""
         changed: dict[str, str | None] = {}
         new_rows = set()
-        for table in self._tables.values():
+        for table in [each for each in self._tables.values() if each._touched]:
             for name, text in table.flush():
                 if text is None:
                     if self.rows.pop(name, None) is not None or not self._complete:

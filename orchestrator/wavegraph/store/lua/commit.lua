@@ -1,5 +1,4 @@
 #!lua flags=allow-oom
--- batched
 -- uses blobs
 -- uses runs
 -- uses limits
@@ -29,13 +28,48 @@
 ---@param closed_questions list
 ---@param receives         json    The commands ListReceive, UnlistReceive and SettleOffer, in order.
 ---@param outbox           json    As {topic, text, most_entries}. Only a capped topic has `most_entries`.
----@param metrics          json    As {field, node, amount}.
+---@param metrics          json    As lists of a field, a node and an amount.
 
 local MOST_METRIC_FIELDS = 500
 
-local sends = {}
-local current, requested, fault, is_cancelling =
-  unpack(redis.call('HMGET', keys.run(uid), 'revision', 'requested', 'fault', 'cancelling'))
+-- A counter's first increment is written at once. Those that follow in the same batch are summed here, and written last.
+local sums = {}
+function after_calls()
+  for version, fields in pairs(sums) do
+    for field, sum in pairs(fields) do
+      if sum > 0 then count(version, field, string.format('%d', sum)) end
+    end
+  end
+end
+
+-- Once the hash is full, nodes that are not in it yet are counted under one empty name. That bounds the number of series.
+local function store_metrics(version, metrics)
+  sums[version] = sums[version] or {}
+  local fields, names = sums[version], {[''] = ''}
+  for _, metric in ipairs(metrics) do
+    local measure, node, amount = unpack(metric)
+    local field = measure .. ' ' .. node
+    if not (fields[field] or names[node]) then
+      local key = keys.metrics(version)
+      local is_known = redis.pcall('HEXISTS', key, 'node sum ' .. node) ~= 0
+      names[node] = (is_known or redis.call('HLEN', key) < MOST_METRIC_FIELDS) and node or ''
+    end
+    if names[node] == '' then field = measure .. ' ' end
+    if not fields[field] then count(version, field, amount) end
+    fields[field] = fields[field] and fields[field] + amount or 0
+  end
+end
+
+local orphaned = {}
+local function is_orphaned(version)
+  orphaned[version] = orphaned[version] or redis.call('HEXISTS', keys.target_versions(), version)
+  return orphaned[version] == 1
+end
+
+-- batched
+local sends, run, inbox = {}, keys.run(uid), keys.inbox(uid)
+local current, requested, fault, is_cancelling, consumed, errors, old_version, old_status = unpack(
+  redis.call('HMGET', run, 'revision', 'requested', 'fault', 'cancelling', 'consumed', 'errors', 'version', 'status'))
 if current == revision then -- This is a replay. The first reply was lost, so its messages have not been sent.
   for _, start in ipairs(starts) do send_if(sends, SENT, uid, start.id, start.priority) end
   for _, restart in ipairs(restarts) do send_if(sends, SENT, uid, restart.id, RECOVERY_PRIORITY) end
@@ -43,8 +77,8 @@ if current == revision then -- This is a replay. The first reply was lost, so it
 end
 if current ~= read_revision or fault then return false end
 -- A failover may have lost the facts that the step read, and others may stand in their place.
-local entry = redis.call('LINDEX', keys.inbox(uid), last_fact.index) or ''
-if tonumber(string.match(entry, '^%S+ (%S+)')) ~= last_fact.at then return false end
+local entry, following = unpack(redis.call('LRANGE', inbox, last_fact.index, last_fact.index + 1))
+if tonumber(string.match(entry or '', '^%S+ (%S+)')) ~= last_fact.at then return false end
 -- It may also have lost later parts of this commit, which could then never be finished.
 for _, follows in ipairs(staged) do
   if redis.call('HEXISTS', keys.parts(uid), follows) == 0 then return false end
@@ -53,16 +87,16 @@ end
 local function store_record()
   call_with('HSET', keys.values(uid), values)
   call_with('RPUSH', keys.events(uid), events)
-  call_with('HSET', keys.run(uid), fields)
-  call_with('HDEL', keys.run(uid), deleted_rows)
-  redis.call('HSET', keys.run(uid), 'revision', revision)
-  redis.call('HDEL', keys.run(uid), 'errors')
+  for _, word in ipairs({'consumed', string.format('%d', consumed), 'revision', revision}) do fields[#fields + 1] = word end
+  call_with('HSET', run, fields)
+  if errors then deleted_rows[#deleted_rows + 1] = 'errors' end
+  call_with('HDEL', run, deleted_rows)
   -- Unless a part of this commit follows, all stored parts are done, or belong to commits that have lost to this one.
   if facts_used > 0 then redis.call('UNLINK', keys.parts(uid)) end
-  set_version(uid, version)
+  if version ~= old_version then set_version(uid, version) end
   -- The run has changed, so whether it can leave an orphaned version has to be checked again. See orphaned.lua.
   -- One that has ended stays where it is. It shows as running until its inbox is empty, and each check would refill that.
-  if not ENDED[status] and redis.call('HEXISTS', keys.target_versions(), version) == 1 then
+  if not ENDED[status] and is_orphaned(version) then
     redis.call('SADD', keys.unchecked(version), uid)
   end
 end
@@ -77,29 +111,13 @@ local function store_outbox()
   end
 end
 
--- Once the hash is full, nodes that are not in it yet are counted under one empty name. That bounds the number of series.
-local function store_metrics()
-  local key, names = keys.metrics(version), {[''] = ''}
-  for _, metric in ipairs(metrics) do
-    local node = metric.node
-    if not names[node] then
-      local is_known = redis.pcall('HEXISTS', key, 'node sum ' .. node) ~= 0
-      names[node] = (is_known or redis.call('HLEN', key) < MOST_METRIC_FIELDS) and node or ''
-    end
-    count(version, metric.field .. ' ' .. names[node], metric.amount)
-  end
-end
-
--- Returns whether more facts are waiting.
-local function trim_inbox()
-  redis.call('LTRIM', keys.inbox(uid), facts_used, -1)
-  local has_more = redis.call('EXISTS', keys.inbox(uid)) == 1
+local function trim_inbox(has_more)
+  redis.call('LTRIM', inbox, facts_used, -1)
   if has_more then
-    redis.call('ZADD', keys.due(), now, uid)
+    redis.call('ZADD', keys.due(), NOW, uid)
   else
     redis.call('ZREM', keys.due(), uid)
   end
-  return has_more
 end
 
 local function start_and_revoke_tasks()
@@ -118,7 +136,7 @@ local function start_and_revoke_tasks()
   for _, task_id in ipairs(awaited_stops) do revoke_and_await(uid, task_id) end
 end
 
-local function restart_tasks(consumed)
+local function restart_tasks()
   for _, restart in ipairs(restarts) do
     local task = require_task(uid, restart.id)
     -- If the lease expired again after the facts that this step used, the payload may lack the journal's latest
@@ -140,26 +158,28 @@ local function store_timers_and_questions()
 end
 
 return isolated(uid, function()
-  local consumed = redis.call('HINCRBY', keys.run(uid), 'consumed', facts_used)
+  consumed = (consumed or 0) + facts_used
   store_record()
   store_outbox()
-  store_metrics()
-  local has_more = trim_inbox()
+  store_metrics(version, metrics)
+  local has_more = facts_used == 0 or following ~= nil
+  trim_inbox(has_more)
   start_and_revoke_tasks()
   store_timers_and_questions()
   if #receives > 0 then
     store_receives(uid, receives)
-    requested = redis.call('HGET', keys.run(uid), 'requested') -- A signal that was kept may have been offered just now.
+    -- A signal that was kept may have been offered just now.
+    requested, old_status = unpack(redis.call('HMGET', run, 'requested', 'status'))
   end
   -- The run shows as running until the engine has seen every client's request. It shows as ended only once its inbox
   -- is empty, so that its revision no longer changes under a client that is about to retry it.
   local has_seen_requests = (tonumber(requested) or 0) <= consumed
   -- The early parts of a commit say 'running'. A run that has ended is not told so, or it would end a second time.
-  local stays_ended = facts_used == 0 and ENDED[redis.call('HGET', keys.run(uid), 'status')]
-  if has_seen_requests and not stays_ended and not (ENDED[status] and has_more) then set_status(uid, status) end
+  local stays = status == old_status or (facts_used == 0 and ENDED[old_status])
+  if has_seen_requests and not stays and not (ENDED[status] and has_more) then set_status(uid, status) end
   -- A run that outlives its cancel is undoing, and an undo's questions accept answers.
-  if is_cancelling and has_seen_requests and not ENDED[status] then redis.call('HDEL', keys.run(uid), 'cancelling') end
-  restart_tasks(consumed)
+  if is_cancelling and has_seen_requests and not ENDED[status] then redis.call('HDEL', run, 'cancelling') end
+  restart_tasks()
   if #events > 0 then redis.pcall('PUBLISH', keys.events_channel(uid), '') end
   if facts_used == 0 then wake(uid) end
   return sends

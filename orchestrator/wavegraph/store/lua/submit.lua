@@ -58,8 +58,10 @@ if preloaded > 0 and redis.call('HLEN', keys.run(uid)) + redis.call('HLEN', keys
   return false
 end
 
-redis.call('PERSIST', keys.run(uid))
-redis.call('PERSIST', keys.values(uid))
+if preloaded > 0 then
+  redis.call('PERSIST', keys.run(uid))
+  redis.call('PERSIST', keys.values(uid))
+end
 local number = redis.call('INCR', keys.run_counter())
 redis.call('HSET', keys.ids(), id, uid)
 redis.call('HSET', keys.run(uid), 'id', id, 'graph', graph, 'input', input, 'number', number, 'created', seconds(now),

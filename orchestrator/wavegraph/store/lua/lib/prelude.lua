@@ -21,12 +21,15 @@ local function next_optional()
 end
 
 local function next_list()
-  local list = {}
-  for i = 1, tonumber(next_argument()) do list[i] = next_argument() end
+  local list, length = {}, tonumber(next_argument())
+  for i = 1, length do list[i] = ARGV[cursor + i] end
+  cursor = cursor + length
   return list
 end
 
 -- Runs a batched script's body once for each call, and returns their replies. An error ends only its own call.
+-- The script may set `after_calls` to a function that writes what the calls have gathered.
+local after_calls
 local function each_call(body)
   local replies = {}
   for index = 1, tonumber(next_argument()) do
@@ -36,6 +39,7 @@ local function each_call(body)
     if not ok and type(reply) ~= 'table' then reply = {err = tostring(reply)} end
     replies[index], cursor = reply or false, last
   end
+  if after_calls then after_calls() end
   return replies
 end
 

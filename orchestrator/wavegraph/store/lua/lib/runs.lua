@@ -26,7 +26,7 @@ end
 
 -- Adds a fact to the inbox and marks the run as due. Returns the fact's number among all that the run has had.
 local function add_fact(uid, fact, format)
-  local stamped = string.format('%d %s %s', format or BASE_FORMAT, seconds(now), fact)
+  local stamped = string.format('%d %s %s', format or BASE_FORMAT, NOW, fact)
   local waiting = redis.call('RPUSH', keys.inbox(uid), stamped)
   redis.call('ZADD', keys.due(), 'LT', now + CALLBACK_SECONDS, uid)
   return waiting + tonumber(redis.call('HGET', keys.run(uid), 'consumed') or 0)

@@ -8,7 +8,13 @@
 -- A confirmation may wait for the coordinator's next read or sweep, since a task is lost only after a second check.
 -- This uses pcall, so that a damaged index does not fail the run that is being read.
 local function confirm(sent)
+  local queues = {}
   for index, task in ipairs(sent) do
-    redis.pcall('ZADD', keys.unclaimed(task[1]), 'XX', 'GT', seconds(now + index * 1e-6), task[2])
+    local words = queues[task[1]] or {}
+    words[#words + 1] = seconds(now + index * 1e-6)
+    words[#words + 1] = task[2]
+    queues[task[1]] = words
   end
+  -- A coordinator confirms a portion at a time, so these are few enough for unpack.
+  for queue, words in pairs(queues) do redis.pcall('ZADD', keys.unclaimed(queue), 'XX', 'GT', unpack(words)) end
 end
