@@ -166,8 +166,19 @@ class Auditor:
             self.starts[token] = Start(uid, task_id, task["identity"], journal, self._database.time)
             self._tokens[uid, task_id] = token
             self.timers.claimed(task, self._database.time)
-            self._acquire(token, "-", task.get("quota"))
+            if not self._is_hit(uid, task):
+                self._acquire(token, "-", task.get("quota"))
         self.starts[token].renewed = self._database.time
+
+    def _is_hit(self, uid, task):
+        if "cache" not in task:
+            return False
+        redis, key = self._database.redis, self._database.key
+        is_hit = redis.hexists(key("run", uid, "hits"), task["ticket"])
+        self.happened["hit the cache" if is_hit else "miss the cache"] += 1
+        computing = redis.scard(key("limit", "inside", "cache", task["cache"]["entry"]))
+        self.require(computing == (0 if is_hit else 1), "two tasks compute one entry")
+        return is_hit
 
     def _after_pause(self, reply, before, after, graph, **_):
         self._paused.add(graph)
@@ -284,7 +295,8 @@ for i = 1, #stored, 2 do
       and redis.call('HEXISTS', prefix .. 'paused', task.backlog)
         + redis.call('SISMEMBER', prefix .. 'resuming', task.backlog) == 1
   elseif task.state == 'parked' then
-    watched = redis.call('ZSCORE', prefix .. 'limit:parked:' .. task.quota.key, member .. ' -')
+    local quota = task.awaits_entry and 'cache:' .. task.cache.entry or task.quota.key
+    watched = redis.call('ZSCORE', prefix .. 'limit:parked:' .. quota, member .. ' -')
   elseif task.state == 'lapsed' then
     watched = inbox > 0
   else
