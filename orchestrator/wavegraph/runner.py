@@ -11,6 +11,7 @@ from uuid import uuid4
 from pydantic import BaseModel
 
 from wavegraph.checkpoints import Checkpointer, checkpointer_at
+from wavegraph.checkpoints.encrypted import Encrypting
 from wavegraph.exceptions import GraphError, InvalidInput, UnknownGraph, UnknownRun
 from wavegraph.graph.builder import Graph, graphs_named, program_of
 from wavegraph.local.background_run import BackgroundRun
@@ -154,7 +155,8 @@ def _checkpoint_of(checkpointer: Checkpointer | str, thread_id: str) -> Iterator
             f"not {type(checkpointer).__name__}"
         )
     with checkpointer_at(checkpointer) if isinstance(checkpointer, str) else nullcontext(checkpointer) as store:
-        yield RunCheckpoint(store, thread_id, f"the thread {thread_id!r}")
+        name = f"the thread {thread_id!r}"
+        yield RunCheckpoint(Encrypting(store, name), thread_id, name)
 
 
 def _program(graph: object) -> Program:

@@ -80,6 +80,7 @@ def export(
     """Write a checkpoint from which a run goes on in one process. The run itself is left alone."""
     from wavegraph.checkpoints import checkpointer_at
     from wavegraph.checkpoints.base import stored_name
+    from wavegraph.checkpoints.encrypted import encrypted
     from wavegraph.checkpoints.files import SingleFile
 
     if file and to is not None:
@@ -93,7 +94,7 @@ def export(
         there = checkpointer.load(run.id)
         if there and not force:
             raise CheckpointError(f"{path or f'the thread {run.id!r}'} exists already. Add --force to replace it.")
-        checkpointer.save(run.id, text, there.revision if there else None)
+        checkpointer.save(run.id, encrypted(text, "" if path else run.id), there.revision if there else None)
     if as_json:
         show_json({"id": run.id, "file": path})
     elif path:

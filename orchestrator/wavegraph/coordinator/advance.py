@@ -39,6 +39,7 @@ from wavegraph.store.parts import Commit
 from wavegraph.store.records import Outdated
 from wavegraph.store.runs import Runs
 from wavegraph.store.steps import BUSY_PAUSE, Reading, Steps, Turn
+from wavegraph.values import encryption
 
 logger = logging.getLogger("wavegraph")
 
@@ -112,7 +113,8 @@ class Advancer:
         self.options = replace(self.options, features=set() if allow_rollback else features)
         peers = [member for member in members if member.role == "coordinator"]
         has_older_peer = any(formats.FEATURES.difference(peer.features) for peer in peers)
-        self._steps.head_start = _HEAD_START_SECONDS if has_older_peer else 0
+        has_peer_without_key = any(set(encryption.key_ids()).difference(peer.keys) for peer in peers)
+        self._steps.head_start = _HEAD_START_SECONDS if has_older_peer or has_peer_without_key else 0
 
     @property
     def most_messages(self) -> int:
@@ -267,7 +269,7 @@ class Advancer:
         for uid, error in errors.items():
             if isinstance(error, NewerFormat):
                 if uid not in self._left_to_newer:  # The run stays due, so it comes up every second. Log it only once.
-                    log_error(self._database, uid, f"is left to a newer coordinator: {error}")
+                    log_error(self._database, uid, f"is left to {error.left_to} coordinator: {error}")
                 self._left_to_newer[uid] = True
             elif not isinstance(error, RedisUnavailable):
                 is_quarantined = self._steps.record_error(uid, f"{type(error).__name__}: {error}")

@@ -17,7 +17,7 @@ from wavegraph.coordinator.budget import SHARED
 from wavegraph.coordinator.jobs.migration import Migrator
 from wavegraph.coordinator.jobs.spans import start_exporting
 from wavegraph.coordinator.supervisor import Supervisor, prepare_signals
-from wavegraph.exceptions import RedisUnavailable
+from wavegraph.exceptions import DamagedRecord, RedisUnavailable
 from wavegraph.model.codec import build_codecs
 from wavegraph.model.routing import Send
 from wavegraph.settings import Settings
@@ -27,6 +27,7 @@ from wavegraph.store.health import check_redis
 from wavegraph.store.members import Member, Members
 from wavegraph.store.retention import Retention
 from wavegraph.store.series import SeriesIndex
+from wavegraph.store.shared_digests import SharedDigests
 from wavegraph.store.steps import BUSY_PAUSE
 
 logger = logging.getLogger("wavegraph")
@@ -62,6 +63,10 @@ class Coordinator:
             if check.verdict in ("warning", "problem"):
                 logger.warning("%s %s", check.text, check.remedy)
         self._members.beat(self._member, self._lease)
+        try:
+            SharedDigests(self._database).prepare()
+        except DamagedRecord as error:  # Runs that use neither signals' keys nor limits with `per` can go on.
+            logger.error("%s", error)
         start_exporting(self._database, self._lease)
         build_codecs()
         gc.freeze()  # Otherwise every full collection goes through all that has been imported, and every run waits.

@@ -14,6 +14,7 @@ from weakref import WeakSet
 
 from pydantic import BaseModel
 
+from wavegraph.checkpoints.encrypted import Encrypting
 from wavegraph.checkpoints.files import SingleFile
 from wavegraph.exceptions import GraphError, InvalidInput, UnknownGraph, WavegraphWarning
 from wavegraph.graph.compiler import compile_graph
@@ -218,7 +219,9 @@ class Graph:
         `refresh` names the cached nodes that are to compute anew.
         """
         program = program_of(self)
-        saved = None if checkpoint is None else RunCheckpoint(SingleFile(checkpoint), "", os.fspath(checkpoint))
+        saved = None
+        if checkpoint is not None:
+            saved = RunCheckpoint(Encrypting(SingleFile(checkpoint), name := os.fspath(checkpoint)), "", name)
         opened = open_run(
             program, state, saved, run_id=run_id, answers=answers, deadline=deadline, signals=signals, refresh=refresh
         )

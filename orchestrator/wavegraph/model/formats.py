@@ -51,12 +51,35 @@ CACHE = "cache"
 COMPOSITION = "composition"
 """The graph has `inputs=`, `outputs=` or `several=`, or a node has returned a `Replace`, or a router several labels."""
 
-FEATURES = {COMPOSITION, BULK, CACHE, SEGMENTS, PARTS, WAITS, HELD_WAVES, UNDO, SERIES, SCHEDULES, CORRECTIONS, PAUSES}
+ENCRYPTED = "encrypted"
+"""The run was submitted with an encryption key, so plain text in it is altered data."""
+
+KEY_FEATURE = "key:"
+"""With a key's id, it says that part of the run is encrypted with that key. Only the run's hash lists these two."""
+
+FEATURES = {
+    ENCRYPTED,
+    COMPOSITION,
+    BULK,
+    CACHE,
+    SEGMENTS,
+    PARTS,
+    WAITS,
+    HELD_WAVES,
+    UNDO,
+    SERIES,
+    SCHEDULES,
+    CORRECTIONS,
+    PAUSES,
+}
 """The features that this release supports. A feature names an addition that an older process must not ignore."""
 
 
 class NewerFormat(DamagedRecord):
     """Something stored is sound, but only a later release can read it."""
+
+    left_to = "a newer"
+    """Which process can, for a log line."""
 
 
 def format_for(features: Collection[str]) -> int:
@@ -77,7 +100,7 @@ def check_format(found: object, what: str, features: Iterable[str] = ()) -> None
 
 
 def _check_feature(feature: str, what: str = "it") -> str:
-    if feature not in FEATURES:
+    if feature not in FEATURES and not feature.startswith(KEY_FEATURE):
         raise NewerFormat(f"{what} needs the feature {feature!r}, which this release lacks. Upgrade wavegraph.")
     return feature
 

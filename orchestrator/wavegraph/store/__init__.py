@@ -30,6 +30,11 @@ What each process does:
     blobs        who refers to each blob, and which blobs a coordinator is to delete
     cache        a worker reads and writes the cached output of a node, and a client clears it
 
+How it is encrypted:
+
+    ciphers         what a run stores
+    shared_digests  the names under which runs meet
+
 The rest is one topic each: `records`, `questions`, `signals`, `queues`, `limits`, `outbox`, `streams`, `migrations`,
 `permit_waiters`, `audit`, `pauses`, `children`, `contents`, `schedules`, `retention`, `metrics`, `health` and `sizes`.
 """

@@ -15,6 +15,7 @@ from wavegraph.model.codec import Codec
 from wavegraph.model.requests import AuditAction, Requester
 from wavegraph.store.database import Database
 from wavegraph.store.runs import moment
+from wavegraph.values import encryption
 
 _ENTRIES_IN_A_READ = 500
 
@@ -34,7 +35,25 @@ _ENTRY: Codec[AuditEntry] = Codec(AuditEntry, "an entry of the audit log")
 
 def entry_for(requester: Requester, *, graph: str | None = None, run_id: str | None = None, **details: Any) -> str:
     """An entry as a script takes it. Its random id tells it from another that says the same."""
-    return json.dumps({"id": uuid4().hex, **vars(requester), "graph": graph, "run_id": run_id, "details": details})
+    entry_id, said = uuid4().hex, {**vars(requester), "details": details}
+    if encryption.current_key_id():  # A script may add the graph, the run's id and details of its own.
+        said = {"encrypted": encryption.encrypt(json.dumps(said), f"audit {entry_id}"), "details": {}}
+    return json.dumps({"id": entry_id, "graph": graph, "run_id": run_id, **said})
+
+
+def entry_in(text: str) -> dict[str, Any]:
+    """Read a stored entry. Without its key, its reason names that key, so that one entry does not hide the others."""
+    entry: dict[str, Any] = json.loads(text)
+    if "encrypted" not in entry:
+        return entry
+    try:
+        context = f"audit {entry['id']}"
+        said = json.loads(
+            encryption.decrypt(entry.pop("encrypted"), context, "an entry of the audit log", required=True)
+        )
+    except encryption.MissingKey as error:
+        said = {"reason": f"({error})", "details": {}}
+    return {**entry, **said, "details": said["details"] | entry["details"]}
 
 
 class AuditLog:
@@ -71,7 +90,7 @@ class AuditLog:
             found = self._database.command(*words)
             for text, score in zip(found[::2], map(int, found[1::2]), strict=True):
                 known = {"action": action, "time": moment(score / 1000).isoformat()}
-                yield score, _ENTRY.load(json.dumps(json.loads(text) | known))
+                yield score, _ENTRY.load(json.dumps(entry_in(text) | known))
                 bound = f"({score}"
             if len(found) < 2 * _ENTRIES_IN_A_READ:
                 return

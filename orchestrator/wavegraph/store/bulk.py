@@ -16,11 +16,11 @@ from uuid import uuid4
 
 from wavegraph.exceptions import RunConflict, UnknownBulkAction
 from wavegraph.model.bulk import BULK_REQUEST, BulkKind, BulkRequest, BulkTurn
-from wavegraph.model.formats import FORMAT
 from wavegraph.model.requests import Requester
 from wavegraph.store.audit import entry_for
 from wavegraph.store.database import Database
 from wavegraph.store.runs import RunSummary, moment
+from wavegraph.values.encryption import decrypt, decrypt_stamped, encrypt, encrypt_stamped
 
 MOST_KEPT = 100
 
@@ -88,7 +88,7 @@ class BulkActions:
         """Returns the action with this id, which is an earlier one if the request is a repeat."""
         action_id = action_id or uuid4().hex[:12]
         entry = entry_for(request.requester, graph=_only(request.filter.graphs), id=action_id, **_details(request))
-        stored = {"request": f"{FORMAT} {BULK_REQUEST.dump(request)}", "audit_entry": entry}
+        stored = {"request": encrypt_stamped(BULK_REQUEST.dump(request), f"bulk {action_id}"), "audit_entry": entry}
         if not self._database.script("bulk_start", id=action_id, action=request.action, most_kept=MOST_KEPT, **stored):
             raise RunConflict(f"{MOST_KEPT} bulk actions are running, which is the limit. Stop one, or wait for it.")
         action = self.get(action_id)
@@ -116,7 +116,7 @@ class BulkActions:
         position, _, uid = fields.get("claimed", "").partition(" ")
         claimed = ClaimedRun(int(position), uid) if uid else None
         operation_id = f"bulk {fields['created']} {turn.action_id}"
-        return BulkProgress(BULK_REQUEST.load_stamped(fields["request"]), operation_id, int(fields["after"]), claimed)
+        return BulkProgress(_request(turn.action_id, fields), operation_id, int(fields["after"]), claimed)
 
     def claim(self, action_id: str, after: int, run: ClaimedRun, rate: float | None) -> bool:
         """Returns whether the run may be touched now."""
@@ -126,6 +126,7 @@ class BulkActions:
     def count(self, action_id: str, after: int, run: ClaimedRun, outcome: BulkOutcome) -> bool:
         """Move past the claimed run. Returns False if another coordinator has gone further."""
         move = {"after": after, "to": run.position, "run": str(run)}
+        outcome = outcome._replace(problems=[encrypt(each, f"bulk {action_id} problem") for each in outcome.problems])
         return bool(self._database.script("bulk_advance", id=action_id, **move, **outcome._asdict()))
 
     def skip(self, action_id: str, after: int, to: int | None) -> bool:
@@ -142,18 +143,27 @@ class BulkActions:
         hashes = self._database.pipeline(("HGETALL", self._keys.bulk_action(each)) for each in ids)
         return [
             BulkAction.of(
-                BULK_REQUEST.load_stamped(fields["request"]),
+                _request(action_id, fields),
                 id=action_id,
                 status=fields["status"],
                 acted=int(fields["acted"]),
                 refused=int(fields["refused"]),
-                problems=json.loads(fields.get("problems", "[]")),
+                problems=_problems(action_id, fields),
                 created=moment(float(fields["created"])),
                 ended=moment(float(fields["ended"])) if "ended" in fields else None,
             )
             for action_id, fields in zip(ids, hashes, strict=True)
             if fields
         ]
+
+
+def _request(action_id: str, fields: dict[str, str]) -> BulkRequest:
+    return BULK_REQUEST.load_stamped(decrypt_stamped(fields["request"], f"bulk {action_id}", "a bulk action"))
+
+
+def _problems(action_id: str, fields: dict[str, str]) -> list[str]:
+    stored = json.loads(fields.get("problems", "[]"))
+    return [decrypt(each, f"bulk {action_id} problem", "a bulk action") for each in stored]
 
 
 def _details(request: BulkRequest) -> dict[str, Any]:

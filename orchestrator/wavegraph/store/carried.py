@@ -6,12 +6,12 @@ copies the values that the store lacks, moves the refs to the field `carried`, a
 not deleted and the next one does not start.
 
 Values that have been overwritten stay in a store, since earlier runs may still show them. Once they are half of it, the
-series starts a new store. A store goes with the last of its readers, which are the series and the runs.
+series starts a new store, as it does when the encryption key has changed, so that a store has one key.
+A store goes with the last of its readers, which are the series and the runs.
 """
 
 from __future__ import annotations
 
-import json
 import logging
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -20,9 +20,11 @@ from wavegraph.exceptions import DamagedRecord
 from wavegraph.model.codec import digest
 from wavegraph.model.formats import NewerFormat
 from wavegraph.model.state import Ref, State, is_stored
+from wavegraph.store.ciphers import RunCipher, carried_refs, enclosed, encrypt_values, stored_name
 from wavegraph.store.database import Database
 from wavegraph.store.parts import hash_batches
 from wavegraph.store.records import StoredRows, check_run_format
+from wavegraph.values import encryption
 from wavegraph.values.blobs import blobs_in
 from wavegraph.values.encoding import dumps
 from wavegraph.values.record import Record
@@ -54,7 +56,7 @@ class Carried:
         head = self._head(series)
         while True:
             try:
-                record, refs, _ = self._read(head)
+                record, refs, _ = self._read(series, head)
                 return record.public(refs)
             except DamagedRecord:  # The run or the store may have been deleted since the head was read.
                 if head == (head := self._head(series)):
@@ -75,12 +77,12 @@ class Carried:
     def _head(self, series: str) -> _Head:
         return _Head(*self._database.command("HMGET", self._keys.series(series), *_Head._fields))
 
-    def _read(self, head: _Head) -> tuple[Record, dict[str, Ref], bool]:
+    def _read(self, series: str, head: _Head) -> tuple[Record, dict[str, Ref], bool]:
         """Where the carried values are, their refs, and whether that is a run which holds blobs."""
         if not head.done:
             source = StoredRows(self._database, "", None)
             source.store = head.store
-            return Record(source=source), json.loads(head.carried or "{}"), False
+            return Record(source=source), carried_refs(head.carried or "{}", series), False
         uid = head.done.split()[0]
         *stamp, has_blobs = self._database.command("HMGET", self._keys.run(uid), "format", "features", "blobs")
         check_run_format(*stamp)
@@ -89,31 +91,34 @@ class Carried:
 
     def _copy(self, series: str, head: _Head) -> bool:
         """Returns False if someone else has changed the series or its store meanwhile."""
-        record, refs, has_blobs = self._read(head)
+        record, refs, has_blobs = self._read(series, head)
+        key_id = RunCipher.of(self._database, str(head.done).split()[0]).key_id
+        has_other_key = encryption.key_id_of((head.carried or "").removeprefix('"')) != key_id
         stored, store = [ref for ref in refs.values() if is_stored(ref)], head.store
         record.load_sizes(stored)
         needed = max(sum(map(record.size, stored)), int(head.first_bytes or 0))
         if not stored:
             store = None
-        elif not store or int(head.bytes or 0) > 2 * needed + _SPARE_BYTES:
-            store = digest(head.done)
+        elif not store or has_other_key or int(head.bytes or 0) > 2 * needed + _SPARE_BYTES:
+            store = encryption.keyed(digest(head.done), key_id)
         length = self._length(store)
-        values = self._lacking(store, record, stored) if store else {}
-        *early, last = hash_batches(values) or [{}]
+        values = self._lacking(store, record, stored, key_id) if store else {}
+        *early, last = hash_batches(encrypt_values(values, key_id)) or [{}]
         for batch in early:
             if not self._write(series, head, store, length, batch):
                 return False
             length += len(batch)
         # A run holds the blobs that it was given with its turn. So if it holds none, neither does the series.
         blobs = blobs_in(*record.texts(refs).values()) if has_blobs else None
-        return self._write(series, head, store, length, last, dumps(refs), sum(map(len, values.values())), blobs)
+        carried = enclosed(dumps(refs), f"carried {series}", key_id)
+        return self._write(series, head, store, length, last, carried, sum(map(len, values.values())), blobs)
 
-    def _lacking(self, store: str, record: Record, refs: list[Ref]) -> dict[Ref, str]:
+    def _lacking(self, store: str, record: Record, refs: list[Ref], key_id: str) -> dict[Ref, str]:
         """The values that the store lacks. Each comes after its parts, so a store that has a value has all of it."""
         lacking: dict[Ref, str] = {}
         level, key = refs, self._keys.carried_values(store)
         while level := [ref for ref in dict.fromkeys(level) if is_stored(ref) and ref not in lacking]:
-            is_there = self._database.pipeline(("HEXISTS", key, ref) for ref in level)
+            is_there = self._database.pipeline(("HEXISTS", key, stored_name(ref, key_id)) for ref in level)
             new = [ref for ref, found in zip(level, is_there, strict=True) if not found]
             record.load_values(new)
             lacking |= {ref: record.values[ref] for ref in new}

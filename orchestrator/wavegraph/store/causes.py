@@ -11,17 +11,20 @@ import json
 from wavegraph.model.codec import digest
 from wavegraph.model.text import storable
 from wavegraph.values.causes import Cause
+from wavegraph.values.encryption import decrypt, encrypt
 
 GROUP_ID = "[0-9a-f]{12}"
 
 _LONGEST_MESSAGE = 300
 
 
-def cause_field(stamp: str, graph: str, cause: Cause) -> str:
+def cause_field(stamp: str, graph: str, cause: Cause, key_id: str) -> str:
     group_id = digest(graph, cause.node, cause.error)[:12]
-    return f"{stamp} {group_id} {json.dumps(cause._replace(message=storable(cause.message, _LONGEST_MESSAGE)))}"
+    text = json.dumps(cause._replace(message=storable(cause.message, _LONGEST_MESSAGE)))
+    return f"{stamp} {group_id} {encrypt(text, f'cause {group_id}', key_id)}"
 
 
-def cause_in(text: str) -> Cause:
+def cause_in(text: str, group_id: str) -> Cause:
     """Read the JSON of the field. A later release may add to it."""
+    text = decrypt(text, f"cause {group_id}", "the cause of a failed run")
     return Cause(*json.loads(text)[: len(Cause._fields)])

@@ -8,13 +8,13 @@ cancel to the next retry.
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from wavegraph.model.outbox import Link
 from wavegraph.model.rows import RunRow, Status, Wait
 from wavegraph.model.state import State
+from wavegraph.store.ciphers import RunCipher
 from wavegraph.store.database import Database, member
 from wavegraph.store.labels import labels_of
 from wavegraph.store.records import StoredRows, check_run_format
@@ -79,7 +79,7 @@ class Children:
         """Those of a run's private values that it still has."""
         wanted = list(names)
         texts = self._database.command("HMGET", self._keys.private(uid), *wanted) if wanted else []
-        return {name: json.loads(text) for name, text in zip(wanted, texts, strict=True) if text is not None}
+        return RunCipher.of(self._database, uid).private_values(wanted, texts)
 
     def adopt(self, link: Link, opening: int) -> None:
         """Let a child that is still running serve a later opening of its parent's wait."""

@@ -134,6 +134,13 @@ class Database:
         finally:
             _ALL_REPLICATED.reset(token)
 
+    def scan(self, pattern: str) -> Iterator[str]:
+        """The keys that match, some perhaps twice. It goes through all of Redis, so it is for rare jobs."""
+        cursor = None
+        while cursor != 0:
+            cursor, keys = self.command("SCAN", cursor or 0, "MATCH", pattern, "COUNT", 5_000)
+            yield from keys
+
     def now(self) -> float:
         """The time by Redis's clock, which is the only one that a cluster trusts."""
         seconds, microseconds = self.command("TIME")

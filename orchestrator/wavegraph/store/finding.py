@@ -12,10 +12,12 @@ from wavegraph.exceptions import DamagedRecord, UnknownRun
 from wavegraph.model.filters import RunFilter
 from wavegraph.model.rows import Status
 from wavegraph.store.causes import cause_field, cause_in
+from wavegraph.store.ciphers import RunCipher
 from wavegraph.store.database import Database
 from wavegraph.store.labels import label_digests
 from wavegraph.store.runs import Runs, moment
 from wavegraph.values.causes import Cause, cause_of
+from wavegraph.values.encryption import MissingKey
 
 EXAMINED_FOR_A_PAGE = 20_000
 """A page ends after so many runs have been examined, however few have matched."""
@@ -89,7 +91,7 @@ class Finder:
         groups: dict[str, FailureGroup] = {}
         for step in self._steps(wanted, "groups"):
             for group_id, graph, count, first, last, example, text in step.found:
-                node, error, message = cause_in(text)
+                node, error, message = cause_in(text, group_id)
                 times = moment(float(first)), moment(float(last))
                 group = FailureGroup(group_id, graph, node, error, count, *times, example, message)
                 groups[group_id] = _merged(groups[group_id], group) if group_id in groups else group
@@ -143,14 +145,18 @@ class Finder:
             if not unknown:
                 return _Step(found, examined, last)
             for uid, graph, stamp, fault in unknown:
-                self._database.script("set_cause", uid=uid, cause=cause_field(stamp, graph, self._cause(uid, fault)))
+                cipher = RunCipher.of(self._database, uid)
+                cause = cause_field(stamp, graph, self._cause(cipher, fault), cipher.key_id)
+                self._database.script("set_cause", uid=uid, cause=cause)
 
-    def _cause(self, uid: str, fault: str | None) -> Cause:
-        if fault is None:
-            try:
-                return cause_of(Runs(self._database).glance(uid).record)
-            except (DamagedRecord, UnknownRun) as error:
-                fault = str(error)
+    def _cause(self, cipher: RunCipher, fault: str | None) -> Cause:
+        try:
+            if (fault := cipher.decrypt_fault(fault)) is None:
+                return cause_of(Runs(self._database).glance(cipher.uid).record)
+        except MissingKey:  # That is not why the run failed, and must not be stored as if it were.
+            raise
+        except (DamagedRecord, UnknownRun) as error:
+            fault = str(error)
         return Cause("", DamagedRecord.__name__, fault)
 
 

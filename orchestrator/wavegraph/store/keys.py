@@ -154,6 +154,10 @@ class Keys:
     cache_expiry = Key("cache:expiry")
     cache_cleared = Key("cache:cleared")
 
+    # Encryption
+    digest_key = Key("digests:key")
+    plain_digests = Key("digests:plain")
+
     # Graphs and their versions
     graphs = Key("graphs")
     versions = Key("versions:{graph}")

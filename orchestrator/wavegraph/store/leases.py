@@ -5,7 +5,6 @@ All that a task does goes through the process's batcher, and so returns a `Reply
 
 from __future__ import annotations
 
-import json
 import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -22,10 +21,13 @@ from wavegraph.model.state import Ref
 from wavegraph.model.text import printable
 from wavegraph.store.batcher import Batcher, Reply
 from wavegraph.store.calls import Call
+from wavegraph.store.ciphers import RunCipher
 from wavegraph.store.database import Database, member
 from wavegraph.store.endpoint import Outage
 from wavegraph.store.permit_waiters import PermitWaiters, Waiter
 from wavegraph.store.records import check_run_format
+from wavegraph.store.shared_digests import SharedDigests, per_digests
+from wavegraph.values import encryption
 from wavegraph.values.blobs import blobs_in
 from wavegraph.values.encoding import dumps
 
@@ -46,6 +48,8 @@ class Lease:
     uid: str
     task_id: int
     token: str = field(default_factory=lambda: uuid4().hex)
+    cipher: RunCipher = field(default=RunCipher(""), compare=False)
+    """The claim sets it."""
 
 
 @dataclass(frozen=True)
@@ -55,10 +59,11 @@ class Claim:
     version: str
     work: str
     text: str
+    decrypt: Callable[[str], str] = field(default=str, compare=False)
 
     @property
     def task(self) -> Task:
-        return TASK.load(self.text)
+        return TASK.load(self.decrypt(self.text))
 
 
 class Leases:
@@ -69,10 +74,12 @@ class Leases:
         self._seconds = seconds
         self.batcher = Batcher(database, outage)
         self.waiters = PermitWaiters(database)
+        self.digests = SharedDigests(database)
 
     def claim(self, lease: Lease) -> Reply[Claim | None]:
         """`None` if the task has finished, was revoked, is another worker's, or has to wait for a shared limit."""
-        return self._under(lease, "claim", partial(_claim_in, lease), worker=self._worker, pid=os.getpid())
+        process = {"worker": self._worker, "pid": os.getpid(), "key_ids": " ".join(encryption.key_ids())}
+        return self._under(lease, "claim", partial(_claim_in, lease), 0, **process)
 
     def report(
         self,
@@ -97,10 +104,10 @@ class Leases:
             number=number,
             is_outcome=isinstance(report, Outcome),
             is_urgent=is_urgent,
-            fact=fact,
+            fact=lease.cipher.encrypt(fact, "fact"),
             fact_format=report.format,
-            values=values,
-            private=texts,
+            values=lease.cipher.encrypt_values(values),
+            private=lease.cipher.encrypt_private(texts),
             blobs=blobs_in(fact, *values.values(), *texts.values()),
         )
 
@@ -127,7 +134,7 @@ class Leases:
     def private(self, uid: str, names: Sequence[str]) -> dict[str, Any]:
         """Those of the run's private values that exist. It blocks, unless there are no names."""
         texts = self._database.command("HMGET", self._database.keys.private(uid), *names) if names else []
-        return {name: json.loads(text) for name, text in zip(names, texts, strict=True) if text is not None}
+        return RunCipher.of(self._database, uid).private_values(names, texts)
 
     def _under(
         self, lease: Lease, script: str, decode: Callable[[Any], T], cost: float = 0, **parameters: Any
@@ -141,11 +148,13 @@ def _claim_in(lease: Lease, reply: list[Any] | None) -> Claim | None:
         return None
     found, features, *claimed = reply
     if claimed:
-        return Claim(*claimed)
+        version, work, text = claimed
+        lease.cipher = RunCipher.with_features(lease.uid, features)
+        return Claim(version, work, text, partial(lease.cipher.decrypt, place=f"task {lease.task_id}"))
     try:
         check_run_format(found, features)
     except NewerFormat as error:
-        logger.error("run %s is left to a newer worker: %s", printable(lease.uid), error)
+        logger.error("run %s is left to %s worker: %s", printable(lease.uid), error.left_to, error)
     return None
 
 
@@ -174,12 +183,14 @@ class LeasedLimiter:
         self.waiters[call].wake = wake
 
     def request(self, quota: Quota, call: str) -> Reply[bool]:
-        if not ((waiter := self.waiters.get(call)) and waiter.must_check):
+        waiter, must_look_up = self.waiters.get(call), encryption.key_ids() and per_digests([quota])
+        if not (must_look_up or (waiter and waiter.must_check)):
             return self._ask(quota, call)
 
         def check_and_ask() -> bool:
-            self.leases.waiters.check(waiter)
-            return self._ask(quota, call).result()
+            if waiter and waiter.must_check:
+                self.leases.waiters.check(waiter)
+            return self._ask(self.leases.digests.stored_quota(quota), call).result()
 
         return self.leases.batcher.blocking(check_and_ask)
 

@@ -11,6 +11,7 @@ from uuid import uuid4
 from wavegraph.model import formats
 from wavegraph.model.codec import Codec
 from wavegraph.store.database import Database, pairs
+from wavegraph.values import encryption
 
 
 def _new_id() -> str:
@@ -36,6 +37,9 @@ class Member:
     declarations: dict[str, str] = field(default_factory=dict)
     """By graph, the id of the declaration of its schedules. Redis lists the worker as serving that, as a version."""
 
+    keys: list[str] = field(default_factory=list)
+    """The ids of its encryption keys. It writes with the first, which is empty for none. `beat` fills this in."""
+
     def versions(self, graph: str) -> list[str]:
         """All the versions of that graph that it serves."""
         return [self.graphs[graph], *self.equivalents.get(graph, ())] if graph in self.graphs else []
@@ -57,7 +61,8 @@ class Members:
 
     def beat(self, member: Member, seconds: float) -> Beat:
         """Record that the process is alive, for that many seconds from now."""
-        description = _MEMBER.dump(replace(member, features=sorted(formats.FEATURES)))
+        keys = [*dict.fromkeys([encryption.current_key_id(), *encryption.key_ids()])]
+        description = _MEMBER.dump(replace(member, features=sorted(formats.FEATURES), keys=keys))
         is_new, leases = self._database.script(
             "heartbeat",
             id=member.id,

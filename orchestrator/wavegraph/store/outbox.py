@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from wavegraph.model.formats import BASE_FORMAT
 from wavegraph.model.outbox import ToOutbox, Topic
 from wavegraph.store.database import Database
+from wavegraph.values.encryption import NO_KEY, encrypt_stamped
 
 REDELIVER_SECONDS = 3
 """A message that was taken this long ago, and has not been acknowledged, is delivered again."""
@@ -23,11 +24,14 @@ class Entry(NamedTuple):
     text: str
 
 
-def entry_text(topic: Topic[Any], messages: list[Any]) -> str:
-    return f"{BASE_FORMAT} {topic.codec.dump(messages)}"
+def entry_text(topic: Topic[Any], messages: list[Any], key_id: str = NO_KEY) -> str:
+    """Only a capped topic is encrypted. The others' messages just name what they are about."""
+    return encrypt_stamped(
+        topic.codec.dump(messages), topic.name, key_id if topic.most_entries else NO_KEY, BASE_FORMAT
+    )
 
 
-def entries_for(commands: Iterable[ToOutbox]) -> list[dict[str, object]]:
+def entries_for(commands: Iterable[ToOutbox], key_id: str) -> list[dict[str, object]]:
     """The entries for one step's messages, as `commit.lua` takes them."""
     by_topic: dict[Topic[Any], list[object]] = {}
     for command in commands:
@@ -37,7 +41,8 @@ def entries_for(commands: Iterable[ToOutbox]) -> list[dict[str, object]]:
         cap = {"most_entries": topic.most_entries} if topic.most_entries else {}
         size = _MESSAGES_IN_A_STREAM_ENTRY if cap else 1
         for first in range(0, len(messages), size):
-            entries.append({"topic": topic.name, "text": entry_text(topic, messages[first : first + size]), **cap})
+            text = entry_text(topic, messages[first : first + size], key_id)
+            entries.append({"topic": topic.name, "text": text, **cap})
     return entries
 
 

@@ -9,7 +9,7 @@ from datetime import datetime
 from wavegraph.model.codec import Codec
 from wavegraph.model.commands import DEADLINE_TIMER
 from wavegraph.model.requests import Requester
-from wavegraph.store.audit import entry_for
+from wavegraph.store.audit import entry_for, entry_in
 from wavegraph.store.database import Database, member
 from wavegraph.store.runs import moment
 
@@ -65,10 +65,11 @@ class Pauses:
 
 
 def _paused_graph(graph: str, stored: str, backlog: int, deadlines: int | None = None) -> PausedGraph:
-    since, _, entry = stored.partition(" ")
-    requester = _REQUESTER.load(entry)
+    since, _, text = stored.partition(" ")
+    _REQUESTER.load(text)  # This raises if it is damaged.
+    requester = _REQUESTER.load(json.dumps(entry := entry_in(text)))
     if deadlines is None:
-        deadlines = json.loads(entry)["details"]["runs_with_deadline"]
+        deadlines = entry["details"].get("runs_with_deadline", 0)
     return PausedGraph(
         **vars(requester), graph=graph, since=moment(float(since)), backlog=backlog, runs_with_deadline=deadlines
     )

@@ -11,6 +11,7 @@ from wavegraph.exceptions import DamagedRecord
 from wavegraph.model.filters import RunFilter
 from wavegraph.model.interrupts import Interrupt
 from wavegraph.model.rows import ENDED
+from wavegraph.store.ciphers import RunCipher
 from wavegraph.store.database import Database, member
 from wavegraph.store.labels import label_digests
 from wavegraph.store.records import StoredRows, check_run_format
@@ -75,8 +76,8 @@ class Questions:
                 continue
             with suppress(DamagedRecord):  # One damaged run must not hide the questions of the others.
                 check_run_format(found, features)
-                record = Record(
-                    {"run/": run, f"question/{question}": row}, source=StoredRows(self._database, uid, None)
-                )
+                stored = {name: text for name, text in [("run/", run), (f"question/{question}", row)] if text}
+                rows = RunCipher.with_features(uid, features).decrypt_rows(stored)
+                record = Record(rows, source=StoredRows(self._database, uid, None))
                 interrupts.append(interrupt_of(record, question))
         return interrupts

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 from wavegraph.exceptions import DamagedRecord
@@ -12,6 +12,7 @@ from wavegraph.model.codec import Codec, stored_as
 from wavegraph.model.limits import Quota
 from wavegraph.model.routing import PRIORITY_SEPARATOR, TaskStatus, priority_queues
 from wavegraph.store.database import Database, member
+from wavegraph.store.shared_digests import with_plain_label
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,8 @@ class Queues:
         found = {}
         for task_id, text in zip(task_ids, texts, strict=True):
             with suppress(DamagedRecord):
-                found[task_id] = _TASK_STATE.load(text or "")
+                state = _TASK_STATE.load(text or "")
+                found[task_id] = replace(state, quota=with_plain_label(state.quota)) if state.quota else state
         return found
 
     def ahead_of(self, uid: str, task_id: int, state: TaskState) -> int:

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TypeVar
 
 from wavegraph.exceptions import DamagedRecord
 from wavegraph.model.facts import FACT, Fact, Succeeded
 from wavegraph.model.formats import check_format, format_for
-from wavegraph.model.rows import RunRow
 from wavegraph.model.state import Ref
 from wavegraph.model.upgrades import upgrade
+from wavegraph.store.ciphers import RunCipher, require_keys, row_names, value_names, value_size
 from wavegraph.store.database import Database, pairs
+from wavegraph.values import encryption
 from wavegraph.values.record import Record
 
 T = TypeVar("T")
@@ -40,11 +42,16 @@ class StoredRows:
     store: str | None = field(default=None, init=False)
     """Where its series keeps the carried values that it was given. It is looked up once a value is missing."""
 
+    @cached_property
+    def cipher(self) -> RunCipher:
+        return RunCipher.of(self.database, self.uid)
+
     def rows(self, names: Sequence[str]) -> Sequence[str | None]:
-        *texts, revision = self._read(self.database.keys.run(self.uid), [*names, "revision"])
+        fields = _stored_names(names, row_names)
+        *texts, revision = self._read(self.database.keys.run(self.uid), [*fields, "revision"])
         if self.revision not in (None, revision):
             raise Outdated
-        return texts
+        return [*map(self.cipher.decrypt_rows(_found(fields, texts)).get, names)]
 
     def values(self, refs: Sequence[Ref]) -> Sequence[str | None]:
         return self._own_or_carried(self._values_in, refs)
@@ -65,19 +72,31 @@ class StoredRows:
     def _values_in(self, key: str, refs: Sequence[Ref]) -> list[str | None]:
         texts: list[str | None] = []
         count = _VALUES_IN_A_FIRST_READ
-        while len(texts) < len(refs):
-            page = self._read(key, refs[len(texts) : len(texts) + count])
-            texts += page
+        while wanted := refs[len(texts) : len(texts) + count]:
+            fields = _stored_names(wanted, value_names)
+            page = self._read(key, fields)
+            texts += map(self.cipher.decrypt_values(_found(fields, page)).get, wanted)
             count = next_page_size(count, page)
         return texts
 
     def _sizes_in(self, key: str, refs: Sequence[Ref]) -> list[int]:
-        return self.database.pipeline(("HSTRLEN", key, ref) for ref in refs)
+        fields = [(ref, name) for ref in refs for name in value_names(ref)]
+        lengths = zip(fields, self.database.pipeline(("HSTRLEN", key, name) for _, name in fields), strict=True)
+        sizes = {ref: value_size(ref, name, length) for (ref, name), length in lengths if length}
+        return [sizes.get(ref, 0) for ref in refs]
 
     def _read(self, key: str, fields: Sequence[str]) -> list[str | None]:
         """Read many fields in batches, so that no command holds Redis up. The last field is read last."""
         batches = (fields[first : first + _FIELDS_IN_A_READ] for first in range(0, len(fields), _FIELDS_IN_A_READ))
         return [text for batch in batches for text in self.database.command("HMGET", key, *batch)]
+
+
+def _stored_names(names: Sequence[str], forms: Callable[[str], list[str]]) -> Sequence[str]:
+    return [form for name in names for form in forms(name)] if encryption.key_ids() else names
+
+
+def _found(fields: Sequence[str], texts: Sequence[str | None]) -> dict[str, str]:
+    return {name: text for name, text in zip(fields, texts, strict=True) if text is not None}
 
 
 def next_page_size(count: int, page: Iterable[str | None]) -> int:
@@ -88,7 +107,9 @@ def next_page_size(count: int, page: Iterable[str | None]) -> int:
 
 def record_of(source: StoredRows, fields: list[str] | None) -> Record:
     """`fields` is the run's whole hash, if a script returned it."""
-    return Record(rows_among(pairs(fields or [])), source=source, complete=fields is not None)
+    return Record(
+        source.cipher.decrypt_rows(rows_among(pairs(fields or []))), source=source, complete=fields is not None
+    )
 
 
 def rows_among(fields: Mapping[str, str]) -> dict[str, str]:
@@ -96,30 +117,31 @@ def rows_among(fields: Mapping[str, str]) -> dict[str, str]:
     return {name: text for name, text in fields.items() if "/" in name}
 
 
-def format_fields(run: RunRow) -> dict[str, object]:
+def format_fields(features: Sequence[str]) -> dict[str, object]:
     """The fields of the run's hash that tell a script whether its release may handle the run."""
-    return {"format": format_for(run.features)} | ({"features": " ".join(run.features)} if run.features else {})
+    return {"format": format_for(features)} | ({"features": " ".join(features)} if features else {})
 
 
 def check_run_format(found: str | None, features: str | None) -> None:
-    """Raise unless this release can read a run whose hash has these fields."""
+    """Raise unless this process can read a run whose hash has these fields."""
     check_format(found, "the run's record", (features or "").split())
+    require_keys(features)
 
 
-def needs_composition(entry: str) -> bool:
+def needs_composition(entry: str, cipher: RunCipher) -> bool:
     """Whether an entry of a run's inbox is an outcome that needs that feature. One that cannot be read is not."""
     try:
-        return isinstance(fact := fact_of(entry), Succeeded) and fact.needs_composition
+        return isinstance(fact := fact_of(entry, cipher), Succeeded) and fact.needs_composition
     except DamagedRecord:
         return False
 
 
-def fact_of(entry: str) -> Fact:
+def fact_of(entry: str, cipher: RunCipher) -> Fact:
     """Read an entry of a run's inbox."""
     try:
         found, at, text = entry.split(" ", 2)
         check_format(found, "a fact in the run's inbox")
-        fact = upgrade(FACT.load(text))
+        fact = upgrade(FACT.load(cipher.decrypt_fact(text)))
         fact.at = float(at)
     except ValueError:
         raise DamagedRecord("a fact in the run's inbox is damaged") from None

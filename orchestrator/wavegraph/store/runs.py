@@ -18,6 +18,7 @@ from wavegraph.model.state import Ref
 from wavegraph.model.text import did_you_mean
 from wavegraph.settings import bounds
 from wavegraph.store.children import Origin
+from wavegraph.store.ciphers import RunCipher, require_keys
 from wavegraph.store.contents import read_contents
 from wavegraph.store.database import Database
 from wavegraph.store.labels import label_fields, labels_of
@@ -33,6 +34,7 @@ from wavegraph.store.records import (
     record_of,
     rows_among,
 )
+from wavegraph.values import encryption
 from wavegraph.values.blobs import blobs_in
 from wavegraph.values.encoding import encode
 from wavegraph.values.record import Record
@@ -158,23 +160,24 @@ class Runs:
         `trigger` is the audit log's entry for a run that someone has asked the schedule for.
         """
         run, changes = record.run, record.flush()
-        *early_rows, rows = hash_batches(changes.rows)
-        *early_values, values = hash_batches(changes.values) or [{}]
+        cipher = RunCipher.new(run.uid)
+        *early_rows, rows = hash_batches(cipher.encrypt_rows(changes.rows))
+        *early_values, values = hash_batches(cipher.encrypt_values(changes.values)) or [{}]
         for fields, texts in [*((each, {}) for each in early_rows), *(({}, each) for each in early_values)]:
             self._database.script("preload", uid=run.uid, fields=fields, values=texts)
         blobs = blobs_in(FACT.dump(fact), *changes.rows.values(), *changes.values.values(), *_json(private).values())
-        rows |= label_fields(run.labels)
+        rows |= label_fields(run.labels) | format_fields([*run.features, *cipher.features()])
         reply = self._database.script(
             "submit",
             uid=run.uid,
             id=run.id,
             graph=run.graph,
             version=run.version,
-            input=run.input,
-            fact=FACT.dump(fact),
-            fields={**rows, **format_fields(run), "priority": run.priority, **(origin.fields(run) if origin else {})},
+            input=encryption.keyed(run.input),
+            fact=cipher.encrypt_fact(fact),
+            fields={**rows, "priority": run.priority, **(origin.fields(run) if origin else {})},
             values=values,
-            private=_json(private),
+            private=cipher.encrypt_private(_json(private)),
             blobs=blobs,
             preloaded=sum(map(len, [*early_rows, *early_values])),
             parent=origin and origin.link.parent,
@@ -193,7 +196,9 @@ class Runs:
         if reply[0] is None:
             raise _refused_by(run.series, *reply[1:])
         uid, graph, given, series = reply
-        if (graph, given) != (run.graph, run.input):
+        if graph != run.graph or given not in encryption.keyed_forms(run.input):
+            if graph == run.graph:  # Its input may be the same, under a key that this process lacks.
+                require_keys(self._database.command("HGET", self._keys.run(uid), "features"), f"run {run.id!r}")
             other = f"of the graph {graph!r}" if graph != run.graph else "with another input"
             raise RunConflict(f"the id {run.id!r} belongs to a run {other}. Choose another id.")
         if series != run.series:
@@ -205,16 +210,17 @@ class Runs:
         """Returns whether the request's conditions held, and it was accepted."""
         if request.most_signals is not None:  # A full Redis takes the other requests, which help runs to end.
             self._database.script("require_room")
-        precondition = request.precondition
+        precondition, cipher = request.precondition, RunCipher.of(self._database, uid)
         operation = precondition.operation_id if precondition else request.id or uuid4().hex
         reply = self._database.script(
             "request",
             uid=uid,
             operation=request.refuses.refusal if request.refuses else operation,
-            fact=FACT.dump(request.fact),
+            fact=cipher.encrypt_fact(request.fact),
             format=request.fact.format,
-            values=request.values,
-            private=_json(request.private),
+            values=cipher.encrypt_values(request.values),
+            private=cipher.encrypt_private(_json(request.private)),
+            key_ids=" ".join(encryption.key_ids()),
             blobs=blobs_in(FACT.dump(request.fact), *request.values.values(), *_json(request.private).values()),
             ended_revision=request.ended_revision,
             question=request.question,
@@ -224,6 +230,8 @@ class Runs:
             opening=request.opening,
             refused_wait=request.refuses and request.refuses.link.wait,
         )
+        if isinstance(reply, list):
+            require_keys(*reply)
         if reply == "unknown":
             raise _gone()
         if reply == "superseded":
@@ -294,9 +302,11 @@ class Runs:
         oldest, (cancelling, signals) = self._database.pipeline(
             [("LRANGE", self._keys.inbox(uid), 0, 99), ("HMGET", self._keys.run(uid), "cancelling", "signals")]
         )
-        fact = fact_of(oldest[0]) if oldest else None
+        cipher = RunCipher.of(self._database, uid)
+        fact = fact_of(oldest[0], cipher) if oldest else None
         since, is_signal = fact.at if fact else None, isinstance(fact, SignalFact)
-        return Unread(since, bool(cancelling), is_signal, bool(signals), any(map(needs_composition, oldest)))
+        is_composed = any(needs_composition(entry, cipher) for entry in oldest)
+        return Unread(since, bool(cancelling), is_signal, bool(signals), is_composed)
 
     def whole(self, uid: str) -> tuple[Record, list[Fact]]:
         """The whole record at one revision, and its unread facts. A quarantined run's facts are left out."""
@@ -311,8 +321,9 @@ class Runs:
             for name in part["deleted_rows"]:
                 fields.pop(name, None)
             del inbox[: part["facts_used"]]
-        record = Record(rows_among(fields), values)
-        return record, [] if "fault" in fields else [fact_of(entry) for entry in inbox]
+        cipher = RunCipher.with_features(uid, fields.get("features"))
+        record = Record(cipher.decrypt_rows(rows_among(fields)), cipher.decrypt_values(values))
+        return record, [] if "fault" in fields else [fact_of(entry, cipher) for entry in inbox]
 
     def events(
         self,
@@ -330,6 +341,8 @@ class Runs:
         if status is None:
             raise _gone()
         check_run_format(found, features)
+        cipher = RunCipher.with_features(uid, features)
+        texts = [cipher.decrypt(text, "event") for text in texts]
         values = Record(source=StoredRows(self._database, uid, None), complete=False)
         events = [with_values(event, values) for event in map(select, known_events(texts)) if event]
         return EventBatch(events, after + len(texts), status != "running" and len(texts) < most)
@@ -348,6 +361,7 @@ class Runs:
         if revision is None:
             raise _gone()
         check_run_format(found, features)
+        fault = RunCipher.with_features(uid, features).decrypt_fault(fault)
         source = StoredRows(self._database, uid, revision if one_revision else None)
         return StoredRun(record_of(source, fields), revision, status, fault)
 

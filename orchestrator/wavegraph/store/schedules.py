@@ -18,12 +18,13 @@ from uuid import uuid4
 from wavegraph.engine import schedules as rules
 from wavegraph.exceptions import DamagedRecord
 from wavegraph.model.codec import UnknownField, digest
-from wavegraph.model.formats import FORMAT, NewerFormat, check_format
+from wavegraph.model.formats import NewerFormat, check_format
 from wavegraph.model.requests import AuditAction
 from wavegraph.model.rows import ENDED, Status
 from wavegraph.model.schedules import DECLARATION, SCHEDULE, Declared, ScheduleRow, ScheduleSpec, key_of
 from wavegraph.store.database import Database
 from wavegraph.values.blobs import blobs_in
+from wavegraph.values.encryption import decrypt_stamped, encrypt_stamped
 
 T = TypeVar("T")
 
@@ -53,7 +54,7 @@ class Stored:
         time = rules.next_time(row)
         return _deletion(row.graph, row.spec.name, self.revision) | {
             "revision": uuid4().hex,
-            "row": f"{FORMAT} {SCHEDULE.dump(row, self.unknown)}",
+            "row": encrypt_stamped(SCHEDULE.dump(row, self.unknown), f"schedule {key_of(row.graph, row.spec.name)}"),
             "blobs": blobs_in(*row.spec.input.values()),
             "is_listed": not row.is_removed,
             "is_declared": row.rank is not None,
@@ -81,7 +82,7 @@ class ScheduleDeclaration(NamedTuple):
 
     @property
     def text(self) -> str:
-        return f"{FORMAT} {DECLARATION.dump(sorted(self.specs, key=lambda spec: spec.name))}"
+        return encrypt_stamped(DECLARATION.dump(sorted(self.specs, key=lambda spec: spec.name)), "declaration")
 
     @property
     def id(self) -> str:
@@ -105,7 +106,7 @@ class Schedules:
         if live:
             declaration, version_appeared, appeared = live[0]
             declared = Declared(self._specs(declaration), (float(version_appeared), float(appeared)), len(live) > 1)
-        row, unknown = _load(text) if text else (None, ())
+        row, unknown = _load(key, text) if text else (None, ())
         return Stored(key, row, revision or "", declared, float(now), unknown)
 
     def save(self, change: dict[str, object], audit: tuple[AuditAction, str] | None = None) -> bool:
@@ -165,7 +166,7 @@ class Schedules:
 
     def named(self, name: str, graphs: Iterable[str]) -> list[Listed]:
         """The schedules of these graphs that have the name."""
-        return [_listed(fields) for fields in self._fields(key_of(graph, name) for graph in graphs)]
+        return [_listed(*found) for found in self._fields(key_of(graph, name) for graph in graphs)]
 
     def page(self, graphs: Collection[str] | None, limit: int, after: int | None) -> tuple[list[Listed], int | None]:
         """One page of the schedules of these graphs or of all, oldest first, and where the next page starts."""
@@ -190,31 +191,33 @@ class Schedules:
 
     def _readable(self, keys: Iterable[str]) -> list[Listed]:
         listed = []
-        for fields in self._fields(keys):
+        for found in self._fields(keys):
             with suppress(DamagedRecord):  # One schedule must not hide the others.
-                listed.append(_listed(fields))
+                listed.append(_listed(*found))
         return listed
 
-    def _fields(self, keys: Iterable[str]) -> Iterator[dict[str, str]]:
+    def _fields(self, keys: Iterable[str]) -> Iterator[tuple[str, dict[str, str]]]:
+        keys = list(keys)
         found = self._database.pipeline((("HGETALL", self._keys.schedule(key)) for key in keys), despite_damage=True)
-        return (fields for fields in found if fields and "row" in fields)
+        return ((key, fields) for key, fields in zip(keys, found, strict=True) if fields and "row" in fields)
 
     def _specs_uncached(self, declaration: str) -> dict[str, ScheduleSpec]:
         text = self._database.command("HGET", self._keys.declarations(), declaration)
-        return {spec.name: spec for spec in DECLARATION.load_stamped(text or "")}
+        text = decrypt_stamped(text or "", "declaration", "a graph's schedules")
+        return {spec.name: spec for spec in DECLARATION.load_stamped(text)}
 
 
 def _deletion(graph: str, name: str, revision: str) -> dict[str, object]:
     return {"key": key_of(graph, name), "graph": graph, "name": name, "read_revision": revision, "revision": ""}
 
 
-def _load(stamped: str) -> tuple[ScheduleRow, Sequence[UnknownField]]:
-    found, _, text = stamped.partition(" ")
+def _load(key: str, stamped: str) -> tuple[ScheduleRow, Sequence[UnknownField]]:
+    found, _, text = decrypt_stamped(stamped, f"schedule {key}", "a schedule").partition(" ")
     check_format(found, "a schedule")
     return SCHEDULE.load_keeping(text)
 
 
-def _listed(fields: dict[str, str]) -> Listed:
+def _listed(key: str, fields: dict[str, str]) -> Listed:
     ended = float(fields["ended"]) if "ended" in fields else None
     status: Status | None = fields.get("status")  # type: ignore[assignment]
-    return Listed(_load(fields["row"])[0], fields.get("run"), status, ended, int(fields.get("failures", 0)))
+    return Listed(_load(key, fields["row"])[0], fields.get("run"), status, ended, int(fields.get("failures", 0)))

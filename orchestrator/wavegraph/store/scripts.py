@@ -30,6 +30,7 @@ from wavegraph.model.requests import MOST_AUDITED
 from wavegraph.model.rows import ENDED
 from wavegraph.model.series import REPLACED
 from wavegraph.store.keys import lua_table
+from wavegraph.values import encryption
 
 
 class _Type(NamedTuple):
@@ -66,6 +67,8 @@ def _constants() -> dict[str, object]:
         "FORMAT": formats.FORMAT,
         "BASE_FORMAT": formats.BASE_FORMAT,
         "FEATURES": dict.fromkeys(sorted(formats.FEATURES), True),
+        "KEY_FEATURE": formats.KEY_FEATURE,
+        "CIPHERTEXT_PREFIX": encryption.PREFIX,
         "ENDED": dict.fromkeys(sorted(ENDED), True),
         **{status.name: status.value for status in routing.TaskStatus},
         "QUESTION_TIMER": wait_timer(Question(id="", question="")),

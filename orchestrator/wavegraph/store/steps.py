@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 from uuid import uuid4
@@ -21,12 +21,14 @@ from wavegraph.model.rows import RunRow
 from wavegraph.model.text import storable
 from wavegraph.store.calls import Call
 from wavegraph.store.causes import cause_field
+from wavegraph.store.ciphers import RunCipher, superseded_rows
 from wavegraph.store.database import Database, member
 from wavegraph.store.metrics import increments
 from wavegraph.store.outbox import entries_for
 from wavegraph.store.parts import MOST_RESTARTS, Commit, split
 from wavegraph.store.records import FEW_ROWS, StoredRows, check_run_format, fact_of, format_fields, record_of
-from wavegraph.store.signals import receive_changes
+from wavegraph.store.shared_digests import SharedDigests, per_digests, stored_quota
+from wavegraph.store.signals import addresses_in, receive_changes
 from wavegraph.values.causes import cause_of
 from wavegraph.values.record import Record
 
@@ -56,6 +58,8 @@ class Reading:
     """The seconds since a coordinator first read this revision in order to step it."""
     part: Commit | None = None
     """The next part of an unfinished commit. It must be committed before the record is read."""
+    encryption: list[str] = field(default_factory=list)
+    """The features of encryption that the run has after this step."""
 
 
 @dataclass(slots=True)
@@ -103,6 +107,7 @@ class Steps:
         """For how many seconds `sweep` and `take_due` count a run as overdue before it is."""
         self._database = database
         self._unconfirmed: list[Send] = []
+        self._digests = SharedDigests(database)
 
     def read(self, turns: Sequence[Turn], most_facts: int = MOST_FACTS) -> None:
         """Read the runs in one round trip. `reading` then decodes each, so that a bad one spoils no other."""
@@ -123,8 +128,10 @@ class Steps:
             return None
         found, features, revision, now, inbox, has_part, fields, begun_ago = reply
         check_run_format(found, features)
-        facts, source = [fact_of(entry) for entry in inbox], StoredRows(self._database, uid, revision)
+        cipher = RunCipher.with_features(uid, features)
+        facts, source = [fact_of(entry, cipher) for entry in inbox], StoredRows(self._database, uid, revision)
         reading = partial(Reading, facts=facts, now=float(now), format=int(found), begun_ago=float(begun_ago))
+        reading = partial(reading, encryption=cipher.features(features, inbox))
         losses = [index for index, fact in enumerate(facts) if isinstance(fact, Lost)]
         if len(losses) > MOST_RESTARTS:
             del facts[losses[MOST_RESTARTS] :]
@@ -148,9 +155,10 @@ class Steps:
         latest = {start.task.id: start for start in _only(Start, commands)}
         starts = [start for task_id, start in latest.items() if task_id not in revoked]
         questions = {each.question: each.open for each in _only(ListQuestion, commands)}
-        rows = {name: text for name, text in changes.rows.items() if text is not None}
+        cipher, features, digests = source.cipher, [*run.features, *reading.encryption], self._shared(starts, commands)
+        rows = cipher.encrypt_rows({name: text for name, text in changes.rows.items() if text is not None})
         if run.status == "failed":
-            rows["cause"] = cause_field(revision, run.graph, cause_of(reading.record))
+            rows["cause"] = cause_field(revision, run.graph, cause_of(reading.record), cipher.key_id)
         commit: Commit = {
             "uid": source.uid,
             "read_revision": source.revision,
@@ -160,23 +168,23 @@ class Steps:
             "staged": [],
             "status": run.status,
             "version": run.version,
-            "fields": {**rows, **format_fields(run)} if run.features else rows,
-            "deleted_rows": [name for name in changes.rows if name not in rows],
-            "values": changes.values,
-            "events": [EVENT.dump(event) for event in events],
-            "starts": list(_new_tasks(run, [start for start in starts if not start.again])),
-            "restarts": [_task_entry(start) for start in starts if start.again],
+            "fields": {**rows, **format_fields(features)} if features else rows,
+            "deleted_rows": superseded_rows(changes.rows, rows),
+            "values": cipher.encrypt_values(changes.values),
+            "events": [cipher.encrypt(EVENT.dump(event), "event") for event in events],
+            "starts": list(_new_tasks(run, [start for start in starts if not start.again], cipher, digests)),
+            "restarts": [_task_entry(start, cipher) for start in starts if start.again],
             "revoked": [task_id for task_id, is_awaited in revoked.items() if not is_awaited],
             "awaited_stops": [task_id for task_id, is_awaited in revoked.items() if is_awaited],
             "timers": {wake.timer: "" if wake.at is None else wake.at for wake in _only(Wake, commands)},
             "opened_questions": [question for question, is_open in questions.items() if is_open],
             "closed_questions": [question for question, is_open in questions.items() if not is_open],
-            "receives": receive_changes(commands),
-            "outbox": entries_for(_only(ToOutbox, commands)),
+            "receives": receive_changes(commands, digests),
+            "outbox": entries_for(_only(ToOutbox, commands), cipher.key_id),
             "metrics": increments(events, run.untimed),
         }
-        unmarked = {"format": max(reading.format, format_for(run.features)), "features": " ".join(run.features)}
-        marker = {"format": FORMAT, "features": " ".join([*run.features, PARTS])}
+        unmarked = {"format": max(reading.format, format_for(features)), "features": " ".join(features)}
+        marker = {"format": FORMAT, "features": " ".join([*features, PARTS])}
         first, *later = split(commit, changes.new_rows, marker, unmarked) if may_split else [commit]
         for part in later:
             stage = {"read_revision": source.revision, "follows": part["read_revision"], "part": json.dumps(part)}
@@ -233,12 +241,18 @@ class Steps:
 
     def record_error(self, uid: str, reason: str) -> bool:
         """Count an error in advancing the run. Returns whether it has repeated so often that the run is quarantined."""
-        reason = storable(reason, _LONGEST_REASON)
+        reason = RunCipher.of(self._database, uid).encrypt(storable(reason, _LONGEST_REASON), "fault")
         return bool(
             self._database.script(
                 "record_error", uid=uid, operation=uuid4().hex, reason=reason, most_errors=_ERRORS_IN_A_ROW
             )
         )
+
+    def _shared(self, starts: Iterable[Start], commands: Iterable[Command]) -> dict[str, str]:
+        """The stored form of each digest that the step shares with other runs."""
+        if digests := per_digests(start.task.quota for start in starts) | addresses_in(commands):
+            self._digests.require_key()
+        return self._digests.stored(digests)
 
     def _confirming(self, script: str, **parameters: Any) -> Any:
         """Run a script that also confirms the messages sent since the last such script, which saves a round trip."""
@@ -262,11 +276,13 @@ def _only(kind: type[C], commands: Iterable[Command]) -> list[C]:
     return [command for command in commands if isinstance(command, kind)]
 
 
-def _task_entry(start: Start) -> dict[str, object]:
-    return {"id": str(start.task.id), "payload": TASK.dump(start.task)}
+def _task_entry(start: Start, cipher: RunCipher) -> dict[str, object]:
+    return {"id": str(start.task.id), "payload": cipher.encrypt(TASK.dump(start.task), f"task {start.task.id}")}
 
 
-def _new_tasks(run: RunRow, starts: list[Start]) -> Iterator[dict[str, object]]:
+def _new_tasks(
+    run: RunRow, starts: list[Start], cipher: RunCipher, digests: Mapping[str, str]
+) -> Iterator[dict[str, object]]:
     """The tasks as `commit.lua` takes them. All that one step starts in one scope form one chord.
 
     A poll or a revoke of a user's Celery task is in none, or the run's set of chords would grow with each.
@@ -287,10 +303,10 @@ def _new_tasks(run: RunRow, starts: list[Start]) -> Iterator[dict[str, object]]:
                 "traceparent": task.traceparent or "",
             }
             if task.quota:
-                state["quota"] = asdict(task.quota)
+                state["quota"] = asdict(stored_quota(task.quota, digests, cipher.key_id))
             if task.cache:
                 state["cache"] = asdict(task.cache)
-            yield _task_entry(start) | {
+            yield _task_entry(start, cipher) | {
                 "state": state,
                 "priority": routing.task_priority(run.priority, bulk=start.bulk),
             }

@@ -12,6 +12,7 @@ from wavegraph.exceptions import DamagedRecord
 from wavegraph.model.formats import NewerFormat
 from wavegraph.model.outbox import Handler, Topic
 from wavegraph.store.database import Database
+from wavegraph.values.encryption import decrypt_stamped
 
 T = TypeVar("T")
 
@@ -36,10 +37,11 @@ class Stream(Generic[T]):
         messages: list[T] = []
         for entry_id, fields in list(entries.items()):
             try:
-                messages += self._topic.codec.load_stamped(fields.get(self._topic.name, ""))
+                name = self._topic.name
+                messages += self._topic.codec.load_stamped(decrypt_stamped(fields.get(name, ""), name, "an entry"))
             except NewerFormat as error:
                 if not self._has_met_newer:  # Such an entry is read again after every lease.
-                    logger.error("%s are left to a newer coordinator: %s", self._topic.name, error)
+                    logger.error("%s are left to %s coordinator: %s", self._topic.name, error.left_to, error)
                 self._has_met_newer = True
                 del entries[entry_id]
             except DamagedRecord as error:

@@ -16,7 +16,7 @@ from functools import lru_cache
 from wavegraph import extras
 from wavegraph.exceptions import ConfigurationError, DamagedRecord
 from wavegraph.model.codec import digest
-from wavegraph.model.formats import NewerFormat
+from wavegraph.model.formats import FORMAT, NewerFormat
 from wavegraph.settings import Encryption
 
 VARIABLE = "WAVEGRAPH_ENCRYPTION_KEYS"
@@ -28,11 +28,14 @@ PREFIX = "enc:"
 """A ciphertext is `enc:KEY_ID:BASE64`. No JSON starts like that."""
 
 _CIPHERTEXT = re.compile(rf"{PREFIX}([0-9a-f]{{8}}):")
+_TAG_BYTES = 16
 _KEY = re.compile(r"[\w-]{43}=?", re.ASCII)
 
 
 class MissingKey(NewerFormat):
     """Something stored is sound, but this process lacks its key. Like a newer format, it is left to another."""
+
+    left_to = "another"
 
     def __init__(self, what: str, key_id: str) -> None:
         super().__init__(what, key_id)
@@ -131,7 +134,7 @@ def encrypt(text: str, context: str, key_id: str | None = None) -> str:
     if not key_id:
         return text
     encrypted = _key(key_id, "the write").texts.encrypt(_bytes(text), [_bytes(context)])
-    return f"{PREFIX}{key_id}:{b64encode(encrypted).decode()}"
+    return f"{PREFIX}{key_id}:{b64encode(encrypted).decode().rstrip('=')}"
 
 
 def decrypt(stored: str, context: str, what: str, *, required: bool = False) -> str:
@@ -149,10 +152,28 @@ def decrypt(stored: str, context: str, what: str, *, required: bool = False) -> 
     from cryptography.exceptions import InvalidTag
 
     try:
-        encrypted = b64decode(stored[found.end() :], validate=True)
+        text = stored[found.end() :]
+        encrypted = b64decode(text + "=" * (-len(text) % 4), validate=True)
         return key.texts.decrypt(encrypted, [_bytes(context)]).decode(errors="surrogatepass")
     except (InvalidTag, ValueError):
         raise AlteredData(what) from None
+
+
+def encrypt_stamped(text: str, context: str, key_id: str | None = None, plain_format: int = FORMAT) -> str:
+    """The text after its format number, which keeps a release without encryption away from a ciphertext."""
+    stored = encrypt(text, context, key_id)
+    return f"{FORMAT if key_id_of(stored) else plain_format} {stored}"
+
+
+def decrypt_stamped(stamped: str, context: str, what: str) -> str:
+    """The format number and the plain text, as `Codec.load_stamped` takes them."""
+    found, space, text = stamped.partition(" ")
+    return f"{found}{space}{decrypt(text, context, what)}"
+
+
+def plain_size(stored_size: int) -> int:
+    """The bytes of the text whose ciphertext has that length. The base64 has no padding, so this is exact."""
+    return (stored_size - len(f"{PREFIX}00000000:")) * 3 // 4 - _TAG_BYTES
 
 
 def keyed(plain_digest: str, key_id: str | None = None) -> str:

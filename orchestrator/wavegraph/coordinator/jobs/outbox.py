@@ -70,7 +70,11 @@ class Relay:
             self._handle(entry)
         except Exception as error:
             self._database.now()  # This raises if Redis is away. One that is only full still takes other messages.
-            fate = "is left to a newer coordinator" if isinstance(error, NewerFormat) else "will be delivered again"
+            fate = (
+                f"is left to {error.left_to} coordinator"
+                if isinstance(error, NewerFormat)
+                else "will be delivered again"
+            )
             if (problem := f"a message of the outbox on {entry.topic!r} {fate}: {error}") not in self._logged:
                 logger.error("%s", problem, exc_info=not isinstance(error, WavegraphError))
             self._logged[problem] = True

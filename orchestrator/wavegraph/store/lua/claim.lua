@@ -16,10 +16,12 @@
 ---@param worker        string
 ---@param pid           string  The process that will run the task.
 ---@param lease_seconds number
+---@param key_ids       string? The worker's encryption keys. Without one that the run needs, it is like an older release.
 
 local function claim()
   local format, features = unpack(redis.call('HMGET', keys.run(uid), 'format', 'features'))
   if needs_newer_release(uid) then return {format, features} end
+  if lacks_key(features, key_ids) then return {format, features} end
   local task = require_task(uid, task_id)
   if not is_leased_to(task, token) then
     -- This may be the replay of a claim whose task was revoked since. The worker never began that task, so its

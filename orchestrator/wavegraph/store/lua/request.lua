@@ -18,10 +18,12 @@
 ---@param most_signals   number?  The request is a signal, and the run may be sent so many in all.
 ---@param opening        number?  A parent's cancel or retry is for this opening of its wait. See store/children.py.
 ---@param refused_wait   string?  This wait of the run must have started no child.
+---@param key_ids        string?  The client's encryption keys. If it lacks one, the reply is the run's features, in a list.
 
-local status, revision, fault, is_cancelling =
-  unpack(redis.call('HMGET', keys.run(uid), 'status', 'revision', 'fault', 'cancelling'))
+local status, revision, fault, is_cancelling, features =
+  unpack(redis.call('HMGET', keys.run(uid), 'status', 'revision', 'fault', 'cancelling', 'features'))
 if not status then return 'unknown' end
+if lacks_key(features, key_ids) then return {features} end
 if redis.call('SISMEMBER', keys.requests(uid), operation) == 1 then return 'accepted' end
 
 if has_changed(uid, expected) then return 'refused' end

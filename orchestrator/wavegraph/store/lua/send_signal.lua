@@ -6,6 +6,8 @@
 -- or 'full'. All that it stores expires by itself.
 ---@param token     string  Random. It names the signal.
 ---@param identity  string  Equal for the signal and its repeats. It is the token if the sender gave no id.
+---@param plain_identity string  What that was before the cluster had a digest key. See store/shared_digests.py.
+---@param has_key   boolean Without one, the reply is 'keyed' if the cluster has a digest key.
 ---@param address   string
 ---@param signal    string
 ---@param values    pairs   The signal's value, if it is too long to be its own ref.
@@ -15,8 +17,11 @@
 
 local REPLAY_SECONDS = 300 -- For so long this very call is recognized, however short `keep` is.
 
-local seen_token, seen_until = split(redis.call('GET', keys.signal_id(identity)) or '- 0')
-if seen_token == token or tonumber(seen_until) > now then return 'accepted' end
+for _, seen in ipairs(redis.call('MGET', keys.signal_id(identity), keys.signal_id(plain_identity))) do
+  local seen_token, seen_until = split(seen or '- 0')
+  if seen_token == token or tonumber(seen_until) > now then return 'accepted' end
+end
+if not has_key and redis.call('EXISTS', keys.digest_key()) == 1 then return 'keyed' end
 
 local kept = keys.kept_signals(address)
 if redis.call('ZCARD', kept) >= most_kept then

@@ -1,15 +1,25 @@
 -- A run's inbox, its status and version, and its entries in the indexes that all runs share.
 
+local function starts_with(text, start) return string.sub(text, 1, #start) == start end
+
 -- Whether a run with these fields has a format or needs a feature that this release lacks.
 local function is_newer(format, features)
   for feature in string.gmatch(features or '', '%S+') do
-    if not FEATURES[feature] then return true end
+    if not FEATURES[feature] and not starts_with(feature, KEY_FEATURE) then return true end
   end
   return (tonumber(format) or 0) > FORMAT
 end
 
 local function needs_newer_release(uid)
   return is_newer(unpack(redis.pcall('HMGET', keys.run(uid), 'format', 'features')))
+end
+
+-- Whether a run with these features needs an encryption key that is not among `key_ids`. See store/ciphers.py.
+local function lacks_key(features, key_ids)
+  for key_id in string.gmatch(features or '', KEY_FEATURE .. '(%x+)') do
+    if not string.find(key_ids or '', key_id, 1, true) then return true end
+  end
+  return false
 end
 
 -- Whether the run's "STATUS CHANGED" is no longer what the precondition of a request expects.
@@ -26,6 +36,7 @@ end
 
 -- Adds a fact to the inbox and marks the run as due. Returns the fact's number among all that the run has had.
 local function add_fact(uid, fact, format)
+  if starts_with(fact, CIPHERTEXT_PREFIX) then format = FORMAT end
   local stamped = string.format('%d %s %s', format or BASE_FORMAT, NOW, fact)
   local waiting = redis.call('RPUSH', keys.inbox(uid), stamped)
   redis.call('ZADD', keys.due(), 'LT', now + CALLBACK_SECONDS, uid)

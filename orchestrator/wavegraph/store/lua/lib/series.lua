@@ -65,7 +65,7 @@ local function give_turn(series)
     redis.call('SADD', keys.carried_readers(store), uid)
   end
   hold_blobs_for_run(uid, blobs_of('series ' .. series))
-  add_fact(uid, '{"type":"turn_came","carried":' .. (carried or '{}') .. '}', FORMAT)
+  add_fact(uid, '{"type":"turn_came","series":' .. cjson.encode(series) .. ',"carried":' .. (carried or '{}') .. '}', FORMAT)
   return uid
 end
 
