@@ -1,24 +1,13 @@
 """Texts, digests and streams under a list of keys."""
 
 import os
-from base64 import urlsafe_b64encode
 
 import pytest
 
+from tests.encryption.keys import NEW, OLD
 from wavegraph.exceptions import ConfigurationError
 from wavegraph.values import encryption
 from wavegraph.values.encryption import AlteredData, MissingKey, decrypt, decrypt_stream, encrypt, encrypt_stream
-
-OLD, NEW = (urlsafe_b64encode(bytes([byte]) * 32).decode() for byte in (1, 251))
-
-
-@pytest.fixture
-def use_keys(monkeypatch):
-    def use(*keys):
-        monkeypatch.setenv(encryption.VARIABLE, ",".join(keys))
-        return encryption.current_key_id()
-
-    return use
 
 
 @pytest.mark.parametrize("keys", [[], ["none", NEW]])
@@ -49,6 +38,12 @@ def test_a_text_that_is_changed_moved_or_replaced_is_altered(use_keys):
     for text, context in [(stored[:-4], "here"), (stored + "é", "here"), (stored, "there"), ('"plain"', "here")]:
         with pytest.raises(AlteredData, match="the row has been altered"):
             decrypt(text, context, "the row", required=True)
+
+
+def test_the_size_of_a_text_follows_from_that_of_its_ciphertext(use_keys):
+    use_keys(NEW)
+
+    assert [encryption.plain_size(len(encrypt("x" * size, "here"))) for size in range(9)] == [*range(9)]
 
 
 def test_a_digest_is_found_under_any_key_and_under_none(use_keys):

@@ -148,6 +148,12 @@ def _(terminal, cluster):
     assert (terminal.folder / "dump.rdb").read_bytes().startswith((b"REDIS", b"VALKEY"))
 
 
+@scene("encryption.md")
+def _(terminal, cluster):
+    yield
+    assert "written with by 1 of the processes" in terminal.said[0]
+
+
 @scene("tracing.md")
 def _(terminal, cluster):
     terminal.write("graphs.py", module("traced"))

@@ -20,6 +20,7 @@ from wavegraph.cli import (
     diagnostics,
     finding,
     history,
+    keys,
     local,
     migration,
     pauses,
@@ -64,6 +65,7 @@ _COMMANDS: dict[str, list[Command]] = {
     "Schedules": [schedules.schedules, schedules.schedule, schedules.trigger, schedules.backfill],
     "Act on many runs": [bulk.retry_all, bulk.cancel_all, bulk.delete_all, bulk.bulk],
     "Act on graphs": [pauses.pause, pauses.resume, pauses.paused, cache.clear_cache],
+    "Encryption": [keys.keygen, keys.keys],
     "Look inside": [
         diagnostics.overview,
         diagnostics.explain,

@@ -34,6 +34,7 @@ How it is encrypted:
 
     ciphers         what a run stores
     shared_digests  the names under which runs meet
+    rotation        what still needs each key
 
 The rest is one topic each: `records`, `questions`, `signals`, `queues`, `limits`, `outbox`, `streams`, `migrations`,
 `permit_waiters`, `audit`, `pauses`, `children`, `contents`, `schedules`, `retention`, `metrics`, `health` and `sizes`.

@@ -98,14 +98,15 @@ class RunCipher:
 
     def decrypt_rows(self, fields: Mapping[str, str]) -> dict[str, str]:
         """The rows that these fields of the run's hash hold, by their plain names."""
-        return dict(
-            _decrypt_named(name, text, self._context("row"), "a row of the run")
-            if name.startswith(_ROWS_NAMED_BY_DIGEST) and key_id_of(text)
-            else (name, self.decrypt(text, f"row {name}"))
-            if self.is_strict or text.startswith(encryption.PREFIX)
-            else (name, text)
-            for name, text in fields.items()
-        )
+        rows, renamed = {}, []
+        for name, text in fields.items():
+            if not (self.is_strict or text.startswith(encryption.PREFIX)):
+                rows[name] = text
+            elif name.startswith(_ROWS_NAMED_BY_DIGEST) and key_id_of(text):
+                renamed.append(_decrypt_named(name, text, self._context("row"), "a row of the run"))
+            else:
+                rows[name] = self.decrypt(text, f"row {name}")
+        return rows | dict(renamed)
 
     def encrypt_values(self, values: Mapping[Ref, str]) -> Mapping[str, str]:
         return encrypt_values(values, self.key_id)
@@ -191,9 +192,17 @@ def row_names(name: str) -> list[str]:
     return value_names(name) if name.startswith(_ROWS_NAMED_BY_DIGEST) else [name]
 
 
-def superseded_rows(changed: Iterable[str], written: Mapping[str, object]) -> list[str]:
-    """The fields to delete: the changed rows that were not written, and those that were written under another name."""
-    return [stored for name in changed for stored in row_names(name) if stored not in written]
+def superseded_rows(changed: Mapping[str, str | None], written: Mapping[str, object]) -> list[str]:
+    """The fields to delete: those of rows that are gone, and the names under other keys of rows that are written.
+
+    The plain name of such a row is not listed, because the list may be stored as a part. A keyed name overrides it.
+    """
+    return [
+        stored
+        for name, text in changed.items()
+        for stored in row_names(name)
+        if stored not in written and (text is None or stored != name)
+    ]
 
 
 def stored_name(name: str, key_id: str) -> str:

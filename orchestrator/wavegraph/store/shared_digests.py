@@ -55,6 +55,15 @@ class SharedDigests:
         if encryption.key_ids() and not self._read([])[0]:
             self._begin()
 
+    def check(self) -> None:
+        """Raise if the cluster has a digest key that this process cannot read."""
+        self._read([], shares=False)
+
+    def share(self) -> None:
+        """If this process can read the digest key, store it under each key that the process has."""
+        if not set(self.key_ids()).isdisjoint(encryption.key_ids()):
+            self._read([])
+
     def key_ids(self) -> list[str]:
         """The keys under which the digest key is stored. Any one of them reads it."""
         return sorted(set(self._database.command("HKEYS", self._keys.digest_key())) - {_READY})
@@ -69,7 +78,7 @@ class SharedDigests:
                 raise MissingKey(_WHAT, key_ids[0])
             self._is_unkeyed = True
 
-    def _read(self, digests: list[str]) -> tuple[str | None, dict[str, bool]]:
+    def _read(self, digests: list[str], *, shares: bool = True) -> tuple[str | None, dict[str, bool]]:
         """The digest key if it is ready, and whether each digest stays plain. No digest is noted once it is ready."""
         key = self._keys.digest_key()
         reads = [("HGETALL", key), ("SMISMEMBER", self._keys.plain_digests(), "", *digests)]
@@ -81,7 +90,7 @@ class SharedDigests:
         if not is_ready:
             return None, {}
         secret = decrypt(fields[own[0]] if own else "", _CONTEXT, _WHAT, required=True)
-        for key_id in set(encryption.key_ids()) - {*own}:
+        for key_id in set(encryption.key_ids()) - {*own} if shares else ():
             self._database.command("HSETNX", key, key_id, encrypt(secret, _CONTEXT, key_id))
         return secret, dict(zip(digests, is_plain, strict=True))
 

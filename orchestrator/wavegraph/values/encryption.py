@@ -83,7 +83,7 @@ def _parse(_variable: str | None) -> dict[str, _Key | None]:
             keys[key.id] = key
         else:
             raise ConfigurationError(
-                f"{VARIABLE}: key {position} is not the URL-safe base64 of 32 bytes. `wavegraph keys new` makes one."
+                f"{VARIABLE}: key {position} is not the URL-safe base64 of 32 bytes. `wavegraph keygen` makes one."
             )
     return keys
 
@@ -157,6 +157,17 @@ def decrypt(stored: str, context: str, what: str, *, required: bool = False) -> 
         return key.texts.decrypt(encrypted, [_bytes(context)]).decode(errors="surrogatepass")
     except (InvalidTag, ValueError):
         raise AlteredData(what) from None
+
+
+def reencrypt(stored: str, context: str, what: str) -> str:
+    """Put each ciphertext that is somewhere in a stored text under the current key."""
+
+    def moved(found: re.Match[str]) -> str:
+        if found[1] == current_key_id():
+            return found[0]
+        return encrypt(decrypt(found[0].replace("\\/", "/"), context, what), context)  # A script's JSON escapes "/".
+
+    return re.sub(rf"{_CIPHERTEXT.pattern}(?:[\w+/]|\\/)+", moved, stored)
 
 
 def encrypt_stamped(text: str, context: str, key_id: str | None = None, plain_format: int = FORMAT) -> str:
