@@ -9,6 +9,7 @@ from pathlib import Path
 
 import httpx2
 import psutil
+import psycopg
 import pytest
 from typer.testing import CliRunner
 
@@ -121,7 +122,7 @@ def play_the_banks_outage(shop, url):
     assert next(runbook, None) is None
 
 
-def test_orders_are_shipped_refunded_cancelled_and_outlast_an_outage_and_ctrl_c_stops_everything(command):
+def test_orders_are_shipped_refunded_cancelled_and_outlast_an_outage_and_ctrl_c_stops_everything(command, monkeypatch):
     page, address = re.findall(r"at (http://\S+)", command.output())
     with httpx2.Client(base_url=address, follow_redirects=True, trust_env=False, timeout=PATIENCE) as http:
         shop = Shop(http)
@@ -152,7 +153,13 @@ def test_orders_are_shipped_refunded_cancelled_and_outlast_an_outage_and_ctrl_c_
             run = http.post(f"{page}/v1/schedules/{schedule}/trigger").headers["location"]
             assert http.get(f"{page}{run}", params={"wait": PATIENCE}).json()["status"] == "done"
 
-        play_the_banks_outage(shop, Path(re.search(r"\$\(cat (\S+)\)", command.output())[1]).read_text().strip())
+        url, archive = (Path(each).read_text().strip() for each in re.findall(r"\$\(cat (\S+)\)", command.output()))
+        monkeypatch.setenv("WAVEGRAPH_ARCHIVE", archive)
+        play_the_banks_outage(shop, url)
+
+        with psycopg.connect(archive) as postgres:
+            archived = "SELECT status FROM wavegraph_runs WHERE id = 'order-1'"
+            assert wait_for(lambda: postgres.execute(archived).fetchone(), "the first order's run") == ("done",)
 
     started = psutil.Process(command.pid).children(recursive=True)
     command.signal_group(signal.SIGINT)

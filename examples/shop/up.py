@@ -39,6 +39,10 @@ def start_shop(supervisor):
         "WAVEGRAPH_GRACE_SECONDS": "1",
         **start_postgres(supervisor),
     }
+    archive = "postgresql://{PGUSER}:{PGPASSWORD}@{PGHOST}:{PGPORT}/{SHOP_DATABASE}".format_map(supervisor.env)
+    supervisor.env |= {"WAVEGRAPH_ARCHIVE": archive, "WAVEGRAPH_ARCHIVE_AFTER_SECONDS": "2"}  # soon enough to watch
+    (supervisor.folder / "archive").touch(mode=0o600)
+    (supervisor.folder / "archive").write_text(archive)
     supervisor.run("django migrate --run-syncdb --verbosity 0")
     supervisor.run("django loaddata products --verbosity 0")
 
@@ -51,6 +55,7 @@ def start_shop(supervisor):
 
     print(f"Their logs are in {supervisor.folder}. For wavegraph's commands, in another terminal:")
     print(f"  export WAVEGRAPH_URL=$(cat {supervisor.folder / 'url'})")
+    print(f"  export WAVEGRAPH_ARCHIVE=$(cat {supervisor.folder / 'archive'})")
     print(f"The runs are at http://127.0.0.1:{page_port}")
     print(f"The shop is at http://127.0.0.1:{shop_port} until Ctrl-C.")
 

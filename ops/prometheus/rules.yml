@@ -94,6 +94,13 @@ groups:
         annotations:
           summary: The graph {{ $labels.graph }} has been paused for two hours.
 
+      - alert: WavegraphArchiveAway
+        expr: max by (namespace) (wavegraph_archive_up) == 0
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: Runs are not being archived, so Redis is filling up.
+
       - alert: WavegraphRedisAtRisk
         expr: max by (namespace, check) (wavegraph_redis_check_failing) == 1
         for: 5m

@@ -117,6 +117,18 @@ tests:
           - exp_labels: {severity: page, graph: bad}
             exp_annotations: {summary: "A run of bad could not be undone, so some of its effects stand."}
 
+  - name: an archive that stays away pages
+    interval: 1m
+    input_series:
+      - {series: wavegraph_archive_up, values: 1 0x6}
+    alert_rule_test:
+      - {alertname: WavegraphArchiveAway, eval_time: 5m}
+      - alertname: WavegraphArchiveAway
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: page}
+            exp_annotations: {summary: "Runs are not being archived, so Redis is filling up."}
+
   - name: a schedule that is late or failing is named, unless it is paused
     interval: 1m
     input_series:

@@ -28,6 +28,7 @@ from .client import (
     WorkerInfo as WorkerInfo,
 )
 from .exceptions import (
+    ArchiveUnavailable as ArchiveUnavailable,
     CheckpointConflictError as CheckpointConflictError,
     CheckpointError as CheckpointError,
     ChildFailed as ChildFailed,

@@ -73,6 +73,10 @@ class RedisUnavailable(WavegraphError):
     """Redis cannot be reached, or refuses to do the work."""
 
 
+class ArchiveUnavailable(WavegraphError):
+    """What was asked for is in the archive, or may be, and this process cannot reach that."""
+
+
 class ResultTimeout(WavegraphError, TimeoutError):
     """The run was still going when the wait ran out. It carries on."""
 

@@ -46,6 +46,9 @@ class Settings(Environment):
     allow_rollback: bool = False
     retention_seconds: PositiveFloat = 7 * 86_400
     series_idle_seconds: PositiveFloat = 30 * 86_400
+    archive: str | None = Field(None, repr=False)
+    archive_after_seconds: float = Field(600, ge=0)
+    archive_retention_seconds: PositiveFloat = 90 * 86_400
     wait_for_replicas: int = Field(0, ge=0)
 
 

@@ -1,4 +1,4 @@
-"""wavegraph needs no setting and no app here. It reads WAVEGRAPH_URL."""
+"""wavegraph needs no setting and no app here. It reads WAVEGRAPH_URL and WAVEGRAPH_ARCHIVE."""
 
 import os
 

@@ -36,7 +36,7 @@ from wavegraph.cli import (
 )
 from wavegraph.cli.connection import Command
 from wavegraph.cli.output import Exit, say
-from wavegraph.exceptions import RedisUnavailable, ResultTimeout, StateCollision, WavegraphError
+from wavegraph.exceptions import ArchiveUnavailable, RedisUnavailable, ResultTimeout, StateCollision, WavegraphError
 
 _COMMANDS: dict[str, list[Command]] = {
     "On this machine": [demo.demo, local.run, local.dev, plans.plan],
@@ -75,7 +75,12 @@ _COMMANDS: dict[str, list[Command]] = {
         diagnostics.doctor,
     ],
 }
-_EXITS = {StateCollision: Exit.NOT_DONE, RedisUnavailable: Exit.NO_REDIS, ResultTimeout: Exit.TIMEOUT}
+_EXITS = {
+    StateCollision: Exit.NOT_DONE,
+    RedisUnavailable: Exit.NO_REDIS,
+    ArchiveUnavailable: Exit.NO_REDIS,
+    ResultTimeout: Exit.TIMEOUT,
+}
 
 
 class _Sections(TyperGroup):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from wavegraph.model.rows import RunRow
 from wavegraph.settings import Settings
+from wavegraph.store.archived import ArchivedRuns
 from wavegraph.store.audit import AuditLog
 from wavegraph.store.bulk import BulkActions
 from wavegraph.store.cache import CacheStore
@@ -19,6 +20,7 @@ from wavegraph.store.notifier import Notifier
 from wavegraph.store.pauses import Pauses
 from wavegraph.store.questions import Questions
 from wavegraph.store.queues import Queues
+from wavegraph.store.read_through import reading_through
 from wavegraph.store.retention import Retention
 from wavegraph.store.runs import Runs
 from wavegraph.store.schedules import Schedules
@@ -30,7 +32,8 @@ from wavegraph.values.submission import check_id
 class ClusterStore:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.database = Database(Endpoint.of(settings))
+        direct = Database(Endpoint.of(settings), is_client=True)
+        self.database = reading_through(direct, ArchivedRuns(direct, settings.archive) if settings.archive else None)
         self.runs = Runs(self.database)
         self.bulk = BulkActions(self.database)
         self.finder = Finder(self.database)

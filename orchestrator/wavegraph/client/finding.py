@@ -11,7 +11,7 @@ from wavegraph.client.arguments import check_status, page_start
 from wavegraph.client.cluster import ClusterStore
 from wavegraph.client.migration import with_blocked
 from wavegraph.client.page import Page
-from wavegraph.exceptions import InvalidInput
+from wavegraph.exceptions import InvalidInput, UnknownGraph
 from wavegraph.graph.builder import Graph
 from wavegraph.model.filters import RunFilter
 from wavegraph.model.rows import Status
@@ -92,7 +92,15 @@ def parse_time(text: str | None, name: str) -> datetime | timedelta | None:
 
 def _graph_name(cluster: ClusterStore, graph: str | Graph) -> str:
     """Raises for a misspelt name, which would otherwise just match no run."""
-    return graph.name if isinstance(graph, Graph) else cluster.catalog.current(check_id(graph, "a graph's name")).name
+    if isinstance(graph, Graph):
+        return graph.name
+    try:
+        return cluster.catalog.current(check_id(graph, "a graph's name")).name
+    except UnknownGraph:
+        archive = cluster.database.archive
+        if archive and not archive.is_remembered() and graph in archive.graphs():
+            return graph
+        raise
 
 
 def _time(cluster: ClusterStore, time: object, name: str) -> float | None:

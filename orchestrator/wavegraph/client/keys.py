@@ -37,9 +37,12 @@ def key_uses(cluster: ClusterStore) -> list[KeyUse]:
         writers[_writes_with(member)].append(member.id)
     digests.share()
     needs = defaultdict[str, Counter[str]](Counter)
+    archived = _archived(cluster)  # It is read twice, since runs move both ways while Redis is scanned.
     for noun, key_ids in _stored(cluster):
         for key_id in key_ids:
             needs[key_id][noun] += 1
+    for key_id, runs in (archived | _archived(cluster)).items():
+        needs[key_id]["archived run"] = runs
     if (readers := digests.key_ids()) and writers.keys().isdisjoint(readers):
         needs[readers[0]]["index of signals and limits"] = 1
     held = encryption.key_ids()
@@ -83,6 +86,11 @@ def checks(cluster: ClusterStore) -> Iterator[Check]:
 
 def _stored(cluster: ClusterStore) -> Iterator[Use]:
     yield from Rotation(cluster.database).uses()
+
+
+def _archived(cluster: ClusterStore) -> Counter[str]:
+    cluster.database.refuse_without_archive("archived runs may need a key")
+    return cluster.database.archive.key_uses() if cluster.database.archive else Counter()
 
 
 def _writes_with(member: Member) -> str:

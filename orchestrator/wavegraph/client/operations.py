@@ -112,6 +112,8 @@ class ForkRun(Operation):
         forking.descend(source, wave, record, {key: submitted.state[key] for key in patch})
         if wave:  # Copy the kept waves on the source's version. A retry then moves the fork to the current one.
             record.run.version = old.version
+            if cluster.database.archive:
+                cluster.database.archive.revive(old.graph, old.version)
             forking.fork(cluster.catalog.topology(old.version), source, waves[:wave], record, cluster.database.now())
             if problems := compatibility.obstacles(topology, record):
                 raise RunConflict(f"cannot fork run {old.id!r} after wave {wave}: {'; '.join(problems)}")

@@ -21,7 +21,8 @@ class GraphOverview:
 
 
 def overview_of(cluster: ClusterStore) -> list[GraphOverview]:
-    counts = Metrics(cluster.database).runs()
+    archive = cluster.database.archive
+    counts = archive.totals(cluster.catalog.names()) if archive else Metrics(cluster.database).runs()
     live = [(graph, status) for (graph, status), runs in counts.items() if runs and status in ("running", "paused")]
     oldest = {(run.graph, run.status): run for run in cluster.runs.oldest(live)}
     return [

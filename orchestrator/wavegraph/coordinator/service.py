@@ -14,10 +14,12 @@ from redis import RedisError
 from wavegraph.broker.chords import Chords
 from wavegraph.coordinator.advance import Advancer
 from wavegraph.coordinator.budget import SHARED
+from wavegraph.coordinator.jobs.archiving import Archiving
 from wavegraph.coordinator.jobs.migration import Migrator
 from wavegraph.coordinator.jobs.spans import start_exporting
 from wavegraph.coordinator.supervisor import Supervisor, prepare_signals
 from wavegraph.exceptions import DamagedRecord, RedisUnavailable
+from wavegraph.model.bulk import BULK_TURNS
 from wavegraph.model.codec import build_codecs
 from wavegraph.model.routing import Send
 from wavegraph.settings import Settings
@@ -44,6 +46,7 @@ class Coordinator:
         self._members = Members(self._database)
         self._retention = Retention(self._database)
         self._retention_seconds = settings.retention_seconds
+        self._archiving = Archiving(self._database, settings, SHARED.seconds) if settings.archive else None
         self._series = SeriesIndex(self._database)
         self._series_idle_seconds = settings.series_idle_seconds
         self._migrator = Migrator(self._database, settings.migrate_after_seconds, self._lease)
@@ -68,6 +71,8 @@ class Coordinator:
         except DamagedRecord as error:  # Runs that use neither signals' keys nor limits with `per` can go on.
             logger.error("%s", error)
         start_exporting(self._database, self._lease)
+        if self._archiving:
+            self._archiving.start()
         build_codecs()
         gc.freeze()  # Otherwise every full collection goes through all that has been imported, and every run waits.
         logger.info("coordinator %s is ready on %s", self._member.id, self._database.endpoint.shown)
@@ -93,6 +98,8 @@ class Coordinator:
                 self._note(error)
 
         advancer = Advancer(self._database, dispatch, self._supervisor, self._lease, SHARED)
+        if self._archiving:
+            advancer.relay.route(BULK_TURNS, self._archiving.take_turn)
         next_sweep = next_beat = next_collection = 0.0
         last_message = time.monotonic()
         while not self._stopping:
@@ -106,7 +113,8 @@ class Coordinator:
                 next_sweep = time.monotonic() + min(pause, BUSY_PAUSE + quiet)
                 self._outage.note_success()
             if time.monotonic() >= next_collection:
-                has_more = self._retention.collect(self._retention_seconds) | self._migrator.move_orphans()
+                has_more = self._retention.collect(self._retention_seconds, keeps_runs=bool(self._archiving))
+                has_more |= self._migrator.move_orphans()
                 has_more |= self._series.expire(self._series_idle_seconds)
                 next_collection = time.monotonic() + (0 if has_more else self._lease / 4)
             began = time.monotonic()

@@ -69,10 +69,14 @@ class Graph:
         pinned: bool = False,
         labels: Sequence[str] = (),
         carry: Sequence[str] = (),
+        archive_retention: float | timedelta | None = None,
     ) -> None:
         self._declared = Declaration(name, max_steps, join, state, dict(reducers or {}), pinned)
         self._declared.labels = labels
         self._declared.carry = carry
+        if isinstance(archive_retention, timedelta):
+            archive_retention = archive_retention.total_seconds()
+        self._declared.archive_retention = archive_retention
         self._compiled: tuple[int, Program] | None = None
         with _LOCK:
             _DEFINED.add(self)

@@ -126,6 +126,8 @@ def _settings(graph: Declaration) -> Iterator[str]:
         yield f"state must be a pydantic model, not {graph.model!r}"
     if not isinstance(graph.pinned, bool):
         yield f"pinned must be True or False, not {graph.pinned!r}"
+    if graph.archive_retention is not None and not is_duration(graph.archive_retention):
+        yield f"archive_retention must be a positive number of seconds or a timedelta, not {graph.archive_retention!r}"
     yield from _labels(graph)
     for key, reducer in graph.reducers.items():
         if not _is_key(key):

@@ -67,7 +67,7 @@ def _compile(graph: Declaration, inherited: Mapping[str, Reducer]) -> Program:
     pinned = graph.pinned or any(spec.graph.pinned for spec in specs if spec.graph)
     topology = Topology(graph.name, tuple(specs), _edges(graph), graph.max_steps, reducers, _schema(graph), pinned)
     topology = replace(topology, labels=tuple(sorted(set(graph.labels))))
-    topology = replace(topology, carry=tuple(sorted(set(graph.carry))))
+    topology = replace(topology, carry=tuple(sorted(set(graph.carry))), archive_retention=graph.archive_retention)
     if graph.on_end:
         on_end, code[graph.on_end.name] = _handler(graph.on_end, None)
         topology = replace(topology, on_end=on_end)

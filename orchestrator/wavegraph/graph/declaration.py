@@ -53,5 +53,6 @@ class Declaration:
     """The problems that the builder's methods found in their own arguments."""
     on_end: DeclaredNode | None = None
     labels: Any = ()
+    archive_retention: Any = None
     schedules: dict[str, tuple[ScheduleSpec, Any]] = field(default_factory=dict)
     """By name, each with its input, which is checked against the state model when the graph is compiled."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from wavegraph.model.rows import Status
+from wavegraph.model.rows import ENDED, Status
 
 
 @dataclass(frozen=True)
@@ -33,3 +33,8 @@ class RunFilter:
     """If true, an earlier run of its series has not ended."""
     untouched_by: str | None = None
     """It has accepted no request with this operation id."""
+
+    @property
+    def may_be_archived(self) -> bool:
+        """Whether a run that has ended can match."""
+        return not self.is_queued and (self.statuses is None or not ENDED.isdisjoint(self.statuses))

@@ -118,6 +118,8 @@ class Topology:
     on_end: NodeSpec | None = None
     labels: tuple[str, ...] = ()
     """The keys of the input that become labels of the run."""
+    archive_retention: float | None = None
+    """For how many seconds its runs are kept in the archive. This is no part of its version."""
     version: Annotated[str, Field(exclude=True)] = field(default="", compare=False)
     """Filled in by the compiler or the catalog, and empty in a subgraph. It is not stored with the topology."""
 

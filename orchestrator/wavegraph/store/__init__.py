@@ -36,6 +36,13 @@ How it is encrypted:
     shared_digests  the names under which runs meet
     rotation        what still needs each key
 
+The archive, whose database is in the package `wavegraph.archive`:
+
+    archived       where a run is, and how an archived one is restored or deleted
+    read_through   its keys are read as if they were still in Redis
+    archiver       a coordinator moves runs there, and expires them
+    archive_state  how that stands
+
 The rest is one topic each: `records`, `questions`, `signals`, `queues`, `limits`, `outbox`, `streams`, `migrations`,
 `permit_waiters`, `audit`, `pauses`, `children`, `contents`, `schedules`, `retention`, `metrics`, `health` and `sizes`.
 """

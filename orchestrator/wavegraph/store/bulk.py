@@ -82,7 +82,8 @@ class BulkActions:
 
     def last_number(self) -> int:
         """The number of the latest submit."""
-        return int(self._database.command("GET", self._keys.run_counter()) or 0)
+        number, archive = self._database.command("GET", self._keys.run_counter()), self._database.archive
+        return int(number or (archive.last_number() if archive else 0))
 
     def start(self, request: BulkRequest, action_id: str | None) -> BulkAction:
         """Returns the action with this id, which is an earlier one if the request is a repeat."""

@@ -78,6 +78,8 @@ class Catalog:
     def _load_uncached(self, version: str, checksum: str) -> Topology:
         """Read a topology from Redis. `checksum` is only a part of the cache's key."""
         stored = self._database.command("HGET", self._database.keys.topologies(), version)
+        if stored is None and self._database.archive:
+            stored = self._database.archive.topology(version)
         if stored is None:
             raise DamagedRecord(f"version {version} of the run's graph is missing from Redis")
         return replace(TOPOLOGY.load_stamped(stored), version=version)

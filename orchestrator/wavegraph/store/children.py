@@ -71,6 +71,12 @@ class Children:
         number, (status, caller, opening) = self._database.pipeline(reads)
         return Child(number is not None, status, caller is not None, int(opening or 0))
 
+    def is_parent_archived(self, link: Link) -> bool:
+        """For a child whose parent is not in Redis. Otherwise that has been deleted."""
+        parent = self._database.command("HGET", self._keys.run(link.child), "parent")
+        entry = parent and self._database.command("HGET", self._keys.ids(), parent)
+        return bool(entry) and (entry.partition(" ")[0] or parent) == link.parent
+
     def was_refused(self, origin: Origin) -> bool:
         """The parent's wait may still be open, until a coordinator reads the refusal."""
         return bool(self._database.command("SISMEMBER", self._keys.requests(origin.link.parent), origin.refusal))

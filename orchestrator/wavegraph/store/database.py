@@ -7,17 +7,20 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakSet
 
 from redis import Redis, exceptions
 
-from wavegraph.exceptions import DamagedRecord
+from wavegraph.exceptions import ArchiveUnavailable, DamagedRecord
 from wavegraph.store.calls import Call, Command, Evaluation, commands_for
 from wavegraph.store.connections import borrowed, reply_to
 from wavegraph.store.endpoint import Endpoint, flaw_of_server
 from wavegraph.store.keys import Keys
 from wavegraph.store.replicas import REPLICATED_SCRIPTS, execute_replicated, pipeline_replicated
+
+if TYPE_CHECKING:
+    from wavegraph.store.archived import ArchivedRuns
 
 T = TypeVar("T")
 
@@ -29,11 +32,15 @@ _ALL_REPLICATED = ContextVar("all_replicated", default=False)
 
 
 class Database:
-    def __init__(self, endpoint: Endpoint, *, patience: float = 2) -> None:
+    archive: ArchivedRuns | None = None
+    """Only a `ReadThrough` has one."""
+
+    def __init__(self, endpoint: Endpoint, *, patience: float = 2, is_client: bool = False) -> None:
         """A call is repeated for `patience` seconds before it raises `RedisUnavailable`. It is safe across forks."""
         self.endpoint = endpoint
         self.keys = Keys(lambda: self.call(endpoint.key_prefix))
         self._patience = patience
+        self._is_client = is_client
         self._connect()
         _databases.add(self)
 
@@ -146,6 +153,16 @@ class Database:
         seconds, microseconds = self.command("TIME")
         return float(seconds + microseconds / 1e6)
 
+    @property
+    def direct(self) -> Database:
+        """The same, but reading Redis alone."""
+        return self
+
+    def refuse_without_archive(self, finding: str = "the run is archived, unless it has been deleted") -> None:
+        """Raise in a client that lacks the cluster's archive, since that cannot tell what is gone."""
+        if self._is_client and not self.archive and self.command("EXISTS", self.keys.archive()):
+            raise lacks_archive(finding)
+
     def close(self) -> None:
         self.redis.connection_pool.disconnect()
 
@@ -180,6 +197,10 @@ class Database:
         pool = self.endpoint.pool()
         pool.connection_kwargs.update(decode_responses=True, encoding_errors="replace")
         self.redis: Any = Redis(connection_pool=pool)
+
+
+def lacks_archive(finding: str) -> ArchiveUnavailable:
+    return ArchiveUnavailable(f"{finding}, and this process has no WAVEGRAPH_ARCHIVE. Give it the coordinators' one.")
 
 
 def _is_wrong_type(error: Exception) -> bool:

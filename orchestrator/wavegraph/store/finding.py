@@ -1,4 +1,7 @@
-"""Lists, counts and groups the runs that match a filter, in bounded steps of `lua/find.lua`."""
+"""Lists, counts and groups the runs that match a filter, in bounded steps of `lua/find.lua`.
+
+A step covers a range of run numbers in Redis, and then the same range in the archive.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +16,7 @@ from wavegraph.model.filters import RunFilter
 from wavegraph.model.rows import Status
 from wavegraph.store.causes import cause_field, cause_in
 from wavegraph.store.ciphers import RunCipher
-from wavegraph.store.database import Database
+from wavegraph.store.database import Database, lacks_archive
 from wavegraph.store.labels import label_digests
 from wavegraph.store.runs import Runs, moment
 from wavegraph.values.causes import Cause, cause_of
@@ -106,10 +109,17 @@ class Finder:
         """The run with that number, if it matches."""
         return next(map(Match._make, self._step(wanted, "runs", number, number, 1).found), None)
 
+    def note_cause(self, number: int) -> None:
+        """Make sure that the failed run with that number has its cause in its hash."""
+        self._step_in_redis(RunFilter(statuses=("failed",)), "groups", number, number, 1, oldest_first=False)
+
     def _with_whole_id(self, wanted: RunFilter) -> Match | None:
-        uid = wanted.search and self._database.command("HGET", self._keys.ids(), wanted.search)
-        number = uid and self._database.command("ZSCORE", self._keys.index("", ""), uid)
-        return self.match(wanted, int(number)) if number else None
+        for uid in Runs(self._database).uids([wanted.search] if wanted.search else []):
+            number = self._database.command("ZSCORE", self._keys.index("", ""), uid)
+            if not number and self._database.archive and wanted.may_be_archived:
+                number = self._database.command("HGET", self._keys.run(uid), "number")
+            return self.match(wanted, int(number)) if number else None
+        return None
 
     def _steps(
         self,
@@ -129,6 +139,26 @@ class Finder:
     ) -> _Step:
         if wanted.failure or gives == "groups":
             wanted = replace(wanted, statuses=("failed",) if "failed" in _or_any(wanted.statuses, "failed") else ())
+        highest = highest if wanted.last_number is None else min(highest, wanted.last_number)
+        step, has_archive, then = self._step_in_redis(wanted, gives, lowest, highest, most, oldest_first=oldest_first)
+        if not wanted.may_be_archived or not (has_archive or self._database.archive):
+            return step
+        if not self._database.archive:
+            raise lacks_archive("runs that match may be archived")
+        if step.last is not None:
+            lowest, highest = (lowest, step.last) if oldest_first else (step.last, highest)
+        with self._database.archive.search(then) as search:
+            if gives != "runs":
+                more = (search.count if gives == "count" else search.groups)(wanted, lowest, highest)
+                return step._replace(found=step.found + more)
+            archived = search.runs(wanted, lowest, highest, most + 1, oldest_first=oldest_first)
+        found = sorted([*step.found, *archived], key=lambda run: run[1], reverse=not oldest_first)
+        return _Step(found[:most], step.examined + len(archived), found[most - 1][1] if found[most:] else step.last)
+
+    def _step_in_redis(
+        self, wanted: RunFilter, gives: str, lowest: int, highest: int, most: int, *, oldest_first: bool
+    ) -> tuple[_Step, bool, list[Any]]:
+        """Also returns whether the cluster has an archive, and the moment at which to search that."""
         kinds = product(_or_any(wanted.statuses), _or_any(wanted.graphs))
         in_series = [] if wanted.series is None else [self._keys.series_runs(wanted.series)]
         parameters = {
@@ -136,14 +166,14 @@ class Finder:
             "any_of": [self._keys.index(status, graph) for status, graph in dict.fromkeys(kinds)],
             "all_of": [*map(self._keys.labelled, label_digests(wanted.labels)), *in_series],
             "lowest": lowest,
-            "highest": highest if wanted.last_number is None else min(highest, wanted.last_number),
+            "highest": highest,
         }
         while True:
-            last, examined, unknown, found = self._database.script(
+            last, examined, unknown, found, has_archive, then = self._database.script(
                 "find", **parameters, oldest_first=oldest_first, most=most, gives=gives
             )
             if not unknown:
-                return _Step(found, examined, last)
+                return _Step(found, examined, last), bool(has_archive), then
             for uid, graph, stamp, fault in unknown:
                 cipher = RunCipher.of(self._database, uid)
                 cause = cause_field(stamp, graph, self._cause(cipher, fault), cipher.key_id)

@@ -89,6 +89,10 @@ class Keys:
     outbox_counter = Key("posted")
     stream = Key("{topic}")
 
+    # The archive
+    archive = Key("archive")
+    unsettled = Key("archive:unsettled")
+
     # What people have done to the cluster
     audit = Key("audit:{action}")
     audit_clock = Key("audited")

@@ -27,6 +27,7 @@ REPLICATED_SCRIPTS = frozenset(
     | {"open_series", "delete_series", "carry"}  # A client's delete of a run relies on the last.
     | {"audit", "pause", "resume"}
     | {"cache_clear"}
+    | {"archive_claim", "archive_settle", "archive_forget", "archive_stage", "archive_restore", "archive_revive"}
 )
 
 _WAIT_MILLISECONDS = 1_000

@@ -15,6 +15,7 @@ from wavegraph.store.runs import Precondition
 logger = logging.getLogger("wavegraph")
 
 _RUNS_AT_A_TIME = 50
+_LONGER_THAN_ANY_RUN = 1e9  # A delete that has been begun counts as having ended in 1970.
 _SHORTEST_IDLE_SECONDS = 60  # a client that has just chosen a version must still find it when it submits
 
 
@@ -27,11 +28,15 @@ class Retention:
     ) -> None:
         """Delete a run that has ended, if it exists. `force` also deletes a live one, which stops its nodes."""
         request = {"uid": uid, "ended_for": None if force else 0, "audit_entry": audit_entry}
-        request["expected"] = precondition and precondition.expected
-        while (reply := self._database.script("delete", **request)) != "deleted":
+        request["expected"] = expected = precondition.expected if precondition else None
+        while True:
+            if (reply := self._database.script("delete", **request)) == "absent":
+                self._database.refuse_without_archive()
+                archive = self._database.archive
+                reply = archive.delete(uid, audit_entry, expected) if archive else "deleted"
             if isinstance(reply, list):
                 Carried(self._database).settle(*reply)
-            elif reply != "more":
+            elif reply not in ("more", "restored"):
                 break
         if reply == "newer":
             raise NewerFormat(
@@ -40,9 +45,13 @@ class Retention:
         if reply != "deleted":
             raise RunConflict(f"the run is {reply}, and only one that has ended is deleted. Cancel it, or use force.")
 
-    def collect(self, seconds: float) -> bool:
-        """Delete a batch of runs and versions that have been unused for that long. Returns whether more are due."""
+    def collect(self, seconds: float, *, keeps_runs: bool = False) -> bool:
+        """Delete a batch of runs and versions that have been unused for that long. Returns whether more are due.
+
+        `keeps_runs` leaves runs for the archive, and only finishes the deletes that others have begun.
+        """
         idle = max(seconds, _SHORTEST_IDLE_SECONDS)
+        seconds = _LONGER_THAN_ANY_RUN if keeps_runs else seconds
         runs, versions = self._database.script(
             "expired", ended_for=seconds, idle_seconds=idle, most_runs=_RUNS_AT_A_TIME
         )

@@ -32,7 +32,7 @@ class _Lasting(NamedTuple):
 
 class Rotation:
     def __init__(self, database: Database) -> None:
-        self._database = database
+        self._database = database.direct
         self._keys = database.keys
 
     def uses(self) -> Iterator[Use]:

@@ -20,7 +20,7 @@ from wavegraph.settings import bounds
 from wavegraph.store.children import Origin
 from wavegraph.store.ciphers import RunCipher, require_keys
 from wavegraph.store.contents import read_contents
-from wavegraph.store.database import Database
+from wavegraph.store.database import Database, lacks_archive
 from wavegraph.store.labels import label_fields, labels_of
 from wavegraph.store.parts import hash_batches
 from wavegraph.store.records import (
@@ -189,6 +189,7 @@ class Runs:
             schedule=schedule,
             firing=firing or False,
             trigger=trigger,
+            has_archive=self._database.archive is not None,
         )
         if reply is None:
             problem = "lost part of the run while it was being stored, in a failover or for lack of memory"
@@ -198,7 +199,8 @@ class Runs:
         uid, graph, given, series = reply
         if graph != run.graph or given not in encryption.keyed_forms(run.input):
             if graph == run.graph:  # Its input may be the same, under a key that this process lacks.
-                require_keys(self._database.command("HGET", self._keys.run(uid), "features"), f"run {run.id!r}")
+                features = self._database.direct.command("HGET", self._keys.run(uid), "features")
+                require_keys(features, f"run {run.id!r}")
             other = f"of the graph {graph!r}" if graph != run.graph else "with another input"
             raise RunConflict(f"the id {run.id!r} belongs to a run {other}. Choose another id.")
         if series != run.series:
@@ -233,7 +235,7 @@ class Runs:
         if isinstance(reply, list):
             require_keys(*reply)
         if reply == "unknown":
-            raise _gone()
+            raise self._gone()
         if reply == "superseded":
             raise RunConflict(
                 f"run {self.id_of(uid)!r} is not the latest of its series, and only that one can be retried. "
@@ -249,15 +251,18 @@ class Runs:
         return bool(self._database.command("EXISTS", self._keys.run(uid)))
 
     def uid(self, run_id: str) -> str:
-        if uid := self._database.command("HGET", self._keys.ids(), run_id):
-            return str(uid)
+        entry, archive = self._database.command("HGET", self._keys.ids(), run_id), self._database.archive
+        if entry and " " in entry and not archive:
+            raise lacks_archive(f"the run {run_id!r} is archived")
+        if uid := self._uid_in(entry, run_id):
+            return uid
         recent = self.summaries(self._newest(self._keys.index("", ""), _IDS_TO_SUGGEST_FROM, None)[0])
         raise UnknownRun(f"there is no run {run_id!r}.{did_you_mean(run_id, (run.id for run in recent))}")
 
     def uids(self, run_ids: list[str]) -> list[str]:
         """The uids of those runs that still exist."""
         found = self._database.command("HMGET", self._keys.ids(), *run_ids) if run_ids else []
-        return [uid for uid in found if uid]
+        return [uid for uid in map(self._uid_in, found, run_ids) if uid]
 
     def is_called(self, uid: str) -> bool:
         """Whether a parent has called the run, and has not had it end as done."""
@@ -271,7 +276,7 @@ class Runs:
     def summary(self, uid: str) -> RunSummary:
         if found := self.summaries([uid]):
             return found[0]
-        raise _gone()
+        raise self._gone()
 
     def oldest(self, kinds: list[tuple[str, str]]) -> list[RunSummary]:
         """The run that was submitted first, for each pair of a graph and a status."""
@@ -313,7 +318,7 @@ class Runs:
         stored = read_contents(self._database, uid)
         fields, values, inbox = stored.fields, stored.values, stored.inbox
         if not fields:
-            raise _gone()
+            raise self._gone()
         check_run_format(fields.get("format"), fields.get("features"))
         for part in stored.parts:
             fields |= part["fields"]
@@ -339,7 +344,7 @@ class Runs:
         ]
         (found, features, status), texts = self._database.pipeline(reads)
         if status is None:
-            raise _gone()
+            raise self._gone()
         check_run_format(found, features)
         cipher = RunCipher.with_features(uid, features)
         texts = [cipher.decrypt(text, "event") for text in texts]
@@ -349,17 +354,26 @@ class Runs:
 
     def _newest(self, index: str, limit: int, before: int | None) -> tuple[list[str], int | None]:
         newest = "+inf" if before is None else f"({before}"
-        found = self._database.call(
-            lambda: self._database.redis.zrevrangebyscore(index, newest, "-inf", 0, limit + 1, withscores=True)
-        )
-        return [name for name, _ in found[:limit]], int(found[limit - 1][1]) if found[limit:] else None
+        flat = self._database.command("ZREVRANGEBYSCORE", index, newest, "-inf", "WITHSCORES", "LIMIT", 0, limit + 1)
+        names, numbers = flat[::2], flat[1::2]
+        return names[:limit], int(float(numbers[limit - 1])) if names[limit:] else None
+
+    def _uid_in(self, entry: str | None, run_id: str) -> str | None:
+        """An archived run's entry in `ids` goes on after a space, and leaves out a uid that is the same as the id."""
+        if entry:
+            return entry.partition(" ")[0] or run_id
+        return self._database.archive.forgotten_uid(run_id) if self._database.archive else None
+
+    def _gone(self) -> UnknownRun:
+        self._database.refuse_without_archive()
+        return UnknownRun("the run is no longer in Redis: it expired or was deleted")
 
     def _load(self, uid: str, *, at_rest_only: bool, one_revision: bool) -> StoredRun:
         found, features, revision, status, fault, fields = self._database.script(
             "load", uid=uid, most_rows=FEW_ROWS, at_rest_only=at_rest_only
         )
         if revision is None:
-            raise _gone()
+            raise self._gone()
         check_run_format(found, features)
         fault = RunCipher.with_features(uid, features).decrypt_fault(fault)
         source = StoredRows(self._database, uid, revision if one_revision else None)
@@ -394,7 +408,3 @@ def _refused_by(series: str | None, reason: str, owner: str = "") -> RunConflict
     if reason == "full":
         return SeriesBusy(f"too many runs wait in the series {series!r}: {bounds().passed('max_queued_runs')}")
     return SeriesBusy(f"the series {series!r} has a run that has not ended, and if_busy is 'reject'")
-
-
-def _gone() -> UnknownRun:
-    return UnknownRun("the run is no longer in Redis: it expired or was deleted")

@@ -13,6 +13,7 @@ fact, once the run before it has stopped and its values have been carried. The f
     poll        the last message that was posted to look again, and for when
     deleted     the runs up to this number carry nothing, because the series was deleted after they joined
     expired     the runs up to this number were left when the series expired, and no stream token of it opens them
+    archived    how many of its runs are archived, and so are not in its index; none has a number above `archived_to`
 """
 
 from __future__ import annotations
@@ -21,7 +22,9 @@ from typing import NamedTuple
 from uuid import uuid4
 
 from wavegraph.exceptions import RunConflict
+from wavegraph.model.filters import RunFilter
 from wavegraph.store.database import Database
+from wavegraph.store.finding import Finder
 
 _AT_A_TIME = 50
 
@@ -71,10 +74,14 @@ class SeriesIndex:
     def number(self, name: str, uid: str) -> int | None:
         """That of a run, if it is in the series."""
         number = self._database.command("ZSCORE", self._keys.series_runs(name), uid)
+        if number is None and self._database.archive:
+            series, number = self._database.command("HMGET", self._keys.run(uid), "series", "number")
+            return int(number) if series == name else None
         return None if number is None else int(number)
 
     def is_latest(self, name: str, uid: str) -> bool:
         """Whether no run has joined after this one, which can therefore be retried."""
+        self._remember(name)
         return self.number(name, uid) == int(self._database.command("HGET", self._keys.series(name), "latest") or 0)
 
     def open(self, name: str) -> str:
@@ -86,7 +93,14 @@ class SeriesIndex:
 
         An empty message on `keys.series_channel(name)` says that a run has joined, or that the series was deleted.
         """
-        return self._between(self._keys.series_runs(name), number, "+inf", most)
+        self._remember(name)
+        index = _between(self._keys.series_runs(name), number, "+inf", most)
+        mark = ("HGET", self._keys.series(name), "archived_to")
+        before, flat, after = self._database.pipeline([mark, index, mark])  # A run may come or go meanwhile.
+        if any(archived_to and int(archived_to) > number for archived_to in (before, after)):
+            matches, _ = Finder(self._database).oldest(RunFilter(series=name), number, most)
+            return [Joined(each.uid, each.number) for each in matches]
+        return _joined(flat)
 
     def place(self, name: str, uid: str) -> Place:
         queue, stopping = self._keys.series_queue(name), self._keys.series_stopping(name)
@@ -98,9 +112,9 @@ class SeriesIndex:
         """The next few replaced runs to cancel. They include the first, whose cancel a failover may have lost."""
         replaced, cancelled = self._database.command("HMGET", self._keys.series(name), "replaced", "cancelled")
         queue = self._keys.series_queue(name)
-        if not replaced or not (first := self._between(queue, 0, replaced, 1)):
+        if not replaced or not (first := self._runs_in(queue, 0, replaced, 1)):
             return []
-        return first + self._between(queue, max(first[0].number, int(cancelled or 0)), replaced, _AT_A_TIME)
+        return first + self._runs_in(queue, max(first[0].number, int(cancelled or 0)), replaced, _AT_A_TIME)
 
     def give_turn(self, name: str, cancelled: int | None) -> None:
         """`cancelled` is the number of the last replaced run that the caller has cancelled."""
@@ -108,6 +122,7 @@ class SeriesIndex:
 
     def delete(self, name: str, *, force: bool, audit_entry: str) -> int:
         """Delete what the series carries. Returns the number of its latest run; the caller deletes those up to it."""
+        self._remember(name)
         uid = self.uid(name)
         latest = self._database.script("delete_series", series=name, uid=uid, force=force, audit_entry=audit_entry)
         if latest is None:
@@ -118,6 +133,17 @@ class SeriesIndex:
         """Delete what a batch of series carry that have been idle for that long. Returns whether more may be due."""
         return bool(self._database.script("expire_series", idle_seconds=idle_seconds, most=_AT_A_TIME) == _AT_A_TIME)
 
-    def _between(self, key: str, after: object, until: object, most: int) -> list[Joined]:
-        flat = self._database.command("ZRANGE", key, f"({after}", until, "BYSCORE", "LIMIT", 0, most, "WITHSCORES")
-        return [Joined(uid, int(float(number))) for uid, number in zip(flat[::2], flat[1::2], strict=True)]
+    def _remember(self, name: str) -> None:
+        if self._database.archive:
+            self._database.archive.remember_series(name)
+
+    def _runs_in(self, key: str, after: object, until: object, most: int) -> list[Joined]:
+        return _joined(self._database.command(*_between(key, after, until, most)))
+
+
+def _between(key: str, after: object, until: object, most: int) -> tuple[object, ...]:
+    return "ZRANGE", key, f"({after}", until, "BYSCORE", "LIMIT", 0, most, "WITHSCORES"
+
+
+def _joined(flat: list[str]) -> list[Joined]:
+    return [Joined(uid, int(float(number))) for uid, number in zip(flat[::2], flat[1::2], strict=True)]

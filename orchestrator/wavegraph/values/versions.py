@@ -28,7 +28,7 @@ def legacy_version_of(topology: Topology) -> str:
 def _normalised(topology: Topology) -> Topology:
     """The order of the nodes stays, because their outputs are merged in it. The compiler sorts edges and reducers."""
     schema = None if topology.schema is None else normal_form(topology.schema)
-    return replace(topology, nodes=tuple(map(_normalised_node, topology.nodes)), schema=schema)
+    return replace(topology, nodes=tuple(map(_normalised_node, topology.nodes)), schema=schema, archive_retention=None)
 
 
 def _normalised_node(node: NodeSpec) -> NodeSpec:

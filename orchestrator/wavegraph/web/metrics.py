@@ -15,6 +15,7 @@ from wavegraph.client.fleet import Fleet, fleet_of
 from wavegraph.engine.schedules import lateness
 from wavegraph.exceptions import WavegraphError
 from wavegraph.model.rows import ENDED
+from wavegraph.store.archive_state import archive_state
 from wavegraph.store.health import check_redis
 from wavegraph.store.metrics import Metrics, Tally
 from wavegraph.values.cache_keys import cached_nodes
@@ -52,6 +53,7 @@ class _Collector:
         yield from _pauses(self.cluster)
         yield from _fleet(fleet_of(self.cluster))
         yield from _schedules(self.cluster)
+        yield from _archive(self.cluster)
         checks = [((each.name,), each.verdict in ("warning", "problem")) for each in check_redis(self.cluster.database)]
         yield _gauge("redis_check_failing", "1 if `wavegraph doctor` objects to this about Redis.", ("check",), checks)
 
@@ -159,6 +161,16 @@ def _schedules(cluster: ClusterStore) -> Iterator[Metric]:
         for fate in ("fired", "skipped", "missed"):
             times.add_metric((*key, fate), getattr(each.row, fate))
     yield times
+
+
+def _archive(cluster: ClusterStore) -> Iterator[Metric]:
+    state = archive_state(cluster.database) if cluster.database.archive else None
+    for name, text, value in (
+        ("archive_up", "1 while coordinators reach the archive.", state and not state.problem),
+        ("archive_waiting", "Runs that are due to leave Redis.", state and state.waiting),
+        ("archive_lag_seconds", "How long the oldest of them has been due.", state and state.lag),
+    ):
+        yield _gauge(name, text, (), [((), value or 0)] if cluster.database.archive else [])
 
 
 def _gauge(name: str, text: str, labels: Sequence[str], samples: Iterable[tuple[Sequence[str], float]]) -> Metric:

@@ -35,12 +35,14 @@ _KINDS: dict[type[Exception], tuple[int, str]] = {
     exceptions.DamagedRecord: (500, "damaged_record"),
     exceptions.ConfigurationError: (501, "not_configured"),
     exceptions.RedisUnavailable: (503, "redis_unavailable"),
+    exceptions.ArchiveUnavailable: (503, "archive_unavailable"),
 }
 _DISCREET: dict[type[Exception], str] = {
     exceptions.UnknownRun: "there is no such run",
     exceptions.UnknownGraph: "no worker has published such a graph",
     exceptions.DamagedRecord: "a stored record cannot be read",
     exceptions.RedisUnavailable: "Redis does not answer. /v1/doctor says more.",
+    exceptions.ArchiveUnavailable: "this needs the archive, which does not answer. /v1/doctor says more.",
 }
 """What a caller who may not read all graphs is told. The errors' own messages name other runs, graphs and hosts."""
 _HEADERS = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}}

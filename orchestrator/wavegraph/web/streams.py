@@ -19,9 +19,10 @@ from starlette.types import Send
 from wavegraph.client.cluster import ClusterStore
 from wavegraph.client.feeds import Feed
 from wavegraph.client.subscription import batches
-from wavegraph.exceptions import RedisUnavailable, UnknownRun
+from wavegraph.exceptions import ArchiveUnavailable, RedisUnavailable, UnknownRun
 from wavegraph.model.events import GraphStreamEvent
 from wavegraph.store.database import Database
+from wavegraph.store.read_through import reading_through
 from wavegraph.web.encoding import to_json
 from wavegraph.web.shutdown import Shutdown
 
@@ -71,7 +72,8 @@ class Streams:
     """Reads events on its own threads, without retries, so that in an outage streams do not block other requests."""
 
     def __init__(self, cluster: ClusterStore) -> None:
-        self.database = Database(cluster.database.endpoint, patience=0)
+        direct = Database(cluster.database.endpoint, patience=0, is_client=True)
+        self.database = reading_through(direct, cluster.database.archive)
         """For the feeds that are given to `of`."""
         self._notifier = cluster.notifier
         self._threads = ThreadPoolExecutor(_THREADS, "wavegraph-streams")
@@ -87,7 +89,7 @@ class Streams:
                 with suppress(RedisUnavailable):
                     frames = [] if is_over else _next_frames(feed, show)
                     is_over = is_over or feed.has_ended()
-            except UnknownRun:
+            except (UnknownRun, ArchiveUnavailable):  # The reader is told which when it reconnects.
                 is_over = True
             return frames, is_over
 

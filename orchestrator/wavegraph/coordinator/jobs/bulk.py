@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 
-from wavegraph.exceptions import RedisUnavailable, WavegraphError
+from wavegraph.exceptions import ArchiveUnavailable, RedisUnavailable, WavegraphError
 from wavegraph.model.bulk import BulkTurn
 from wavegraph.model.text import storable
 from wavegraph.operations import operation_for
@@ -113,7 +113,7 @@ class BulkJob:
                 try:
                     if (receipt := conditional.apply(self, uid)).accepted:
                         return BulkOutcome("acted", [storable(each, _LONGEST_PROBLEM) for each in receipt.warnings])
-                except RedisUnavailable:
+                except (RedisUnavailable, ArchiveUnavailable):
                     raise
                 except Exception as error:  # One run must not hold up the rest.
                     problems = [self._problem(uid, error)]

@@ -11,6 +11,7 @@ whatever is missing by then. So messages may be repeated, late or out of order.
     withdrawn        running or paused        cancel it
     resolved         done                     release it to retention
     deleted          anything                 cancel and release it
+    archived         anything                 nothing, until a retry brings the parent back
 """
 
 from __future__ import annotations
@@ -65,6 +66,8 @@ class ChildRuns:
         if parent and wait is None:  # A failover has taken the wait back. Opening it again posts a new message.
             return False
         child = self._children.child(link)
+        if parent is None and child.is_called and self._children.is_parent_archived(link):
+            return False
         if parent is None or wait is None or wait.closed is not None:
             self._let_go(link, wait, child)
             return False

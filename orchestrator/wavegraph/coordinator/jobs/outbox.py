@@ -51,6 +51,10 @@ class Relay:
         self._handlers = {topic.name: (topic, handle) for topic, handle in handlers(database, seconds).items()}
         self._logged: LRUCache[str, bool] = LRUCache(_PROBLEMS_REMEMBERED)
 
+    def route(self, topic: Topic[Any], handle: Callable[[Any], object]) -> None:
+        """Give a topic's messages to another handler."""
+        self._handlers[topic.name] = topic, handle
+
     def deliver(self) -> int:
         """Deliver due messages until the time is up, and return how many were tried. An outage of Redis is raised."""
         with self._database.replicated():

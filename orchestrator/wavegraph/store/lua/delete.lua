@@ -6,8 +6,8 @@
 -- uses signals
 -- uses series
 -- uses audit
--- Deletes a run, even a damaged one. Returns 'deleted', also if it was gone already; 'more' if some of its keys are left
--- for another call; 'newer' if it needs a newer release; or its status, if it is too early to delete.
+-- Deletes a run, even a damaged one. Returns 'deleted'; 'absent' if it was gone or archived already; 'more' if some of
+-- its keys are left for another call; 'newer' if it needs a newer release; or its status, if it is too early to delete.
 -- It returns the name of the run's series, in a list, if that has yet to take the carried state from the run.
 ---@param uid       string
 ---@param ended_for number?  For how many seconds the run must have been ended. Without it, a live run is deleted too.
@@ -20,6 +20,7 @@ local id, graph, status, version, caller =
   unpack(redis.pcall('HMGET', keys.run(uid), 'id', 'graph', 'status', 'version', 'caller'))
 if status and has_changed(uid, expected) then return status end
 local ended = tonumber(redis.call('ZSCORE', keys.ended(), uid))
+local is_absent = not ended and redis.call('EXISTS', keys.run(uid)) == 0
 if ended_for and status and not (ended and ended <= now - ended_for) then return status end
 if caller and (ended_for or 0) > 0 then -- Its parent may yet need it, so retention looks again a period later.
   redis.call('ZADD', keys.ended(), now, uid)
@@ -59,7 +60,7 @@ end
 if id and redis.call('HGET', keys.ids(), id) == uid then redis.call('HDEL', keys.ids(), id) end
 redis.call('ZREM', keys.due(), uid)
 redis.call('UNLINK', keys.run(uid))
-release_blobs('run ' .. uid)
+if not is_absent then release_blobs('run ' .. uid) end
 notify_clients(uid)
 if caller then post_link(caller) end
 
@@ -100,4 +101,4 @@ if has_more then
 end
 redis.call('UNLINK', unpack(keys.of_run(uid)))
 redis.call('ZREM', keys.ended(), uid)
-return 'deleted'
+return is_absent and 'absent' or 'deleted'

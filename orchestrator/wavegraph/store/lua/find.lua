@@ -3,6 +3,7 @@
 -- indexes that the filter allows, so a query costs what that index holds.
 -- Returns the last number that it examined, or nothing if no run is left; how many runs it examined; the failed runs
 -- whose cause it needs and lacks, as {uid, graph, stamp, fault}; and what `gives` asks for, which leaves those out.
+-- Last come whether the cluster has an archive, and the `Moment` of archive/rows.py.
 ---@param filter       json     The fields of a RunFilter that are set.
 ---@param any_of       list     Indexes, of which a matching run is in exactly one.
 ---@param all_of       list     Indexes that a matching run is in all of.
@@ -17,6 +18,9 @@ local function set_of(list)
   for _, each in ipairs(list or {}) do set[each] = true end
   return list and set
 end
+
+local has_archive = redis.call('EXISTS', keys.archive())
+local moment = {seconds(now), redis.call('ZRANGE', keys.unsettled(), 0, -1)}
 
 local graphs, statuses = set_of(filter.graphs), set_of(filter.statuses)
 local since, before, search = filter.since, filter['until'], filter.search and string.lower(filter.search)
@@ -42,7 +46,7 @@ if before then highest = math.min(highest, first_number_at(before) - 1) end
 local sources, size = any_of, 0
 for _, index in ipairs(any_of) do size = size + redis.call('ZCOUNT', index, lowest, highest) end
 local needs_runs = #all_of > 0 or search or needs_cause or filter.changed_by or filter.is_queued or filter.untouched_by
-if gives == 'count' and not needs_runs then return {false, 0, {}, size} end
+if gives == 'count' and not needs_runs then return {false, 0, {}, size, has_archive, moment} end
 for _, index in ipairs(all_of) do
   local own = redis.call('ZCOUNT', index, lowest, highest)
   if own <= size then sources, size = {index}, own end
@@ -129,4 +133,5 @@ end
 
 local candidates, last = next_candidates()
 for _, each in ipairs(candidates) do examine(each.uid, each.number) end
-return {last or false, #candidates, unknown, ({runs = runs, count = #runs, groups = groups})[gives]}
+local found = ({runs = runs, count = #runs, groups = groups})[gives]
+return {last or false, #candidates, unknown, found, has_archive, moment}

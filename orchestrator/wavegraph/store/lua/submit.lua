@@ -28,6 +28,7 @@
 ---@param schedule  string?
 ---@param firing    json    The change to that schedule, or false.
 ---@param trigger   string? The audit log's entry, if someone has triggered that schedule.
+---@param has_archive boolean
 
 -- Another coordinator has fired this time, or someone has changed the schedule. The run's id would not tell, since that
 -- run may have been deleted.
@@ -47,6 +48,11 @@ local existing = redis.call('HGET', keys.ids(), id)
 if existing then
   if firing then store_schedule(firing) end -- A schedule of the same name has fired this time.
   if existing ~= uid then redis.call('UNLINK', keys.run(uid), keys.values(uid)) end -- See preload.lua.
+  local archived, its_input, length, names = string.match(existing, '^(%S*) (%S+) (%d+) (.*)$') -- See lib/archive.lua.
+  if archived then
+    local its_graph, its_series = string.sub(names, 1, length), string.sub(names, length + 1)
+    return {archived == '' and id or archived, its_graph, its_input, its_series ~= '' and its_series}
+  end
   return {existing, unpack(redis.call('HMGET', keys.run(existing), 'graph', 'input', 'series'))}
 end
 local refused = series and series_refusal(series, graph, if_busy, most_queued)
@@ -63,6 +69,8 @@ if preloaded > 0 then
   redis.call('PERSIST', keys.values(uid))
 end
 local number = redis.call('INCR', keys.run_counter())
+-- Redis may have been emptied. Counting on from the time in milliseconds keeps new runs after all archived ones.
+if has_archive and number == 1 then number = redis.call('INCRBY', keys.run_counter(), string.format('%.0f', now * 1000)) end
 redis.call('HSET', keys.ids(), id, uid)
 redis.call('HSET', keys.run(uid), 'id', id, 'graph', graph, 'input', input, 'number', number, 'created', seconds(now),
   'revision', uid, 'consumed', 0)

@@ -9,7 +9,8 @@ end
 
 -- Deletes what is left of a series that has no runs, and has been deleted or has expired.
 local function tidy_series(series)
-  if redis.call('EXISTS', keys.series_runs(series)) == 0 and not redis.call('ZSCORE', keys.idle_series(), series) then
+  if redis.call('EXISTS', keys.series_runs(series)) == 0 and not redis.call('ZSCORE', keys.idle_series(), series)
+    and redis.call('HEXISTS', keys.series(series), 'archived') == 0 then
     redis.call('UNLINK', keys.series(series), keys.series_stopping(series))
   end
 end
