@@ -2,7 +2,6 @@
 
 import gc
 import json
-import logging
 import os
 import signal
 import sys
@@ -10,7 +9,7 @@ import time
 from contextlib import closing
 
 import pytest
-from celery import Celery
+from celery import Celery, Task
 from celery.app.task import Context
 from celery.worker import state as worker_state
 from celery.worker.request import Request
@@ -20,9 +19,9 @@ from kombu.asynchronous import Hub
 from tests.support.processes import free_port
 from tests.support.waiting import PATIENCE, wait_for
 from wavegraph.broker.app import App
-from wavegraph.broker.chords import Callback, Chords
+from wavegraph.broker.chords import Chords
 from wavegraph.broker.consumer import Consumer, ProcessPool
-from wavegraph.broker.messages import CALLBACK, CHORD_SIZE_KEY, NODE_TASK
+from wavegraph.broker.messages import CALLBACK, NODE_TASK
 from wavegraph.model.routing import Send
 from wavegraph.settings import Settings
 from wavegraph.store.database import Database
@@ -42,11 +41,6 @@ def stranded(monkeypatch):
         monkeypatch.setattr(f"{module}.sleep", lambda _: pytest.fail("it backed off"))
     with App(Endpoint.of(Settings.read(url=f"redis://127.0.0.1:{free_port()}"))) as app:
         yield app
-
-
-def member(task_id="task", index=0):
-    callback = {"task": CALLBACK, "args": [1, "uid"], "options": {}, "immutable": True}
-    return Context(id=task_id, group="chord", group_index=index, chord=callback, ignore_result=True)
 
 
 def test_our_app_never_becomes_the_current_or_the_default_one(app):
@@ -69,35 +63,6 @@ def test_a_worker_tries_to_connect_without_backing_off(stranded):
         consumer.ensure_connected(stranded.connection_for_read())
 
 
-def test_a_member_that_cannot_be_counted_is_no_error(stranded, caplog):
-    stranded.backend.mark_as_done("task", None, member(), store_result=False)
-
-    assert caplog.records == []
-
-
-def test_a_callback_that_cannot_be_sent_leaves_no_traceback_and_no_result(app, cluster, redis_server, caplog):
-    app.backend.set_chord_size("chord", 1)
-    app.register_task(Callback())
-    redis_server.client.set(f"{cluster.prefix}:queue:coordinators", "no list")
-
-    app.backend.mark_as_done("task", None, member(), store_result=False)
-
-    assert caplog.records == []
-    assert redis_server.client.keys(f"{cluster.prefix}:chord:*task-meta-*") == []
-    logging.getLogger("celery.backends.redis").error("a user's own backend is still heard")
-    assert len(caplog.records) == 1
-
-
-def test_the_last_member_sends_a_callback_that_a_coordinator_understands(app):
-    app.register_task(Callback())
-    app.backend.set_chord_size("chord", 1)
-
-    app.backend.mark_as_done("task", None, member(), store_result=False)
-
-    with closing(Chords(Database(app.endpoint))) as chords:
-        assert chords.receive(PATIENCE, 10) == ["uid"]
-
-
 def test_a_coordinator_takes_the_messages_that_are_waiting_in_order_and_up_to_its_room(app):
     for uid in "abc":
         app.send_task(CALLBACK, [1, uid], queue="coordinators")
@@ -107,7 +72,7 @@ def test_a_coordinator_takes_the_messages_that_are_waiting_in_order_and_up_to_it
 
 
 def test_a_task_means_to_celery_what_its_own_message_would(app):
-    task = app.register_task(Callback())
+    task = app.register_task(type("Node", (Task,), {"name": NODE_TASK})())
     callback = {"task": CALLBACK, "args": [1, "uid"], "kwargs": {}, "options": {}, "immutable": True}
     options = {"group_id": "chord", "group_index": 1, "chord": callback, "priority": 3, "ignore_result": True}
     app.send_task(NODE_TASK, [1, "uid", 7], task_id="uid-7", queue="queue", headers={"stamp": "1.5"}, **options)
@@ -122,10 +87,6 @@ def test_a_task_means_to_celery_what_its_own_message_would(app):
     with app.connection_for_read() as connection:
         celerys, ours = (meaning(Queue("queue")(connection).get(no_ack=True)) for _ in range(2))
     assert ours == celerys
-
-
-def test_scripts_store_the_size_of_a_chord_where_celery_reads_it(app, cluster):
-    assert app.backend.get_key_for_group("c", ".s").decode() == f"{cluster.prefix}:chord:{CHORD_SIZE_KEY % 'c'}"
 
 
 def test_sending_subscribes_to_no_result(app, cluster, redis_server):
@@ -156,7 +117,7 @@ def test_a_message_that_arrives_as_its_consumer_stops_keeps_its_place(app, clust
     line = f"{cluster.prefix}:queue:queue/3"
     with app.connection_for_read() as connection:
         with connection.Consumer([Queue("queue")]), pytest.raises(TimeoutError):
-            connection.drain_events(timeout=0.01)  # which leaves a BRPOP outstanding
+            connection.drain_events(timeout=0.01)  # which leaves a BLMPOP outstanding
         for task_id in ("first", "second"):
             app.send_task(CALLBACK, queue="queue", priority=3, task_id=task_id)
 
@@ -231,13 +192,36 @@ def test_a_thread_that_finishes_its_task_wakes_the_event_loop(cluster):
     assert cluster.client.submit("naps", {"items": [1, 2, 3]}).result(PATIENCE)["out"] == [None] * 3
 
 
-def test_a_member_that_runs_twice_counts_once(app, cluster, redis_server):
-    app.register_task(Callback())
-    app.backend.set_chord_size("chord", 2)
+def taken_in_turn(app, waiting, slots, rounds):
+    """What each round trip gives a worker with free slots. Each letter is a message, and a capital is urgent."""
+    with closing(Chords(Database(app.endpoint))) as chords:
+        chords.send(
+            [
+                Send("uid", n, queue.lower(), 1 if queue.isupper() else 3, "", 0, 1, "1")
+                for n, queue in enumerate(waiting)
+            ]
+        )
+    taken = []
 
-    for _ in range(2):
-        app.backend.mark_as_done("task", None, member(), store_result=False)
-    assert redis_server.client.llen(f"{cluster.prefix}:queue:coordinators") == 0
+    def receive(message):
+        taken[-1] += waiting[message.decode()[0][2]]
+        message.ack()
 
-    app.backend.mark_as_done("other", None, member("other", 1), store_result=False)
-    assert redis_server.client.llen(f"{cluster.prefix}:queue:coordinators") == 1
+    with app.connection_for_read() as connection:
+        channel = connection.default_channel
+        channel.free_slots, channel.qos.prefetch_count = lambda: slots, slots
+        with connection.Consumer([Queue("a"), Queue("b")], on_message=receive):
+            channel._queue_cycle.items.sort()
+            for _ in range(rounds):
+                taken.append("")
+                connection.drain_events(timeout=PATIENCE)
+    return taken
+
+
+def test_a_worker_takes_a_message_for_each_free_slot_at_once(app):
+    """It takes half until it has seen that the other queue is empty."""
+    assert taken_in_turn(app, "b" * 11, slots=4, rounds=4) == ["bb", "bbbb", "bbbb", "b"]
+
+
+def test_busy_queues_share_the_free_slots(app):
+    assert taken_in_turn(app, "aaaaaabbbA", slots=4, rounds=5) == ["A", "bb", "aa", "b", "aa"]

@@ -4,8 +4,7 @@ Only Celery is played here. The steps, the node task, the store and the scripts 
 """
 
 import json
-from collections import Counter, defaultdict
-from copy import deepcopy
+from collections import Counter
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -74,7 +73,6 @@ class Fleet(Environment):
         self._staged = set()
         self._busy_workers = set()
         self._queued = Counter()
-        self._chords = defaultdict(set)
         self._names = count()
         self._redis_is_back = 0
         database.around = self._around
@@ -171,11 +169,11 @@ class Fleet(Environment):
             self.scheduler.sleep(self._redis_is_back - self.database.time + random.uniform(0.001, 0.2))
 
     def _fail_over(self):
-        """Celery's queues and chord counters are in Redis, so they go back too."""
-        broker = deepcopy((self._queued, self._chords))
+        """Celery's queues are in Redis, so they go back too."""
+        broker = self._queued.copy()
 
         def on_promotion():
-            self._queued, self._chords = broker
+            self._queued = broker
             self._redis_is_back = self.database.time + self.random.choice([0, self.random.uniform(0, LEASE)])
             self.trace.append(f"{self.database.time:.3f} the replica takes over")
 
@@ -261,15 +259,9 @@ class Fleet(Environment):
 
     def _perform(self, task, send):
         try:
-            is_accepted = task(send.uid, send.task_id)
+            task(send.uid, send.task_id)
         finally:
             self.auditor.stopped(getcurrent().token)
-        if is_accepted:
-            self.boundary(0.001)
-            self._chords[send.chord].add(send.position)
-            if len(self._chords[send.chord]) == send.size:
-                message = json.dumps({"body": json.dumps([[1, send.uid]])})
-                self._travel(partial(self.database.redis.lpush, self.database.key("queue", "coordinators"), message))
 
     def _beat(self, member, leases, slots):
         process = getcurrent().process

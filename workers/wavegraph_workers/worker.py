@@ -21,7 +21,6 @@ from celery.exceptions import Ignore
 from celery.worker import state as worker_state
 
 from wavegraph.broker.app import App
-from wavegraph.broker.chords import Callback
 from wavegraph.broker.consumer import Consumer, NodeRequest, ProcessPool
 from wavegraph.broker.messages import NODE_TASK
 from wavegraph.broker.transport import log_dropped
@@ -114,7 +113,6 @@ class Worker:
             name=NODE_TASK, shared=False, trail=False, typing=False, Request=NodeRequest, lazy=False
         )(self._node_task())
         task.perform = self._perform
-        self._app.register_task(Callback())
         setup_worker_optimizations(self._app, self._member.id)
         if isinstance(self._slots, Processes):
             task.on_process_lost = self._slots.on_child_exit

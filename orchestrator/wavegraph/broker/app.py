@@ -10,13 +10,14 @@ from typing import Any
 
 from celery import Celery
 from celery.app.log import Logging
+from celery.backends.base import DisabledBackend
 from celery.loaders.base import BaseLoader
 
-from wavegraph.broker.transport import Backend, Transport
+from wavegraph.broker.transport import Transport
 from wavegraph.model import routing
 from wavegraph.store.endpoint import Endpoint, Outage
 
-_PLACEHOLDER_URL = "redis://unused"  # the transport and the backend get their connections from the endpoint
+_PLACEHOLDER_URL = "redis://unused"  # the transport gets its connections from the endpoint
 _hidden_variables: dict[str, str] = {}
 
 
@@ -78,6 +79,6 @@ class App(Celery):
         transport_options["global_keyprefix"] = self.endpoint.keys.queue("")  # not sooner, since it may ask Redis
         return self.amqp.Connection(_PLACEHOLDER_URL, transport=Transport, transport_options=transport_options)
 
-    def _get_backend(self) -> Backend:
-        """Use our backend, and ignore `CELERY_RESULT_BACKEND`."""
-        return Backend(app=self, url=_PLACEHOLDER_URL)
+    def _get_backend(self) -> DisabledBackend:
+        """Ignore `CELERY_RESULT_BACKEND`. The script that stores a task's outcome also counts it for its chord."""
+        return DisabledBackend(app=self)

@@ -6,11 +6,9 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from celery import Task
 from redis import TimeoutError as RedisTimeout
 
 from wavegraph.broker import messages
-from wavegraph.broker.messages import CALLBACK, wake_message
 from wavegraph.broker.transport import log_dropped
 from wavegraph.model.routing import COORDINATORS, Send, priority_queue
 from wavegraph.store.connections import FailoverError, borrowed, reply_to
@@ -18,17 +16,6 @@ from wavegraph.store.database import Database
 
 _BLOCK_SECONDS = 1
 _SILENCE_SECONDS = 3
-
-
-class Callback(Task):  # type: ignore[type-arg]
-    """The task that a chord's last member sends. Coordinators consume it, so it needs no free slot on a worker."""
-
-    name = CALLBACK
-
-    def apply_async(self, args: Any = None, *_: Any, **__: Any) -> Any:
-        """Push a minimal message. This override is for speed: Celery's way costs a chain an eighth more CPU time."""
-        app: Any = self.app
-        app.backend.client.lpush(app.endpoint.keys.queue(COORDINATORS), wake_message(uid=args[-1], task=CALLBACK))
 
 
 class Chords:

@@ -47,6 +47,11 @@ class Consumer(_Consumer):  # type: ignore[misc]
         hub.add_reader(self._wake_reader, self._wake_reader.recv, 4096)
         hub.call_repeatedly(2, self.connection.default_channel.check_reply)  # Celery reconnects when it raises
         hub.call_repeatedly(2, self._update_queues)
+        self.task_consumer.channel.free_slots = self._free_slots
+
+    def _free_slots(self) -> int:
+        slots = getattr(self.controller, "max_concurrency", None) or self.pool.num_processes
+        return int(slots) - len(state.reserved_requests)
 
     def _update_queues(self) -> None:
         """Start and stop consuming queues to match `wanted_queues`. Only the event loop's thread may do so."""

@@ -10,13 +10,24 @@ from wavegraph.model.formats import BASE_FORMAT, check_format
 from wavegraph.model.routing import Send
 
 NODE_TASK = "wavegraph.node"
-CALLBACK = "wavegraph.advance"
 
 STAMP_PATH = ("headers", "stamp")
 """Where a task's message, as JSON in its queue, says when it was sent."""
 
 CHORD_SIZE_KEY = "celery-taskset-meta-%s.s"
 """Where Celery's Redis backend reads how many members a chord has."""
+
+CHORD_RESULTS_KEY, CHORD_MEMBERS_KEY = "celery-taskset-meta-%s.j", "celery-taskset-meta-%s.d"
+"""Where it keeps the results of the members that it has counted, by their index, and those members' ids."""
+
+CHORD_RESULT = '[1, "%s-%s", "SUCCESS", null]'
+"""How it stores the result of the task with that uid and number."""
+
+CHORD_SECONDS = 24 * 3600
+"""For how long it keeps these keys."""
+
+CALLBACK = "wavegraph.advance"
+"""The task that a chord's last member sends. Coordinators consume it, so it needs no free slot on a worker."""
 
 
 _to_json = json.JSONEncoder(separators=(",", ":")).encode
@@ -47,7 +58,7 @@ def task_message(send: Send) -> str:
 
 
 def wake_message(uid: str, **headers: str) -> str:
-    """A message that asks a coordinator to advance the run. Scripts send it, and so does a chord's callback."""
+    """A message that asks a coordinator to advance the run. With the header `task`, it is a chord's callback."""
     return _envelope([[BASE_FORMAT, uid], {}, {}], headers, {"delivery_tag": uid, "delivery_info": {}})
 
 

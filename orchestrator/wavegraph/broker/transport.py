@@ -1,27 +1,31 @@
-"""kombu's Redis transport and Celery's Redis backend, changed to use our endpoint and to leave recovery to us."""
+"""kombu's Redis transport, changed to use our endpoint, to take many messages at once, and to leave recovery to us."""
 
 from __future__ import annotations
 
 import json
 import logging
+import math
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from contextvars import ContextVar
+from functools import lru_cache
+from itertools import takewhile
 from multiprocessing.connection import wait
 from queue import Empty
 from typing import Any
 
 import redis
-from celery.backends.redis import RedisBackend
 from celery.worker import state as worker_state
 from kombu.transport import redis as kombu_redis
 
+from wavegraph.model.routing import PRIORITIES, priority_queue
 from wavegraph.store.connections import FailoverError
 from wavegraph.store.endpoint import Endpoint
 
 logger = logging.getLogger("wavegraph")
 
-_SILENCE_SECONDS = 3  # Redis answers kombu's BRPOP within one second, even when the queues are empty
+_SILENCE_SECONDS = 3  # Redis answers our BLMPOP within one second, even when the queues are empty
+_MOST_MESSAGES = 64  # in one reply, so that a worker with thousands of slots leaves some of a wave to the others
 
 _Channel: Any = kombu_redis.Channel  # the stubs leave out all that we override
 _Transport: Any = kombu_redis.Transport
@@ -31,6 +35,11 @@ class Channel(_Channel):  # type: ignore[misc]
     endpoint: Endpoint
     from_transport_options = (*kombu_redis.Channel.from_transport_options, "endpoint")
     _reply_deadline = 0.0
+    _idle_queues: frozenset[str] = frozenset()
+    """The queues that have been passed over since they last gave a message."""
+
+    free_slots: Callable[[], int] | None = None
+    """A worker sets this. Without it, messages are taken one at a time."""
 
     do_restore = False
     """Do not requeue running nodes' messages on disconnect. If Redis is down, kombu would dump them to a file.
@@ -56,19 +65,34 @@ class Channel(_Channel):  # type: ignore[misc]
             pool.connection_class = PolledConnection
         return pool
 
-    def _brpop_start(self, *args: Any, **kwargs: Any) -> None:
-        """Ask for a message, and note the deadline that `check_reply` enforces.
+    def _brpop_start(self, *_: Any, **__: Any) -> None:
+        """Ask for the messages of the most urgent queue that has any, and note the deadline for `check_reply`.
 
         This connection never returns to its pool, so it is here that it follows a failover.
         Test: test_a_failover_behind_one_name.
         """
-        if self.client.connection.is_outdated():
+        if not (queues := self._queue_cycle.consume(len(self.active_queues))):
+            return
+        connection = self.client.connection
+        if connection.is_outdated():
             raise FailoverError("has a new primary")
-        self._reply_deadline = time.monotonic() + _SILENCE_SECONDS
-        super()._brpop_start(*args, **kwargs)
+        keys = _keys_of(self.global_keyprefix, *queues)
+        self._in_poll, self._reply_deadline = connection, time.monotonic() + _SILENCE_SECONDS
+        connection.send_command("BLMPOP", 1, len(keys), *keys, "RIGHT", "COUNT", self._count(queues))
+
+    def _count(self, queues: list[str]) -> int:
+        """How many messages to ask for: one for each free slot, up to a queue's share among those that are busy.
+
+        Tests: test_a_worker_takes_a_message_for_each_free_slot_at_once, and test_busy_queues_share_the_free_slots.
+        """
+        if not self.free_slots:
+            return 1
+        busy = sum(queue not in self._idle_queues for queue in queues)
+        share = math.ceil(self.qos.prefetch_count / max(busy, 1))
+        return max(min(self.free_slots(), share, _MOST_MESSAGES), 1)
 
     def check_reply(self) -> None:
-        """Raise if Redis has not answered our BRPOP in time. kombu 5.6 would wait for ever on a dead connection.
+        """Raise if Redis has not answered our BLMPOP in time. kombu 5.6 would wait for ever on a dead connection.
 
         Test: test_connections_go_silent.
         """
@@ -86,16 +110,43 @@ class Channel(_Channel):  # type: ignore[misc]
             self.check_reply()
         super().close()
 
-    def _brpop_read(self, **options: Any) -> Any:
-        """Drop a message that kombu cannot parse, which would otherwise end the process.
-
-        Test: test_repeated_damaged_and_newer_messages_harm_nothing.
-        """
+    def _brpop_read(self, **_: Any) -> bool:
+        """Read the reply, and deliver its messages. Their queue has had its turn, and goes behind the others."""
+        connection = self.client.connection
         try:
-            return super()._brpop_read(**options)
-        except (ValueError, TypeError, LookupError, AttributeError) as error:
-            log_dropped(error)
-            raise Empty from None
+            reply = connection.read_response()
+        except self.connection_errors:
+            connection.disconnect()
+            raise
+        finally:
+            self._in_poll = None
+        queues = self._queue_cycle.consume(len(self.active_queues))
+        if not reply:
+            self._idle_queues = frozenset(queues)
+            raise Empty
+        key, texts = reply[0].decode(), reply[1]
+        queue = key.removeprefix(self.global_keyprefix).rsplit(self.sep, 1)[0]
+        self._idle_queues = self._idle_queues.union(takewhile(queue.__ne__, queues)) - {queue}
+        self._queue_cycle.rotate(queue)
+        self._deliver_all(key, queue, texts)
+        return True
+
+    def _deliver_all(self, key: str, queue: str, texts: list[bytes]) -> None:
+        """Hand messages to their consumer, or put them back at the front of their queue if this process is stopping.
+
+        One that kombu cannot parse is dropped, since it would otherwise end the process.
+        Tests: test_a_worker_that_is_asked_to_stop_starts_no_message,
+        test_a_message_that_arrives_as_its_consumer_stops_keeps_its_place, and
+        test_repeated_damaged_and_newer_messages_harm_nothing.
+        """
+        for index, text in enumerate(texts):
+            if queue not in self.connection._callbacks or worker_state.should_stop is not None:
+                self._create_client().rpush(key.removeprefix(self.global_keyprefix), *reversed(texts[index:]))
+                return
+            try:
+                self.connection._deliver(json.loads(text.decode()), queue)
+            except (ValueError, TypeError, LookupError, AttributeError) as error:
+                log_dropped(error)
 
     def _queue_bind(self, *_: Any) -> None:
         """Store no binding. Messages go straight to their queue, and a binding's key would never be deleted.
@@ -107,58 +158,13 @@ class Channel(_Channel):  # type: ignore[misc]
 class Transport(_Transport):  # type: ignore[misc]
     Channel = Channel
 
-    def _deliver(self, message: dict[str, Any], queue: str) -> None:
-        """Hand a message to its consumer, or put it back at the front of its queue if this process is stopping.
 
-        Tests: test_a_worker_that_is_asked_to_stop_starts_no_message, and
-        test_a_message_that_arrives_as_its_consumer_stops_keeps_its_place.
-        """
-        if queue in self._callbacks and worker_state.should_stop is None:
-            super()._deliver(message, queue)
-        else:
-            channel = self.channels[0]
-            key = channel._q_for_pri(queue, channel._get_message_priority(message, reverse=False))
-            channel._create_client().rpush(key, json.dumps(message))
-
-
-class Backend(RedisBackend):
-    """A result backend that counts the members of chords, and stores nothing else."""
-
-    app: Any
-
-    def _create_client(self, **params: Any) -> redis.Redis:
-        """Connect through our endpoint. Test: test_a_password_over_a_unix_socket."""
-        return redis.Redis(connection_pool=self.app.endpoint.pool())
-
-    def _get_key_for(self, *parts: Any) -> Any:
-        """Add our prefix, which is not known until Redis has answered. Celery's `global_keyprefix` is read at once.
-
-        Test: test_a_run_and_a_checkpoint_keep_to_one_slot.
-        """
-        return self.app.endpoint.keys.chord("").encode() + super()._get_key_for(*parts)  # type: ignore[misc]
-
-    def mark_as_done(self, *args: Any, **kwargs: Any) -> None:
-        """Count a member, and ignore any failure: its outcome is already stored, and the sweep will advance the run.
-
-        Test: test_a_member_that_cannot_be_counted_is_no_error.
-        """
-        token = _is_counting.set(True)
-        with suppress(Exception):
-            super().mark_as_done(*args, **kwargs)
-        _is_counting.reset(token)
-
-    def chord_error_from_stack(self, *args: Any, **kwargs: Any) -> Any:
-        """Store no error result for a callback that could not be sent, since nobody reads one.
-
-        Test: test_a_callback_that_cannot_be_sent_leaves_no_traceback_and_no_result.
-        """
+@lru_cache(maxsize=64)
+def _keys_of(prefix: str, *queues: str) -> list[str]:
+    """The lists behind these queues, in the order in which to take from them."""
+    return [prefix + priority_queue(queue, priority) for priority in PRIORITIES for queue in queues]
 
 
 def log_dropped(error: BaseException) -> None:
     """Log that a message was dropped. If a run needed it, the sweep sends it again."""
     logger.error("dropped a message that cannot be used: %s: %.300s", type(error).__name__, error)
-
-
-# Celery logs a traceback for the failures that `mark_as_done` ignores. A user's own backend shares this logger.
-_is_counting = ContextVar("wavegraph_is_counting", default=False)
-logging.getLogger(RedisBackend.__module__).addFilter(lambda _: not _is_counting.get())

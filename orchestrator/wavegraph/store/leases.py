@@ -10,6 +10,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import partial
+from itertools import chain
 from typing import Any, Literal, TypeAlias, TypeVar, cast
 from uuid import uuid4
 
@@ -22,13 +23,14 @@ from wavegraph.model.text import printable
 from wavegraph.store.batcher import Batcher, Reply
 from wavegraph.store.calls import Call
 from wavegraph.store.ciphers import RunCipher
-from wavegraph.store.database import Database, member
+from wavegraph.store.database import Database, member, pairs
 from wavegraph.store.endpoint import Outage
 from wavegraph.store.permit_waiters import PermitWaiters, Waiter
 from wavegraph.store.records import check_run_format
 from wavegraph.store.shared_digests import SharedDigests, per_digests
 from wavegraph.values import encryption
 from wavegraph.values.blobs import blobs_in
+from wavegraph.values.cache import ByteCache
 from wavegraph.values.encoding import dumps
 
 T = TypeVar("T")
@@ -53,6 +55,15 @@ class Lease:
 
 
 @dataclass(frozen=True)
+class Preloaded:
+    """The patches of one snapshot and some of its values, as they are stored, which came with a claim."""
+
+    snapshot: str = ""
+    rows: Mapping[str, str] = field(default_factory=dict)
+    values: Mapping[Ref, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Claim:
     """A task that has been leased, still as JSON, so that a damaged one can be reported as its own failure."""
 
@@ -60,6 +71,7 @@ class Claim:
     work: str
     text: str
     decrypt: Callable[[str], str] = field(default=str, compare=False)
+    preloaded: Preloaded = field(default=Preloaded(), compare=False)
 
     @property
     def task(self) -> Task:
@@ -72,14 +84,17 @@ class Leases:
         self._database = database
         self._worker = worker
         self._seconds = seconds
+        self._preloaded: ByteCache[Preloaded] = ByteCache(8 * 2**20)
+        """The latest of each run. A snapshot is sent once, however many of its tasks this process claims."""
         self.batcher = Batcher(database, outage)
         self.waiters = PermitWaiters(database)
         self.digests = SharedDigests(database)
 
     def claim(self, lease: Lease) -> Reply[Claim | None]:
         """`None` if the task has finished, was revoked, is another worker's, or has to wait for a shared limit."""
+        known = self._preloaded.get(lease.uid)
         process = {"worker": self._worker, "pid": os.getpid(), "key_ids": " ".join(encryption.key_ids())}
-        return self._under(lease, "claim", partial(_claim_in, lease), 0, **process)
+        return self._under(lease, "claim", partial(self._claim_in, lease), 0, known=known and known.snapshot, **process)
 
     def report(
         self,
@@ -142,20 +157,26 @@ class Leases:
         fence = {"uid": lease.uid, "task_id": lease.task_id, "token": lease.token, "lease_seconds": self._seconds}
         return self.batcher.submit(lease.token, Call(script, fence | parameters, _COST + cost), decode)
 
-
-def _claim_in(lease: Lease, reply: list[Any] | None) -> Claim | None:
-    if reply is None:
+    def _claim_in(self, lease: Lease, reply: list[Any] | None) -> Claim | None:
+        match reply:
+            case [_, features, version, work, text, inputs]:
+                lease.cipher = RunCipher.with_features(lease.uid, features)
+                decrypt = partial(lease.cipher.decrypt, place=f"task {lease.task_id}")
+                return Claim(version, work, text, decrypt, self._preloaded_in(lease.uid, *inputs))
+            case [found, features]:
+                try:
+                    check_run_format(found, features)
+                except NewerFormat as error:
+                    logger.error("run %s is left to %s worker: %s", printable(lease.uid), error.left_to, error)
         return None
-    found, features, *claimed = reply
-    if claimed:
-        version, work, text = claimed
-        lease.cipher = RunCipher.with_features(lease.uid, features)
-        return Claim(version, work, text, partial(lease.cipher.decrypt, place=f"task {lease.task_id}"))
-    try:
-        check_run_format(found, features)
-    except NewerFormat as error:
-        logger.error("run %s is left to %s worker: %s", printable(lease.uid), error.left_to, error)
-    return None
+
+    def _preloaded_in(self, uid: str, snapshot: str, *given: list[str]) -> Preloaded:
+        if given:
+            preloaded = Preloaded(snapshot, *map(pairs, given))
+            self._preloaded.put(uid, preloaded, sum(map(len, chain(*given))))
+            return preloaded
+        known = self._preloaded.get(uid)
+        return known if known and known.snapshot == snapshot else Preloaded()
 
 
 def _nothing(_: object) -> None:

@@ -29,6 +29,7 @@ from wavegraph.model.outbox import CACHE_EXPIRY, CHILDREN, SIGNALS, TURNS
 from wavegraph.model.requests import MOST_AUDITED
 from wavegraph.model.rows import ENDED
 from wavegraph.model.series import REPLACED
+from wavegraph.model.state import SEGMENTED, STORED
 from wavegraph.store.keys import lua_table
 from wavegraph.values import encryption
 
@@ -90,6 +91,12 @@ def _constants() -> dict[str, object]:
         "WAKE_MESSAGE": messages.wake_message("UID"),
         "STAMP_PATH": messages.STAMP_PATH,
         "CHORD_SIZE_KEY": messages.CHORD_SIZE_KEY,
+        "CHORD_RESULTS_KEY": messages.CHORD_RESULTS_KEY,
+        "CHORD_MEMBERS_KEY": messages.CHORD_MEMBERS_KEY,
+        "CHORD_RESULT": messages.CHORD_RESULT,
+        "CHORD_SECONDS": messages.CHORD_SECONDS,
+        "CALLBACK_MESSAGE": messages.wake_message("%s", task=messages.CALLBACK),
+        "STORED_REF": f'"([{STORED}{SEGMENTED}]%w+)"',
         "CHORD_KEYS": messages.chord_keys("%s"),
     }
 

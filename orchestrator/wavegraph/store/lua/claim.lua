@@ -7,9 +7,10 @@
 -- uses pauses
 -- uses cache
 -- uses cached_tasks
--- Leases a task to a worker. Returns the run's format and features, the graph's version, the work's key and the task.
--- Returns only the first two if the run needs a newer release, and nothing if the task is gone, is leased to another,
--- or has to wait for a permit or a resume. A replay finds its own token, and gets the same reply.
+-- uses inputs
+-- Leases a task to a worker. Returns the run's format and features, the graph's version, the work's key, the task
+-- and some of its inputs. Returns only the first two if the run needs a newer release, and nothing if the task is gone,
+-- is leased to another, or has to wait for a permit or a resume. A replay finds its own token, and gets the same reply.
 ---@param uid           string
 ---@param task_id       string
 ---@param token         string  Random, and new for each claim.
@@ -17,6 +18,7 @@
 ---@param pid           string  The process that will run the task.
 ---@param lease_seconds number
 ---@param key_ids       string? The worker's encryption keys. Without one that the run needs, it is like an older release.
+---@param known         string? The snapshot of this run that the process was last given.
 
 local function claim()
   local format, features = unpack(redis.call('HMGET', keys.run(uid), 'format', 'features'))
@@ -43,7 +45,9 @@ local function claim()
     add_fact(uid, task_fact(task_id, task, {type = 'started', worker = worker}))
   end
   extend_lease(uid, task_id, task, lease_seconds)
-  return {format, features, task.version, task.work, redis.call('HGET', keys.tasks(uid), task_id) or ''}
+  local payload = redis.call('HGET', keys.tasks(uid), task_id) or ''
+  local is_readable, inputs = pcall(inputs_of, uid, payload, known) -- The task may be encrypted, or damaged.
+  return {format, features, task.version, task.work, payload, is_readable and inputs or {''}}
 end
 
 return isolated(uid, claim) or false

@@ -4,7 +4,9 @@
 -- uses runs
 -- uses limits
 -- uses tasks
--- Adds a running task's report to its run's inbox. Returns 1 if it is stored, and 0 if the token is no longer valid.
+-- uses chords
+-- Adds a running task's report to its run's inbox, and counts an outcome for its chord. Returns 1 if the report is
+-- stored, and 0 if the token is no longer valid.
 ---@param uid           string
 ---@param task_id       string
 ---@param token         string
@@ -36,6 +38,9 @@ local function report()
   if is_outcome then
     delete_task(uid, task_id, task)
     redis.call('HDEL', keys.worker_leases(worker), token)
+    -- A chord that cannot be counted fails no run, since the sweep advances the run all the same.
+    local is_counted, was_last = pcall(count_member, uid, task_id, task)
+    if is_counted and was_last then return 1 end
   else
     task.reports = number
     extend_lease(uid, task_id, task, lease_seconds)

@@ -141,12 +141,12 @@ end
 
 local function is_leased_to(task, token) return task and task.token == token and task.state ~= STOPPING end
 
--- Tells Celery how many members the task's chord has. The key lasts for a day, as Celery's own keys do.
+-- Tells Celery how many members the task's chord has. Workers that leave the counting to Celery need it.
 local sized = {}
 local function set_chord_size(task)
   if task.chord == '' or sized[task.chord] then return end
   sized[task.chord] = true
-  redis.call('SET', keys.chord(string.format(CHORD_SIZE_KEY, task.chord)), task.size, 'EX', 24 * 3600)
+  redis.call('SET', keys.chord(string.format(CHORD_SIZE_KEY, task.chord)), task.size, 'EX', CHORD_SECONDS)
 end
 
 -- Records that the task's message is about to be sent, and returns the fields of a `routing.Send`. The stamps of one
