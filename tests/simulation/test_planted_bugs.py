@@ -57,7 +57,7 @@ SCRIPT_BUGS = {
         "a rate was exceeded",
     ),
     "a claim that ignores features": (
-        "if needs_newer_release(uid) then return {format, features} end",
+        "if is_newer(format, features) then return {format, features} end",
         "",
         "claimed a run without its feature",
     ),

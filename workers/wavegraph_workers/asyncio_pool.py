@@ -16,19 +16,16 @@ from kombu.serialization import loads
 
 from wavegraph.broker.transport import log_dropped
 from wavegraph.nodes.calls import shared_loop
-from wavegraph.nodes.handover import Handover, result_of
-from wavegraph.nodes.threads import ThreadPool
+from wavegraph.nodes.handover import Handover
 
 _BasePool: Any = base.BasePool  # the stubs leave out all that we override
 
-_COUNTING = ThreadPool(4)
-
 
 class AsyncioPool(_BasePool):  # type: ignore[misc]
-    """Runs a task's `perform`, a coroutine function that returns whether its chord is to count it.
+    """Runs a task's `perform`, a coroutine function that returns whether its outcome was accepted.
 
     Celery's tracer calls a task and blocks until it returns, so `_trace` stands in for it. Our task has no retries,
-    links or stored result, which leaves the signals and the chord.
+    links or stored result, which leaves the signals.
     """
 
     body_can_be_buffer = True
@@ -86,7 +83,6 @@ async def _trace(task: Any, request: Any) -> None:
     try:
         if await task.perform(*request.args, **request.kwargs):
             state = states.SUCCESS
-            await result_of(_COUNTING.submit(partial(task.backend.mark_as_done, request.id, None, request, False)))
             _send(signals.task_success, task, request, {"result": None})
     finally:
         _send(signals.task_postrun, task, request, about | {"retval": None, "state": state})

@@ -1,4 +1,4 @@
-"""The node task: claim the lease, run the visit, and store its outcome before Celery counts it for the chord.
+"""The node task: claim the lease, run the visit, and store its outcome, which counts it for its chord.
 
 It is one coroutine for all pools, which leaves each wait to the pool's `Slots`. On prefork and threads these block.
 """

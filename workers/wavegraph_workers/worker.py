@@ -156,7 +156,7 @@ class Worker:
             finally:
                 stack.push(ours)
             if not is_accepted:
-                raise Ignore  # so that the chord counts only the delivery whose outcome was accepted
+                raise Ignore  # so that Celery's signals show a success only for the delivery that counted
 
         return node
 

@@ -22,13 +22,14 @@
 
 local function claim()
   local format, features = unpack(redis.call('HMGET', keys.run(uid), 'format', 'features'))
-  if needs_newer_release(uid) then return {format, features} end
+  if is_newer(format, features) then return {format, features} end
   if lacks_key(features, key_ids) then return {format, features} end
   local task = require_task(uid, task_id)
   if not is_leased_to(task, token) then
     -- This may be the replay of a claim whose task was revoked since. The worker never began that task, so its
     -- heartbeat must not find the lease and stop the process.
-    if redis.call('HDEL', keys.worker_leases(worker), token) == 1 and task and task.token == token then
+    local was_claimed = not task or task.worker
+    if was_claimed and redis.call('HDEL', keys.worker_leases(worker), token) == 1 and task and task.token == token then
       delete_task(uid, task_id, task)
     end
     if not task or task.state ~= SENT then return false end
@@ -42,7 +43,7 @@ local function claim()
     end
     task.token, task.reports, task.worker, task.since = token, 0, worker, now
     redis.call('HSET', keys.worker_leases(worker), token, member(uid, task_id) .. ' ' .. pid)
-    add_fact(uid, task_fact(task_id, task, {type = 'started', worker = worker}))
+    push_fact(uid, task_fact(task_id, task, {type = 'started', worker = worker}))
   end
   extend_lease(uid, task_id, task, lease_seconds)
   local payload = redis.call('HGET', keys.tasks(uid), task_id) or ''

@@ -34,7 +34,7 @@ local function report()
   call_with('HSET', keys.values(uid), values)
   call_with('HSET', keys.private(uid), private)
   hold_blobs_for_run(uid, blobs)
-  add_fact(uid, fact, fact_format)
+  push_fact(uid, fact, fact_format)
   if is_outcome then
     delete_task(uid, task_id, task)
     redis.call('HDEL', keys.worker_leases(worker), token)

@@ -34,13 +34,18 @@ local function wake(uid, push)
   redis.call(push or 'LPUSH', keys.queue(COORDINATORS), (string.gsub(WAKE_MESSAGE, 'UID', uid)))
 end
 
--- Adds a fact to the inbox and marks the run as due. Returns the fact's number among all that the run has had.
-local function add_fact(uid, fact, format)
+-- Adds a fact to the inbox and marks the run as due. Returns how many facts are waiting.
+local function push_fact(uid, fact, format)
   if starts_with(fact, CIPHERTEXT_PREFIX) then format = FORMAT end
   local stamped = string.format('%d %s %s', format or BASE_FORMAT, NOW, fact)
   local waiting = redis.call('RPUSH', keys.inbox(uid), stamped)
   redis.call('ZADD', keys.due(), 'LT', now + CALLBACK_SECONDS, uid)
-  return waiting + tonumber(redis.call('HGET', keys.run(uid), 'consumed') or 0)
+  return waiting
+end
+
+-- The same, and returns the fact's number among all that the run has had.
+local function add_fact(uid, fact, format)
+  return push_fact(uid, fact, format) + tonumber(redis.call('HGET', keys.run(uid), 'consumed') or 0)
 end
 
 -- Adds a message to the outbox, and returns its entry. The number is padded, so that those of one moment keep their order.
