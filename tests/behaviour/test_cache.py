@@ -280,3 +280,8 @@ def test_only_what_a_cache_means_changes_the_version_of_its_graph():
 
     assert version() == version(cache=None) != version(cache=Cache(["a", "b"]))
     assert version(cache=Cache(["a", "b"])) == version(cache=Cache(("b", "a", "b"), ttl=timedelta(days=1)))
+
+
+@pytest.mark.parametrize("graph", [nested, squares, typed])
+def test_a_graph_with_a_cache_can_be_planned(graph):
+    assert graph.check() == []

@@ -14,6 +14,7 @@ from wavegraph.store.blobs import BlobIndex
 from wavegraph.store.cache import CacheStore, LeasedEntry
 from wavegraph.web.metrics import exposition
 
+KEY = base64.urlsafe_b64encode(bytes(32)).decode()
 BLOB = "blob_" + "a" * 32
 
 
@@ -249,7 +250,7 @@ def test_with_encryption_an_entry_is_unreadable_and_its_name_confirms_no_guess(r
     call(rig, graph, "marker")
     [plain] = keys(rig, "cache:entry:*")
     rig.client.clear_cache("g")
-    monkeypatch.setenv("WAVEGRAPH_ENCRYPTION_KEYS", base64.urlsafe_b64encode(bytes(32)).decode())
+    monkeypatch.setenv("WAVEGRAPH_ENCRYPTION_KEYS", KEY)
 
     assert [call(rig, graph, "marker") for _ in range(2)] == [2, 2]
 
@@ -257,3 +258,14 @@ def test_with_encryption_an_entry_is_unreadable_and_its_name_confirms_no_guess(r
     assert name != plain and "marker" not in str(rig.redis.hgetall(name))
     rig.redis.hset(name, "text", '{"output":{"call":"7"}}')
     assert "has been altered" in rig.finish(rig.submit(graph, {"text": "marker"}))["errors"]["n"]
+
+
+def test_an_encrypted_run_caches_nothing_plain_while_encryption_is_switched_off(rig, monkeypatch):
+    monkeypatch.setenv("WAVEGRAPH_ENCRYPTION_KEYS", KEY)
+    run = rig.submit(counting(), {"text": "marker"})
+    monkeypatch.setenv("WAVEGRAPH_ENCRYPTION_KEYS", f"none,{KEY}")
+
+    rig.finish(run)
+
+    [name] = keys(rig, "cache:entry:*")
+    assert "marker" not in str(rig.redis.hgetall(name))

@@ -231,7 +231,9 @@ class Advancer:
         topology = self._catalog.topology(engine.version_for(run, first))
         if self._tracer:
             self._tracer.begin(run, first.at)
-        commands, events = engine.step(topology, reading.record, reading.facts, reading.now, self.options)
+        key_id = formats.CACHE in topology.features and reading.source.cipher.key_id
+        options = replace(self.options, key_id=key_id) if key_id else self.options
+        commands, events = engine.step(topology, reading.record, reading.facts, reading.now, options)
         commit = self._steps.prepare(reading, commands, events, may_split=formats.PARTS in self.options.features)
         if commit is None:
             raise Outdated

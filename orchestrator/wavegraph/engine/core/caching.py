@@ -8,7 +8,6 @@ from wavegraph.model.rows import Work, work_key
 from wavegraph.model.text import full_name
 from wavegraph.model.topology import NodeSpec
 from wavegraph.values.cache_keys import entry_name, item_digest, value_digest
-from wavegraph.values.encryption import current_key_id
 
 
 def use_for(step: Step, work: Work, spec: NodeSpec) -> CacheUse | None:
@@ -18,7 +17,7 @@ def use_for(step: Step, work: Work, spec: NodeSpec) -> CacheUse | None:
     """
     if not spec.cache or work.stage != "run" or work.waits or work.sending:
         return None
-    run, record, path, key_id = step.run, step.record, step.scope_of(work).path, current_key_id()
+    run, record, path, key_id = step.run, step.record, step.scope_of(work).path, step.options.key_id
     refs = record.refs(work.snapshot)
     values = {key: value_digest(record, refs[key]) for key in spec.cache.keys if key in refs}
     item = item_digest(record, refs[spec.map.over], work.item) if spec.map and work.item is not None else None

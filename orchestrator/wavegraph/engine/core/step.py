@@ -33,6 +33,8 @@ class StepOptions:
     """The longest that an undo waits for the code of a revoked task to stop."""
     most_begun: float = math.inf
     """Once a step has begun this many nodes and items, what is held back waits for the next step."""
+    key_id: str = ""
+    """Of the encryption key that the run is written with. Its entries of the cache are named and stored under it."""
 
 
 class Step:
