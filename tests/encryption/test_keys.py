@@ -145,8 +145,10 @@ def test_a_process_that_lacks_the_key_names_it_and_harms_nothing(rig, use_keys, 
         with pytest.raises(MissingKey, match=key_id):
             request()
     assert key_id in str(run.explain())
+    Members(rig.database).beat(Member("coordinator"), LEASE)
 
     use_keys(NEW)
+    assert f"needs the encryption key {key_id}, and no live coordinator" in str(unread.explain())
     assert [rig.finish(run, send)["_status"], rig.finish(unread)["_status"]] == ["paused", "paused"]
     assert len(rig.events(run, "node_start")) == 1
     use_keys(*own)

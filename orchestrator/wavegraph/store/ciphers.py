@@ -73,11 +73,8 @@ class RunCipher:
 
         They include the keys of the facts that it has read, because the values that came with those stay as they are.
         """
-        found = {each for each in (stored or "").split() if each.startswith(KEY_FEATURE)}
-        for key_id in encryption.key_ids():
-            if key_id == self.key_id or any(f"{encryption.PREFIX}{key_id}:" in entry for entry in inbox):
-                found.add(KEY_FEATURE + key_id)
-        return [ENCRYPTED] * self.is_strict + sorted(found)
+        key_ids = {*keys_among(stored), *keys_in(inbox), self.key_id} - {NO_KEY}
+        return [ENCRYPTED] * self.is_strict + [KEY_FEATURE + key_id for key_id in sorted(key_ids)]
 
     def encrypt(self, text: str, place: str) -> str:
         return encrypt(text, self._context(place), self.key_id)
@@ -170,6 +167,11 @@ def require_keys(features: str | None, what: str = "the run") -> None:
 
 def keys_among(features: str | None) -> list[str]:
     return [each.removeprefix(KEY_FEATURE) for each in (features or "").split() if each.startswith(KEY_FEATURE)]
+
+
+def keys_in(inbox: Sequence[str]) -> list[str]:
+    """Those of this process's keys that these facts use. Any other id may be just text that a user has written."""
+    return [each for each in encryption.key_ids() if any(f"{encryption.PREFIX}{each}:" in entry for entry in inbox)]
 
 
 def encrypt_values(values: Mapping[Ref, str], key_id: str) -> Mapping[str, str]:

@@ -18,7 +18,7 @@ from wavegraph.model.state import Ref
 from wavegraph.model.text import did_you_mean
 from wavegraph.settings import bounds
 from wavegraph.store.children import Origin
-from wavegraph.store.ciphers import RunCipher, require_keys
+from wavegraph.store.ciphers import RunCipher, keys_among, keys_in, require_keys
 from wavegraph.store.contents import read_contents
 from wavegraph.store.database import Database, lacks_archive
 from wavegraph.store.labels import label_fields, labels_of
@@ -88,6 +88,8 @@ class Unread:
     """The run has accepted a signal at some time, so it needs a feature that its record may not list yet."""
     needs_composition: bool = False
     """One of the oldest is an outcome with a `Replace` or several labels, which is another such feature."""
+    key_ids: frozenset[str] = frozenset()
+    """The encryption keys that the run and these facts need."""
 
 
 class Precondition(NamedTuple):
@@ -304,14 +306,18 @@ class Runs:
         return self._load(uid, at_rest_only=False, one_revision=False)
 
     def inbox(self, uid: str) -> Unread:
-        oldest, (cancelling, signals) = self._database.pipeline(
-            [("LRANGE", self._keys.inbox(uid), 0, 99), ("HMGET", self._keys.run(uid), "cancelling", "signals")]
+        oldest, (cancelling, signals, features) = self._database.pipeline(
+            [
+                ("LRANGE", self._keys.inbox(uid), 0, 99),
+                ("HMGET", self._keys.run(uid), "cancelling", "signals", "features"),
+            ]
         )
         cipher = RunCipher.of(self._database, uid)
+        key_ids = frozenset([*keys_among(features), *keys_in(oldest)])
         fact = fact_of(oldest[0], cipher) if oldest else None
         since, is_signal = fact.at if fact else None, isinstance(fact, SignalFact)
         is_composed = any(needs_composition(entry, cipher) for entry in oldest)
-        return Unread(since, bool(cancelling), is_signal, bool(signals), is_composed)
+        return Unread(since, bool(cancelling), is_signal, bool(signals), is_composed, key_ids)
 
     def whole(self, uid: str) -> tuple[Record, list[Fact]]:
         """The whole record at one revision, and its unread facts. A quarantined run's facts are left out."""

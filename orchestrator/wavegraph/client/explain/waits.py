@@ -23,6 +23,7 @@ from wavegraph.model.topology import DEFAULT_QUEUE
 from wavegraph.store.health import check_memory
 from wavegraph.store.members import Member
 from wavegraph.store.queues import TaskState
+from wavegraph.values.encryption import VARIABLE
 
 _BEHIND_SECONDS = 2
 _LONGEST_QUOTE = 200
@@ -95,7 +96,7 @@ class _Waits:
             yield Finding("pending", "It has news that no coordinator has taken in.", remedy)
 
     def releases(self) -> Iterator[Finding]:
-        """Processes that lack a feature of the run leave it alone, so it waits for the first newer one."""
+        """Processes that lack a feature or a key of the run leave it alone, so it waits for the first other one."""
         workers = [worker for worker in self._workers.values() if self._run.graph in worker.graphs]
         roles: list[tuple[Kind, list[Member]]] = [("no_coordinator", self._coordinators), ("no_worker", workers)]
         needed = {*self._run.features, *([WAITS] if self.inbox.was_signalled else [])}
@@ -106,6 +107,10 @@ class _Waits:
                 role, features = members[0].role, listing(lacking[0])
                 text = f"The run needs {features}, which every live {role} is too old for. It waits, unharmed."
                 yield Finding(kind, text, f"Start a {role} of a newer release of wavegraph.")
+            elif members and all(missing := [sorted(self.inbox.key_ids - {*member.keys}) for member in members]):
+                role = members[0].role
+                text = f"The run needs the encryption key {missing[0][0]}, and no live {role} has all its keys."
+                yield Finding(kind, f"{text} It waits, unharmed.", f"Start a {role} with it in {VARIABLE}.")
 
     def pause(self) -> Iterator[Finding]:
         held = self._held
