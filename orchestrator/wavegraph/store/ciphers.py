@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from wavegraph.model.codec import digest
+from wavegraph.model.commands import TASK, Task
 from wavegraph.model.facts import FACT, Fact
 from wavegraph.model.formats import ENCRYPTED, KEY_FEATURE
 from wavegraph.model.state import Ref
@@ -27,6 +28,7 @@ _DIGEST_LENGTH = 32
 _ROWS_NAMED_BY_DIGEST = ("signal_id/", "receiver/")
 _FACTS_WITHOUT_DATA = {"started", "lost", "revoked", "woke", "recovered", "migrated", "cancelled"}
 """Scripts write these in plain text, and so may a process that has no key."""
+_BESIDE = f'{{"encrypted": "{encryption.PREFIX}'
 _MOST_REMEMBERED = 10_000
 
 _strict: dict[str, bool] = {}
@@ -89,7 +91,7 @@ class RunCipher:
         return dict(
             _encrypt_named(name, text, self._context("row"), key_id)
             if name.startswith(_ROWS_NAMED_BY_DIGEST)
-            else (name, encrypt(text, self._context(f"row {name}"), key_id))
+            else (name, _beside(encrypt(text, self._context(f"row {name}"), key_id), _timeout_in(name, text)))
             for name, text in rows.items()
         )
 
@@ -97,7 +99,9 @@ class RunCipher:
         """The rows that these fields of the run's hash hold, by their plain names."""
         rows, renamed = {}, []
         for name, text in fields.items():
-            if not (self.is_strict or text.startswith(encryption.PREFIX)):
+            if text.startswith(_BESIDE) and name.startswith("work/"):
+                rows[name] = self.decrypt(_ciphertext_in(text), f"row {name}")
+            elif not (self.is_strict or text.startswith(encryption.PREFIX)):
                 rows[name] = text
             elif name.startswith(_ROWS_NAMED_BY_DIGEST) and key_id_of(text):
                 renamed.append(_decrypt_named(name, text, self._context("row"), "a row of the run"))
@@ -126,6 +130,16 @@ class RunCipher:
         """Those that exist, decrypted and parsed."""
         found = zip(names, stored, strict=True)
         return {name: json.loads(self.decrypt(text, f"private value {name}")) for name, text in found if text}
+
+    def encrypt_task(self, task: Task) -> str:
+        """`lua/lib/inputs.lua` reads the numbers of its snapshot."""
+        if not self.key_id:
+            return TASK.dump(task)
+        snapshot = {name: getattr(task.snapshot, name) for name in ("scope", "base", "top", "taken")}
+        return _beside(self.encrypt(TASK.dump(task), f"task {task.id}"), {"snapshot": snapshot})
+
+    def decrypt_task(self, task_id: int, stored: str) -> str:
+        return self.decrypt(_ciphertext_in(stored), f"task {task_id}")
 
     def encrypt_fact(self, fact: Fact) -> str:
         return self.encrypt(FACT.dump(fact), "fact")
@@ -223,6 +237,23 @@ def carried_refs(stored: str, series: str) -> dict[str, Ref]:
     if isinstance(found, str):
         found = json.loads(decrypt(found, f"carried {series}", f"the state of the series {series!r}", required=True))
     return dict(found)
+
+
+def _beside(ciphertext: str, for_scripts: Mapping[str, object]) -> str:
+    """The ciphertext, with a plain copy of the few fields that a script reads in it."""
+    return json.dumps({"encrypted": ciphertext, **for_scripts}) if for_scripts else ciphertext
+
+
+def _ciphertext_in(stored: str) -> str:
+    return stored.split('"', 4)[3] if stored.startswith(_BESIDE) else stored
+
+
+def _timeout_in(name: str, text: str) -> dict[str, object]:
+    """What `postponed` in `lua/lib/pauses.lua` reads of a row."""
+    if not (name.startswith("work/") and '"due":' in text):
+        return {}
+    work = json.loads(text)
+    return {field: work[field] for field in ("due", "phase", "since") if field in work}
 
 
 def _encrypt_named(name: str, text: str, context: str, key_id: str) -> tuple[str, str]:

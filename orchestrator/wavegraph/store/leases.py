@@ -161,7 +161,7 @@ class Leases:
         match reply:
             case [_, features, version, work, text, inputs]:
                 lease.cipher = RunCipher.with_features(lease.uid, features)
-                decrypt = partial(lease.cipher.decrypt, place=f"task {lease.task_id}")
+                decrypt = partial(lease.cipher.decrypt_task, lease.task_id)
                 return Claim(version, work, text, decrypt, self._preloaded_in(lease.uid, *inputs))
             case [found, features]:
                 try:

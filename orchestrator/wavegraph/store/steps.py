@@ -11,7 +11,7 @@ from uuid import uuid4
 
 from wavegraph.exceptions import RedisUnavailable
 from wavegraph.model import routing
-from wavegraph.model.commands import TASK, Command, ListQuestion, Start, Stop, Wake
+from wavegraph.model.commands import Command, ListQuestion, Start, Stop, Wake
 from wavegraph.model.events import EVENT, GraphStreamEvent
 from wavegraph.model.facts import Fact, Lost
 from wavegraph.model.formats import FORMAT, PARTS, format_for
@@ -277,7 +277,7 @@ def _only(kind: type[C], commands: Iterable[Command]) -> list[C]:
 
 
 def _task_entry(start: Start, cipher: RunCipher) -> dict[str, object]:
-    return {"id": str(start.task.id), "payload": cipher.encrypt(TASK.dump(start.task), f"task {start.task.id}")}
+    return {"id": str(start.task.id), "payload": cipher.encrypt_task(start.task)}
 
 
 def _new_tasks(

@@ -47,7 +47,7 @@ local function claim()
   end
   extend_lease(uid, task_id, task, lease_seconds)
   local payload = redis.call('HGET', keys.tasks(uid), task_id) or ''
-  local is_readable, inputs = pcall(inputs_of, uid, payload, known) -- The task may be encrypted, or damaged.
+  local is_readable, inputs = pcall(inputs_of, uid, payload, known) -- The task may be damaged.
   return {format, features, task.version, task.work, payload, is_readable and inputs or {''}}
 end
 

@@ -4,8 +4,8 @@
 ---@param schedule string
 ---@param graph    string?  It is needed only if the schedule may not exist yet.
 
-local row, revision = unpack(redis.call('HMGET', keys.schedule(schedule), 'row', 'revision'))
-graph = graph or (decode(select(2, split(row or ''))) or {}).graph
+local row, revision, its_graph = unpack(redis.call('HMGET', keys.schedule(schedule), 'row', 'revision', 'graph'))
+graph = graph or its_graph
 
 local function live_declarations()
   local live, versions = {}, redis.call('ZRANGE', keys.versions(graph), 0, -1, 'REV', 'WITHSCORES')
@@ -21,4 +21,4 @@ local function live_declarations()
   return live
 end
 
-return {seconds(now), row, revision, type(graph) == 'string' and live_declarations() or {}}
+return {seconds(now), row, revision, graph and live_declarations() or {}}

@@ -20,5 +20,7 @@ local function store_schedule(change)
     redis.call('UNLINK', keys.schedule(schedule))
   end
   replace_blobs('schedule ' .. schedule, change.blobs or {})
-  if change.row then redis.call('HSET', keys.schedule(schedule), 'row', change.row, 'revision', change.revision) end
+  if change.row then
+    redis.call('HSET', keys.schedule(schedule), 'row', change.row, 'revision', change.revision, 'graph', change.graph)
+  end
 end
