@@ -11,8 +11,11 @@ x-process: &process
   depends_on:
     redis:
       condition: service_healthy
+  volumes:
+    - blobs:/blobs
   environment: &settings
     WAVEGRAPH_URL: redis://:${REDIS_PASSWORD:-wavegraph}@redis:6379/0
+    WAVEGRAPH_BLOBS: /blobs
     WAVEGRAPH_GRACE_SECONDS: "25"
     WAVEGRAPH_LOG_FORMAT: ${WAVEGRAPH_LOG_FORMAT:-text}
 
@@ -54,6 +57,7 @@ services:
     working_dir: /graphs
     volumes:
       - ${GRAPHS_FOLDER:-./ops/graphs}:/graphs:ro
+      - blobs:/blobs
     stop_grace_period: 35s # WAVEGRAPH_GRACE_SECONDS, and time to hand back what did not finish
     healthcheck:
       <<: *health
@@ -78,3 +82,4 @@ services:
 
 volumes:
   runs:
+  blobs:

@@ -7,7 +7,7 @@ from pkgutil import iter_modules, walk_packages
 import pytest
 
 
-@pytest.mark.parametrize("name", ["archive", "engine", "store", "plan", "web", "web.page", "client.explain"])
+@pytest.mark.parametrize("name", ["archive", "blobs", "engine", "store", "plan", "web", "web.page", "client.explain"])
 def test_the_map_names_every_module(name):
     package = import_module(f"wavegraph.{name}")
     named = re.findall(r"^ *(\w+)  |`(\w+)`", package.__doc__, re.MULTILINE)

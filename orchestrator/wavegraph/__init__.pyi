@@ -1,4 +1,6 @@
 from . import exceptions as exceptions
+from .blobs.access import LocalBlobs as LocalBlobs
+from .blobs.reading import AsyncBlobFile as AsyncBlobFile, BlobFile as BlobFile
 from .client import (
     AsyncClient as AsyncClient,
     AsyncRun as AsyncRun,
@@ -29,10 +31,12 @@ from .client import (
 )
 from .exceptions import (
     ArchiveUnavailable as ArchiveUnavailable,
+    BlobStoreUnavailable as BlobStoreUnavailable,
     CheckpointConflictError as CheckpointConflictError,
     CheckpointError as CheckpointError,
     ChildFailed as ChildFailed,
     ConfigurationError as ConfigurationError,
+    DamagedBlob as DamagedBlob,
     DamagedRecord as DamagedRecord,
     DoNotRetry as DoNotRetry,
     GraphError as GraphError,
@@ -46,6 +50,7 @@ from .exceptions import (
     StateCollision as StateCollision,
     Suspended as Suspended,
     TaskFailed as TaskFailed,
+    UnknownBlob as UnknownBlob,
     UnknownBulkAction as UnknownBulkAction,
     UnknownGraph as UnknownGraph,
     UnknownInterrupt as UnknownInterrupt,
@@ -55,6 +60,7 @@ from .exceptions import (
     WavegraphWarning as WavegraphWarning,
 )
 from .graph import Graph as Graph, GraphNode as GraphNode, Node as Node
+from .model.blobs import Blob as Blob
 from .model.caching import Cache as Cache
 from .model.events import (
     GraphEndEvent as GraphEndEvent,

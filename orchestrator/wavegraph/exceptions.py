@@ -49,6 +49,18 @@ class DamagedRecord(WavegraphError):
     """Something stored cannot be read: it is damaged, or a newer release wrote it."""
 
 
+class UnknownBlob(WavegraphError, LookupError):
+    """The blob store has no blob with that id."""
+
+
+class DamagedBlob(DamagedRecord):
+    """What the blob store has is not what was put."""
+
+
+class BlobStoreUnavailable(WavegraphError):
+    """The blob store cannot be reached, or refuses to do the work."""
+
+
 class CheckpointError(WavegraphError):
     """A checkpoint cannot be used or saved. It was left as it is."""
 

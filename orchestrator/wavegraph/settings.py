@@ -49,6 +49,7 @@ class Settings(Environment):
     archive: str | None = Field(None, repr=False)
     archive_after_seconds: float = Field(600, ge=0)
     archive_retention_seconds: PositiveFloat = 90 * 86_400
+    blobs: str | None = None
     wait_for_replicas: int = Field(0, ge=0)
 
 

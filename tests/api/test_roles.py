@@ -28,7 +28,7 @@ OTHER_THAN_OPERATE = {
     "/v1/runs/{id}/signals": "signal",
 }
 """The role that a write needs. Those that are left out here, and in `TESTED_APART`, need `operate`."""
-TESTED_APART = ("/v1/signals", "/v1/session", "/page/plan", "stream")
+TESTED_APART = ("/v1/signals", "/v1/session", "/page/plan", "stream", "/v1/blobs")
 
 
 @pytest.fixture
@@ -51,7 +51,7 @@ def routes_of(app):
 
 def about(graph, path):
     """The path, for that graph and its run."""
-    names = {"id": f"{graph}-1", "graph": graph, "name": graph, "question": "q"}
+    names = {"id": f"{graph}-1", "graph": graph, "name": graph, "question": "q", "blob": "blob_" + "0" * 32}
     return "http://localhost" + path.replace(":path", "").format_map(names)
 
 

@@ -20,9 +20,12 @@ WRONG = {
     "after": [*NO_COUNT, None],
     "answer": NO_NAMES,
     "approve": NO_NAMES,
+    "blob": [*NO_TEXT, None, "../blob"],
     "by": NO_TEXT,
     "cancel": NO_FLAG,
     "catch_up": [*JUNK, "30", True, None, -1, 10**400],
+    "content": [object(), [[]], {1: 2}, float("nan"), 3, None, True, ["text"], "", "\ud800", "no such file"],
+    "content_type": [*NO_TEXT, "pdf", "a/b\r\nc: d"],
     "cron": NO_TEXT,
     "cursor": NO_TEXT,
     "data": NO_NAMES,
@@ -87,6 +90,7 @@ def paused(live):
 def test_a_wrong_argument_is_refused_and_changes_nothing(client, paused, method, name):
     [question] = paused.interrupts()
     fitting = {
+        "content": b"bytes",
         "id": "id",
         "graph": "double",
         "interrupt_id": question.id,
@@ -127,7 +131,7 @@ def test_a_schedule_refuses_a_wrong_argument(client):
     schedule.delete()
 
 
-@pytest.mark.parametrize("name", ["url", "prefix"])
+@pytest.mark.parametrize("name", ["url", "prefix", "blobs"])
 def test_a_client_refuses_a_setting_that_is_no_text(live, name):
     for value in (object(), 3, ["text"], True):
         with pytest.raises(ConfigurationError):

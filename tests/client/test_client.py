@@ -55,7 +55,7 @@ def test_the_async_face_has_the_same_methods(plain, awaited):
 
     assert methods(awaited) == methods(plain)
     assert [name for name in methods(plain) if not inspect.iscoroutinefunction(getattr(awaited, name))] in (
-        ["series"],
+        ["series", "open"],
         ["events"],
     )
 

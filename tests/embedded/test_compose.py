@@ -86,6 +86,9 @@ class OnThisHost:
         mounts = {each["target"]: each["source"] for each in service.get("volumes", []) if each["type"] == "bind"}
         address = f"@127.0.0.1:{self.port}"
         env = {key: value.replace("@redis:6379", address) for key, value in service["environment"].items()}
+        volumes = {each["target"]: each["source"] for each in service.get("volumes", []) if each["type"] == "volume"}
+        if "WAVEGRAPH_BLOBS" in env:
+            env["WAVEGRAPH_BLOBS"] = str(self.folder / volumes[env["WAVEGRAPH_BLOBS"]])
         words = [word.replace("0.0.0.0", "127.0.0.1").replace("8421", str(self.api_port)) for word in command[1:]]
         return (
             [*self.programs[command[0]], *(mounts.get(word, word) for word in words)],

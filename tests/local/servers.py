@@ -30,7 +30,7 @@ def aws_settings(port):
 
 
 @contextmanager
-def s3_server(folder):
+def s3_server(folder, volume_megabytes=64):
     """SeaweedFS with one bucket. Meanwhile the `AWS_*` variables name it, and nothing else."""
     ports = set()
     while len(ports) < 8:
@@ -42,7 +42,7 @@ def s3_server(folder):
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
     options = (
         "server -dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false -master.peers=none "
-        "-s3 -s3.config=s3.json -s3.port.iceberg=0 -master.volumeSizeLimitMB=64 -volume.max=32 "
+        f"-s3 -s3.config=s3.json -s3.port.iceberg=0 -master.volumeSizeLimitMB={volume_megabytes} -volume.max=32 "
         "-volume.minFreeSpace=0 -filer.localSocket=filer.sock -s3.localSocket=s3.sock "
     ) + " ".join(f"-{name}={port}" for name, port in ports.items())
     process = Process([programs_of("seaweedfs") / "weed", *options.split()], folder / "log", cwd=folder)

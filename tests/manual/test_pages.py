@@ -47,6 +47,8 @@ def test_the_samples_run(page, cluster, tmp_path):
     for file in files:
         file.write_text(named[file.name])
     (tmp_path / "samples.py").write_text(script + "".join(f"import {file.stem}\n" for file in files))
+    if ".put(" in script:
+        cluster.env["WAVEGRAPH_BLOBS"] = str(tmp_path / "blobs")
     if files and "Client(" in script:
         cluster.coordinator(wait=False)
         cluster.worker(*files, pool="threads")

@@ -114,6 +114,17 @@ def _(terminal, cluster):
     assert '"ran":true' in awaited and "graph_end" in stream
 
 
+@scene("blobs.md")
+def _(terminal, cluster):
+    terminal.env["WAVEGRAPH_BLOBS"] = str(cluster.folder / "blobs")
+    terminal.write("notes.txt", "quiet")
+    for command in ("coordinator", "worker papers.py --concurrency 1", "serve"):
+        terminal.type(f"wavegraph {command}")
+    yield
+    assert '"size":5' in terminal.said[0] and '"name": "loud.txt"' in terminal.said[1]
+    assert (terminal.folder / "copy.txt").read_text() == "quiet"
+
+
 @scene("monitoring.md")
 def _(terminal, cluster):
     terminal.type(f"export WAVEGRAPH_API_TOKEN={'a' * 32} WAVEGRAPH_API_READ_TOKEN={'b' * 32}")

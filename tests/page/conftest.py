@@ -56,7 +56,8 @@ def browser():
 @pytest.fixture(scope="package")
 def site(redis_server, tmp_path_factory):
     """A test must not count on being the only one to have run a graph, unless that graph is its own."""
-    with Cluster(redis_server.url, tmp_path_factory.mktemp("site")) as cluster:
+    folder = tmp_path_factory.mktemp("site")
+    with Cluster(redis_server.url, folder, WAVEGRAPH_BLOBS=str(folder / "blobs")) as cluster:
         cluster.coordinator(wait=False)
         server = cluster.start(*WAVEGRAPH, "serve", "--port", 0)
         cluster.worker("tests.page.graphs", "--queue", "default", pool="threads")

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field, SecretStr, field_validator
 
 from tests.support.waiting import wait_for
-from wavegraph import END, START, Cache, Graph, Replace, request_human_input
+from wavegraph import END, START, Blob, Cache, Graph, Replace, request_human_input
 
 MARKUP = "<img src=x onerror=alert(1)>\"'&amp;</text><script>alert(2)</script>\\N"
 
@@ -278,3 +278,11 @@ cached.edge(START, "split").edge("split", "upper")
 composed = Graph("composed", reducers={"log": "append"}).node("pick", lambda state: {"log": Replace([])})
 composed.node("a", research, outputs={"hits": "found"}).node("b").node("c").edge(START, "pick")
 composed.router("pick", lambda state: ["one", "two"], {"one": "a", "two": "b", "three": "c"})
+
+
+class Claim(BaseModel):
+    receipt: Blob
+    photo: Blob | None = None
+
+
+claiming = Graph("claiming").ask("ask", "Your receipt?", key="claim", schema=Claim).edge(START, "ask")

@@ -163,7 +163,8 @@ def test_a_map_fails_if_its_list_of_errors_passes_the_limit(rig):
 
     assert rig.finish(run)["errors"] == {
         "m": "InvalidInput: the errors of 2 of the 3 items of 'm' take 115 bytes as JSON, "
-        "and the limit is 100 (WAVEGRAPH_MAX_VALUE_BYTES)"
+        "and the limit is 100 (WAVEGRAPH_MAX_VALUE_BYTES). "
+        "Store a file or a large value with ctx.put or client.put, and pass the Blob"
     }
     limit_to(rig, 115)
     run.retry()
@@ -184,7 +185,8 @@ def test_a_map_fails_as_soon_as_its_results_pass_the_limit_and_nobody_reads_them
     monkeypatch.undo()
     assert run.result(0)["errors"] == {
         "m": "InvalidInput: the results of 3 of the 5 items of 'm' already take 3,010 bytes as JSON, "
-        "and the limit is 2,500 (WAVEGRAPH_MAX_VALUE_BYTES)"
+        "and the limit is 2,500 (WAVEGRAPH_MAX_VALUE_BYTES). "
+        "Store a file or a large value with ctx.put or client.put, and pass the Blob"
     }
     assert not slow.renew()
     run.retry()

@@ -9,6 +9,7 @@ import mmap
 from collections.abc import Mapping
 from functools import partial
 
+from wavegraph.blobs.access import Blobs
 from wavegraph.model.commands import Task
 from wavegraph.model.facts import Failed
 from wavegraph.nodes.calls import run_inline
@@ -20,6 +21,7 @@ from wavegraph.nodes.inputs import private_values
 from wavegraph.nodes.program import Program
 from wavegraph.nodes.visit import Delivery, Visit
 from wavegraph.observe.logs import log_as
+from wavegraph.store.blobs import BlobIndex
 from wavegraph.store.cache import LeasedEntry
 from wavegraph.store.catalog import Catalog
 from wavegraph.store.database import Database
@@ -39,6 +41,8 @@ class NodeTask:
         self._programs = programs
         self._slots = slots
         self._reader = InputReader(database, leases)
+        register = BlobIndex(database).register
+        self._blobs = Blobs(register=lambda *blob: leases.batcher.blocking(partial(register, *blob)).result())
         self._is_closed = mmap.mmap(-1, 1)  # shared with pool children
 
     def close(self) -> None:
@@ -82,7 +86,9 @@ class NodeTask:
             inputs = await self._slots.wait(self._reader.inputs(job.lease.uid, claim, task))
             limiter = self._leases.limiter(job.lease)
             cache = LeasedEntry(self._database, job.lease, task.cache, self._leases.batcher) if task.cache else None
-            job.visit = Visit(program, task, inputs, reporter, portable=True, limiter=limiter, cache=cache)
+            job.visit = Visit(
+                program, task, inputs, reporter, portable=True, limiter=limiter, cache=cache, blobs=self._blobs
+            )
         except Exception as error:
             failure = failure_of(error, ())
             if task and not task.celery_call:

@@ -82,6 +82,7 @@ class Worker:
             queues=_broker_queues(topologies, queues),
             pool=pool,
             slots=concurrency,
+            blobs=settings.blobs,
         )
         self._queues = set(queues) or _queues_of(topologies)
         for queue in sorted(hooks.queues_named() - _queues_of(topologies)):

@@ -14,6 +14,7 @@ from typer.main import get_command_name
 
 from wavegraph.cli import (
     audit,
+    blobs,
     bulk,
     cache,
     demo,
@@ -62,6 +63,7 @@ _COMMANDS: dict[str, list[Command]] = {
         series.series,
         migration.migrate,
     ],
+    "Files": [blobs.upload, blobs.download, blobs.blob],
     "Schedules": [schedules.schedules, schedules.schedule, schedules.trigger, schedules.backfill],
     "Act on many runs": [bulk.retry_all, bulk.cancel_all, bulk.delete_all, bulk.bulk],
     "Act on graphs": [pauses.pause, pauses.resume, pauses.paused, cache.clear_cache],

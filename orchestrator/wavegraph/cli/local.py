@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
+from wavegraph.cli.blobs import Files, with_files
 from wavegraph.cli.modules import all_graphs, one_graph
 from wavegraph.cli.options import RunInput, read_object
 from wavegraph.cli.output import exit_with, say, show, show_json
@@ -40,6 +41,7 @@ Slots = Annotated[
 def run(
     target: Annotated[str, typer.Argument(metavar="MODULE[:GRAPH]", help="A dotted module or a .py file.")],
     input: RunInput = "{}",
+    files: Files = None,
     signals: Annotated[
         str, typer.Option("--signals", metavar="JSON|@FILE|-", help="To send to the run: their values, by name.")
     ] = "{}",
@@ -51,6 +53,12 @@ def run(
     state, graph = read_object(input, "the input"), one_graph(target)
     given = read_object(signals, "--signals")
     _warn_of([graph])
+    if files:
+        from wavegraph.blobs.access import LocalBlobs
+
+        # The cluster's nodes find them in the same folder, which goes with this process unless it is the user's own.
+        os.environ["WAVEGRAPH_BLOBS"] = (blobs := LocalBlobs()).store.shown
+        state = with_files(state, files, blobs.put)
     if local:
         _run_here(graph, state, given)
 
@@ -85,11 +93,12 @@ def dev(
     ) as cluster:
         (cluster.folder / ".gitignore").write_text("*\n")
         prefix = f" WAVEGRAPH_PREFIX={PREFIX}" if os.environ.get("WAVEGRAPH_PREFIX") else ""
-        with suppress(KeyboardInterrupt), serve_in_background(cluster.url, PREFIX, port) as notice:
+        with suppress(KeyboardInterrupt), serve_in_background(cluster.url, PREFIX, cluster.blobs, port) as notice:
             show(cluster.url)
             say(notice)
             say(f"Serving {listing(graphs)} until Ctrl-C. In another terminal:")
             say(f"  export WAVEGRAPH_URL=$(cat {shlex.quote(str(cluster.folder / 'url'))}){prefix}")
+            say(f"  export WAVEGRAPH_BLOBS={shlex.quote(cluster.blobs)}")
             say(f"  wavegraph submit {shlex.quote(next(iter(graphs)))} --input '{{}}' --wait")
             while True:
                 signal.pause()

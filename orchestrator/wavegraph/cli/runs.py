@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from wavegraph.cli.blobs import Files, with_files
 from wavegraph.cli.cache import Refresh
 from wavegraph.cli.connection import on_cluster, on_run
 from wavegraph.cli.filters import on_matches, read_labels
@@ -44,6 +45,7 @@ def submit(
     client: Client,
     graph: Annotated[str, typer.Argument(metavar="GRAPH", help="The name that a worker has published.")],
     input: RunInput = "{}",
+    files: Files = None,
     run_id: NewId = None,
     wait: WaitFlag = False,
     deadline: Annotated[float | None, typer.Option(metavar="SECONDS", help="Fail the run after this long.")] = None,
@@ -56,7 +58,7 @@ def submit(
     as_json: AsJson = False,
 ) -> None:
     """Start a run, and print its id."""
-    state = read_object(input, "the input")
+    state = with_files(read_object(input, "the input"), files, client.put)
     run = client.submit(
         graph,
         state,

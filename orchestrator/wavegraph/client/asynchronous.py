@@ -8,6 +8,8 @@ from contextlib import suppress
 from functools import wraps
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
+from wavegraph.blobs.arguments import Content, Reference
+from wavegraph.blobs.reading import AsyncBlobFile
 from wavegraph.client.bulk import ending
 from wavegraph.client.client import Client
 from wavegraph.client.cluster import ClusterStore
@@ -15,6 +17,7 @@ from wavegraph.client.run import Run
 from wavegraph.client.schedules import Schedule
 from wavegraph.client.series import Series
 from wavegraph.exceptions import ResultTimeout
+from wavegraph.model.blobs import Blob
 from wavegraph.model.events import GraphStreamEvent
 from wavegraph.model.state import State
 from wavegraph.store.bulk import BulkAction
@@ -145,8 +148,8 @@ class AsyncSchedule(_AsyncWrapper[Schedule]):
 class AsyncClient(_AsyncWrapper[Client]):
     """The async version of `Client`. It is bound to no event loop."""
 
-    def __init__(self, url: str | None = None, *, prefix: str | None = None) -> None:
-        self._sync = Client(url, prefix=prefix)
+    def __init__(self, url: str | None = None, *, prefix: str | None = None, blobs: str | None = None) -> None:
+        self._sync = Client(url, prefix=prefix, blobs=blobs)
 
     graphs = _awaited(Client.graphs)
     describe = _awaited(Client.describe)
@@ -176,6 +179,12 @@ class AsyncClient(_AsyncWrapper[Client]):
 
     def series(self, name: str) -> AsyncSeries:
         return AsyncSeries(self._sync.series(name))
+
+    async def put(self, content: Content, *, name: str | None = None, content_type: str | None = None) -> Blob:
+        return await self._sync._cluster.blobs.aput(content, name=name, content_type=content_type)
+
+    def open(self, blob: Reference) -> AsyncBlobFile:
+        return self._sync._cluster.blobs.aopen(blob)
 
     async def bulk_action(self, id: str, *, wait: float = 0) -> BulkAction:
         with suppress(ResultTimeout):

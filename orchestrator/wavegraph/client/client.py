@@ -10,6 +10,8 @@ from uuid import UUID
 
 from pydantic import BaseModel
 
+from wavegraph.blobs.arguments import Content, Reference
+from wavegraph.blobs.reading import BlobFile
 from wavegraph.client.arguments import PAGE_SIZE, check_action, page_start
 from wavegraph.client.bulk import Bulk, ending
 from wavegraph.client.cache import clear_cache
@@ -27,6 +29,7 @@ from wavegraph.client.signals import send_to_key
 from wavegraph.client.submission import Submission
 from wavegraph.exceptions import InvalidInput, ResultTimeout, UnknownGraph
 from wavegraph.graph.builder import Graph, program_of
+from wavegraph.model.blobs import Blob
 from wavegraph.model.interrupts import Interrupt
 from wavegraph.model.requests import AuditAction
 from wavegraph.model.rows import Priority, Status
@@ -53,8 +56,8 @@ from wavegraph.values.submission import check_id
 class Client:
     """A client of one cluster. It connects when first used, and is safe across threads and forks."""
 
-    def __init__(self, url: str | None = None, *, prefix: str | None = None) -> None:
-        self._cluster = ClusterStore(Settings.read(url=url, prefix=prefix))
+    def __init__(self, url: str | None = None, *, prefix: str | None = None, blobs: str | None = None) -> None:
+        self._cluster = ClusterStore(Settings.read(url=url, prefix=prefix, blobs=blobs))
 
     def graphs(self) -> list[str]:
         """The names that workers have published."""
@@ -107,6 +110,17 @@ class Client:
 
     def series(self, name: str) -> Series:
         return Series(self._cluster, name)
+
+    def put(self, content: Content, *, name: str | None = None, content_type: str | None = None) -> Blob:
+        """Stream bytes, a path, a binary file or chunks of bytes to the blob store.
+
+        The blob is kept for a day, or once something refers to it, for as long as anything does.
+        """
+        return self._cluster.blobs.put(content, name=name, content_type=content_type)
+
+    def open(self, blob: Reference) -> BlobFile:
+        """Read a blob as a binary file, which can seek. It takes a `Blob`, its JSON form or its id."""
+        return self._cluster.blobs.open(blob)
 
     def signal(
         self,

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from wavegraph.blobs.access import Blobs
 from wavegraph.model.rows import RunRow
 from wavegraph.settings import Settings
 from wavegraph.store.archived import ArchivedRuns
 from wavegraph.store.audit import AuditLog
+from wavegraph.store.blobs import BlobIndex
 from wavegraph.store.bulk import BulkActions
 from wavegraph.store.cache import CacheStore
 from wavegraph.store.carried import Carried
@@ -51,6 +53,8 @@ class ClusterStore:
         self.cache = CacheStore(self.database)
         self.retention = Retention(self.database)
         self.migrations = Migrations(self.database)
+        self.blob_index = BlobIndex(self.database)
+        self.blobs = Blobs(settings.blobs, self.blob_index.register)
         self.notifier = Notifier(self.database)
 
     def uid(self, run_id: str) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from wavegraph.client import archive, keys, pauses
+from wavegraph.client import archive, blobs, keys, pauses
 from wavegraph.client.cluster import ClusterStore
 from wavegraph.client.fleet import Fleet, fleet_of
 from wavegraph.client.memory import with_largest_runs
@@ -24,7 +24,9 @@ def examine(cluster: ClusterStore) -> list[Check]:
     unserved = list(_unserved(cluster, fleet))
     served = Check("queues", "ok", "No queue lacks a worker.")
     checks += [_coordinators(fleet), _workers(fleet), *(unserved or [served])]
-    return [*checks, *pauses.checks(cluster), *archive.checks(cluster), *keys.checks(cluster), *_releases(cluster)]
+    for topic in (pauses, archive, blobs, keys):
+        checks += topic.checks(cluster)
+    return [*checks, *_releases(cluster)]
 
 
 def _releases(cluster: ClusterStore) -> Iterator[Check]:

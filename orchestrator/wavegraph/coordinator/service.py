@@ -15,6 +15,7 @@ from wavegraph.broker.chords import Chords
 from wavegraph.coordinator.advance import Advancer
 from wavegraph.coordinator.budget import SHARED
 from wavegraph.coordinator.jobs.archiving import Archiving
+from wavegraph.coordinator.jobs.blobs import start_collecting
 from wavegraph.coordinator.jobs.migration import Migrator
 from wavegraph.coordinator.jobs.spans import start_exporting
 from wavegraph.coordinator.supervisor import Supervisor, prepare_signals
@@ -50,10 +51,11 @@ class Coordinator:
         self._series = SeriesIndex(self._database)
         self._series_idle_seconds = settings.series_idle_seconds
         self._migrator = Migrator(self._database, settings.migrate_after_seconds, self._lease)
-        self._member = Member("coordinator")
+        self._member = Member("coordinator", blobs=settings.blobs)
         self._outage = Outage()
         self._allow_rollback = settings.allow_rollback
         self._supervisor = Supervisor(settings.max_step_seconds, self._advance_in_child)
+        self._blobs = settings.blobs
         self._stopping = False
 
     def run(self) -> None:
@@ -73,6 +75,7 @@ class Coordinator:
         start_exporting(self._database, self._lease)
         if self._archiving:
             self._archiving.start()
+        start_collecting(self._database, self._blobs)
         build_codecs()
         gc.freeze()  # Otherwise every full collection goes through all that has been imported, and every run waits.
         logger.info("coordinator %s is ready on %s", self._member.id, self._database.endpoint.shown)

@@ -27,6 +27,7 @@ class EmbeddedCluster:
     url: str
     client: Client
     folder: Path
+    blobs: str
 
     def __init__(
         self,
@@ -55,7 +56,8 @@ class EmbeddedCluster:
             self._group = Group(scratch=None if self._data else self.folder)
             stack.callback(self._group.kill)
             self.url = server.start_server(self._group, self.folder)
-            self.client = stack.enter_context(Client(self.url, prefix=PREFIX))
+            self.blobs = (os.environ | self._env).get("WAVEGRAPH_BLOBS") or str(self.folder / "blobs")
+            self.client = stack.enter_context(Client(self.url, prefix=PREFIX, blobs=self.blobs))
             for process in [self._start(role) for role, count in self._counts.items() for _ in range(count)]:
                 self._wait_for(process)
             self._stack = stack.pop_all()
@@ -85,6 +87,7 @@ class EmbeddedCluster:
         ours = {
             "WAVEGRAPH_URL": self.url,
             "WAVEGRAPH_PREFIX": PREFIX,
+            "WAVEGRAPH_BLOBS": self.blobs,
             "WAVEGRAPH_GRACE_SECONDS": str(_GRACE_SECONDS),
             "PYTHONUNBUFFERED": "1",
         }

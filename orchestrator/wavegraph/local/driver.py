@@ -11,6 +11,8 @@ from dataclasses import replace
 from functools import partial
 
 from wavegraph import engine
+from wavegraph.blobs.access import Blobs, LocalBlobs
+from wavegraph.checkpoints.memory import MemoryCheckpointer
 from wavegraph.exceptions import WavegraphWarning
 from wavegraph.local.cache import TaskCache
 from wavegraph.local.checkpoint import RunCheckpoint
@@ -61,6 +63,7 @@ class Driver:
         mailbox: Mailbox | None = None,
         buffer: EventBuffer | None = None,
         cache: LocalCache | None = None,
+        blobs: Blobs | None = None,
     ) -> None:
         self._program = program
         self._opened = opened
@@ -72,6 +75,9 @@ class Driver:
         self._mailbox = mailbox or Mailbox()
         self._clock = self._mailbox.clock
         self._buffer = buffer
+        # A checkpoint that outlasts the process must not refer to blobs in a folder that does not.
+        is_kept = checkpoint and not isinstance(checkpoint.checkpointer, MemoryCheckpointer)
+        self._blobs = blobs or (Blobs() if is_kept else LocalBlobs())
         self._options = engine.StepOptions(bounds().max_value_bytes, {HELD_WAVES})
         if program.topology.undoable:  # Nothing else in one process keeps old states, or depends on the lease.
             features, lease_seconds = {HELD_WAVES, SEGMENTS}, Settings.read().lease_seconds
@@ -86,7 +92,7 @@ class Driver:
             self._record,
             self._private,
             self._mailbox,
-            partial(Driver, loop=self._loop, cache=cache),
+            partial(Driver, loop=self._loop, cache=cache, blobs=self._blobs),
             is_durable=bool(checkpoint),
         )
         self._visits: dict[int, Visit] = {}
@@ -292,7 +298,8 @@ class Driver:
             self._launch_celery_call(task)
             return
         inputs = Inputs.read(task, self._record.refs(task.snapshot), self._record, self._private)
-        visit = Visit(self._program, task, inputs, self._mailbox, self._loop, cache=self._cache.entries.get(task.id))
+        entry = self._cache.entries.get(task.id)
+        visit = Visit(self._program, task, inputs, self._mailbox, self._loop, cache=entry, blobs=self._blobs)
         try:
             visit.start(partial(self._deliver, task))
             self._visits[task.id] = visit

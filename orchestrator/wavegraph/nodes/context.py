@@ -17,8 +17,12 @@ from uuid import UUID
 
 from pydantic import BaseModel
 
+from wavegraph.blobs.access import Blobs
+from wavegraph.blobs.arguments import Content, Reference
+from wavegraph.blobs.reading import AsyncBlobFile, BlobFile
 from wavegraph.exceptions import DoNotRetry, WavegraphError
 from wavegraph.model.asks import Ask
+from wavegraph.model.blobs import Blob
 from wavegraph.model.caching import CacheSpec
 from wavegraph.model.codec import digest
 from wavegraph.model.commands import Task
@@ -28,6 +32,7 @@ from wavegraph.model.rows import Usage
 from wavegraph.model.signals import Signal
 from wavegraph.model.state import Ref, State
 from wavegraph.model.topology import Reducer
+from wavegraph.nodes.blobs import NodePuts
 from wavegraph.nodes.calls import call_on_loop
 from wavegraph.nodes.children import Callee, run_child
 from wavegraph.nodes.forks import refuse_in_fork
@@ -92,6 +97,10 @@ class Execution:
     cache: CacheSpec | None = None
     """The node's, which says what keys its function is given."""
     pid: int = field(default_factory=os.getpid)
+    blobs: Blobs = field(default_factory=Blobs)
+
+    def raise_if_stopped(self) -> None:
+        self._stop_unless(not self.is_stopped)
 
     def report(self, report: Report, values: dict[Ref, str]) -> None:
         self._stop_unless(self.sink.report(self._as_own(report), values))
@@ -101,7 +110,7 @@ class Execution:
 
     def _as_own(self, report: Report) -> Report:
         refuse_in_fork(self.pid)
-        self._stop_unless(not self.is_stopped)
+        self.raise_if_stopped()
         report.work, report.task_id = self.task.work, self.task.id
         return report
 
@@ -162,6 +171,7 @@ class Context:
 
     def __init__(self, execution: Execution) -> None:
         self._execution = execution
+        self._puts: NodePuts | None = None
         self.run_id = execution.task.run_id
         self.node = execution.task.node
         self.visit = execution.task.visit
@@ -206,6 +216,22 @@ class Context:
             self._execution.inputs.journal[name] = text
         return json.loads(self._execution.inputs.journal[name])
 
+    def put(self, content: Content, *, name: str | None = None, content_type: str | None = None) -> Blob:
+        """Stream bytes, a path, a binary file or chunks of bytes to the blob store. State can hold the `Blob`."""
+        return self._putting().put(content, name=name, content_type=content_type)
+
+    async def aput(self, content: Content, *, name: str | None = None, content_type: str | None = None) -> Blob:
+        """`put` for async nodes. It takes async chunks too."""
+        return await self._putting().aput(content, name=name, content_type=content_type)
+
+    def open(self, blob: Reference) -> BlobFile:
+        """Read a blob as a binary file, which can seek. It takes a `Blob`, its JSON form or its id."""
+        return self._execution.blobs.open(blob)
+
+    def aopen(self, blob: Reference) -> AsyncBlobFile:
+        """`open` for async nodes, in `async with`."""
+        return self._execution.blobs.aopen(blob)
+
     def sleep(self, duration: float | timedelta | None = None, *, until: datetime | None = None) -> None:
         """Stop this node for that many seconds, or until that time. It holds no slot, and then starts again."""
         wait_for(self._execution, sleep_ask(self._next_wait_id("sleep"), duration, until))
@@ -245,12 +271,18 @@ class Context:
         """Start a child run that outlives this one, once, and return its id. This node starts again, as for `call`."""
         return str(run_child(self._execution, self._next_wait_id, "spawn", graph, input, run_id))
 
+    def _putting(self) -> Blobs:
+        self._puts = self._puts or NodePuts(self._execution.inputs.journal, self._execution.raise_if_stopped)
+        return self._execution.blobs._put_by(self._puts)
+
     def _next_wait_id(self, kind: str, *names: str) -> str:
         if self.cancelled:
             raise Stopped
         position = current_position(f"ctx.{kind}")
         if position.execution is not self._execution:
             raise WavegraphError(f"ctx.{kind} was called with the ctx of another node")
+        if self._puts:
+            self._puts.journal_with(self.step)
         return position.next_wait_id(kind, *names)
 
     def _is_journalled(self, name: str) -> bool:

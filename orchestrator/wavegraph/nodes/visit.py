@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
+from wavegraph.blobs.access import Blobs
 from wavegraph.exceptions import InvalidInput
 from wavegraph.model.caching import CacheEntry, CacheSpec
 from wavegraph.model.commands import Task
@@ -61,6 +62,7 @@ class Visit:
         portable: bool = False,
         limiter: Limiter | None = None,
         cache: CacheEntry | None = None,
+        blobs: Blobs,
     ) -> None:
         """`portable` says that private values leave this process, and so must be JSON."""
         self._program = program.at(task.path)
@@ -69,7 +71,7 @@ class Visit:
         self._task = task
         self._inputs = inputs
         model, reducers = self._program.model, self._program.topology.reducers
-        self._execution = Execution(task, inputs, sink, limiter, model, reducers, portable=portable)
+        self._execution = Execution(task, inputs, sink, limiter, model, reducers, portable=portable, blobs=blobs)
         self._execution.cache = self._program.topology.runnable[task.node].cache if task.stage == "run" else None
         self._entry = cache
         self._loop = loop

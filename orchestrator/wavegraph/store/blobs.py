@@ -56,6 +56,15 @@ class BlobIndex:
     def is_held(self, blob_id: str) -> bool:
         return bool(self._database.command("HEXISTS", self._keys.blob_holders(), blob_id))
 
+    def overdue(self, seconds: float) -> int:
+        """How many blobs and released holders have been waiting that long for a collector."""
+        keys, before = self._keys, self._database.now() - seconds
+        indexes = (keys.blobs_due(), keys.expiring_holders())
+        return sum(self._database.pipeline(("ZCOUNT", index, "-inf", before) for index in indexes))
+
+    def refers_to(self, holder: str, blob_id: str) -> bool:
+        return bool(self._database.command("SISMEMBER", self._keys.held_blobs(holder), blob_id))
+
     def take(self) -> tuple[list[DueBlob], bool]:
         """Some blobs that the collector has to look at, and whether more are due. Each comes again until `settle`."""
         has_more, taken = self._database.script(

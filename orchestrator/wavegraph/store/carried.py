@@ -146,7 +146,13 @@ class Carried:
         size: int = 0,
         blobs: list[str] | None = None,
     ) -> bool:
-        given = {"store": store, "length": length, "values": values, "carried": carried, "bytes": size}
+        given: dict[str, object] = {
+            "store": store,
+            "length": length,
+            "values": values,
+            "carried": carried,
+            "bytes": size,
+        }
         given["blobs"] = False if blobs is None else blobs
         return bool(self._database.script("carry", series=series, done=head.done, **given))
 

@@ -39,6 +39,8 @@ class Member:
 
     keys: list[str] = field(default_factory=list)
     """The ids of its encryption keys. It writes with the first, which is empty for none. `beat` fills this in."""
+    blobs: str | None = None
+    """Where it keeps blobs."""
 
     def versions(self, graph: str) -> list[str]:
         """All the versions of that graph that it serves."""

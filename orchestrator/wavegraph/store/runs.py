@@ -167,7 +167,7 @@ class Runs:
         *early_values, values = hash_batches(cipher.encrypt_values(changes.values)) or [{}]
         for fields, texts in [*((each, {}) for each in early_rows), *(({}, each) for each in early_values)]:
             self._database.script("preload", uid=run.uid, fields=fields, values=texts)
-        blobs = blobs_in(FACT.dump(fact), *changes.rows.values(), *changes.values.values(), *_json(private).values())
+        blobs = blobs_in(FACT.dump(fact), *filter(None, (changes.rows | changes.values | _json(private)).values()))
         rows |= label_fields(run.labels) | format_fields([*run.features, *cipher.features()])
         reply = self._database.script(
             "submit",

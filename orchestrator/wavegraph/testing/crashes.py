@@ -18,6 +18,7 @@ from wavegraph.exceptions import InvalidInput, WavegraphError, WavegraphWarning
 from wavegraph.graph import Graph
 from wavegraph.graph.builder import program_of
 from wavegraph.local.children import saved_children
+from wavegraph.model.blobs import ID_PREFIX
 from wavegraph.model.rows import UNDOING
 from wavegraph.model.state import State, is_private
 from wavegraph.model.text import counted, full_name, listing, storable
@@ -27,6 +28,7 @@ from wavegraph.testing.clock import SkippingClock
 from wavegraph.testing.recorder import CallRecorder
 from wavegraph.testing.scripts import ScriptedRun
 from wavegraph.testing.stubs import with_stubs
+from wavegraph.values.blobs import ID
 from wavegraph.values.record import Record
 
 _COMPARED = ("_status", "_waves", "_waiting", "_undone")
@@ -112,7 +114,7 @@ def crash_test(
     def outcome(result: State | None) -> dict[str, object]:
         assert result is not None
         compared = (key for key in result if key in _COMPARED or not is_private(key))
-        kept = {repr(key): "set" if key in varying else result[key] for key in compared}
+        kept = {repr(key): "set" if key in varying else _by_content(result[key]) for key in compared}
         return kept | {"effects()": deepcopy(effects())}
 
     result = without_crash()
@@ -168,11 +170,23 @@ def _note_repeats(report: CrashReport, before: CallRecorder, after: CallRecorder
         if call.node not in report.repeated:
             report.repeated.append(call.node)
         first, second = before.calls[call], after.calls[call]
-        if first and second and first != second and call.node not in report.differing:
+        if first and second and _by_content(first) != _by_content(second) and call.node not in report.differing:
             report.differing.append(call.node)
             who = f"the router of {call.node!r}" if call.is_router else repr(call.node)
             report.problems.append(f"{who} ran twice, and gave {storable(first, 200)}, then {storable(second, 200)}")
     return tuple(sorted({call.node for call in twice}))
+
+
+def _by_content(value: object) -> object:
+    """The JSON value without the ids of blobs, which are random. Their digests still tell them apart."""
+    match value:
+        case str():
+            return ID.sub(ID_PREFIX, value)
+        case list():
+            return [_by_content(each) for each in value]
+        case dict():
+            return {key: _by_content(each) for key, each in value.items()}
+    return value
 
 
 def _difference(expected: Mapping[str, object], found: Mapping[str, object]) -> str | None:

@@ -13,6 +13,7 @@ from uuid import uuid4
 
 from pydantic import BaseModel
 
+from wavegraph.blobs.access import LocalBlobs
 from wavegraph.checkpoints.memory import MemoryCheckpointer
 from wavegraph.checkpoints.protocol import Checkpointer
 from wavegraph.exceptions import InvalidInput, WavegraphWarning
@@ -129,7 +130,9 @@ class ScriptedRun:
             opened.facts = [replace(f, turns=False) if isinstance(f, Retried) else f for f in opened.facts]
             opened.facts += self.signals.offers_to(opened.record)
             mailbox = scripted.attach(opened.record)
-            result = Driver(program, opened, checkpoint, plugins, mailbox=mailbox, cache=cache).run()
+            result = Driver(
+                program, opened, checkpoint, plugins, mailbox=mailbox, cache=cache, blobs=LocalBlobs()
+            ).run()
             answers = self.answers_to(opened.record)
             if not (answers or self.signals.offers_to(opened.record) or self._skip_pause(opened.record, clock)):
                 return result

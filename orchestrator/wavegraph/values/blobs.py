@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 
-ID_PREFIX = "blob_"
-ID = re.compile(rf"{ID_PREFIX}[0-9a-f]{{32}}")
+from wavegraph.model.blobs import ID_PATTERN, ID_PREFIX
+
+ID = re.compile(ID_PATTERN)
 """A blob's id. It looks the same at any depth of JSON in JSON, so references are found without parsing."""
 
 

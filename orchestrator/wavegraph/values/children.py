@@ -10,6 +10,7 @@ from typing import Any
 
 from wavegraph.exceptions import ChildFailed, DoNotRetry, InvalidInput, RunConflict, UnknownGraph, WavegraphError
 from wavegraph.model.asks import ChildAsk
+from wavegraph.model.blobs import USE_A_BLOB
 from wavegraph.model.facts import ChildReported, Submitted
 from wavegraph.model.formats import WAITS
 from wavegraph.model.outbox import Link
@@ -86,9 +87,8 @@ class ChildCall:
             causes = [f"{node}: {error}" for node, error in result["errors"].items()] + stalls
             return self.failed(result["_status"], "; ".join(causes), result["errors"])
         if (size := len(dumps(result))) > bounds().max_value_bytes:
-            return self.failed(
-                "done", f"its result takes {size:,} bytes as JSON, and {bounds().passed('max_value_bytes')}"
-            )
+            limit = bounds().passed("max_value_bytes")
+            return self.failed("done", f"its result takes {size:,} bytes as JSON, and {limit}. {USE_A_BLOB}")
         return self._reply({"value": result})
 
     def failed(self, status: str, cause: str, errors: dict[str, str] | None = None) -> Reply:

@@ -12,6 +12,7 @@ from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from functools import partial
+from io import IOBase
 from pathlib import PurePath
 from typing import Any, TypeAlias
 from uuid import UUID
@@ -20,6 +21,7 @@ from pydantic import BaseModel, Secret, SecretBytes, SecretStr
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from wavegraph.exceptions import InvalidInput
+from wavegraph.model.blobs import USE_A_BLOB
 from wavegraph.model.state import Replace, State
 from wavegraph.model.text import is_unicode, key_path
 from wavegraph.settings import bounds
@@ -46,7 +48,8 @@ def encode(value: object, name: str, dump: Dump | None = None) -> str:
     except NotJson as refusal:
         raise InvalidInput(f"{key_path(name, refusal.path)} {refusal}") from None
     if len(text) > limits.max_value_bytes:
-        raise InvalidInput(f"{name} takes {len(text):,} bytes as JSON, and {limits.passed('max_value_bytes')}")
+        limit = limits.passed("max_value_bytes")
+        raise InvalidInput(f"{name} takes {len(text):,} bytes as JSON, and {limit}. {USE_A_BLOB}")
     return text
 
 
@@ -139,7 +142,8 @@ def _plain(value: object, depth: int, dump: Dump) -> object:
         return _plain(scalar, depth, dump)
     if isinstance(value, _SECRETS):
         raise NotJson(_SECRET)
-    raise NotJson(f"is of type {type(value).__name__}, which JSON cannot hold")
+    hint = f". {USE_A_BLOB}" if isinstance(value, bytes | bytearray | memoryview | IOBase) else ""
+    raise NotJson(f"is of type {type(value).__name__}, which JSON cannot hold{hint}")
 
 
 def _inside(step: str | int, value: object, depth: int, dump: Dump) -> object:

@@ -4,6 +4,7 @@ app        builds the app, and `services` hands its shared parts to the routes
 access     defines tokens, which give `roles`; `rules` says what each route needs, and `guard` checks every request
 runs       has the routes of runs, `signals` those that send signals, and `cluster` the others
 finding    has those that list, count and group runs, and `bulk` those that act on many
+blobs      has those that upload and download files
 series     has the routes of a series
 schedules  has the routes of schedules
 pauses     has those that pause and resume graphs, and `audit` that of the audit log

@@ -71,6 +71,7 @@ class Access(Environment):
     api_hosts: Annotated[list[_Name], _COMMAS] = Field(default_factory=list)
     api_origins: Annotated[list[Annotated[_Name, AfterValidator(_origin)]], _COMMAS] = Field(default_factory=list)
     api_max_body_bytes: PositiveInt = 16 * 2**20
+    api_max_blob_bytes: PositiveInt = 5 * 2**30
 
     @field_validator("api_read_token")
     @classmethod

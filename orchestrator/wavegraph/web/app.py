@@ -13,6 +13,7 @@ from wavegraph.client.stream_tokens import Signer
 from wavegraph.exceptions import ConfigurationError
 from wavegraph.web import (
     audit,
+    blobs,
     bulk,
     cache,
     cluster,
@@ -71,7 +72,8 @@ def create_app(
     )
     store = cluster_of(client)
     app.state.services = Services(client, store, access, Streams(store), Shutdown())
-    for module in (runs, finding, bulk, signals, series, schedules, pauses, cache, audit, cluster, session, end_users):
+    modules = (runs, finding, bulk, signals, blobs, series, schedules, pauses, cache, audit, cluster, session)
+    for module in (*modules, end_users):
         app.include_router(module.router, prefix="/v1", dependencies=[Depends(refuse_unknown_parameters)])
     app.include_router(metrics.router)
     app.include_router(page.router)

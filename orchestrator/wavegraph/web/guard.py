@@ -78,7 +78,10 @@ class Guard:
                 app = RedirectResponse(f"{root_of(request)}/sign-in", 303)
             else:
                 rule.check_roles(caller)
-            receive = _limited(receive, request.headers, limit)
+            if rule.needs == "upload":
+                receive = _limited(receive, request.headers, self._access.api_max_blob_bytes, "BLOB")
+            else:
+                receive = _limited(receive, request.headers, limit, "BODY")
         except HTTPException as error:
             app = response_to(error)
         with vouching_for(caller.name if caller else None):
@@ -150,9 +153,9 @@ def _segmented(scope: Scope) -> str:
     return "/".join(unquote(segment).replace("%", "%25").replace("/", "%2F") for segment in raw.split(b"/"))
 
 
-def _limited(receive: Receive, headers: Headers, limit: int) -> Receive:
+def _limited(receive: Receive, headers: Headers, limit: int, kind: str) -> Receive:
     """Limit the body's size: at once if `Content-Length` is too large, and otherwise while it is read."""
-    refusal = Refusal(413, "too_large", f"the body is over {limit:,} bytes. See WAVEGRAPH_API_MAX_BODY_BYTES.")
+    refusal = Refusal(413, "too_large", f"the body is over {limit:,} bytes. See WAVEGRAPH_API_MAX_{kind}_BYTES.")
     if int(headers.get("content-length", 0)) > limit:
         raise refusal
     left = limit

@@ -31,9 +31,12 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 READS = ("GET", "HEAD")
 
-Need: TypeAlias = Role | Literal["nothing", "stream_token", "everything"]
+Need: TypeAlias = Role | Literal["nothing", "stream_token", "upload", "everything"]
 Subject: TypeAlias = Callable[[Request], Awaitable[Sequence[str] | None]]
 """Finds the graphs that a request is about. `None` means all."""
+
+_UPLOADERS: tuple[Role, ...] = ("submit", "answer", "operate")
+"""A blob belongs to no graph until a run refers to it, so any of these for any graph lets a caller upload."""
 
 _RUN = "wavegraph.run"
 
@@ -89,7 +92,10 @@ class Rule:
             return
         if caller is None:
             raise Refusal(401, "unauthorized", "send a valid token as 'Authorization: Bearer TOKEN', or sign in")
-        if self.role not in caller.roles:
+        if self.needs == "upload":
+            if not any(role in caller.roles for role in _UPLOADERS):
+                require(caller, "submit")
+        elif self.role not in caller.roles:
             for role in [self.role] if self.role else ROLES:
                 require(caller, role)
 

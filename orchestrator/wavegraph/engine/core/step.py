@@ -12,6 +12,7 @@ from typing import Any
 from wavegraph.engine.core import spans
 from wavegraph.engine.core.wiring import wiring_of
 from wavegraph.engine.ending import undo_log
+from wavegraph.model.blobs import USE_A_BLOB
 from wavegraph.model.commands import Command, Wake, work_timer
 from wavegraph.model.events import GraphStreamEvent
 from wavegraph.model.rows import BUSY, Failure, Phase, Scope, Work, work_key
@@ -120,7 +121,7 @@ class Step:
         if size <= self.options.max_value_bytes:
             return None
         limit = f"the limit is {self.options.max_value_bytes:,} (WAVEGRAPH_MAX_VALUE_BYTES)"
-        return Failure.of("InvalidInput", f"{subject} {size:,} bytes as JSON, and {limit}")
+        return Failure.of("InvalidInput", f"{subject} {size:,} bytes as JSON, and {limit}. {USE_A_BLOB}")
 
     def begin(self, work: Work) -> None:
         """Store the work, and have it started later in this step."""

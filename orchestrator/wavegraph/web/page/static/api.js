@@ -27,7 +27,7 @@ export async function post(path, body = {}) {
  * `isUncertain` if the request may have taken effect all the same.
  */
 export async function request(address, options = {}) {
-  const signal = AbortSignal.timeout(options.method ? WRITE_TIMEOUT : READ_TIMEOUT);
+  const signal = options.signal ?? AbortSignal.timeout(options.method ? WRITE_TIMEOUT : READ_TIMEOUT);
   const noAnswer = () => {
     throw Object.assign(new Error("The server does not answer."), { isUncertain: true });
   };

@@ -1,5 +1,6 @@
 // A JSON value to read and to copy. A large object is folded key by key.
 
+import { blobLinks } from "./blobs.js";
 import { h, setText } from "./dom.js";
 import { pretty } from "./json.js";
 import { block, button, folded } from "./parts.js";
@@ -10,11 +11,11 @@ const MOST_CHARACTERS = 1200;
 const MOST_KEYS = 100;
 const LONGEST_INLINE = 80;
 
-/** `name` says what the value is, for those who cannot see where its button stands. */
-export function valueView(value, name) {
+/** `name` says what the value is, for those who cannot see where its button stands. `path` is its run's. */
+export function valueView(value, name, path) {
   const text = pretty(value);
   const isSmall = text.length <= MOST_CHARACTERS && text.split("\n").length <= MOST_LINES;
-  return h("div.value", copyButton(text, name), isSmall ? block(text) : outline(value, text));
+  return h("div.value", copyButton(text, name), isSmall ? block(text) : outline(value, text), blobLinks(value, path));
 }
 
 function outline(value, text) {

@@ -6,6 +6,7 @@
 
 import { h } from "../dom.js";
 import { choiceField, decimalField, freeField, jsonField, numberField, textField, textOf } from "./controls.js";
+import { fileField } from "./file.js";
 import { group, listField, optionalField } from "./groups.js";
 
 const DEEPEST = 6;
@@ -37,6 +38,7 @@ function build(given, place) {
 
 function controlFor(schema, options) {
   const { label, depth, isNullable, root } = options;
+  if (schema["x-blob"]) return fileField(schema, options);
   const choices = schema.enum ?? ("const" in schema ? [schema.const] : schema.type === "boolean" && [true, false]);
   const isObject = schema.properties && depth < DEEPEST;
   const isList =

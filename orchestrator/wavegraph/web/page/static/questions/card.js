@@ -46,7 +46,7 @@ export class Card {
         h("h2.prose", item.prompt),
         h("p.muted", h("code", place(item)), " in ", runLink(item.run_id), this.#expiry),
       ),
-      item.metadata != null && folded("Details", () => valueView(item.metadata, "the details")),
+      item.metadata != null && folded("Details", () => valueView(item.metadata, "the details", runPath(item.run_id))),
       this.#form.element,
     );
     this.#open(item);

@@ -1,6 +1,6 @@
 // The items of maps that have failed for good, each with its value and its error.
 
-import { get } from "../api.js";
+import { get, runPath } from "../api.js";
 import { fill, h } from "../dom.js";
 import { listCard } from "../parts.js";
 import { valueView } from "../values.js";
@@ -24,7 +24,8 @@ export function failedItems(id) {
     if (!asked.length) return;
     const values = await get("page/items", { run: id, seq: asked.map(([seq]) => seq) });
     for (const [seq, element] of asked) {
-      fill(element, seq in values ? valueView(values[seq], "the item") : h("p.muted", "Its value is not kept."));
+      const view = seq in values && valueView(values[seq], "the item", runPath(id));
+      fill(element, view || h("p.muted", "Its value is not kept."));
       wanted.delete(seq);
     }
   }

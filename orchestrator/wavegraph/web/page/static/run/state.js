@@ -18,7 +18,7 @@ export function inputAndResult(path) {
 
   async function loadInput() {
     try {
-      fill(input, valueView(ownKeys(await get(`${path}/state`, { wave: 0 })), "the input"));
+      fill(input, valueView(ownKeys(await get(`${path}/state`, { wave: 0 })), "the input", path));
       hasInput = true;
     } catch (error) {
       if (error.isUncertain && error.code !== "damaged_record") throw error;
@@ -29,7 +29,7 @@ export function inputAndResult(path) {
   async function loadResult({ status, changed }) {
     const run = isLive(status) ? { status } : await get(path);
     if (isLive(run.status)) fill(result, h("p.muted", "The run has not ended."));
-    else fill(result, run.result ? valueView(ownKeys(run.result), "the result") : h("p.problem", run.error));
+    else fill(result, run.result ? valueView(ownKeys(run.result), "the result", path) : h("p.problem", run.error));
     resultOf = run.status + changed;
   }
 
@@ -38,7 +38,7 @@ export function inputAndResult(path) {
   return { element: h("div.halves", card("Input", input), card("Result", result)), refresh };
 }
 
-export function lineage() {
+export function lineage(path) {
   const make = ({ source, wave, patch }) => {
     const isChanged = Object.keys(patch).length > 0;
     const point = wave ? `after wave ${wave}` : "at its input";
@@ -48,7 +48,7 @@ export function lineage() {
       runLink(source),
       ` ${point}, with ${isChanged ? "this change:" : "no change."}`,
     );
-    return h("li.stack.tight", sentence, isChanged && valueView(patch, "the change"));
+    return h("li.stack.tight", sentence, isChanged && valueView(patch, "the change", path));
   };
   return listCard("Origin", h("ol.stack"), 5, { make });
 }
@@ -57,7 +57,7 @@ export function changes(path, acts) {
   function stateAfter(wave) {
     const view = h("div", h("p.muted", "Loading…"));
     get(`${path}/state`, { wave }).then(
-      (state) => fill(view, valueView(ownKeys(state), `the state after wave ${wave}`)),
+      (state) => fill(view, valueView(ownKeys(state), `the state after wave ${wave}`, path)),
       (error) => fill(view, h("p.problem", error.message)),
     );
     return view;
@@ -70,7 +70,7 @@ export function changes(path, acts) {
     const content = () =>
       h(
         "div.stack.tight.inset",
-        keys.length > 0 && valueView(values, `the changes of wave ${number}`),
+        keys.length > 0 && valueView(values, `the changes of wave ${number}`, path),
         folded("Whole state after this wave", () => stateAfter(number)),
         !acts.element.hidden && button("Fork after this wave", () => acts.fork(number), ".quiet"),
       );

@@ -53,7 +53,7 @@ function oneRun(id, signal, onreplaced) {
   const acts = actions(id, () => hurry());
   const asked = questionList(MOST_QUESTIONS, () => hurry());
   const [explanation, waves, streams, errors] = [panels.explanation(), timeline(), panels.streams(), panels.errors()];
-  const [ends, lineage, changes] = [state.inputAndResult(path), state.lineage(), state.changes(path, acts)];
+  const [ends, lineage, changes] = [state.inputAndResult(path), state.lineage(path), state.changes(path, acts)];
   const [started, failed] = [children(path, () => hurry()), failedItems(id)];
   const about = h("div.bar.about", { "aria-live": "polite" });
   const column = (...parts) =>
