@@ -41,7 +41,7 @@ def test_a_password_over_a_unix_socket(tmp_path):
 
 
 def test_a_user_with_only_the_documented_rights(tmp_path):
-    rule = re.search(r"^ACL SETUSER wavegraph (.*)$", (ROOT / "docs/workers.md").read_text(), re.MULTILINE)[1]
+    rule = re.search(r"^ACL SETUSER wavegraph (.*)$", (ROOT / "docs/redis.md").read_text(), re.MULTILINE)[1]
     with (
         RedisServer(tmp_path / "redis") as server,
         Cluster(f"redis://wavegraph:{QUOTED}@127.0.0.1:{server.port}/0", tmp_path) as cluster,

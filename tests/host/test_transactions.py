@@ -13,7 +13,7 @@ from tests.support.waiting import PATIENCE
 
 
 def test_only_a_commit_submits_and_the_recipe_rescues_the_run_that_a_crash_lost(cluster, tmp_path):
-    (tmp_path / "store.py").write_text(files_on(ROOT / "docs/transactions.md")["store.py"])
+    (tmp_path / "store.py").write_text(files_on(ROOT / "docs/django.md")["store.py"])
     cluster.coordinator(wait=False)
     cluster.worker(tmp_path / "store.py", pool="threads")
     rescue = cluster.client.schedule("rescue")
