@@ -1,9 +1,10 @@
-"""What the assistant does research in: the sections of wavegraph's manual. Put your own search here."""
+"""What the assistant does research in: wavegraph's manual, and the user's file. Put your own search here."""
 
 import re
 from collections import Counter
 from math import log
 from pathlib import Path
+from textwrap import wrap
 
 PAGES = sorted((Path(__file__).parents[2] / "docs").glob("*.md"))
 SECTIONS = {
@@ -33,3 +34,11 @@ def best_titles(query, most=5):
         return sum(log(len(SECTIONS) / SPREAD[word]) for word in found)
 
     return sorted(filter(score, SECTIONS), key=score, reverse=True)[:most]
+
+
+def best_passages(text, query, most=3, longest=1_000):
+    """The paragraphs of a text that have the most words of the query. A long one is taken in pieces."""
+    wanted = words_in(query)
+    passages = [piece for paragraph in re.split(r"\n\s*\n", text) for piece in wrap(paragraph, longest)]
+    scores = Counter({passage: len(wanted & words_in(passage)) for passage in passages})
+    return [passage for passage, score in scores.most_common(most) if score]

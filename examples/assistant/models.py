@@ -41,13 +41,11 @@ def streaming(script):
 
 def scripted_researcher(messages):
     *earlier, (prompt, _, results) = turns_in(messages)
+    found = json.loads(messages[-1].instructions.splitlines()[-1])
     if "save_note" in results:
         return results["save_note"]
     if "read" in results:
-        words = re.sub(r"\]\(.*?\)|[][`*|]|---", "", results["read"]).split()
-        return f"From “{results['search'][0]}”: {' '.join(words[:MOST_WORDS])}{' …' * (len(words) > MOST_WORDS)}"
-    if "search" in results:
-        return ToolCallPart("read", {"title": results["search"][0]}) if results["search"] else "I found nothing."
+        return quoted(f"“{found['titles'][0]}”", re.sub(r"\]\(.*?\)|[][`*|]|---", "", results["read"]))
     if re.match(r"save\b", prompt, re.IGNORECASE):
         if not earlier:
             return "Ask me something first."
@@ -55,7 +53,14 @@ def scripted_researcher(messages):
         return ToolCallPart("save_note", {"title": title, "text": text})
     if re.match(r"what (did|have) i ask", prompt, re.IGNORECASE):
         return f"You asked: {' / '.join(prompt for prompt, _, _ in earlier) or 'nothing yet.'}"
-    return ToolCallPart("search", {"query": prompt})
+    if found["passages"]:
+        return quoted("your file", found["passages"][0])
+    return ToolCallPart("read", {"title": found["titles"][0]}) if found["titles"] else "I found nothing."
+
+
+def quoted(source, text):
+    words = text.split()
+    return f"From {source}: {' '.join(words[:MOST_WORDS])}{' …' * (len(words) > MOST_WORDS)}"
 
 
 def scripted_editor(messages):

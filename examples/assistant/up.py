@@ -22,6 +22,7 @@ def serve(folder, stack):
         "PYTHONPATH": str(EXAMPLES),
         "PYTHONUNBUFFERED": "1",
         "ASSISTANT_API": api,
+        "WAVEGRAPH_BLOBS": str(folder / "blobs"),
         "WAVEGRAPH_API_ORIGINS": site,
         "WAVEGRAPH_STREAM_SECRETS": secrets.token_hex(32),
         "WAVEGRAPH_LEASE_SECONDS": "3",  # how long a reader waits before a dead worker's answer starts again

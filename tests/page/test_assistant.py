@@ -54,6 +54,36 @@ def kill_in_mid_answer(page, command, client):
     return any(isinstance(event, NodeStartEvent) and event.void_from for event in run.events())
 
 
+def hits_of_last_turn(client):
+    events = client.get(client.runs("chat")[0].id).events()
+    return {event.node for event in events if event.type == "node_end" and event.cached}
+
+
+def ask_about_a_file(page, client):
+    def attach(name, content):
+        page.get_by_label("Text file").set_input_files({"name": name, "mimeType": "text/plain", "buffer": content})
+
+    for content, problem in [(b"\xff\xfe", "must be text"), (b"x" * 2_000_001, "may have 2,000,000 bytes")]:
+        attach("refused.txt", content)
+        page.get_by_label("Message").fill("What is this?")
+        page.get_by_role("button", name="Send").click()
+        expect(page.get_by_role("alert")).to_contain_text(problem)
+
+    question = "When does the harbour open?"
+    attach("<b>tides.txt", b"Moorings cost extra.\n\nThe harbour opens at dawn.")
+    assert answer_in(say(page, question)) == "From your file: The harbour opens at dawn."
+    assert hits_of_last_turn(client) == set()
+
+    page.reload()
+    expect(page.locator(".file")).to_have_text(["", "Attached: <b>tides.txt"])
+    assert answer_in(say(page, question)) == "From your file: The harbour opens at dawn."
+    assert hits_of_last_turn(client) == {"look_in_manual", "look_in_file"}
+
+    attach("new.txt", b"The harbour opens at noon.")
+    assert answer_in(say(page, question)) == "From your file: The harbour opens at noon."
+    assert hits_of_last_turn(client) == {"look_in_manual"}
+
+
 def test_a_reader_ends_with_each_answer_whole_and_once_though_a_worker_is_killed(command, page):
     folder = Path(re.search(r"logs are in (\S+)\.", command.output())[1])
     page.goto(re.search(r"assistant is at (\S+)", command.output())[1])
@@ -64,7 +94,7 @@ def test_a_reader_ends_with_each_answer_whole_and_once_though_a_worker_is_killed
         results = [client.get(run.id).result(PATIENCE) for run in reversed(client.runs("chat"))]
         answers = [result["reply"] for result in results]
         expect(page.locator(".reply")).to_have_text(answers)
-        expect(page.locator(".tools").first).to_have_text("search → read")
+        expect(page.locator(".tools").first).to_have_text("read")
         assert len(answers[0].split()) > 50 and answers[1] == f"You asked: {QUESTION}"
 
         saving = say(page, "Save that")
@@ -102,6 +132,9 @@ def test_a_reader_ends_with_each_answer_whole_and_once_though_a_worker_is_killed
         page.reload()
         assert answer_in(say(page, FOLLOW_UP)) == "You asked: nothing yet."
         expect(page.get_by_role("article")).to_have_count(1)
+        assert hits_of_last_turn(client) == {"look_in_manual", "look_in_file"}
+
+        ask_about_a_file(page, client)
 
     started = psutil.Process(command.pid).children(recursive=True)
     command.signal_group(signal.SIGINT)

@@ -29,9 +29,14 @@ class Turn {
       this.pieces = this.pieces.filter(({ node, seq }) => node !== event.node || seq < event.void_from);
     }
     const sent = (type) => this.pieces.map(({ data }) => data).filter((data) => data.type === type);
-    for (const { text } of sent("prompt")) this.part("prompt").textContent = text;
+    for (const { text, file } of sent("prompt")) this.setPrompt(text, file);
     this.part("tools").textContent = sent("tool_call").map(({ tool }) => tool).join(" → ");
     this.part("reply").textContent = sent("text").map(({ text }) => text).join("");
+  }
+
+  setPrompt(text, file) {
+    this.part("prompt").textContent = text;
+    this.part("file").textContent = file ? `Attached: ${file}` : "";
   }
 
   setStatus(status) {
@@ -62,9 +67,10 @@ async function connect() {
   session = await request("conversation");
   // These have ended. The series remembers them for longer than it keeps their runs and events.
   const ended = new Set(session.turns.map(({ id }) => id));
-  for (const { id, text, reply } of session.turns) {
+  for (const { id, text, file, reply } of session.turns) {
     const turn = turnOf(id);
-    [turn.part("prompt").textContent, turn.part("reply").textContent] = [text, reply];
+    turn.setPrompt(text, file);
+    turn.part("reply").textContent = reply;
     turn.setStatus("done");
   }
   const start = lastEventId ? { after: lastEventId } : session.from_run && { from_run: session.from_run };
@@ -84,16 +90,20 @@ async function connect() {
 
 const connectSoon = () => setTimeout(() => connect().catch(connectSoon), 1000);
 
-// The id changes only with the text, so sending again after an error cannot get a second answer.
-let messageId = crypto.randomUUID();
-composer.oninput = () => (messageId = crypto.randomUUID());
+// A draft has one id and one upload until it is edited, so sending it again after an error cannot get a second answer.
+let draft = { id: crypto.randomUUID() };
+composer.oninput = () => (draft = { id: crypto.randomUUID() });
 composer.onsubmit = async (event) => {
   event.preventDefault();
-  const message = { id: messageId, text: composer.elements.text.value };
+  const [message, [file]] = [Object.assign(draft, { text: composer.elements.text.value }), composer.elements.file.files];
   try {
+    if (file && !message.file) {
+      const blob = await request(`files?${new URLSearchParams({ name: file.name })}`, file);
+      message.file ??= blob; // After a double click, the first upload stands.
+    }
     const { id } = await request("messages", message);
-    turnOf(id).part("prompt").textContent = message.text;
-    if (messageId === message.id) composer.reset();
+    turnOf(id).setPrompt(message.text, file?.name);
+    if (draft === message) composer.reset();
     scrollTo(0, document.body.scrollHeight);
   } catch (error) {
     complain(error);
@@ -104,8 +114,8 @@ composer.onsubmit = async (event) => {
 const ask = (verb, body) => request(`${session.api}/v1/stream/${verb}`, body, { Authorization: `Bearer ${session.token}` });
 
 async function request(url, body, headers) {
-  const post = { method: "POST", headers: { "Content-Type": "application/json", ...headers }, body: JSON.stringify(body) };
-  const response = await fetch(url, body && post);
+  const json = { headers: { "Content-Type": "application/json", ...headers }, body: JSON.stringify(body) };
+  const response = await fetch(url, body && { method: "POST", ...(body instanceof File ? { body } : json) });
   const reply = await response.json().catch(() => ({}));
   if (!response.ok) throw new Error(typeof reply?.detail === "string" ? reply.detail : response.statusText);
   problem.textContent = "";
