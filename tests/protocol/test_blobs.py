@@ -1,13 +1,15 @@
 """How long a blob lives. The test moves the clock, and takes the collector's turns."""
 
 from contextlib import closing
+from functools import partial
 from unittest.mock import patch
 
 import pytest
 
 from tests.protocol.rig import Rig, snapshot
-from wavegraph import START, BlobStoreUnavailable, Graph, UnknownBlob
+from wavegraph import START, BlobStoreUnavailable, Cache, ConfigurationError, Graph, UnknownBlob
 from wavegraph.blobs.folder import Folder
+from wavegraph.client.keys import key_uses
 from wavegraph.coordinator.jobs.blobs import Collector
 from wavegraph.store.blobs import GRACE_SECONDS, KEEP_SECONDS, BlobIndex
 from wavegraph.store.series import SeriesIndex
@@ -17,6 +19,12 @@ from wavegraph.store.series import SeriesIndex
 def folder(tmp_path, monkeypatch):
     monkeypatch.setenv("WAVEGRAPH_BLOBS", str(tmp_path / "blobs"))
     return tmp_path / "blobs"
+
+
+@pytest.fixture
+def keys(monkeypatch):
+    """Redis then sees no reference, so it knows only the blobs that it is told of."""
+    monkeypatch.setenv("WAVEGRAPH_ENCRYPTION_KEYS", "a" * 43)
 
 
 def alone(name, fn=lambda state: None, **options):
@@ -72,7 +80,7 @@ def test_a_blob_that_nothing_refers_to_stays_for_a_day(rig, folder):
 
 
 @pytest.mark.parametrize("place", ["input", "id", "private", "history", "journal", "emit", "answer", "signal", "item"])
-def test_a_run_holds_a_blob_wherever_it_refers_to_it(rig, place):
+def test_a_run_holds_a_blob_wherever_it_refers_to_it(keys, rig, place):
     blob = rig.client.put(b"bytes")
     rig.lose_replies()
 
@@ -95,7 +103,7 @@ def test_a_run_holds_a_blob_wherever_it_refers_to_it(rig, place):
     assert_lives_until(rig, blob, run.delete)
 
 
-def test_a_fork_holds_the_blobs_of_the_history_that_it_has(rig):
+def test_a_fork_holds_the_blobs_of_the_history_that_it_has(keys, rig):
     graph = alone("g", lambda state, ctx: {"file": ctx.put(b"bytes")}).node("b", lambda state: {"file": None})
     run = rig.submit(graph.edge("a", "b"))
     rig.finish(run)
@@ -107,7 +115,7 @@ def test_a_fork_holds_the_blobs_of_the_history_that_it_has(rig):
 
 
 @pytest.mark.parametrize("last", ["parent", "child"])
-def test_a_parent_and_its_child_each_hold_the_input_and_the_result(rig, folder, last):
+def test_a_parent_and_its_child_each_hold_the_input_and_the_result(keys, rig, folder, last):
     rig.publish(alone("child", lambda state, ctx: {"out": ctx.put(b"bytes")}))
 
     def call(state, ctx):  # It starts twice, and must give its child the same blob.
@@ -123,7 +131,7 @@ def test_a_parent_and_its_child_each_hold_the_input_and_the_result(rig, folder, 
 
 
 @pytest.mark.parametrize("end", ["delete", "expire"])
-def test_a_series_holds_what_it_carries_and_a_run_what_it_was_given(rig, end):
+def test_a_series_holds_what_it_carries_and_a_run_what_it_was_given(keys, rig, end):
     graph = alone("g", lambda state, ctx: {"file": ctx.put(b"bytes")}, carry=["file"])
     first = rig.submit(graph, series="s")
     old = settle(rig, first)["file"]
@@ -142,7 +150,7 @@ def test_a_series_holds_what_it_carries_and_a_run_what_it_was_given(rig, end):
     assert_lives_until(rig, new, ends[end])
 
 
-def test_a_schedule_holds_its_input(rig):
+def test_a_schedule_holds_its_input(keys, rig):
     old, new = rig.client.put(b"bytes"), rig.client.put(b"bytes")
     for blob in (old, new):
         schedule = rig.client.schedule("s", alone("g"), cron="0 0 29 2 *", input={"file": blob})
@@ -153,7 +161,7 @@ def test_a_schedule_holds_its_input(rig):
     assert_lives_until(rig, new, schedule.delete)
 
 
-def test_a_kept_signal_holds_its_value_until_it_expires_or_a_run_takes_it(rig):
+def test_a_kept_signal_holds_its_value_until_it_expires_or_a_run_takes_it(keys, rig):
     unheard, heard = rig.client.put(b"bytes"), rig.client.put(b"bytes")
     rig.client.signal("scan", unheard, match="nobody", keep=60)
     rig.client.signal("scan", heard, match="key", keep=30 * KEEP_SECONDS)
@@ -167,6 +175,34 @@ def test_a_kept_signal_holds_its_value_until_it_expires_or_a_run_takes_it(rig):
     assert settle(rig, run)["_status"] == "done"
 
     assert_lives_until(rig, heard, run.delete)
+
+
+@pytest.mark.parametrize("hit", [False, True])
+def test_a_cache_entry_holds_its_output_and_so_does_a_run_that_hits_it(keys, rig, hit):
+    graph = Graph("g").node("a", lambda state, ctx: {"file": ctx.put(b"bytes")}, cache=Cache([], ttl=9 * KEEP_SECONDS))
+    first = rig.submit(graph.edge(START, "a"))
+    blob = settle(rig, first)["file"]
+    first.delete()
+    release = partial(rig.client.clear_cache, "g")
+    if hit:
+        second = rig.submit(graph)
+        assert settle(rig, second)["file"] == blob
+        release(), settle(rig, second)
+        release = second.delete
+
+    assert_lives_until(rig, blob, lambda: (release(), rig.wait(1)))
+
+
+def test_a_key_cannot_be_dropped_while_a_blob_needs_it(keys, rig, monkeypatch):
+    rig.client.put(b"bytes")
+    monkeypatch.setenv("WAVEGRAPH_ENCRYPTION_KEYS", f"{'b' * 43},{'a' * 43}")
+
+    assert key_uses(rig.client._cluster)[1].needed_by == {"blob": 1}
+    monkeypatch.delenv("WAVEGRAPH_BLOBS")
+    with pytest.raises(ConfigurationError, match="Set WAVEGRAPH_BLOBS"):
+        key_uses(rig.database.client()._cluster)
+    collect(rig, KEEP_SECONDS)
+    assert key_uses(rig.client._cluster)[1].can_be_dropped
 
 
 def released(rig):

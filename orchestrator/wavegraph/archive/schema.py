@@ -115,6 +115,7 @@ blobs = Table(
     Column("uid", Text, primary_key=True),
     Column("blob", Text, primary_key=True),
     Column("claim", Text, nullable=False),
+    Index("wavegraph_blobs_by_blob", "blob"),
 )
 
 # The runs of a series share these, as they do in Redis. Otherwise each turn of a conversation would store all of it.

@@ -101,6 +101,9 @@ class Tables:
     def blobs(self, uid: str) -> dict[str, str]:
         return self._pairs(sql.select(blobs.c.blob, blobs.c.claim).where(blobs.c.uid == uid))
 
+    def referring_to(self, blob_id: str) -> list[Head]:
+        return self._heads(runs.c.uid.in_(sql.select(blobs.c.uid).where(blobs.c.blob == blob_id)))
+
     def carried_refs(self, store: str) -> set[str]:
         return set(self._execute(sql.select(carried.c.ref).where(carried.c.store == store)).scalars())
 

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from wavegraph.blobs.layout import count_by_key
 from wavegraph.client.cluster import ClusterStore
 from wavegraph.exceptions import ConfigurationError, DamagedRecord
 from wavegraph.model.text import listing
@@ -43,6 +44,8 @@ def key_uses(cluster: ClusterStore) -> list[KeyUse]:
             needs[key_id][noun] += 1
     for key_id, runs in (archived | _archived(cluster)).items():
         needs[key_id]["archived run"] = runs
+    for key_id, blobs in _blobs(cluster).items():
+        needs[key_id]["blob"] = blobs
     if (readers := digests.key_ids()) and writers.keys().isdisjoint(readers):
         needs[readers[0]]["index of signals and limits"] = 1
     held = encryption.key_ids()
@@ -91,6 +94,15 @@ def _stored(cluster: ClusterStore) -> Iterator[Use]:
 def _archived(cluster: ClusterStore) -> Counter[str]:
     cluster.database.refuse_without_archive("archived runs may need a key")
     return cluster.database.archive.key_uses() if cluster.database.archive else Counter()
+
+
+def _blobs(cluster: ClusterStore) -> Counter[str]:
+    """The whole store counts, since it may have blobs that Redis does not know."""
+    if cluster.settings.blobs:
+        return count_by_key(cluster.blobs.store)
+    if cluster.blob_index.is_empty():
+        return Counter()
+    raise ConfigurationError("this cluster has blobs, which may need a key. Set WAVEGRAPH_BLOBS.")
 
 
 def _writes_with(member: Member) -> str:

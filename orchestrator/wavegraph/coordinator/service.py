@@ -55,7 +55,7 @@ class Coordinator:
         self._outage = Outage()
         self._allow_rollback = settings.allow_rollback
         self._supervisor = Supervisor(settings.max_step_seconds, self._advance_in_child)
-        self._blobs = settings.blobs
+        self._settings = settings
         self._stopping = False
 
     def run(self) -> None:
@@ -75,7 +75,7 @@ class Coordinator:
         start_exporting(self._database, self._lease)
         if self._archiving:
             self._archiving.start()
-        start_collecting(self._database, self._blobs)
+        start_collecting(self._database, self._settings)
         build_codecs()
         gc.freeze()  # Otherwise every full collection goes through all that has been imported, and every run waits.
         logger.info("coordinator %s is ready on %s", self._member.id, self._database.endpoint.shown)

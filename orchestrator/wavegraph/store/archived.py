@@ -141,6 +141,15 @@ class ArchivedRuns:
         runs = [(head.uid, head.fields) for head in heads]
         self._database.script("archive_remember", runs=runs, before=progress[0], after=progress[1])
 
+    def keeps_blob(self, blob_id: str) -> bool:
+        """Whether a row refers to a blob that has no holder, as after Redis went back to a backup. It is held again."""
+        with self.transaction() as tables:
+            if not tables.referring_to(blob_id):
+                return False
+        with self.transaction(writes=True) as tables:
+            self._hold_blobs(tables, tables.referring_to(blob_id))
+        return True
+
     def last_number(self) -> int:
         with self.transaction() as tables:
             return tables.last_number()

@@ -56,6 +56,9 @@ class BlobIndex:
     def is_held(self, blob_id: str) -> bool:
         return bool(self._database.command("HEXISTS", self._keys.blob_holders(), blob_id))
 
+    def is_empty(self) -> bool:
+        return not self._database.command("EXISTS", self._keys.blob_claims())
+
     def overdue(self, seconds: float) -> int:
         """How many blobs and released holders have been waiting that long for a collector."""
         keys, before = self._keys, self._database.now() - seconds

@@ -12,6 +12,8 @@ from functools import partial
 from wavegraph.blobs import layout
 from wavegraph.blobs.stores import Store, store_at
 from wavegraph.exceptions import RedisUnavailable, WavegraphError
+from wavegraph.settings import Settings
+from wavegraph.store.archived import ArchivedRuns
 from wavegraph.store.blobs import GRACE_SECONDS, BlobIndex, DueBlob
 from wavegraph.store.database import Database
 
@@ -22,7 +24,8 @@ _THREADS = 8
 
 
 class Collector:
-    def __init__(self, database: Database, store: Store) -> None:
+    def __init__(self, database: Database, store: Store, archived: ArchivedRuns | None = None) -> None:
+        self._archived = archived
         self._index = BlobIndex(database)
         self._store = store
 
@@ -38,6 +41,8 @@ class Collector:
         try:
             if blob.is_held:
                 layout.add_claim(self._store, blob.id, blob.claim)
+            elif self._archived and self._archived.keeps_blob(blob.id):
+                return None
             else:
                 layout.remove_claim(self._store, blob.id, blob.claim, partial(self._index.is_held, blob.id))
             self._index.settle(blob)
@@ -46,9 +51,10 @@ class Collector:
         return None
 
 
-def start_collecting(database: Database, location: str | None) -> None:
-    if location:
-        collector = Collector(database, store_at(location))
+def start_collecting(database: Database, settings: Settings) -> None:
+    if settings.blobs:
+        archived = ArchivedRuns(database, settings.archive) if settings.archive else None
+        collector = Collector(database, store_at(settings.blobs), archived)
         threading.Thread(target=_keep_collecting, args=[collector], name="wavegraph-blobs", daemon=True).start()
 
 
