@@ -1,5 +1,6 @@
 """A page's shell samples are typed in, in order. Its scene sets up what the page assumes, and checks the end."""
 
+import json
 import shutil
 import signal
 from contextlib import contextmanager
@@ -120,7 +121,11 @@ def _(terminal, cluster):
     terminal.write("notes.txt", "quiet")
     for command in ("coordinator", "worker papers.py --concurrency 1", "serve"):
         terminal.type(f"wavegraph {command}")
-    yield
+    yield {
+        "wavegraph download $BLOB_ID -o copy.txt": lambda: terminal.env.update(
+            BLOB_ID=json.loads(terminal.said[2])["id"]
+        )
+    }
     assert '"size":5' in terminal.said[0] and '"name": "loud.txt"' in terminal.said[1]
     assert (terminal.folder / "copy.txt").read_text() == "quiet"
 
