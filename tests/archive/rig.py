@@ -1,6 +1,5 @@
 """The protocol tests' cluster without processes, with an archive, and some graphs to fill it."""
 
-import os
 from contextlib import suppress
 from unittest.mock import patch
 
@@ -9,7 +8,7 @@ import sqlalchemy
 
 from tests.protocol.rig import Rig
 from tests.protocol.test_children import settle
-from wavegraph import START, DoNotRetry, Graph
+from wavegraph import START, Client, DoNotRetry, Graph
 from wavegraph.coordinator.jobs.bulk import BulkJob
 from wavegraph.model.bulk import BULK_TURNS
 from wavegraph.model.formats import FEATURES
@@ -51,8 +50,8 @@ class ArchiveRig(Rig):
         self.coordinator.relay.route(BULK_TURNS, BulkJob(self.client._cluster.database, 1).take_turn)
 
     def client_of(self, url):
-        with patch.dict(os.environ, WAVEGRAPH_ARCHIVE=url):
-            return self.database.client()
+        with patch("wavegraph.client.cluster.Database", lambda *_, **__: self.database):
+            return Client(self.database.url, prefix=self.database.endpoint.prefix, archive=url)
 
     def work(self):
         """Until no run can go on."""

@@ -1,5 +1,7 @@
 """The schema, its migrations, and databases that fail."""
 
+import subprocess
+import sys
 from contextlib import closing
 from unittest.mock import patch
 
@@ -50,6 +52,12 @@ def test_a_migration_runs_once_and_whole_and_an_earlier_release_then_keeps_off(r
 
     with pytest.raises(ArchiveUnavailable, match=r"has version 2 of the schema.*Upgrade"):
         rig.archive()
+
+
+def test_a_cluster_without_an_archive_does_not_import_its_libraries():
+    code = "import sys, wavegraph.coordinator.service, wavegraph.client\n"
+    code += "print({'sqlalchemy', 'psycopg'} & {*sys.modules})"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
 def test_two_clusters_cannot_share_the_tables(rig):

@@ -236,6 +236,24 @@ def test_runs_that_wait_for_the_archive_outlast_the_retention_of_redis(rig, run)
     assert rig.in_redis() == ["order-1"]
 
 
+def test_a_run_that_a_backup_of_redis_brings_back_shows_once(rig):
+    run = rig.submit(order(), labels={"a": "b"})
+    backup = {key: rig.redis.execute_command("DUMP", key, NEVER_DECODE=True) for key in rig.redis.keys(rig.key("*"))}
+    rig.finish(run)
+    rig.end(order(), run_id="later", labels={"a": "b"})
+    rig.archive()
+
+    rig.empty_redis()
+    for key, dump in backup.items():
+        rig.redis.restore(key, 0, dump)
+    rig.archive(1)
+    rig.archive(1)
+
+    assert shows_once(rig, "done", "running")
+    rig.client.submit("order", labels={"a": "b"})
+    assert shows_once(rig, "running", "done", "running")
+
+
 def test_a_damaged_run_stays_and_holds_up_no_other(rig, run):
     damaged = [rig.end(order(), run_id=f"damaged-{number}") for number in range(2)]
     rig.redis.hdel(rig.key("run", damaged[0]._uid), "created")
@@ -320,7 +338,7 @@ def test_a_called_child_is_kept_for_as_long_as_its_parent(rig):
     rig.archive(RETENTION)
     assert rig.in_archive() == ["child", "parent"]
     rig.archive(RETENTION)
-    rig.archive(1)
+    rig.archive()
     assert is_clean(rig)
 
 

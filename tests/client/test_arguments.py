@@ -131,7 +131,7 @@ def test_a_schedule_refuses_a_wrong_argument(client):
     schedule.delete()
 
 
-@pytest.mark.parametrize("name", ["url", "prefix", "blobs"])
+@pytest.mark.parametrize("name", ["url", "prefix", "blobs", "archive"])
 def test_a_client_refuses_a_setting_that_is_no_text(live, name):
     for value in (object(), 3, ["text"], True):
         with pytest.raises(ConfigurationError):

@@ -10,6 +10,7 @@ from tests.embedded.commands import GRAPHS, descendants, started, the_one_error,
 def test_a_run_ignores_the_users_cluster_and_prints_only_its_result(tmp_path, redis_server):
     (tmp_path / "celery.py").write_text("raise SystemExit('a Django project has one of these')")
     theirs = {"WAVEGRAPH_URL": redis_server.url, "WAVEGRAPH_PREFIX": "theirs"}
+    theirs["WAVEGRAPH_ARCHIVE"] = f"sqlite:///{tmp_path}/theirs.db"
     before = set(redis_server.client.keys("wavegraph*"))  # other tests share this server
 
     done = wavegraph("run", f"{GRAPHS}:hello", "--input", '{"name": "Ada"}', cwd=tmp_path, **theirs)
@@ -19,7 +20,7 @@ def test_a_run_ignores_the_users_cluster_and_prints_only_its_result(tmp_path, re
     assert result["greeting"] == "hello Ada"
     assert result["parent"] != os.getpid()
     assert "printed by a node" in done.stderr and "■ greet" in done.stderr
-    assert redis_server.client.keys("theirs*") == []
+    assert redis_server.client.keys("theirs*") == [] == list(tmp_path.glob("theirs.db*"))
     assert set(redis_server.client.keys("wavegraph*")) == before
 
 

@@ -41,7 +41,7 @@ def serve(
 def serve_in_background(url: str, prefix: str, blobs: str, port: int | None) -> Iterator[str]:
     """Serve on loopback for `dev`, which also works without it. Yields a line with the address, or why it is off."""
     try:
-        server = server_for(url, prefix, "127.0.0.1", _usual_or_any_port() if port is None else port, blobs)
+        server = server_for(url, prefix, "127.0.0.1", _usual_or_any_port() if port is None else port, blobs, archive="")
     except ConfigurationError as error:
         if port is not None:
             raise
@@ -51,13 +51,15 @@ def serve_in_background(url: str, prefix: str, blobs: str, port: int | None) -> 
             yield f"The page and the API are at {server.address}"
 
 
-def server_for(url: str | None, prefix: str | None, host: str, port: int, blobs: str | None = None) -> Server:
+def server_for(
+    url: str | None, prefix: str | None, host: str, port: int, blobs: str | None = None, archive: str | None = None
+) -> Server:
     from wavegraph.client import AsyncClient
     from wavegraph.extras import needing
 
     with needing("web"):
         from wavegraph.web.server import Server
-    return Server(AsyncClient(url, prefix=prefix, blobs=blobs), host, port)
+    return Server(AsyncClient(url, prefix=prefix, blobs=blobs, archive=archive), host, port)
 
 
 def _usual_or_any_port() -> int:

@@ -148,8 +148,10 @@ class AsyncSchedule(_AsyncWrapper[Schedule]):
 class AsyncClient(_AsyncWrapper[Client]):
     """The async version of `Client`. It is bound to no event loop."""
 
-    def __init__(self, url: str | None = None, *, prefix: str | None = None, blobs: str | None = None) -> None:
-        self._sync = Client(url, prefix=prefix, blobs=blobs)
+    def __init__(
+        self, url: str | None = None, *, prefix: str | None = None, blobs: str | None = None, archive: str | None = None
+    ) -> None:
+        self._sync = Client(url, prefix=prefix, blobs=blobs, archive=archive)
 
     graphs = _awaited(Client.graphs)
     describe = _awaited(Client.describe)

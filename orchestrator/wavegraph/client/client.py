@@ -56,8 +56,10 @@ from wavegraph.values.submission import check_id
 class Client:
     """A client of one cluster. It connects when first used, and is safe across threads and forks."""
 
-    def __init__(self, url: str | None = None, *, prefix: str | None = None, blobs: str | None = None) -> None:
-        self._cluster = ClusterStore(Settings.read(url=url, prefix=prefix, blobs=blobs))
+    def __init__(
+        self, url: str | None = None, *, prefix: str | None = None, blobs: str | None = None, archive: str | None = None
+    ) -> None:
+        self._cluster = ClusterStore(Settings.read(url=url, prefix=prefix, blobs=blobs, archive=archive))
 
     def graphs(self) -> list[str]:
         """The names that workers have published."""

@@ -57,7 +57,7 @@ class EmbeddedCluster:
             stack.callback(self._group.kill)
             self.url = server.start_server(self._group, self.folder)
             self.blobs = (os.environ | self._env).get("WAVEGRAPH_BLOBS") or str(self.folder / "blobs")
-            self.client = stack.enter_context(Client(self.url, prefix=PREFIX, blobs=self.blobs))
+            self.client = stack.enter_context(Client(self.url, prefix=PREFIX, blobs=self.blobs, archive=""))
             for process in [self._start(role) for role, count in self._counts.items() for _ in range(count)]:
                 self._wait_for(process)
             self._stack = stack.pop_all()
@@ -88,6 +88,7 @@ class EmbeddedCluster:
             "WAVEGRAPH_URL": self.url,
             "WAVEGRAPH_PREFIX": PREFIX,
             "WAVEGRAPH_BLOBS": self.blobs,
+            "WAVEGRAPH_ARCHIVE": "",  # It would be that of a real cluster, whose runs this one would take for its own.
             "WAVEGRAPH_GRACE_SECONDS": str(_GRACE_SECONDS),
             "PYTHONUNBUFFERED": "1",
         }

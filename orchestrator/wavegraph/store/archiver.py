@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger("wavegraph")
 
 _RUNS_IN_A_MOVE = 50
+_EXPIRY_SECONDS = 3  # Each look costs a few queries for each graph, which would slow the moving of a backlog.
 _BYTES_IN_A_TRANSACTION = 16 * 2**20
 _LARGEST_RUN = 500 * 10**6
 """Packed. Postgres and SQLite both refuse a value of 1 GB."""
@@ -56,6 +57,7 @@ class Archiver:
         self._catalog = Catalog(database)
         self._after = settings.archive_after_seconds
         self._retention = settings.archive_retention_seconds
+        self._next_expiry = 0.0
 
     def work(self) -> bool:
         """Do a batch of each job, if the archive answers. Returns whether more is due."""
@@ -90,6 +92,8 @@ class Archiver:
     def expire(self) -> bool:
         """A graph's current version has its retention, which so applies to the runs that are archived already."""
         now, has_more = self._database.now(), False
+        if now < self._next_expiry:
+            return False
         with self._archived.transaction() as tables:
             known = {graph: (version, tables.topology(version)) for graph, version in tables.graphs().items()}
         for graph, last_seen in known.items():
@@ -100,6 +104,7 @@ class Archiver:
                 continue
             if seconds < now:
                 has_more |= self._expire(graph, now - seconds)
+        self._next_expiry = 0 if has_more else now + _EXPIRY_SECONDS
         return has_more
 
     def _current_topology(self, graph: str, last_seen: tuple[str, str | None]) -> str | None:

@@ -39,7 +39,8 @@ end
 -- Gives an archived run its tombstone again, after Redis has lost it. Its series has lost what it carried, as if it
 -- had expired.
 local function remember(uid, run)
-  if is_in_redis(uid) or redis.call('ZSCORE', keys.unsettled(), uid) or owner_of(run.id) then return end
+  if is_in_redis(uid) then redis.call('ZADD', keys.unsettled(), 'NX', 0, uid) end -- Redis has gone back to a backup.
+  if redis.call('ZSCORE', keys.unsettled(), uid) or owner_of(run.id) then return end
   put_tombstone(uid, run)
   if run.series then
     redis.call('HSETNX', keys.series(run.series), 'graph', run.graph)
