@@ -72,7 +72,7 @@ def test_a_failover_behind_one_name(stack, named, tmp_path):
     named.fail_over()
 
     direct = stack.enter_context(Client(named.new.url, prefix=cluster.prefix))
-    wait_for(lambda: len(direct.graphs()) == 4, "the graphs")
+    wait_for(lambda: len(direct.graphs()) == 2 * len(POOLS), "the graphs")
     for pool in POOLS:
         Trial(cluster, pool).finish()
     assert_calm(*workers)
