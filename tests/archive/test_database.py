@@ -9,6 +9,8 @@ import psycopg
 import pytest
 
 from tests.archive.rig import on_both, order
+from tests.manual.pages import samples
+from tests.support.processes import ROOT
 from wavegraph import ArchiveUnavailable, ConfigurationError
 from wavegraph.archive import schema
 from wavegraph.archive.connection import Archive
@@ -31,6 +33,7 @@ def test_the_documented_columns_can_be_queried(rig):
     )
 
     assert found == [("order-1", "order", "failed", None, None, "charge", "ValueError", "42")]
+    assert [*map(rig.query, samples(ROOT / "docs/archive.md", "sql"))] == [[("charge", "ValueError", 1)]]
     assert not [each for each in rig.query("SELECT * FROM wavegraph_runs")[0] if type(each) is str and "secret" in each]
 
 

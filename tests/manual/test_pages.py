@@ -88,7 +88,7 @@ def test_the_links_lead_somewhere(page):
 
 
 def test_no_sample_is_in_a_language_that_no_test_reads():
-    """`text` is a picture or an output. Those after it are in tests/page and tests/ops."""
+    """`text` is a picture or an output. Those after it are in tests/page, tests/ops and tests/archive."""
     fences = (fence for page in PAGES for fence in re.findall(r"^```(\w+)", page.read_text(), re.MULTILINE))
 
-    assert set(fences) == {"python", "console", "sh", "text", "js", "promql", "json", "nginx"}
+    assert set(fences) == {"python", "console", "sh", "text", "js", "promql", "json", "nginx", "sql"}
