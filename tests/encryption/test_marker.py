@@ -42,6 +42,7 @@ def work(state, ctx):
     ctx.emit(secret("emit"))
     ctx.emit(secret("long_emit", 100))
     ctx.step("step", lambda: secret("journal"))
+    ctx.emit(ctx.put(secret("blob").encode(), name=secret("blob_name")))
     with Limited(CALLS):
         return {"out": secret("output"), "long": secret("long_output", 100), "_made": secret("private_output")}
 
@@ -99,6 +100,12 @@ def drain(rig):
         while sends:
             rig.perform(sends.pop(0))
             sends += [] if sends else rig.wait(0.1) or rig.wait(0.1)
+
+
+@pytest.fixture(autouse=True)
+def _with_blobs(tmp_path, monkeypatch):
+    """They are searched with the rest. The archive is compressed, so `tests/archive/test_encryption.py` searches it."""
+    monkeypatch.setenv("WAVEGRAPH_BLOBS", str(tmp_path / "blobs"))
 
 
 def use_a_cluster(rig, monkeypatch):
@@ -165,7 +172,7 @@ def searched(folder):
 
 
 @pytest.mark.parametrize("has_key", [False, True])
-def test_redis_and_its_append_only_file_hold_no_text_of_a_user(tmp_path, use_keys, monkeypatch, has_key):
+def test_redis_its_append_only_file_and_blobs_hold_no_text_of_a_user(tmp_path, use_keys, monkeypatch, has_key):
     use_keys(*[NEW] * has_key)
 
     with searched(tmp_path) as found, RedisServer(tmp_path, "--rdbcompression", "no") as server:
@@ -186,4 +193,4 @@ def test_checkpoints_hold_no_text_of_a_user(tmp_path, use_keys, has_key):
     if has_key:
         assert (found["markers"], found["digests"]) == (set(), set())
     else:
-        assert found["markers"] >= {"input", "long_output", "question", "local_signal", "thread", "error"}
+        assert found["markers"] >= {"input", "long_output", "question", "local_signal", "thread", "error", "blob"}

@@ -168,7 +168,7 @@ class Runs:
         for fields, texts in [*((each, {}) for each in early_rows), *(({}, each) for each in early_values)]:
             self._database.script("preload", uid=run.uid, fields=fields, values=texts)
         blobs = blobs_in(FACT.dump(fact), *filter(None, (changes.rows | changes.values | _json(private)).values()))
-        rows |= label_fields(run.labels) | format_fields([*run.features, *cipher.features()])
+        rows = rows | label_fields(run.labels) | format_fields([*run.features, *cipher.features()])
         reply = self._database.script(
             "submit",
             uid=run.uid,
