@@ -263,8 +263,8 @@ class Advancer:
             self._has_posted |= isinstance(command, ToOutbox) and not command.topic.most_entries
         # The script tells a called run's parent, and a run's series.
         self._has_posted |= run.status in ENDED and (run.depth > 0 or run.series is not None)
+        step.reading.record.forget_values()  # A record that is dropped stays in memory until the collector finds it.
         if run.busy:  # Sleeping runs would push the busy ones out of the cache.
-            step.reading.record.forget_values()
             self._kept[uid] = step.reading
 
     def _note_errors(self, errors: Mapping[str, Exception]) -> None:

@@ -37,6 +37,8 @@ logger = logging.getLogger("wavegraph")
 
 _MESSAGE_SECONDS = 0.002
 """For how long messages may delay a sweep. It is short because they ignore priority, and the sweep does not."""
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000
+"""A batch keeps thousands alive until its commit. At Python's 700, the collector would go through them many times."""
 
 
 class Coordinator:
@@ -78,6 +80,7 @@ class Coordinator:
         start_collecting(self._database, self._settings)
         build_codecs()
         gc.freeze()  # Otherwise every full collection goes through all that has been imported, and every run waits.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         logger.info("coordinator %s is ready on %s", self._member.id, self._database.endpoint.shown)
         while not self._stopping:
             try:
