@@ -41,8 +41,8 @@ SCRIPT_BUGS = {
     ),
     "lost messages that are never sent again": ("< lost_after then", "< math.huge then", "stuck"),
     "a value that is not stored": (
-        "call_with('HSET', keys.private(uid), private)\nredis.call('HSET', keys.run(uid), 'requested'",
-        "redis.call('HSET', keys.run(uid), 'requested'",
+        "call_with('HSET', keys.private(uid), private)\nhold_blobs_for_run(uid, blobs)\nredis.call('HSET'",
+        "hold_blobs_for_run(uid, blobs)\nredis.call('HSET'",
         "differs from its run in one process",
     ),
     "a permit that is never freed": (
