@@ -15,7 +15,7 @@ from wavegraph.store.replicas import REPLICATED_SCRIPTS
 SCRIPT_BUGS = {
     "no fence": (
         "if not is_leased_to(task, token) then\n    if is_outcome",
-        "if not task then\n    if is_outcome",
+        "if not task or task.state == STOPPING then\n    if is_outcome",
         "under a replaced token|a task reported after",
     ),
     "a claim that ignores the lease": (
@@ -100,7 +100,7 @@ PYTHON_BUGS = {
 }
 
 
-FIRST_SEEDS = {SCRIPT_BUGS["a value that is not stored"][2]: 25}
+FIRST_SEEDS = {SCRIPT_BUGS["a value that is not stored"][2]: 25, SCRIPT_BUGS["no fence"][2]: 57}
 """By finding, where to start looking for a bug that few seeds show. This only saves time."""
 
 
