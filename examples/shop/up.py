@@ -37,6 +37,7 @@ def start_shop(supervisor):
         "SHOP_RUNS_PAGE": f"http://127.0.0.1:{page_port}",
         "WAVEGRAPH_URL": redis,
         "WAVEGRAPH_GRACE_SECONDS": "1",
+        "WAVEGRAPH_DEVELOPMENT": "1",
         **start_postgres(supervisor),
     }
     archive = "postgresql://{PGUSER}:{PGPASSWORD}@{PGHOST}:{PGPORT}/{SHOP_DATABASE}".format_map(supervisor.env)

@@ -14,7 +14,7 @@ MAX_VALUE_BYTES = 16 * 2**20
 LEASE_SECONDS = 10
 
 
-def _variable(field: object) -> str:
+def variable(field: object) -> str:
     return f"WAVEGRAPH_{field}".upper()
 
 
@@ -26,11 +26,11 @@ class Environment(BaseModel):
     @classmethod
     def read(cls, **overrides: Any) -> Self:
         """An empty variable is as good as none. An override of `None`, such as a flag not given, leaves it in force."""
-        found = {name: value for name in cls.model_fields if (value := os.environ.get(_variable(name)))}
+        found = {name: value for name in cls.model_fields if (value := os.environ.get(variable(name)))}
         try:
             return cls(**found | {name: value for name, value in overrides.items() if value is not None})
         except ValidationError as error:
-            problems = (f"{_variable(each['loc'][0])}: {each['msg']}" for each in error.errors())
+            problems = (f"{variable(each['loc'][0])}: {each['msg']}" for each in error.errors())
             raise ConfigurationError("; ".join(problems)) from None
 
 
@@ -51,6 +51,7 @@ class Settings(Environment):
     archive_retention_seconds: PositiveFloat = 90 * 86_400
     blobs: str | None = None
     wait_for_replicas: int = Field(0, ge=0)
+    development: bool = False
 
 
 class Logs(Environment):
@@ -79,9 +80,26 @@ class Bounds(Environment):
 
     def passed(self, name: str) -> str:
         """The end of a refusal's message."""
-        return f"the limit is {getattr(self, name):,} ({_variable(name)})"
+        return f"the limit is {getattr(self, name):,} ({variable(name)})"
 
 
 @cache
 def bounds() -> Bounds:
     return Bounds.read()
+
+
+ALIKE_EVERYWHERE = ("lease_seconds", "wait_for_replicas", *Bounds.model_fields)
+ALIKE_ON_COORDINATORS = (
+    "retention_seconds", "series_idle_seconds", "migrate_after_seconds", "allow_rollback",
+    "archive", "archive_after_seconds", "archive_retention_seconds",
+)  # fmt: skip
+
+
+def published(settings: Settings) -> dict[str, str]:
+    """A process's settings for `doctor`, without the defaults. A URL may hold a password, so it shows as `set`."""
+    changed = settings.model_dump(exclude_defaults=True) | bounds().model_dump(exclude_defaults=True)
+    return {
+        name: "set" if isinstance(value, str) else f"{value:.15g}"
+        for name, value in changed.items()
+        if name in (*ALIKE_EVERYWHERE, *ALIKE_ON_COORDINATORS, "development")
+    }

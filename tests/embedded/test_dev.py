@@ -31,6 +31,7 @@ def test_dev_has_its_folder_to_itself_and_a_run_outlasts_its_crash(tmp_path, led
         result = client.get("kept").result(PATIENCE)
         address = re.search(r"the API are at (\S+)", second.output())[1]
         assert httpx2.get(f"{address}/v1/runs/kept", trust_env=False).json()["status"] == "done"
+        assert [check for check in client.doctor() if check.verdict != "ok"] == []
         processes = descendants(second.pid)
         second.signal_group(signal.SIGINT)
 

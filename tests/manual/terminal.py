@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+import signal
 import sys
 from pathlib import Path
 
@@ -48,6 +49,13 @@ class Terminal:
                 self.dev = process
         else:
             self.said.append(self._finish(line))
+
+    def stop_dev(self):
+        """Press Ctrl-C in its terminal. It has a process group of its own to end."""
+        if dev := self.dev:
+            self.dev = None
+            dev.signal_group(signal.SIGINT)
+            dev.wait()
 
     def _finish(self, line):
         process = self._start(line)

@@ -1,8 +1,8 @@
 """A page's shell samples are typed in, in order. Its scene sets up what the page assumes, and checks the end."""
 
 import json
+import re
 import shutil
-import signal
 from contextlib import contextmanager
 
 import pytest
@@ -15,7 +15,7 @@ from tests.support.processes import ROOT
 from tests.support.redis_server import RedisServer
 from tests.support.waiting import PATIENCE
 from tests.tracing.collector import Collector
-from wavegraph import UnknownRun
+from wavegraph import Client, UnknownRun
 
 NOT_TYPED = {
     "make demo": "tests/embedded/test_demo.py runs what it calls",
@@ -56,21 +56,29 @@ def serve(terminal, graph):
 
 @contextmanager
 def stopping_dev(terminal):
-    """It has a process group of its own to end."""
     try:
         yield
     finally:
-        if dev := terminal.dev:
-            dev.signal_group(signal.SIGINT)
-            dev.wait()
+        terminal.stop_dev()
 
 
 @scene("quickstart.md")
 def _(terminal, cluster):
+    def await_the_question():
+        with Client(terminal.env["WAVEGRAPH_URL"], prefix="wavegraph") as client:
+            client.get("order-17").result(PATIENCE)
+
     with stopping_dev(terminal):
-        yield
-    result, explanation, _ = terminal.said
-    assert '"total": 36' in result and "order-17" in explanation
+        yield {"wavegraph explain order-17": await_the_question, "wavegraph dev orders.py  # again": terminal.stop_dev}
+    _, explanation, result = terminal.said
+    assert "Charge 36?" in explanation and '"shipment"' in result
+
+
+@scene("production.md")
+def _(terminal, cluster):
+    serve(terminal, "order")
+    yield
+    assert re.search(r"^warning +redundancy", terminal.said[0], re.MULTILINE)
 
 
 @scene("local-cluster.md")

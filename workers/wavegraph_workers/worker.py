@@ -33,7 +33,7 @@ from wavegraph.model.topology import Topology
 from wavegraph.nodes import django_db, hooks
 from wavegraph.nodes.calls import run_inline, shared_loop
 from wavegraph.observe.tracing import tracer
-from wavegraph.settings import Settings
+from wavegraph.settings import Settings, published
 from wavegraph.store.database import Database
 from wavegraph.store.endpoint import Endpoint
 from wavegraph.store.leases import Leases
@@ -82,6 +82,7 @@ class Worker:
             queues=_broker_queues(topologies, queues),
             pool=pool,
             slots=concurrency,
+            settings=published(settings),
             blobs=settings.blobs,
         )
         self._queues = set(queues) or _queues_of(topologies)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from wavegraph.client import archive, blobs, keys, pauses
+from wavegraph.client import archive, blobs, deployment, keys, pauses
 from wavegraph.client.cluster import ClusterStore
 from wavegraph.client.fleet import Fleet, fleet_of
 from wavegraph.client.memory import with_largest_runs
@@ -23,7 +23,7 @@ def examine(cluster: ClusterStore) -> list[Check]:
     fleet = fleet_of(cluster)
     unserved = list(_unserved(cluster, fleet))
     served = Check("queues", "ok", "No queue lacks a worker.")
-    checks += [_coordinators(fleet), _workers(fleet), *(unserved or [served])]
+    checks += [_coordinators(fleet), _workers(fleet), *(unserved or [served]), *deployment.checks(cluster)]
     for topic in (pauses, archive, blobs, keys):
         checks += topic.checks(cluster)
     return [*checks, *_releases(cluster)]

@@ -23,7 +23,7 @@ from wavegraph.exceptions import DamagedRecord, RedisUnavailable
 from wavegraph.model.bulk import BULK_TURNS
 from wavegraph.model.codec import build_codecs
 from wavegraph.model.routing import Send
-from wavegraph.settings import Settings
+from wavegraph.settings import Settings, published
 from wavegraph.store.database import Database
 from wavegraph.store.endpoint import RECONNECT_SECONDS, Endpoint, Outage
 from wavegraph.store.health import check_redis
@@ -53,7 +53,7 @@ class Coordinator:
         self._series = SeriesIndex(self._database)
         self._series_idle_seconds = settings.series_idle_seconds
         self._migrator = Migrator(self._database, settings.migrate_after_seconds, self._lease)
-        self._member = Member("coordinator", blobs=settings.blobs)
+        self._member = Member("coordinator", settings=published(settings), blobs=settings.blobs)
         self._outage = Outage()
         self._allow_rollback = settings.allow_rollback
         self._supervisor = Supervisor(settings.max_step_seconds, self._advance_in_child)

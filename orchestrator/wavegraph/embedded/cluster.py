@@ -90,6 +90,7 @@ class EmbeddedCluster:
             "WAVEGRAPH_BLOBS": self.blobs,
             "WAVEGRAPH_ARCHIVE": "",  # It would be that of a real cluster, whose runs this one would take for its own.
             "WAVEGRAPH_GRACE_SECONDS": str(_GRACE_SECONDS),
+            "WAVEGRAPH_DEVELOPMENT": "1",
             "PYTHONUNBUFFERED": "1",
         }
         log = self.folder / f"{role}-{len(self._group.processes)}.log" if self._is_quiet else None

@@ -23,6 +23,7 @@ _NEARLY_FULL = 0.9
 @dataclass(frozen=True)
 class Check:
     name: str
+    """It has a row in the checklist of `docs/production.md`."""
     verdict: Literal["ok", "unknown", "warning", "problem"]
     text: str
     remedy: str = ""
@@ -73,6 +74,10 @@ def check_replication(database: Database) -> list[Check]:
 
 def check_memory(database: Database) -> Check:
     return _check(_info(database), "memory", "used_memory", _memory)
+
+
+def check_maxmemory(database: Database) -> Check:
+    return _check(_info(database), "maxmemory", "maxmemory", _maxmemory)
 
 
 def if_allowed(database: Database, ask: Callable[[], T]) -> T | None:
@@ -153,6 +158,13 @@ def _eviction(facts: dict[str, Any]) -> tuple[Any, ...]:
     if "appendfsync" not in facts:  # Providers, who bar CONFIG, have such a policy by default, and some allow no other.
         return "ok", f"With the policy {policy}, a full Redis deletes only keys that expire, and no run needs those."
     return "warning", f"With the policy {policy}, a full Redis deletes keys that are set to expire.", remedy
+
+
+def _maxmemory(facts: dict[str, Any]) -> tuple[Any, ...]:
+    if facts["maxmemory"]:
+        return "ok", f"Redis may use {facts['maxmemory'] / 2**20:,.0f} MB."
+    text = "Redis has no maxmemory, so it grows until the system kills it, and no alert comes first."
+    return "warning", text, "Set `maxmemory` to about half of the memory that it may use."
 
 
 def _memory(facts: dict[str, Any]) -> tuple[Any, ...]:

@@ -41,6 +41,8 @@ class Member:
     """The ids of its encryption keys. It writes with the first, which is empty for none. `beat` fills this in."""
     blobs: str | None = None
     """Where it keeps blobs."""
+    settings: dict[str, str] | None = None
+    """As `settings.published` gives them. A process of the first release has `None`."""
 
     def versions(self, graph: str) -> list[str]:
         """All the versions of that graph that it serves."""
