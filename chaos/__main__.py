@@ -16,7 +16,7 @@ from pathlib import Path
 
 from chaos import audit, faults, order_audit, schedules, series, shop, witness
 from chaos.cases import FATES, Case, Order
-from chaos.fleet import Fleet
+from chaos.fleet import WORKERS, Fleet
 from chaos.graphs import EXPECTED, QUOTA
 from chaos.users import Users
 from tests.support.cluster import Cluster
@@ -31,6 +31,7 @@ def read_options():
     parser = argparse.ArgumentParser("python -m chaos", formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     parser.add_argument("--runs", type=int, default=1000, help="runs to submit")
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS, help="the graphs, which take turns")
+    parser.add_argument("--pool", nargs="+", choices=WORKERS, default=WORKERS, help="of the four workers, in turn")
     parser.add_argument("--faults", type=int, default=200, help="faults to inject meanwhile")
     parser.add_argument("--deploys", type=int, default=8, help="new releases to roll out meanwhile")
     parser.add_argument("--interval", type=float, default=1, help="mean seconds between faults")
@@ -94,7 +95,7 @@ def storm(folder, options):
         Cluster(redis.url, folder, **settings, **{shop.VARIABLE: broker.url}) as cluster,
         ThreadPoolExecutor(1) as thread,
     ):
-        fleet, users = Fleet(redis, cluster, options.lease), Users(cluster.client)
+        fleet, users = Fleet(redis, cluster, options.lease, options.pool), Users(cluster.client)
         scheduled_from = schedules.start(cluster.client)
         injecting = thread.submit(inject, fleet, options)
         try:
@@ -138,6 +139,7 @@ def main():
     orders = [case.status for case in cases if isinstance(case, Order)]
     report = {
         "runs": f"{options.runs}, seed {options.seed}, in {time.monotonic() - began:.0f} s",
+        "workers": tally(seat.role for seat in fleet.seats if seat.role in WORKERS),
         "faults": tally(blow.kind for blow in blows),
         "kills of the shop's worker": fleet.shop_faults,
         "orders": f"{tally(orders)}; {order_audit.totals(cases, testimony)}",

@@ -1,18 +1,19 @@
-"""The cluster under test: Redis behind Sentinel, two coordinators, two workers of each pool, and the shop's worker."""
+"""The cluster under test: Redis behind Sentinel, two coordinators, four workers, and the shop's worker."""
 
 import sys
 import threading
 import time
 from dataclasses import dataclass
 from functools import partial
+from itertools import cycle, islice
 
 import psutil
 
 from tests.support.processes import Process
 
-WORKERS = ("prefork", "threads")
+WORKERS = ("prefork", "threads", "asyncio")
 MODULES = ("chaos.graphs", "chaos.orders", "chaos.schedules")
-READY = {"coordinator": "is ready", "prefork": "serves", "threads": "serves", "shop": "ready."}
+READY = {"coordinator": "is ready", "shop": "ready.", **dict.fromkeys(WORKERS, "serves")}
 SHOP_WORKER = "celery --app chaos.shop worker --pool threads --concurrency 8 --loglevel info --without-mingle"
 
 
@@ -46,7 +47,7 @@ class Blow:
 
 
 class Fleet:
-    def __init__(self, redis, cluster, lease):
+    def __init__(self, redis, cluster, lease, pools):
         self.redis = redis
         self.lease = lease
         self.blows = []
@@ -59,9 +60,9 @@ class Fleet:
         """The last fault has struck."""
         self.is_over = False
         starts = [("coordinator", partial(cluster.coordinator, wait=False))] * 2
-        for pool in ("prefork", "threads"):
+        for pool in islice(cycle(pools), 4):
             start = partial(cluster.worker, *MODULES, pool=pool, concurrency=8, wait=False)
-            starts += [(pool, start)] * 2
+            starts.append((pool, start))
         starts.append(("shop", partial(cluster.start, sys.executable, "-m", *SHOP_WORKER.split())))
         self.seats = [Seat(role, start, start()) for role, start in starts]
         for seat in self.seats:

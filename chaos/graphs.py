@@ -1,9 +1,10 @@
 """The kinds of run. To add one, build a graph at the top level and list it with the keys that it must end with."""
 
+import asyncio
 import os
 import time
 
-from chaos.witness import MEAN_SECONDS, begin, stamp, testify, witnessed
+from chaos.witness import MEAN_SECONDS, abegin, stamp, testify, witnessed
 from wavegraph import END, START, DoNotRetry, Graph, Limit, request_human_input
 
 QUOTA = Limit("quota", concurrent=3)
@@ -43,8 +44,16 @@ def pay(state, ctx):
     return {"receipts": receipts}
 
 
-journal = released("journal").edge(START, "pay").edge("pay", "ship").node("pay", pay)
-journal.node("ship", setting("out", lambda state: state["n"] + len(state["receipts"])))
+async def ship(state, ctx):
+    own, labels = await abegin(state, ctx), []
+    for step in ("pack", "post"):
+        ctx.emit(step)
+        labels.append(await ctx.astep(step, asyncio.sleep, MEAN_SECONDS, stamp(step)))
+        testify("step", ctx, saw=labels[-1:])
+    return {"out": state["n"] + len(state["receipts"]), "labels": labels, "by_ship": own}
+
+
+journal = released("journal").edge(START, "pay").edge("pay", "ship").node("pay", pay).node("ship", ship)
 
 
 @witnessed
@@ -65,8 +74,8 @@ nested.node("inner", loop).node("beside", setting("extra", lambda state: 5))
 nested.node("total", setting("sum", lambda state: state["out"] + state["extra"]))
 
 
-def square(item, state, ctx):
-    return {"square": item * item, "by": begin(state, ctx)}
+async def square(item, state, ctx):
+    return {"square": item * item, "by": await abegin(state, ctx)}
 
 
 mapped = released("mapped").edge(START, "list").edge("list", "square").edge("square", "add")
@@ -75,8 +84,8 @@ mapped.map("square", square, over="items", key="squares", concurrency=4)
 mapped.node("add", setting("out", lambda state: [each["square"] for each in state["squares"]]))
 
 
-def call(item, state, ctx):
-    began, own = time.time(), begin(state, ctx)
+async def call(item, state, ctx):
+    began, own = time.time(), await abegin(state, ctx)
     return {"item": item, "by": own, "during": [began, time.time()]}
 
 

@@ -1,5 +1,6 @@
 """What the nodes say of themselves, in a file. It owes nothing to the record that is being judged."""
 
+import asyncio
 import json
 import os
 import random
@@ -41,6 +42,13 @@ def begin(state, ctx):
     """Note a start and the stamps that it can see, take a little time, and return its own stamp."""
     work = testify("start", ctx, saw=stamps_in(state))
     time.sleep(random.uniform(0, 2 * MEAN_SECONDS))
+    return stamp(work)
+
+
+async def abegin(state, ctx):
+    """`begin` for an async node."""
+    work = testify("start", ctx, saw=stamps_in(state))
+    await asyncio.sleep(random.uniform(0, 2 * MEAN_SECONDS))
     return stamp(work)
 
 

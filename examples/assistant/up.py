@@ -33,10 +33,10 @@ def serve(folder, stack):
         return stack.enter_context(Process(name, command, folder, env))
 
     # `dev` is Redis, a coordinator, the API and a worker. The chat gets a worker of its own, which you can kill.
-    dev = start("dev", f"wavegraph dev assistant.digest --pool threads --port {api_port}")
+    dev = start("dev", f"wavegraph dev assistant.digest --pool asyncio --port {api_port}")
     url = folder / ".wavegraph/url"
     env["WAVEGRAPH_URL"] = dev.wait_until(lambda: url.exists() and url.read_text().strip())
-    worker = start("worker", "wavegraph worker assistant.chat --pool threads --concurrency 32")
+    worker = start("worker", "wavegraph worker assistant.chat --pool asyncio")
     service = start("service", f"uvicorn assistant.service:app --port {port}")
     dev.wait_until_it_logs("until Ctrl-C")
     worker.wait_until_it_logs(" serves ")

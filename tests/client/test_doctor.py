@@ -8,6 +8,8 @@ from tests.support.cluster import Cluster
 from tests.support.redis_server import RedisServer
 from tests.support.waiting import PATIENCE, wait_for
 from wavegraph import START, Client, Graph
+from wavegraph.client import cluster_of
+from wavegraph.store.members import Member
 from wavegraph.web.metrics import exposition
 
 
@@ -164,6 +166,17 @@ def test_writes_need_not_wait_for_replicas_that_a_transaction_log_feeds(server, 
     monkeypatch.setattr(redis.Redis, "info", lambda _: {"os": system, "connected_slaves": 1})
 
     assert verdicts(server.url)["replication"] == verdict
+
+
+def test_a_worker_with_very_many_threads_is_told_of_the_asyncio_pool(cluster):
+    members = cluster_of(cluster.client).members
+    for name, pool, slots in [("wide", "threads", 500), ("narrow", "threads", 32), ("looping", "asyncio", 500)]:
+        members.beat(Member("worker", name, pool=pool, slots=slots), PATIENCE)
+
+    [check] = [check for check in cluster.client.doctor() if check.name == "workers"]
+
+    assert check.verdict == "ok"
+    assert "Each slot of 'wide' is a thread. On --pool asyncio" in check.text
 
 
 def test_a_queue_without_a_worker_is_a_problem_once_a_task_waits(client):

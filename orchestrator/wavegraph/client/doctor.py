@@ -13,6 +13,8 @@ from wavegraph.model.formats import FEATURES
 from wavegraph.model.text import counted, listing
 from wavegraph.store.health import Check, check_redis, check_replication
 
+_MANY_THREADS = 100
+
 
 def examine(cluster: ClusterStore) -> list[Check]:
     checks = check_redis(cluster.database)
@@ -45,7 +47,10 @@ def _workers(fleet: Fleet) -> Check:
     if not fleet.workers:
         return Check("workers", "problem", "No worker is alive, so no node runs.", start_worker())
     slots, busy = sum(each.slots for each in fleet.workers), sum(each.busy for each in fleet.workers)
-    return Check("workers", "ok", f"{len(fleet.workers)} alive, with {counted(slots, 'slot')}, {busy} busy.")
+    text = f"{len(fleet.workers)} alive, with {counted(slots, 'slot')}, {busy} busy."
+    if wide := [each.id for each in fleet.workers if each.pool == "threads" and each.slots > _MANY_THREADS]:
+        text += f" Each slot of {listing(wide)} is a thread. On --pool asyncio, async nodes need none."
+    return Check("workers", "ok", text)
 
 
 def _unserved(cluster: ClusterStore, fleet: Fleet) -> Iterator[Check]:
