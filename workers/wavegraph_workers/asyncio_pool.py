@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import os
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 from celery import signals, states
 from celery.app.task import Context
 from celery.concurrency import base
-from kombu.serialization import loads
 
 from wavegraph.broker.transport import log_dropped
 from wavegraph.nodes.calls import shared_loop
 from wavegraph.nodes.handover import Handover
 
 _BasePool: Any = base.BasePool  # the stubs leave out all that we override
+
+_Request: TypeAlias = dict[str, Any]
+_OnEnd: TypeAlias = Callable[[tuple[bool, None, float]], object]
+"""It takes whether the task failed, its value, and its seconds."""
 
 
 class AsyncioPool(_BasePool):  # type: ignore[misc]
@@ -35,6 +39,8 @@ class AsyncioPool(_BasePool):  # type: ignore[misc]
         self._loop = shared_loop()
         self._handover = Handover(self._loop)
         self._running: set[asyncio.Task[None]] = set()
+        gc.collect()
+        gc.freeze()  # Each full collection would else walk all that the imports made, and stall every node.
 
     def on_stop(self) -> None:
         """Wait for the tasks that are running."""
@@ -46,52 +52,50 @@ class AsyncioPool(_BasePool):  # type: ignore[misc]
         args: tuple[Any, ...],
         kwargs: object,
         *,
-        callback: Callable[[tuple[bool, None, float]], object],
+        callback: _OnEnd,
         accept_callback: Callable[[int, float], object],
         **_: object,
     ) -> None:
-        name, _id, headers, body, content_type, encoding = args
-        *_arguments, options = (
-            loads(body, content_type, encoding, accept=["application/json"]) if content_type else body
-        )
-        request = Context(headers, called_directly=False, **options or {})
+        name, _id, request, *_body = args  # Celery has put the arguments of the body in the request.
         accept_callback(os.getpid(), time.monotonic())
         self._handover.call_soon(partial(self._start, self.app.tasks[name], request, callback))
 
-    def _start(self, task: Any, request: Context, callback: Callable[[tuple[bool, None, float]], object]) -> None:
-        async def run() -> None:
-            began = time.monotonic()
-            try:
-                await _trace(task, request)
-            except Exception as error:
-                log_dropped(error)
-            finally:
-                self._running.discard(running)
-                callback((False, None, time.monotonic() - began))  # frees the slot
+    def _start(self, task: Any, request: _Request, callback: _OnEnd) -> None:
+        running = self._loop.create_task(self._run(task, request, callback))
+        self._running.add(running)
 
-        self._running.add(running := self._loop.create_task(run()))
+    async def _run(self, task: Any, request: _Request, callback: _OnEnd) -> None:
+        began = time.monotonic()
+        try:
+            await _trace(task, request)
+        except Exception as error:
+            log_dropped(error)
+        finally:
+            self._running.discard(asyncio.current_task())
+            callback((False, None, time.monotonic() - began))  # frees the slot
 
     async def _all_finished(self) -> None:
         if self._running:
             await asyncio.wait(self._running)
 
 
-async def _trace(task: Any, request: Any) -> None:
-    about = {"task_id": request.id, "task": task, "args": request.args, "kwargs": request.kwargs}
-    _send(signals.task_prerun, task, request, about)
+async def _trace(task: Any, request: _Request) -> None:
+    args, kwargs = request["args"], request["kwargs"]
+    about = {"task_id": request["id"], "task": task, "args": args, "kwargs": kwargs}
+    _send(signals.task_prerun, task, request, **about)
     state: str = states.IGNORED
     try:
-        if await task.perform(*request.args, **request.kwargs):
+        if await task.perform(*args, **kwargs):
             state = states.SUCCESS
-            _send(signals.task_success, task, request, {"result": None})
+            _send(signals.task_success, task, request, result=None)
     finally:
-        _send(signals.task_postrun, task, request, about | {"retval": None, "state": state})
+        _send(signals.task_postrun, task, request, **about, retval=None, state=state)
 
 
-def _send(signal: Any, task: Any, request: Context, arguments: dict[str, Any]) -> None:
+def _send(signal: Any, task: Any, request: _Request, /, **arguments: object) -> None:
     """Handlers read `task.request`. It belongs to the thread, which all tasks share, so it is set for each signal."""
     if signal.receivers:
-        task.request_stack.push(request)
+        task.request_stack.push(Context(request, called_directly=False))
         try:
             signal.send(sender=task, **arguments)
         finally:

@@ -38,13 +38,13 @@ class Consumer(_Consumer):  # type: ignore[misc]
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         self._wake_reader, self._wake_writer = socket.socketpair()
-        self._wake_writer.setblocking(False)
+        self._is_waking = False
         super().__init__(*args, **kwargs)
 
     def register_with_event_loop(self, hub: Any) -> None:
         """Have the event loop watch the socket that `call_soon` writes to, and notice a broker that has gone silent."""
         super().register_with_event_loop(hub)
-        hub.add_reader(self._wake_reader, self._wake_reader.recv, 4096)
+        hub.add_reader(self._wake_reader, self._on_wake)
         hub.call_repeatedly(2, self.connection.default_channel.check_reply)  # Celery reconnects when it raises
         hub.call_repeatedly(2, self._update_queues)
         self.task_consumer.channel.free_slots = self._free_slots
@@ -68,10 +68,14 @@ class Consumer(_Consumer):  # type: ignore[misc]
         Test: test_a_thread_that_finishes_its_task_wakes_the_event_loop.
         """
         promise = super().call_soon(*args, **kwargs)
-        if threading.current_thread() is not threading.main_thread():
-            with suppress(BlockingIOError):  # the socket is full, so the loop will wake anyway
-                self._wake_writer.send(b"!")
+        if threading.current_thread() is not threading.main_thread() and not self._is_waking:
+            self._is_waking = True  # One write serves all the tasks that end before the loop wakes.
+            self._wake_writer.send(b"!")
         return promise
+
+    def _on_wake(self) -> None:
+        self._wake_reader.recv(4096)
+        self._is_waking = False  # after the read, which would else swallow the next write
 
     def on_close(self) -> None:
         """Keep the tasks that we have when the connection is lost, since the broker will not deliver them again.
