@@ -20,6 +20,8 @@ from wavegraph.nodes.handover import Handover
 
 _BasePool: Any = base.BasePool  # the stubs leave out all that we override
 
+_YOUNG_OBJECTS = 20_000
+
 _Request: TypeAlias = dict[str, Any]
 _OnEnd: TypeAlias = Callable[[tuple[bool, None, float]], object]
 """It takes whether the task failed, its value, and its seconds."""
@@ -39,8 +41,7 @@ class AsyncioPool(_BasePool):  # type: ignore[misc]
         self._loop = shared_loop()
         self._handover = Handover(self._loop)
         self._running: set[asyncio.Task[None]] = set()
-        gc.collect()
-        gc.freeze()  # Each full collection would else walk all that the imports made, and stall every node.
+        _tune_garbage_collector()
 
     def on_stop(self) -> None:
         """Wait for the tasks that are running."""
@@ -77,6 +78,14 @@ class AsyncioPool(_BasePool):  # type: ignore[misc]
     async def _all_finished(self) -> None:
         if self._running:
             await asyncio.wait(self._running)
+
+
+def _tune_garbage_collector() -> None:
+    """Keep the collector from walking all that the imports made, and a batch of tasks that is about to end."""
+    gc.collect()
+    gc.freeze()
+    young, *older = gc.get_threshold()
+    gc.set_threshold(young and max(young, _YOUNG_OBJECTS), *older)  # Zero has switched it off.
 
 
 async def _trace(task: Any, request: _Request) -> None:

@@ -148,7 +148,40 @@ _CODECS: dict[str, Codec[Any]] = {
 }
 
 
+class _LazyTable(Generic[R]):
+    """A record's table, which is made when it is first used. A worker makes a record for each task, and uses two."""
+
+    def __init__(self, kind: str) -> None:
+        self._kind = kind
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, record: Record, owner: type) -> Table[R]:
+        table = record._table(self._kind)
+        setattr(record, self._name, table)
+        return table
+
+
 class Record:
+    runs = _LazyTable[RunRow]("run")
+    scopes = _LazyTable[Scope]("scope")
+    node_states = _LazyTable[NodeState]("node")
+    work = _LazyTable[Work]("work")
+    waits = _LazyTable[Wait]("question")
+    watches = _LazyTable[Watch]("watch")
+    waves = _LazyTable[Wave]("wave")
+    lineages = _LazyTable[list[ForkPoint]]("lineage")
+    patches = _LazyTable[dict[str, Ref]]("patch")
+    journal = _LazyTable[JournalEntry]("step")
+    items = _LazyTable[Ref]("item")
+    undo_entries = _LazyTable[UndoEntry]("undo")
+    undone = _LazyTable[str]("undone")
+    receivers = _LazyTable[Receiver]("receiver")
+    signals = _LazyTable[SentSignal]("signal")
+    signal_ids = _LazyTable[int]("signal_id")
+    children = _LazyTable[SavedChild]("child")
+
     def __init__(
         self,
         rows: Mapping[str, str] | None = None,
@@ -166,24 +199,7 @@ class Record:
         self._new_values: dict[Ref, str] = {}
         self._sizes: dict[Ref, int] = {}
         self._folded: tuple[Snapshot, dict[str, Ref]] | None = None
-        self._tables: dict[str, Table[Any]] = {kind: Table(kind, self.rows, self._fetch) for kind in _CODECS}
-        self.runs: Table[RunRow] = self._tables["run"]
-        self.scopes: Table[Scope] = self._tables["scope"]
-        self.node_states: Table[NodeState] = self._tables["node"]
-        self.work: Table[Work] = self._tables["work"]
-        self.waits: Table[Wait] = self._tables["question"]
-        self.watches: Table[Watch] = self._tables["watch"]
-        self.waves: Table[Wave] = self._tables["wave"]
-        self.lineages: Table[list[ForkPoint]] = self._tables["lineage"]
-        self.patches: Table[dict[str, Ref]] = self._tables["patch"]
-        self.journal: Table[JournalEntry] = self._tables["step"]
-        self.items: Table[Ref] = self._tables["item"]
-        self.undo_entries: Table[UndoEntry] = self._tables["undo"]
-        self.undone: Table[str] = self._tables["undone"]
-        self.receivers: Table[Receiver] = self._tables["receiver"]
-        self.signals: Table[SentSignal] = self._tables["signal"]
-        self.signal_ids: Table[int] = self._tables["signal_id"]
-        self.children: Table[SavedChild] = self._tables["child"]
+        self._tables: dict[str, Table[Any]] = {}
 
     @property
     def run(self) -> RunRow:
@@ -343,8 +359,8 @@ class Record:
 
     def check(self) -> None:
         """Raise `DamagedRecord` now, rather than in mid-run, for what cannot be read or is missing."""
-        for table in self._tables.values():
-            self.every(table)
+        for kind in _CODECS:
+            self.every(self._table(kind))
         self.waits.many([*self.run.questions, *self.run.receives])
         for signal in self.signals.many(str(number) for numbers in self.run.signals.values() for number in numbers):
             self.text(signal.value)
@@ -371,7 +387,7 @@ class Record:
         """Return what has changed since the last flush, for the driver to store."""
         changed: dict[str, str | None] = {}
         new_rows = set()
-        for table in [each for each in self._tables.values() if each._touched]:
+        for table in [each for each in map(self._tables.get, _CODECS) if each and each._touched]:
             for name, text in table.flush():
                 if text is None:
                     if self.rows.pop(name, None) is not None or not self._complete:
@@ -382,6 +398,11 @@ class Record:
                     changed[name] = self.rows[name] = text
         values, self._new_values = self._new_values, {}
         return Changes(changed, values, new_rows)
+
+    def _table(self, kind: str) -> Table[Any]:
+        if kind not in self._tables:
+            self._tables[kind] = Table(kind, self.rows, self._fetch)
+        return self._tables[kind]
 
     def _joined(self, ref: Ref) -> str:
         root = self.segments(ref)
