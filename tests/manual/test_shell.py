@@ -97,7 +97,7 @@ def _(terminal, cluster):
     yield
     finish(cluster, "flow")
     finish(cluster, "report")
-    assert sorted(len(worker.queues) for worker in cluster.client.workers().workers) == [1, 1, 2]
+    assert sorted(len(worker.queues) for worker in cluster.client.workers().workers) == [1, 1, 2, 2]
 
 
 @scene("deploys.md")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from contextlib import suppress
 from functools import partial
 from uuid import uuid4
 
@@ -26,6 +27,8 @@ class Forwarder:
         self._conversation = conversation
         self._id = uuid4().hex[:12]
         self._unsent: list[str] = []
+        self._has_news = asyncio.Event()
+        """Set while there is unsent text, and once the stream has ended."""
 
     async def follow(self, stream: StreamedResponse) -> None:
         ended = asyncio.Event()
@@ -35,10 +38,12 @@ class Forwarder:
                 match event:
                     case PartStartEvent(part=TextPart(content=text)) | PartDeltaEvent(delta=TextPartDelta(text)):
                         self._unsent.append(text)
+                        self._has_news.set()
                 if sending.done():  # the run was cancelled
                     break
         finally:
             ended.set()
+            self._has_news.set()
             await sending
         # Of a chat completion that just stops, pydantic-ai reports that it finished, and only this field knows better.
         if stream.get().state == "incomplete" or not getattr(stream, "_has_finish_reason", True):
@@ -60,12 +65,15 @@ class Forwarder:
     async def _send_until(self, ended: asyncio.Event) -> None:
         journal = self._conversation.journal
         while True:
-            try:
-                await asyncio.wait_for(ended.wait(), BATCH_SECONDS)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(BATCH_SECONDS):
+                    await ended.wait()
+            await self._has_news.wait()  # A silent model costs no timer, since thousands may share the loop.
+            if ended.is_set():
                 return
-            except TimeoutError:
-                for batch in self._batch():
-                    await journal.execution.areport(*emitted(journal.public(batch)))
+            self._has_news.clear()
+            for batch in self._batch():
+                await journal.execution.areport(*emitted(journal.public(batch)))
 
     def _batch(self) -> list[object]:
         text, self._unsent = "".join(self._unsent), []
