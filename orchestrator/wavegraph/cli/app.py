@@ -41,7 +41,7 @@ from wavegraph.exceptions import ArchiveUnavailable, RedisUnavailable, ResultTim
 
 _COMMANDS: dict[str, list[Command]] = {
     "On this machine": [demo.demo, local.run, local.dev, plans.plan],
-    "Run a cluster": [processes.coordinator, processes.worker, processes.health, server.serve],
+    "Run a cluster": [processes.coordinator, processes.worker, processes.health, server.serve, keys.keygen, keys.keys],
     "Act on runs": [
         runs.submit,
         runs.runs,
@@ -67,7 +67,6 @@ _COMMANDS: dict[str, list[Command]] = {
     "Schedules": [schedules.schedules, schedules.schedule, schedules.trigger, schedules.backfill],
     "Act on many runs": [bulk.retry_all, bulk.cancel_all, bulk.delete_all, bulk.bulk],
     "Act on graphs": [pauses.pause, pauses.resume, pauses.paused, cache.clear_cache],
-    "Encryption": [keys.keygen, keys.keys],
     "Look inside": [
         diagnostics.overview,
         diagnostics.explain,
