@@ -33,7 +33,7 @@ from wavegraph.blobs.writing import Writer
 from wavegraph.testing import crash_test, run_graph
 from wavegraph.values import encryption
 
-LARGE = random.Random(1).randbytes(2 * BLOCK_BYTES + 100)
+LARGE = random.Random(1).randbytes(4 * BLOCK_BYTES + 100)
 OLD, NEW = (urlsafe_b64encode(bytes([each]) * 32).decode() for each in (1, 2))
 
 

@@ -12,7 +12,7 @@ from wavegraph.model.blobs import Blob
 from wavegraph.model.codec import Codec
 from wavegraph.values.blobs import ID
 
-BLOCK_BYTES = 4 * 2**20
+BLOCK_BYTES = 2 * 2**20
 """Each block is checked and encrypted by itself, so that a reader can seek. A `Blob`'s digest depends on this."""
 
 MOST_BYTES = 64 * 2**30
