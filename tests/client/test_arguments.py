@@ -87,7 +87,8 @@ def paused(live):
 
 
 @pytest.mark.parametrize(("method", "name"), PARAMETERS)
-def test_a_wrong_argument_is_refused_and_changes_nothing(client, paused, method, name):
+def test_a_wrong_argument_is_refused_and_changes_nothing(client, paused, method, name, tmp_path, monkeypatch):
+    monkeypatch.setenv("WAVEGRAPH_BLOBS", str(tmp_path))
     [question] = paused.interrupts()
     fitting = {
         "content": b"bytes",

@@ -93,7 +93,7 @@ def dev(
     ) as cluster:
         (cluster.folder / ".gitignore").write_text("*\n")
         prefix = f" WAVEGRAPH_PREFIX={PREFIX}" if os.environ.get("WAVEGRAPH_PREFIX") else ""
-        with suppress(KeyboardInterrupt), serve_in_background(cluster.url, PREFIX, cluster.blobs, port) as notice:
+        with suppress(KeyboardInterrupt), serve_in_background(cluster.url, PREFIX, port, cluster.blobs) as notice:
             show(cluster.url)
             say(notice)
             say(f"Serving {listing(graphs)} until Ctrl-C. In another terminal:")

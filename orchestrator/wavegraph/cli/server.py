@@ -38,7 +38,7 @@ def serve(
 
 
 @contextmanager
-def serve_in_background(url: str, prefix: str, blobs: str, port: int | None) -> Iterator[str]:
+def serve_in_background(url: str, prefix: str, port: int | None, blobs: str | None = None) -> Iterator[str]:
     """Serve on loopback for `dev`, which also works without it. Yields a line with the address, or why it is off."""
     try:
         server = server_for(url, prefix, "127.0.0.1", _usual_or_any_port() if port is None else port, blobs, archive="")
