@@ -25,6 +25,7 @@ class Case:
     answered: set = field(default_factory=set)
     """The questions whose answers were accepted."""
     has_lost_answer: bool = False
+    is_deleted: bool = False
 
     def submit(self, client):
         client.submit(self.graph, {"n": self.n}, run_id=self.id)

@@ -12,7 +12,7 @@ import psutil
 from tests.support.processes import Process
 
 WORKERS = ("prefork", "threads", "asyncio")
-MODULES = ("chaos.graphs", "chaos.orders", "chaos.schedules")
+MODULES = ("chaos.graphs", "chaos.orders", "chaos.papers", "chaos.schedules")
 READY = {"coordinator": "is ready", "shop": "ready.", **dict.fromkeys(WORKERS, "serves")}
 SHOP_WORKER = "celery --app chaos.shop worker --pool threads --concurrency 8 --loglevel info --without-mingle"
 

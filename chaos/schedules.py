@@ -3,10 +3,11 @@
 import math
 import time
 from collections import defaultdict
+from contextlib import suppress
 
 from chaos import witness
 from chaos.graphs import released
-from wavegraph import START
+from wavegraph import START, RedisUnavailable
 
 EVERY = 5
 NAMES = ("declared", "made")
@@ -27,6 +28,14 @@ def start(client):
     """Returns a time from which both fire."""
     client.schedule("made", "tick", **options_of("made"))
     return time.time()
+
+
+def stop(client):
+    """Returns whether both have stopped."""
+    with suppress(RedisUnavailable):
+        for name in NAMES:
+            client.schedule(name).pause()
+        return True
 
 
 def times_between(began, ended):

@@ -24,7 +24,7 @@ def line(kind="start", pid=1, at=0, saw=()):
 
 @pytest.mark.timeout(300)
 def test_a_small_storm_breaks_no_promise():
-    command = [sys.executable, "-m", "chaos", "--runs", "30", "--faults", "8", "--deploys", "1"]
+    command = [sys.executable, "-m", "chaos", "--runs", "30", "--faults", "8", "--deploys", "1", "--redis-only"]
 
     done = subprocess.run(command, cwd=ROOT, env=clean_environment(), capture_output=True, text=True)
 

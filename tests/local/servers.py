@@ -29,9 +29,27 @@ def aws_settings(port):
     }
 
 
+def wait_for_s3(client, process):
+    def takes_writes():
+        assert process.popen.poll() is None, process.output()
+        with suppress(BotoCoreError, ClientError):
+            client.create_bucket(Bucket=BUCKET)
+        with suppress(BotoCoreError, ClientError):
+            return client.put_object(Bucket=BUCKET, Key="ready", Body=b"x" * 2**16)
+
+    wait_for(takes_writes, "SeaweedFS")
+
+
 @contextmanager
 def s3_server(folder, volume_megabytes=64):
     """SeaweedFS with one bucket. Meanwhile the `AWS_*` variables name it, and nothing else."""
+    with s3_process(folder, volume_megabytes) as (client, _):
+        yield client
+
+
+@contextmanager
+def s3_process(folder, volume_megabytes=64):
+    """The same, but it yields the server's process too."""
     ports = set()
     while len(ports) < 8:
         ports.add(free_port())
@@ -50,16 +68,8 @@ def s3_server(folder, volume_megabytes=64):
     try:
         with patch.dict(os.environ, others | aws_settings(ports["s3.port"]), clear=True):
             client = boto3.Session().client("s3", config=Config(retries={"total_max_attempts": 1}))
-
-            def takes_writes():
-                assert process.popen.poll() is None, process.output()
-                with suppress(BotoCoreError, ClientError):
-                    client.create_bucket(Bucket=BUCKET)
-                with suppress(BotoCoreError, ClientError):
-                    return client.put_object(Bucket=BUCKET, Key="ready", Body=b"x" * 2**16)
-
-            wait_for(takes_writes, "SeaweedFS")
-            yield client
+            wait_for_s3(client, process)
+            yield client, process
     finally:
         process.kill()
         for port in ports.values():  # it has no option for where these go

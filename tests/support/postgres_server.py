@@ -28,6 +28,15 @@ def programs_of(package):
         return fetch(package)
 
 
+def wait_for_postgres(url, process):
+    def answers():
+        assert process.popen.poll() is None, process.output()
+        with suppress(psycopg.OperationalError), psycopg.connect(url):
+            return True
+
+    wait_for(answers, "Postgres")
+
+
 @contextmanager
 def postgres_server(*settings):
     """Yields its URL and its process. It does not sync to disk unless `settings`, as `name=value`, say so."""
@@ -43,14 +52,8 @@ def postgres_server(*settings):
         options = ["-D", "data", "-h", "127.0.0.1", "-p", port, "-k", "", "-F", *(f"--{each}" for each in settings)]
         process = Process([*_UNPRIVILEGED, programs / "postgres", *options], Path(folder, "log"), cwd=folder)
         url = f"postgresql://wavegraph:{PASSWORD}@127.0.0.1:{port}/postgres"
-
-        def answers():
-            assert process.popen.poll() is None, process.output()
-            with suppress(psycopg.OperationalError), psycopg.connect(url):
-                return True
-
         try:
-            wait_for(answers, "Postgres")
+            wait_for_postgres(url, process)
             yield url, process
         finally:
             process.popen.send_signal(signal.SIGQUIT)  # its children leave its group, so it must end them itself

@@ -36,14 +36,20 @@ def is_gone(pid):
 class Process:
     def __init__(self, command, log, env=None, cwd=ROOT):
         self.log = Path(log)
-        with self.log.open("w") as file:
+        self.log.write_text("")
+        self._command, self._env, self._cwd = list(map(str, command)), env or clean_environment(), cwd
+        self.start()
+
+    def start(self):
+        """Also after `kill()`, with the same log."""
+        with self.log.open("a") as file:
             self.popen = subprocess.Popen(
-                list(map(str, command)),
+                self._command,
                 stdin=subprocess.DEVNULL,
                 stdout=file,
                 stderr=subprocess.STDOUT,
-                env=env or clean_environment(),
-                cwd=cwd,
+                env=self._env,
+                cwd=self._cwd,
                 start_new_session=True,
             )
         self.pid = self.popen.pid
