@@ -2,12 +2,14 @@
 
 import json
 import re
+from typing import get_args
 
 from playwright.sync_api import expect
 
 from tests.page.conftest import mounted
 from tests.page.parts import card_of, message, press, region, send, sign_in, status
 from tests.support.waiting import PATIENCE
+from wavegraph.model.requests import AuditAction
 
 
 def listed(page):
@@ -138,6 +140,10 @@ def test_a_graph_is_paused_and_resumed(page, visit, site):
     expect(card).not_to_contain_text("Paused")
     visit("log", graph="pausable")
     expect(page.locator("tbody td:nth-child(2)")).to_have_text(["resume", "pause"])
+    actions = page.get_by_label("Filter by action")
+    expect(actions.locator("option")).to_have_text(["Any action", *get_args(AuditAction)])
+    actions.select_option("pause")
+    expect(page.locator("tbody td:nth-child(2)")).to_have_text(["pause"])
 
 
 def test_part_of_an_id_or_one_with_a_space_after_it_finds_the_run(page, visit, start):

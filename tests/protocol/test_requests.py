@@ -136,10 +136,11 @@ def test_a_delete_is_logged_once_and_only_if_it_happened(rig):
 
 def test_the_log_is_paged_and_filtered_across_its_actions(rig):
     rig.publish(asking)
+    rig.publish(receiving)
     rig.lose_replies()
     for number in range(7):
-        entry = entry_for(Requester(by=str(number)), graph="asking" if number % 3 else "other")
-        rig.client._cluster.audit.add("retry_all" if number % 2 else "cancel_all", entry)
+        act = rig.client.retry_all if number % 2 else rig.client.cancel_all
+        act("asking" if number % 3 else "receiving", by=str(number))
 
     def pages(*action, cursor=None, **filters):
         page = rig.client.audit(*action, limit=2, cursor=cursor, **filters)
@@ -155,7 +156,7 @@ def test_the_log_is_paged_and_filtered_across_its_actions(rig):
 
 def test_each_action_keeps_its_latest_entries(rig):
     rig.publish(asking)
-    rig.client._cluster.audit.add("cancel_all", entry_for(Requester(by="ana")))
+    rig.client.cancel_all("asking", by="ana")
     old = {entry_for(Requester(), graph="asking" if number < 2 else None): number for number in range(MOST_AUDITED)}
     rig.redis.zadd(rig.key("audit", "delete"), old)
 
@@ -163,4 +164,4 @@ def test_each_action_keeps_its_latest_entries(rig):
 
     assert rig.redis.zcard(rig.key("audit", "delete")) == MOST_AUDITED
     assert [each.action for each in rig.client.audit(limit=3)] == ["delete", "cancel_all", "delete"]
-    assert [each.time.timestamp() for each in rig.client.audit(graph="asking")] == [0.001]
+    assert [each.time.timestamp() for each in rig.client.audit("delete", graph="asking")] == [0.001]

@@ -56,7 +56,7 @@ def test_explain_and_the_console_say_what_sleeps_and_until_when(rig):
         "It wakes in 60 min (at 05:33:20Z)."
     )
     assert inner.text.endswith("It wakes in 365 days (at 2034-05-18 03:33:20Z).")
-    assert run.interrupts() == [] and Metrics(rig.database).open_questions() == 0
+    assert run.interrupts() == [] and rig.client._cluster.questions.count() == 0
     trace = ConsoleTrace(shown := io.StringIO())
     for event in rig.events(run, "node_wait"):
         trace(event)

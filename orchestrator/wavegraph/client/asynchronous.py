@@ -25,40 +25,34 @@ from wavegraph.store.bulk import BulkAction
 P = ParamSpec("P")
 S = TypeVar("S")
 T = TypeVar("T")
+W = TypeVar("W")
 
 
 class _AsyncWrapper(Generic[S]):
     _sync: S
 
 
+def _awaited_as(
+    method: Callable[Concatenate[S, P], T], wrap: Callable[[T], W]
+) -> Callable[Concatenate[_AsyncWrapper[S], P], Coroutine[Any, Any, W]]:
+    """The async version of a method: it runs on a thread, and its result goes through `wrap`."""
+
+    @wraps(method)
+    async def call(self: _AsyncWrapper[S], /, *args: P.args, **kwargs: P.kwargs) -> W:
+        return wrap(await asyncio.to_thread(method, self._sync, *args, **kwargs))
+
+    return call
+
+
 def _awaited(
     method: Callable[Concatenate[S, P], T],
 ) -> Callable[Concatenate[_AsyncWrapper[S], P], Coroutine[Any, Any, T]]:
-    @wraps(method)
-    async def call(self: _AsyncWrapper[S], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return await asyncio.to_thread(method, self._sync, *args, **kwargs)
-
-    return call
+    return _awaited_as(method, lambda result: result)
 
 
-def _awaited_run(
-    method: Callable[Concatenate[S, P], Run],
-) -> Callable[Concatenate[_AsyncWrapper[S], P], Coroutine[Any, Any, AsyncRun]]:
-    @wraps(method)
-    async def call(self: _AsyncWrapper[S], /, *args: P.args, **kwargs: P.kwargs) -> AsyncRun:
-        return AsyncRun(await asyncio.to_thread(method, self._sync, *args, **kwargs))
-
-    return call
-
-
-def _awaited_schedule(
-    method: Callable[Concatenate[S, P], Schedule],
-) -> Callable[Concatenate[_AsyncWrapper[S], P], Coroutine[Any, Any, AsyncSchedule]]:
-    @wraps(method)
-    async def call(self: _AsyncWrapper[S], /, *args: P.args, **kwargs: P.kwargs) -> AsyncSchedule:
-        return AsyncSchedule(await asyncio.to_thread(method, self._sync, *args, **kwargs))
-
-    return call
+def _async_run(run: Run) -> AsyncRun:
+    """For `AsyncRun`'s own body, where its name is not bound yet."""
+    return AsyncRun(run)
 
 
 class AsyncRun(_AsyncWrapper[Run]):
@@ -83,7 +77,7 @@ class AsyncRun(_AsyncWrapper[Run]):
     usage = _awaited(Run.usage)
     history = _awaited(Run.history)
     state = _awaited(Run.state)
-    fork = _awaited_run(Run.fork)
+    fork = _awaited_as(Run.fork, _async_run)
     lineage = _awaited(Run.lineage)
     export = _awaited(Run.export)
 
@@ -137,7 +131,7 @@ class AsyncSchedule(_AsyncWrapper[Schedule]):
     next_times = _awaited(Schedule.next_times)
     pause = _awaited(Schedule.pause)
     resume = _awaited(Schedule.resume)
-    trigger = _awaited_run(Schedule.trigger)
+    trigger = _awaited_as(Schedule.trigger, AsyncRun)
     backfill = _awaited(Schedule.backfill)
     delete = _awaited(Schedule.delete)
 
@@ -155,13 +149,13 @@ class AsyncClient(_AsyncWrapper[Client]):
 
     graphs = _awaited(Client.graphs)
     describe = _awaited(Client.describe)
-    submit = _awaited_run(Client.submit)
-    get = _awaited_run(Client.get)
+    submit = _awaited_as(Client.submit, AsyncRun)
+    get = _awaited_as(Client.get, AsyncRun)
     signal = _awaited(Client.signal)
     runs = _awaited(Client.runs)
     count = _awaited(Client.count)
     failures = _awaited(Client.failures)
-    schedule = _awaited_schedule(Client.schedule)
+    schedule = _awaited_as(Client.schedule, AsyncSchedule)
     schedules = _awaited(Client.schedules)
     retry_all = _awaited(Client.retry_all)
     cancel_all = _awaited(Client.cancel_all)

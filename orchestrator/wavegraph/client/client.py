@@ -281,9 +281,7 @@ class Client:
     ) -> Page[Interrupt]:
         """The open questions of all runs, or of those with that graph and those labels, oldest first."""
         wanted, start = check_filter(self._cluster, graph, None, {"labels": labels}), page_start(limit, cursor)
-        if wanted.graphs or wanted.labels:
-            return Page(*self._cluster.questions.page_of(wanted, limit, start)[:2])
-        return Page(*self._cluster.questions.page(limit, start))
+        return Page(*self._cluster.questions.page(wanted, limit, start)[:2])
 
     def pause(self, graph: str | Graph, *, by: str | None = None, reason: str | None = None) -> PausedGraph:
         """Start no more of the graph's nodes until `resume`. If it is paused already, that pause stands."""

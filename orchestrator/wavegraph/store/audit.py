@@ -60,10 +60,6 @@ class AuditLog:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def add(self, action: AuditAction, entry: str) -> None:
-        """Where a script does the action, it should call `audit` itself, so that neither happens without the other."""
-        self._database.script("audit", action=action, entry=entry)
-
     def page(
         self,
         action: AuditAction | None,

@@ -103,6 +103,3 @@ class Metrics:
         database, kinds = self._database, list(product(self._catalog.names(), get_args(Status)))
         indexes = [database.keys.index(status, graph) for graph, status in kinds]
         return dict(zip(kinds, database.script("count", indexes=indexes), strict=True))
-
-    def open_questions(self) -> int:
-        return int(self._database.command("ZCARD", self._database.keys.questions()))

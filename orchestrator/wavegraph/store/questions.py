@@ -30,22 +30,30 @@ class Questions:
         positions = self._database.command("ZMSCORE", self._database.keys.questions(), *members) if members else []
         return [question for question, position in zip(questions, positions, strict=True) if position is not None]
 
-    def page(self, limit: int, after: int | None) -> tuple[list[Interrupt], int | None]:
-        """One page of the open questions of all runs, oldest first, and where the next page starts."""
+    def page(self, wanted: RunFilter, limit: int, after: int | None) -> tuple[list[Interrupt], int | None, int]:
+        """One page of the open questions of the runs that have the filter's graphs and labels, oldest first.
+
+        It also gives where the next page starts, and how many questions all pages have.
+        """
+        if wanted.graphs is not None or wanted.labels:
+            return self._page_of_some(wanted, limit, after)
         database = self._database
         found = database.call(
             lambda: database.redis.zrangebyscore(
                 database.keys.questions(), f"({after or 0}", "+inf", 0, limit + 1, withscores=True
             )
         )
-        asked = [entry.split(" ", 1) for entry, _ in found[:limit]]
-        return self._interrupts(asked), int(found[limit - 1][1]) if found[limit:] else None
+        interrupts = self._interrupts([entry.split(" ", 1) for entry, _ in found[:limit]])
+        next_start = int(found[limit - 1][1]) if found[limit:] else None
+        return interrupts, next_start, self.count() if after or next_start else len(interrupts)
 
-    def page_of(self, wanted: RunFilter, limit: int, after: int | None) -> tuple[list[Interrupt], int | None, int]:
-        """The same for the runs that have the filter's graphs and labels, and how many these have in all.
+    def count(self) -> int:
+        return int(self._database.command("ZCARD", self._database.keys.questions()))
 
-        It examines every open question.
-        """
+    def _page_of_some(
+        self, wanted: RunFilter, limit: int, after: int | None
+    ) -> tuple[list[Interrupt], int | None, int]:
+        """No index has these, so it examines every open question."""
         database, keys, last = self._database, self._database.keys, 0
         ours: list[tuple[list[str], int]] = []
         while found := database.call(

@@ -25,7 +25,7 @@ REPLICATED_SCRIPTS = frozenset(
     | {"publish", "preload", "stage"}  # The submit or commit that relies on these may go to the next primary.
     | {"acquire", "release"}  # A call's permit would otherwise be given out twice, or never be freed.
     | {"open_series", "delete_series", "carry"}  # A client's delete of a run relies on the last.
-    | {"audit", "pause", "resume"}
+    | {"pause", "resume"}
     | {"cache_clear"}
     | {"archive_claim", "archive_settle", "archive_forget", "archive_stage", "archive_restore", "archive_revive"}
 )

@@ -13,7 +13,6 @@ from wavegraph.client.finding import check_filter
 from wavegraph.client.fleet import fleet_within
 from wavegraph.exceptions import RedisUnavailable
 from wavegraph.model.filters import RunFilter
-from wavegraph.store.metrics import Metrics
 from wavegraph.values.labels import parse_labels
 from wavegraph.web.encoding import Json
 from wavegraph.web.problems import documented, errors_in
@@ -59,14 +58,9 @@ async def list_questions(
     with errors_in("label"):
         wanted = RunFilter(graphs_for(request, graph), labels=parse_labels(label))
     await asyncio.to_thread(check_filter, services.cluster, graph, None, {})  # which refuses a misspelt graph
-    if wanted == RunFilter():
-        page = await services.client.interrupts(limit=limit, cursor=cursor)
-        is_whole = not cursor and not page.cursor
-        total = len(page) if is_whole else await asyncio.to_thread(Metrics(services.cluster.database).open_questions)
-    else:
-        start = page_start(limit, cursor)
-        found, next_start, total = await asyncio.to_thread(services.cluster.questions.page_of, wanted, limit, start)
-        page = Page(found, next_start)
+    start = page_start(limit, cursor)
+    found, next_start, total = await asyncio.to_thread(services.cluster.questions.page, wanted, limit, start)
+    page = Page(found, next_start)
     return Json(QuestionListing(items=[QuestionView.of(each) for each in page], cursor=page.cursor, total=total))
 
 

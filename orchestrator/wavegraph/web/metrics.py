@@ -46,7 +46,7 @@ class _Collector:
         metrics = Metrics(self.cluster.database)
         tallies = list(metrics.tallies())
         yield _gauge("runs", "Runs that Redis holds.", ("graph", "status"), metrics.runs().items())
-        yield _gauge("open_questions", "Questions that wait for an answer.", (), [((), metrics.open_questions())])
+        yield _gauge("open_questions", "Questions that wait for an answer.", (), [((), self.cluster.questions.count())])
         yield from _counters(tallies)
         yield from _histograms(tallies)
         yield from _cache(self.cluster, tallies)

@@ -44,13 +44,16 @@ def _explain(cluster: ClusterStore, uid: str, summary: RunSummary) -> Explanatio
         return Explanation(summary.id, summary.graph, None, "failed", 0, headline, [Finding("damaged", text, remedy)])
 
     run = stored.record.run
-    survey = Survey(cluster.catalog.topology(run.version), stored.record, cluster.database.now())
+    is_superseded = stored.status in ENDED and run.series is not None and not cluster.series.is_latest(run.series, uid)
+    topology = cluster.catalog.topology(run.version)
+    survey = Survey(topology, stored.record, cluster.database.now(), is_superseded=is_superseded)
     findings = [] if stored.status in ENDED else list(waits.findings(cluster, survey, stored.status))
     if stored.status in ENDED or run.status not in ENDED:  # Otherwise a pending retry will clear the failures.
         findings = [*handlers.findings(survey), *findings]
         findings += handlers.without_stale_advice(survey, failures.findings(survey))
-    if stored.status in ENDED and run.series is not None and not cluster.series.is_latest(run.series, uid):
-        findings = list(failures.without_retries(survey, findings))
+    if survey.has_withheld_a_retry:
+        text = f"A later run has joined the series {run.series!r}, so this one cannot be retried."
+        findings.append(Finding("superseded", text, f"Submit its input again{'' if run.pending else ', or fork it'}."))
     if survey.unexamined:
         findings.append(Finding("more", f"{counted(survey.unexamined, 'more task')} inside it went unexamined."))
 

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from wavegraph.client.explain.findings import MOST_OF_A_KIND, Finding, more
 from wavegraph.client.explain.survey import Frame, Survey, WorkView, finding_for, grouped, subject
-from wavegraph.client.phrases import command
 from wavegraph.model.rows import ENDED, GRAPH, Failure
 from wavegraph.model.text import counted, storable
 from wavegraph.model.topology import START
@@ -22,21 +20,13 @@ def findings(survey: Survey) -> Iterator[Finding]:
     if survey.run.status in ENDED:
         leaves = (view for view in survey.views if view.work.items is None and view.work.child is None)
         stopped = [view for view in leaves if view.work.phase == "idle"]
-        remedy = f"Finished work stands. To go on from there: {_retry(survey)}."
+        is_cancelled = survey.run.status == "cancelled"
+        remedy = survey.advise_retry("Finished work stands. To go on from there: {}.") if is_cancelled else ""
         if stopped:
             text = f"{subject(stopped, 'was', 'were')} stopped unfinished."
-            yield finding_for(stopped, "stopped", text, remedy if survey.run.status == "cancelled" else "")
-        elif survey.run.status == "cancelled":
+            yield finding_for(stopped, "stopped", text, remedy)
+        elif is_cancelled:
             yield Finding("stopped", "No node was in progress.", remedy)
-
-
-def without_retries(survey: Survey, found: list[Finding]) -> Iterator[Finding]:
-    """The findings of a run that is not the latest of its series, without their advice to retry it."""
-    retry = _retry(survey).removesuffix("`")  # Options may follow the id.
-    yield from (replace(finding, remedy="") if retry in finding.remedy else finding for finding in found)
-    if any(retry in finding.remedy for finding in found):
-        text = f"A later run has joined the series {survey.run.series!r}, so this one cannot be retried."
-        yield Finding("superseded", text, f"Submit its input again{'' if survey.run.pending else ', or fork it'}.")
 
 
 def _failures(survey: Survey) -> Iterator[Finding]:
@@ -61,12 +51,12 @@ def _failures(survey: Survey) -> Iterator[Finding]:
         if first.is_handled:
             remedy = f"Its on_error node, {first.spec.on_error!r}, took over."
             if survey.run.status in ENDED and first.frame.owner is None:
-                remedy += f" To run it again all the same: {_retry(survey, '--node', first.work.node)}."
+                remedy += survey.advise_retry(" To run it again all the same: {}.", "--node", first.work.node)
             yield finding_for(views, "handled", text, remedy)
         elif first.work.items and first.work.items.failed:  # Its items are reported next, with tracebacks.
             yield finding_for(views, "failed", text)
         else:
-            remedy = f"Once the cause is fixed: {_retry(survey)}. Only what failed runs again."
+            remedy = survey.advise_retry("Once the cause is fixed: {}. Only what failed runs again.")
             yield finding_for(views, "failed", text, remedy if survey.run.status in ENDED else "", failure.traceback)
 
 
@@ -80,32 +70,27 @@ def _group_key(view: WorkView) -> tuple[object, ...]:
 
 def _graph_errors(survey: Survey, frame: Frame) -> Iterator[Finding]:
     scope, inside = frame.scope, f"Inside {frame.owner.name!r}, " if frame.owner else ""
-    then_retry = f"deploy, then {_retry(survey)}."
     for name in scope.limited:
         spec = frame.graph.specs.get(name)
         text = f"{frame.name(name)!r} was due again, but has had its max_visits={spec.max_visits if spec else '?'}."
-        yield Finding(
-            "exhausted", text, f"If the loop needs more laps, raise that, {then_retry}", [frame.name(name)], 1
-        )
+        remedy = survey.advise_retry("If the loop needs more laps, raise that, deploy, then {}.")
+        yield Finding("exhausted", text, remedy, [frame.name(name)], 1)
     error = scope.errors.get(GRAPH)
     if error and scope.collided:
-        remedy = f"Give each node a key of its own, or the key a reducer, {then_retry}"
+        fix = "Give each node a key of its own, or the key a reducer"
         if any(view.work.replaced for view in survey.views if view.frame is frame and view.work.node in scope.collided):
-            remedy = f"Add an edge, so that the Replace comes in a later wave than the other write, {then_retry}"
+            fix = "Add an edge, so that the Replace comes in a later wave than the other write"
+        remedy = survey.advise_retry(fix + ", deploy, then {}.")
         names = [frame.name(name) for name in scope.collided]
         yield Finding(
             "failed", f"{inside}{error}, so wave {scope.waves} was not merged.", remedy, names[:3], len(names)
         )
     elif error and not (scope.prelude == [START] and not scope.pending):  # `_failures` reports bad input.
         text = f"{inside}{error}." if inside else f"The run was stopped with work left: {error}."
-        yield Finding("exhausted", text, f"A retry counts it afresh: {_retry(survey)}.")
+        yield Finding("exhausted", text, survey.advise_retry("A retry counts it afresh: {}."))
     stalls = scope.stalls if scope.status in ENDED else []
     for stall, name in zip(stalls[:MOST_OF_A_KIND], scope.stalled, strict=False):
-        remedy = f"Fix the graph, {then_retry}" if scope.status == "stalled" else ""
+        remedy = survey.advise_retry("Fix the graph, deploy, then {}.") if scope.status == "stalled" else ""
         yield Finding("stalled", inside + stall, remedy, [frame.name(name)], 1)
     if rest := stalls[MOST_OF_A_KIND:]:
         yield more("stalled", len(rest))
-
-
-def _retry(survey: Survey, *options: str) -> str:
-    return command("retry", survey.run.id, *options)

@@ -51,7 +51,6 @@ def _undone_nodes(survey: Survey, log: UndoLog) -> str:
 
 def _undoing(survey: Survey, log: UndoLog) -> Iterator[Finding]:
     run, done, left = survey.run, counted(log.done, "visit"), f"{log.left:,} to go"
-    retry = command("retry", run.id)
     if log.status == "undoing":
         cause = {"cancelled": "was cancelled", "stalled": "has stalled"}.get(survey.record.root.status, "has failed")
         text = f"It {cause}, and is undoing its work: {done} undone, {left}."
@@ -61,12 +60,11 @@ def _undoing(survey: Survey, log: UndoLog) -> Iterator[Finding]:
         yield Finding("undo", text, f"To leave the rest as it is: {command('cancel', run.id, '--no-undo')}.")
     elif log.status in ("failed", "stopped") and log.first_wave:
         cause = "an undo failed" if log.status == "failed" else "a cancel stopped it"
-        remedy = f"To finish the undoing, and do nothing else: {retry}." if run.status in ENDED else ""
+        remedy = survey.advise_retry("To finish the undoing, and do nothing else: {}.") if run.status in ENDED else ""
         yield Finding("undo", f"The undoing is incomplete, because {cause}: {done} undone, {left}.", remedy)
     elif log.status == "undone" and log.first_wave:
-        remedy = f"To run everything from wave {log.first_wave:,} on again, with new idempotency keys: {retry}."
-        yield Finding(
-            "undo", f"It has been undone: {done}{_undone_nodes(survey, log)}.", remedy if run.status in ENDED else ""
-        )
+        advice = f"To run everything from wave {log.first_wave:,} on again, with new idempotency keys: {{}}."
+        remedy = survey.advise_retry(advice) if run.status in ENDED else ""
+        yield Finding("undo", f"It has been undone: {done}{_undone_nodes(survey, log)}.", remedy)
     elif log.status and log.left:
         yield Finding("undo", f"The cancel asked for no undoing, so it has left {counted(log.left, 'visit')} in place.")

@@ -11,7 +11,7 @@ from itertools import islice
 from typing import TypeVar
 
 from wavegraph.client.explain.findings import Finding, Kind
-from wavegraph.client.phrases import duration
+from wavegraph.client.phrases import command, duration
 from wavegraph.model.rows import Scope, Work, work_key
 from wavegraph.model.text import full_name, joined
 from wavegraph.model.topology import START, NodeSpec, Topology
@@ -66,7 +66,7 @@ class WorkView:
 
 
 class Survey:
-    def __init__(self, topology: Topology, record: Record, now: float) -> None:
+    def __init__(self, topology: Topology, record: Record, now: float, *, is_superseded: bool = False) -> None:
         self.topology = topology
         self.record = record
         self.run = record.run
@@ -74,6 +74,8 @@ class Survey:
         self.frames: list[Frame] = []
         self.views: list[WorkView] = []
         self.unexamined = 0
+        self._is_superseded = is_superseded
+        self.has_withheld_a_retry = False
         level = self._enter([Frame(record.root, topology)]) + self._handlers() if self.run.scopes else []
         while level:
             record.work.load(key for _, key in level)
@@ -82,6 +84,11 @@ class Survey:
             level = self._inside([view for view in views if _is_open(view)])
             self.unexamined += len(level[_ROWS_IN_A_LEVEL:])
             del level[_ROWS_IN_A_LEVEL:]
+
+    def advise_retry(self, advice: str, *options: str) -> str:
+        """The advice with the command in place of `{}`, or nothing if a later run of the series bars a retry."""
+        self.has_withheld_a_retry |= self._is_superseded
+        return "" if self._is_superseded else advice.format(command("retry", self.run.id, *options))
 
     def ago(self, time: float) -> str:
         return f"{duration(self.now - time)} (since {self._clock(time)})"

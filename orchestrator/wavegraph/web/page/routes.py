@@ -6,7 +6,7 @@ Those that read Redis themselves or keep the processor busy are not async, so Fa
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from fastapi import APIRouter, Body, HTTPException, Query, Response
 from pydantic import Field
@@ -15,6 +15,7 @@ from wavegraph.client.arguments import LARGEST_COUNT
 from wavegraph.client.asynchronous import uid_of
 from wavegraph.client.history import lineage_of
 from wavegraph.exceptions import InvalidInput
+from wavegraph.model.requests import AuditAction
 from wavegraph.model.topology import Topology
 from wavegraph.plan import as_json, as_text, plan_text
 from wavegraph.web.encoding import Json
@@ -94,6 +95,12 @@ def drawing(services: TheServices, run: TheQueriedRun, inside: Annotated[list[st
 @requires("read", of_run)
 def question_status(services: TheServices, run: TheQueriedRun, id: str) -> Json:
     return Json(status_of(services.cluster, uid_of(run), id))
+
+
+@router.get("/page/actions")
+@requires("read", "own_graphs")
+async def audit_actions() -> Json:
+    return Json(get_args(AuditAction))
 
 
 @router.post("/page/plan")

@@ -44,15 +44,20 @@ export function filters(view, query, onchange) {
 
   const option = (name, value) => new Option(value, value, false, value === query[name]);
 
-  function graph() {
-    const select = choice("graph", "All graphs", []);
-    const known = query.graph;
-    get("v1/graphs").then(
-      ({ items }) =>
-        select.append(...items.filter(({ name }) => name !== known).map(({ name }) => option("graph", name))),
+  /** A choice among values that the server has yet to send. */
+  function fetchedChoice(name, all, promise) {
+    const select = choice(name, all, []);
+    const known = query[name];
+    promise.then(
+      (values) => select.append(...values.filter((each) => each !== known).map((each) => option(name, each))),
       () => {}, // the view's poll meets the same trouble, and tells of it
     );
     return select;
+  }
+
+  function graph() {
+    const names = get("v1/graphs").then(({ items }) => items.map(({ name }) => name));
+    return fetchedChoice("graph", "All graphs", names);
   }
 
   function search(label) {
@@ -90,5 +95,5 @@ export function filters(view, query, onchange) {
     return h("label.choice", caption, h("input", { type: "datetime-local", onchange }));
   }
 
-  return { chips, asChip, choice, entry, graph, label, search, time };
+  return { chips, asChip, choice, entry, fetchedChoice, graph, label, search, time };
 }

@@ -1,4 +1,4 @@
-// The cluster's audit log: who deleted runs, paused graphs and acted in bulk.
+// The cluster's audit log: who deleted runs, paused graphs, changed schedules and acted in bulk.
 
 import { get } from "../api.js";
 import { h } from "../dom.js";
@@ -6,8 +6,6 @@ import { filters } from "../filters.js";
 import { poll } from "../live.js";
 import { pager, table, time } from "../parts.js";
 import { requester } from "../words.js";
-
-const ACTIONS = ["delete", "pause", "resume", "retry_all", "cancel_all", "delete_all", "stop_bulk", "clear_cache"];
 
 export function log({ action, graph, cursor }, signal) {
   const query = { action, graph, cursor };
@@ -19,7 +17,7 @@ export function log({ action, graph, cursor }, signal) {
     list.show(page.items.map(row));
     pages.show(page.cursor);
   });
-  const tools = h("div.bar.end", filter.choice("action", "Any action", ACTIONS), filter.graph());
+  const tools = h("div.bar.end", filter.fetchedChoice("action", "Any action", get("page/actions")), filter.graph());
   return [h("div.bar", h("h1", "Log"), tools), list.element, pages.element];
 }
 
