@@ -4,7 +4,7 @@ FROM python:3.13-slim
 COPY pyproject.toml constraints.txt README.md /src/
 COPY orchestrator /src/orchestrator
 COPY workers /src/workers
-RUN pip install --no-cache-dir --constraint /src/constraints.txt '/src[blobs,otel,web]'
+RUN pip install --no-cache-dir --constraint /src/constraints.txt '/src[archive,blobs,encryption,otel,web]'
 
 RUN useradd --create-home --uid 10001 wavegraph && install -d -o 10001 /blobs
 USER 10001
