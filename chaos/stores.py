@@ -76,7 +76,9 @@ class Stores(ExitStack):
         self.outages = []
         archive = _Server("archive", postgres, lambda: wait_for_postgres(self._url, postgres))
         blobs = _Server("blob store", weed, lambda: wait_for_s3(self._s3, weed))
-        self._turns = cycle([(archive, "killed"), (blobs, "killed"), (archive, "frozen"), (blobs, "frozen")])
+        # SeaweedFS takes no write for 15 s after a restart, so it is killed less often.
+        others = [(archive, "frozen"), (blobs, "frozen"), (archive, "killed")]
+        self._turns = cycle([(archive, "killed"), (blobs, "killed"), *others, *others])
 
     def strike(self, seconds):
         """The next kind of outage, as soon as that server is over its last one."""

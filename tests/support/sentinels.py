@@ -79,7 +79,9 @@ def _replicas_online(server):
         replication = server.client.info("replication")
     except redis.ConnectionError:
         return 0
-    return sum(replication[f"slave{n}"]["state"] == "online" for n in range(replication["connected_slaves"]))
+    # Redis may count a replica for which it has no line.
+    replicas = [replication.get(f"slave{n}", {}) for n in range(replication["connected_slaves"])]
+    return sum(replica.get("state") == "online" for replica in replicas)
 
 
 def _fields(flat):
