@@ -12,6 +12,7 @@ from wavegraph import ArchiveUnavailable, Client
 from wavegraph.archive import schema
 from wavegraph.client import cluster_of
 from wavegraph.client.keys import key_uses
+from wavegraph.exceptions import DamagedRecord
 
 MARKER = "marker-of-a-user"
 
@@ -51,6 +52,10 @@ def test_an_old_key_is_needed_until_its_archived_runs_have_gone(rig, use_keys): 
     rig.archive()
     assert needs() == {"archived run": 1}
     assert rig.client.submit("order", {"error": "value"}, run_id="order-1")._uid == run._uid
+    use_keys(NEW)
+    with pytest.raises(DamagedRecord, match=f"needs the encryption key {old}"):
+        rig.client.submit("order", {"error": "value"}, run_id="order-1")
+    use_keys(NEW, OLD)
     with Client(rig.database.url, prefix=rig.database.endpoint.prefix) as client, pytest.raises(ArchiveUnavailable):
         key_uses(cluster_of(client))
 

@@ -14,6 +14,7 @@ from wavegraph.client import keys
 from wavegraph.exceptions import CheckpointError, DamagedRecord, RunConflict
 from wavegraph.store.members import Member, Members
 from wavegraph.store.records import StoredRows
+from wavegraph.store.schedules import Schedules
 from wavegraph.values.encryption import AlteredData, MissingKey
 from wavegraph.values.refs import refer
 
@@ -154,6 +155,18 @@ def test_a_process_that_lacks_the_key_names_it_and_harms_nothing(rig, use_keys, 
     use_keys(*own)
     run.delete(force=True)
     assert rig.client.count() == 1
+
+
+def test_a_list_of_questions_or_schedules_is_not_cut_short_by_a_missing_key(rig, use_keys):
+    key_id = use_keys(NEW)
+    paused(rig)
+    rig.client.schedule("nightly", "asking", every=86_400)
+
+    use_keys()
+    for request in (rig.client.interrupts, lambda: rig.client.interrupts(graph="asking"), rig.client.schedules):
+        with pytest.raises(MissingKey, match=key_id):
+            request()
+    assert Schedules(rig.database).watched(rig.database.time) == []
 
 
 def test_the_size_of_a_value_is_that_of_its_json(rig, use_keys):

@@ -48,11 +48,12 @@ def test_the_size_of_a_text_follows_from_that_of_its_ciphertext(use_keys):
 
 def test_a_digest_is_found_under_any_key_and_under_none(use_keys):
     use_keys(OLD)
-    old = encryption.keyed("digest")
+    old = encryption.keyed_with_id("digest")
     use_keys(NEW, OLD)
 
-    assert encryption.keyed_forms("digest") == [encryption.keyed("digest"), old, "digest"]
-    assert len(set(encryption.keyed_forms("digest"))) == 3
+    forms = {encryption.keyed_with_id("digest"), old, "digest"}
+    assert [encryption.is_form_of(form, "digest", "it") for form in forms] == [True] * 3
+    assert not any(encryption.is_form_of(form, "other", "it") for form in forms)
 
 
 @pytest.mark.parametrize("size", [0, 5, 2**14, 100_000])

@@ -102,6 +102,16 @@ def test_an_altered_or_missing_blob_gives_an_error_and_no_wrong_byte(blobs, monk
         blobs.open(other)
 
 
+@pytest.mark.parametrize("size", [0, 5, 11])
+def test_a_manifest_with_another_size_gives_an_error_and_no_shorter_file(blobs, size):
+    blob = blobs.put(b"0123456789")
+    path = layout.manifest_path(blob.id)
+    blobs.store.put(path, blobs.store.get(path).replace(b'"size":10', b'"size":%d' % size))
+
+    with pytest.raises(DamagedBlob), blobs.open(blob.id) as file:
+        file.read()
+
+
 def test_a_put_that_fails_halfway_leaves_nothing(blobs):
     def chunks():
         yield LARGE

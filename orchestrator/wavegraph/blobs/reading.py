@@ -42,6 +42,8 @@ class _Blocks(io.RawIOBase):
             raise
         except (DamagedRecord, ValueError):
             raise self._altered("its manifest") from None
+        if len(manifest.blocks) != -(-manifest.blob.size // BLOCK_BYTES):
+            raise self._altered("its manifest")
         self.key_id = encryption.key_id_of(stored)
         self.blob = manifest.blob if isinstance(wanted, str) else wanted
         self.name = self.blob.name or self._id
@@ -89,7 +91,7 @@ class _Blocks(io.RawIOBase):
             raise self._missing() from None
         except (encryption.AlteredData, IndexError):
             raise altered from None
-        if sha256(plain).hexdigest() != digest:
+        if sha256(plain).hexdigest() != digest or len(plain) != min(self.blob.size - index * BLOCK_BYTES, BLOCK_BYTES):
             raise altered
         return plain
 

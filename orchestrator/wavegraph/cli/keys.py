@@ -48,6 +48,8 @@ def keys(
         show_table(("KEY", "HERE", "STATUS"), [(use.id, "yes" if use.is_held else "no", _status(use)) for use in uses])
     else:
         say("nothing is encrypted, and WAVEGRAPH_ENCRYPTION_KEYS is not set")
+    if not as_json and any(use.can_be_dropped for use in uses):
+        say("Checkpoints and backups are not counted. Keep a key for as long as one of them needs it.")
     if key_id is not None and not uses[0].can_be_dropped:
         raise typer.Exit(Exit.NOT_DONE)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, TypeVar
@@ -26,6 +27,7 @@ from wavegraph.store.audit import entry_for
 from wavegraph.store.runs import moment
 from wavegraph.store.schedules import Listed, Stored
 from wavegraph.values.encoding import decode_all
+from wavegraph.values.encryption import MissingKey
 from wavegraph.values.requester import requester_of
 from wavegraph.values.schedules import scheduled_run
 from wavegraph.values.submission import check_id
@@ -236,7 +238,9 @@ def _find(cluster: ClusterStore, name: str, graph: str | None) -> Listed:
 
 
 def _unknown(cluster: ClusterStore, name: str, graph: str | None) -> UnknownSchedule:
-    known, _ = cluster.schedules.page(None if graph is None else [graph], _NAMES_TO_SUGGEST_FROM, None)
+    known: list[Listed] = []
+    with suppress(MissingKey):  # The names are only for a suggestion.
+        known, _ = cluster.schedules.page(None if graph is None else [graph], _NAMES_TO_SUGGEST_FROM, None)
     owner = "there is" if graph is None else f"the graph {graph!r} has"
     return UnknownSchedule(f"{owner} no schedule {name!r}.{did_you_mean(name, (each.row.spec.name for each in known))}")
 

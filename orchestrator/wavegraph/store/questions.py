@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from functools import partial
 from itertools import compress
 
-from wavegraph.exceptions import DamagedRecord
 from wavegraph.model.filters import RunFilter
 from wavegraph.model.interrupts import Interrupt
 from wavegraph.model.rows import ENDED
@@ -15,6 +13,7 @@ from wavegraph.store.ciphers import RunCipher
 from wavegraph.store.database import Database, member
 from wavegraph.store.labels import label_digests
 from wavegraph.store.records import StoredRows, check_run_format
+from wavegraph.values.encryption import skipping_damage
 from wavegraph.values.record import Record
 from wavegraph.values.views import interrupt_of
 
@@ -82,7 +81,7 @@ class Questions:
             found, features, status, is_cancelling, run, row = reply or [None] * 6
             if status in (None, *ENDED) or is_cancelling:
                 continue
-            with suppress(DamagedRecord):  # One damaged run must not hide the questions of the others.
+            with skipping_damage():  # One damaged run must not hide the questions of the others.
                 check_run_format(found, features)
                 stored = {name: text for name, text in [("run/", run), (f"question/{question}", row)] if text}
                 rows = RunCipher.with_features(uid, features).decrypt_rows(stored)

@@ -175,7 +175,7 @@ class Runs:
             id=run.id,
             graph=run.graph,
             version=run.version,
-            input=encryption.keyed(run.input),
+            input=encryption.keyed_with_id(run.input),
             fact=cipher.encrypt_fact(fact),
             fields={**rows, "priority": run.priority, **(origin.fields(run) if origin else {})},
             values=values,
@@ -199,10 +199,7 @@ class Runs:
         if reply[0] is None:
             raise _refused_by(run.series, *reply[1:])
         uid, graph, given, series = reply
-        if graph != run.graph or given not in encryption.keyed_forms(run.input):
-            if graph == run.graph:  # Its input may be the same, under a key that this process lacks.
-                features = self._database.direct.command("HGET", self._keys.run(uid), "features")
-                require_keys(features, f"run {run.id!r}")
+        if graph != run.graph or not encryption.is_form_of(given or "", run.input, f"run {run.id!r}"):
             other = f"of the graph {graph!r}" if graph != run.graph else "with another input"
             raise RunConflict(f"the id {run.id!r} belongs to a run {other}. Choose another id.")
         if series != run.series:

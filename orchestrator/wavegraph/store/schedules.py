@@ -6,7 +6,7 @@ A firing stores the row in the script that submits its run. So a time fires once
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
@@ -24,7 +24,7 @@ from wavegraph.model.rows import ENDED, Status
 from wavegraph.model.schedules import DECLARATION, SCHEDULE, Declared, ScheduleRow, ScheduleSpec, key_of
 from wavegraph.store.database import Database
 from wavegraph.values.blobs import blobs_in
-from wavegraph.values.encryption import decrypt_stamped, encrypt_stamped
+from wavegraph.values.encryption import decrypt_stamped, encrypt_stamped, skipping_damage
 
 T = TypeVar("T")
 
@@ -178,7 +178,8 @@ class Schedules:
             for graph in ([""] if graphs is None else set(graphs))
         )
         found = sorted(chain.from_iterable(map(database.call, reads)), key=itemgetter(1))
-        return self._readable(key for key, _ in found[:limit]), int(found[limit - 1][1]) if found[limit:] else None
+        listed = self._readable((key for key, _ in found[:limit]), skipping_damage)
+        return listed, int(found[limit - 1][1]) if found[limit:] else None
 
     def watched(self, now: float) -> list[Listed]:
         """The schedules that metrics report: a limited number each of the oldest, the late and the failing."""
@@ -187,12 +188,13 @@ class Schedules:
         found = self._database.pipeline(
             ("ZRANGEBYSCORE", index, "-inf", most, "LIMIT", 0, _WATCHED) for index, most in indexes
         )
-        return self._readable(dict.fromkeys(key for members in found for key in members))
+        each_once = dict.fromkeys(key for members in found for key in members)
+        return self._readable(each_once, partial(suppress, DamagedRecord))  # A missing key must not cost all metrics.
 
-    def _readable(self, keys: Iterable[str]) -> list[Listed]:
+    def _readable(self, keys: Iterable[str], skipping: Callable[[], AbstractContextManager[None]]) -> list[Listed]:
         listed = []
         for found in self._fields(keys):
-            with suppress(DamagedRecord):  # One schedule must not hide the others.
+            with skipping():  # One schedule must not hide the others.
                 listed.append(_listed(*found))
         return listed
 

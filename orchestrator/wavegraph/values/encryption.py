@@ -11,11 +11,11 @@ import os
 import re
 from base64 import b64decode, b64encode, urlsafe_b64decode
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 
 from wavegraph import extras
 from wavegraph.exceptions import ConfigurationError, DamagedRecord
-from wavegraph.model.codec import digest
 from wavegraph.model.formats import FORMAT, NewerFormat
 from wavegraph.settings import Encryption
 
@@ -50,6 +50,17 @@ class AlteredData(DamagedRecord):
 
     def __str__(self) -> str:
         return f"{self.args[0]} has been altered since it was encrypted"
+
+
+@contextmanager
+def skipping_damage() -> Iterator[None]:
+    """Go on without one damaged thing among many. A missing key is still raised, since what needs it is sound."""
+    try:
+        yield
+    except MissingKey:
+        raise
+    except DamagedRecord:
+        pass
 
 
 class _Key:
@@ -195,14 +206,17 @@ def keyed(plain_digest: str, key_id: str | None = None) -> str:
     return hmac.digest(_key(key_id, "the digest").digests, _bytes(plain_digest), "sha256").hex()[:32]
 
 
-def keyed_forms(plain_digest: str) -> list[str]:
-    """Each form in which a digest may be stored: under the current key first, then the others, and under none."""
-    return [keyed(plain_digest, key_id) for key_id in dict.fromkeys([*_keys(), NO_KEY])]
+def keyed_with_id(plain_digest: str, key_id: str | None = None) -> str:
+    """`keyed`, after the key's id and a colon. It is for a digest that is compared where nothing else names its key."""
+    key_id = current_key_id() if key_id is None else key_id
+    return f"{key_id}:{keyed(plain_digest, key_id)}" if key_id else plain_digest
 
 
-def keyed_digest(*parts: object) -> str:
-    """`codec.digest`, under the current key."""
-    return keyed(digest(*parts))
+def is_form_of(stored: str, plain_digest: str, what: str) -> bool:
+    """Whether `keyed_with_id` made `stored` of that digest. Raises `MissingKey` if this process cannot tell."""
+    key_id = stored.rpartition(":")[0]
+    require_key(key_id, what)
+    return stored == keyed_with_id(plain_digest, key_id)
 
 
 def encrypt_stream(chunks: Iterable[bytes], context: str, key_id: str) -> Iterator[bytes]:
