@@ -20,7 +20,7 @@ from celery.app.trace import setup_worker_optimizations
 from celery.exceptions import Ignore
 from celery.worker import state as worker_state
 
-from wavegraph.broker.app import App
+from wavegraph.broker.app import App, disconnect_django_fixup
 from wavegraph.broker.consumer import Consumer, NodeRequest, ProcessPool
 from wavegraph.broker.messages import NODE_TASK
 from wavegraph.broker.transport import log_dropped
@@ -140,6 +140,7 @@ class Worker:
             without_mingle=True,
             without_heartbeat=True,
         )
+        disconnect_django_fixup()
         controller.consumer.wanted_queues = self._heartbeat.queues
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._on_signal)

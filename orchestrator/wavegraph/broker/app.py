@@ -8,9 +8,10 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from celery import Celery
+from celery import Celery, signals
 from celery.app.log import Logging
 from celery.backends.base import DisabledBackend
+from celery.fixups.django import DjangoWorkerFixup
 from celery.loaders.base import BaseLoader
 
 from wavegraph.broker.transport import Transport
@@ -82,3 +83,16 @@ class App(Celery):
     def _get_backend(self) -> DisabledBackend:
         """Ignore `CELERY_RESULT_BACKEND`. The script that stores a task's outcome also counts it for its chord."""
         return DisabledBackend(app=self)
+
+
+def disconnect_django_fixup() -> None:
+    """Drop the task handlers that the user's app has just put on our worker, as it does in Celery 5.6.
+
+    They close Django's connections and pools around each task, which Django refuses on an event loop.
+    `nodes/django_db.py` looks after those.
+    """
+    around_tasks: list[Any] = [signals.task_prerun, signals.task_postrun]
+    for signal in around_tasks:
+        for handler in signal._live_receivers(None):
+            if isinstance(getattr(handler, "__self__", None), DjangoWorkerFixup):
+                signal.disconnect(handler)
