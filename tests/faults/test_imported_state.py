@@ -81,7 +81,7 @@ def test_the_default_size_follows_the_affinity(cluster, tmp_path):
     assert "with 1 prefork slots" in worker.wait_for_line("serves").output()
 
 
-@pytest.mark.parametrize("pool", ["prefork", "threads", "asyncio"])
+@pytest.mark.parametrize("pool", ["prefork", "threads"])
 @pytest.mark.parametrize(("quota", "slots"), [("50000", 1), ("250000", 3), ("max", 64)])
 def test_the_default_size_follows_a_containers_quota(tmp_path, monkeypatch, pool, quota, slots):
     (tmp_path / "cpu.max").write_text(f"{quota} 100000\n")

@@ -44,8 +44,11 @@ PARK = """async () => {
 
 
 @pytest.fixture(scope="package")
-def browser():
-    """For this package only, because no event loop can start in this thread while Playwright runs."""
+def browser(redis_server):
+    """For this package only, because no event loop can start in this thread while Playwright runs.
+
+    Redis comes first so that `--quick` skips there. A skip in the middle of Playwright's start leaves its loop running.
+    """
     if not (chromium := shutil.which("chromium")):
         pytest.skip("needs Debian's chromium")
     expect.set_options(timeout=PATIENCE * 1000)
