@@ -55,9 +55,6 @@ class _Copy:
     def llen(self, key: str) -> int:
         return self.head.events if key == "events" else len(self.contents.lists[key])
 
-    def lindex(self, key: str, index: int) -> str | None:
-        return next(iter(self.lrange(key, index, index)), None)
-
     def lrange(self, key: str, first: int, last: int) -> list[str]:
         return self.contents.lists[key][first : last + 1 or None]
 
