@@ -57,7 +57,7 @@ def _ended_twice(cases):
 
 
 def repeats(testimony):
-    """Each start that was not the last of its work, with the next. A start that stopped to wait is meant to repeat."""
+    """Each start that was not the last of its work, with the next. One that waited or failed is meant to repeat."""
     histories = defaultdict(list)
     for line in testimony:
         if line["kind"] in ("start", "stopped"):

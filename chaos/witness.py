@@ -9,7 +9,7 @@ from functools import wraps
 from pathlib import Path
 from uuid import uuid4
 
-from wavegraph import BlobStoreUnavailable, Suspended, TaskFailed
+from wavegraph import BlobStoreUnavailable, DoNotRetry, Suspended, TaskFailed
 
 VARIABLE = "CHAOS_TESTIMONY"
 MEAN_SECONDS = 0.15
@@ -58,7 +58,7 @@ def witnessed(function):
         own = begin(state, ctx)
         try:
             return function(state, ctx) | {f"by_{ctx.node}": own}
-        except (Suspended, TaskFailed, BlobStoreUnavailable):
+        except (Suspended, TaskFailed, BlobStoreUnavailable, DoNotRetry):
             testify("stopped", ctx)
             raise
 
