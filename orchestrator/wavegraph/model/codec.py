@@ -51,7 +51,7 @@ class Codec(Generic[T]):
     def load(self, text: str) -> T:
         """Ignores unknown fields. An unknown member of a union raises `NewerFormat`."""
         try:
-            return self._adapter.validate_json(text)
+            return self._adapter.validator.validate_json(text)  # type: ignore[no-any-return]
         except ValidationError as error:
             problem = error.errors()[0]
             if problem["type"] == "union_tag_invalid":
@@ -64,7 +64,7 @@ class Codec(Generic[T]):
     def load_keeping(self, text: str) -> tuple[T, list[UnknownField]]:
         """Like `load`, for a value that will be written back. It also returns the unknown fields, at any depth."""
         try:
-            return self._strict_adapter.validate_json(f"[{text}]")[0], []
+            return self._strict_adapter.validator.validate_json(f"[{text}]")[0], []
         except ValidationError as error:
             value = self.load(text)
             found = ((self._without_tags(value, problem["loc"][1:]), problem["input"]) for problem in error.errors())

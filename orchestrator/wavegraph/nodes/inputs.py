@@ -48,13 +48,15 @@ class Inputs:
         """Load a task's inputs from the record. `refs` is the state of its snapshot."""
         state = record.texts({**refs, "errors": task.snapshot.errors})
         state = {name: name for name in task.private if name in private} | state
-        output = record.texts(task.output or {})
-        answers = record.texts(task.answers)
+        output = record.texts(task.output) if task.output else {}
+        answers = record.texts(task.answers) if task.answers else {}
         undone_journal = _journal(record, task.undoes) if task.undoes else {}
         return cls(state, output, _journal(record, task), answers, private, undone_journal)
 
 
 def _journal(record: Record, visit: Task | UndoneVisit) -> dict[str, str]:
+    if not visit.steps:
+        return {}
     return record.texts({each.name: each.value for each in record.journal_of(visit.identity, visit.steps)})
 
 

@@ -13,6 +13,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from wavegraph.model.codec import digest
@@ -65,7 +66,7 @@ class RunCipher:
         [found] = database.pipeline([("HMGET", database.keys.run(uid), "format", "features")], despite_damage=True)
         return cls.with_features(uid, found[1]) if found and found[0] else cls(uid)
 
-    @property
+    @cached_property
     def key_id(self) -> str:
         """The key to write with. A strict run is encrypted even by a process whose list begins with `none`."""
         return encryption.current_key_id() or (next(iter(encryption.key_ids()), NO_KEY) if self.is_strict else NO_KEY)
@@ -79,7 +80,7 @@ class RunCipher:
         return [ENCRYPTED] * self.is_strict + [KEY_FEATURE + key_id for key_id in sorted(key_ids)]
 
     def encrypt(self, text: str, place: str) -> str:
-        return encrypt(text, self._context(place), self.key_id)
+        return encrypt(text, self._context(place), self.key_id) if self.key_id else text
 
     def decrypt(self, stored: str, place: str) -> str:
         return decrypt(stored, self._context(place), f"the run's {place}", required=self.is_strict)
@@ -146,10 +147,10 @@ class RunCipher:
 
     def decrypt_fact(self, stored: str) -> str:
         """A script writes its facts in plain text. Two of them enclose a text that someone else has encrypted."""
-        if key_id_of(stored):
-            return self.decrypt(stored, "fact")
         if not self.is_strict and encryption.PREFIX not in stored:
             return stored
+        if key_id_of(stored):
+            return self.decrypt(stored, "fact")
         fact = json.loads(stored)
         match fact:
             case {"type": "signal_offered", "signal": str(signal), "token": str(token)}:

@@ -148,7 +148,9 @@ class Leases:
 
     def private(self, uid: str, names: Sequence[str]) -> dict[str, Any]:
         """Those of the run's private values that exist. It blocks, unless there are no names."""
-        texts = self._database.command("HMGET", self._database.keys.private(uid), *names) if names else []
+        if not names:
+            return {}
+        texts = self._database.command("HMGET", self._database.keys.private(uid), *names)
         return RunCipher.of(self._database, uid).private_values(names, texts)
 
     def _under(

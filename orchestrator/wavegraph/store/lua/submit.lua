@@ -92,7 +92,7 @@ if trigger then audit('trigger_schedule', trigger) end
 set_version(uid, version)
 set_status(uid, 'running')
 count(version, 'started total ', 1)
-add_fact(uid, fact)
+push_fact(uid, fact)
 if series then join_series(series, uid, graph, number, if_busy) end
 wake(uid)
 return {uid, graph, input, series or false}

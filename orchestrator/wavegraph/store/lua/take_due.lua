@@ -20,14 +20,15 @@ end
 -- A run with new facts is overdue at once if a less urgent run is, since its message may be behind a backlog of those.
 local function move_into_bands()
   local last = redis.call('ZRANGE', keys.due(), 0, '-inf', 'BYSCORE', 'REV', 'LIMIT', 0, 1, 'WITHSCORES')[2]
-  local due = due_between(0, now + CALLBACK_SECONDS, MOST_MOVED)
+  local due, moved = due_between(0, now + CALLBACK_SECONDS, MOST_MOVED), {}
   for i = 1, #due, 2 do
     local uid = due[i]
     local offset = OFFSETS[redis.pcall('HGET', keys.run(uid), 'priority')] or OFFSETS.normal
     if tonumber(due[i + 1]) <= now or (last and offset + BAND_SECONDS <= tonumber(last)) then
-      redis.call('ZINCRBY', keys.due(), offset, uid)
+      moved[#moved + 1], moved[#moved + 2] = due[i + 1] + offset, uid
     end
   end
+  call_with('ZADD', keys.due(), moved)
 end
 
 -- The first runs of each band, the most urgent band first. The last has those that only the head start makes overdue.

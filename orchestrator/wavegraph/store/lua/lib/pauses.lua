@@ -12,9 +12,11 @@ local RECHECK_SECONDS = 5
 
 local function is_paused(graph) return redis.call('HEXISTS', keys.paused(), graph) == 1 end
 
--- The run's graph, if that is paused. With `or_resuming`, also if it still has a backlog.
+-- The run's graph, if that is paused. With `or_resuming`, also if it still has a backlog. No script both pauses and asks.
+local none_is_held = false
 local function paused_graph(uid, or_resuming)
-  if redis.call('EXISTS', keys.paused(), keys.resuming()) == 0 then return nil end
+  none_is_held = none_is_held or redis.call('EXISTS', keys.paused(), keys.resuming()) == 0
+  if none_is_held then return nil end
   local graph = redis.call('HGET', keys.run(uid), 'graph') or ''
   local is_held = is_paused(graph) or (or_resuming and redis.call('SISMEMBER', keys.resuming(), graph) == 1)
   return is_held and graph or nil

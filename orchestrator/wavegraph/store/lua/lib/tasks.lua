@@ -151,7 +151,7 @@ end
 
 -- Records that the task's message is about to be sent, and returns the fields of a `routing.Send`. The stamps of one
 -- script are a microsecond apart, so that they keep the order of its messages.
-local stamps = 0
+local stamps, busy = 0, {}
 local function mark_sent(uid, task_id, task, priority)
   remove_from_unclaimed(uid, task_id, task)
   set_chord_size(task)
@@ -160,7 +160,7 @@ local function mark_sent(uid, task_id, task, priority)
   task.state, task.line = SENT, priority_queue(task.queue, priority)
   save_task(uid, task_id, task)
   redis.call('ZADD', keys.unclaimed(task.line), stamp, member(uid, task_id))
-  redis.call('SADD', keys.busy_queues(), task.line)
+  busy[task.line] = busy[task.line] or redis.call('SADD', keys.busy_queues(), task.line)
   local traceparent = type(task.traceparent) == 'string' and task.traceparent or ''
   return {uid, tonumber(task_id), task.queue, priority, task.chord, task.position, task.size, stamp, traceparent}
 end
