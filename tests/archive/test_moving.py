@@ -179,6 +179,17 @@ def test_a_crash_while_restoring_leaves_the_run_archived(rig, run, script):
     assert [event.seq for event in run.events()][: len(events) + 1] == list(range(1, len(events) + 2))
 
 
+def test_a_delete_is_not_misled_by_what_an_unfinished_restore_has_left(rig, run):
+    rig.archive()
+    rig.crash_before("archive_restore", run.retry)
+
+    run.delete()
+
+    assert shows_once(rig)
+    assert is_clean(rig)
+    assert not rig.redis.keys(rig.key("run:*"))
+
+
 @on_both
 def test_a_delete_removes_the_row_and_frees_the_id(rig, run):
     rig.archive()
@@ -223,6 +234,42 @@ def test_runs_expire_by_their_graphs_retention_which_outlasts_redis(rig, run):
     assert rig.in_archive() == ["kept"]
     rig.archive(365 * 86_400)
     assert is_clean(rig)
+
+
+@on_both
+def test_a_deploy_without_the_retention_shortens_it_only_for_later_runs(rig):
+    rig.end(order(), run_id="before")
+    rig.archive()
+    rig.end(order(archive_retention=10 * RETENTION), run_id="during")
+    rig.archive()
+    rig.archive(2 * RETENTION)
+
+    rig.publish(order())
+    rig.archive()
+    assert rig.in_archive() == ["before", "during"]
+    rig.database.time += 1
+    rig.end(order(), run_id="after")
+    rig.archive()
+    rig.archive(RETENTION)
+    assert rig.in_archive() == ["before", "during"]
+    rig.archive(7 * RETENTION)
+    assert rig.in_archive() == []
+
+
+@pytest.mark.parametrize(("then", "left"), [(None, ["a"]), (3600, [])])
+def test_the_default_may_lengthen_a_retention_and_only_a_declared_one_shortens_it(rig, then, left):
+    rig.end(order(archive_retention=RETENTION / 2), run_id="a")
+    rig.archive()
+    rig.publish(order(archive_retention=then))
+    rig.archive(RETENTION * 0.75 if then is None else then)
+    assert rig.in_archive() == left
+
+
+@on_both
+def test_labels_that_read_the_same_in_sql_hold_up_no_run(rig):
+    run = rig.end(order(), labels={"\0": "a", "␀": "b"})
+    rig.archive()
+    assert (rig.in_redis(), rig.client.count(labels={"␀": "b"}), run.status()) == ([], 1, "done")
 
 
 def test_a_wrong_retention_is_refused():

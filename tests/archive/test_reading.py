@@ -14,6 +14,7 @@ from tests.protocol.test_children import only
 from tests.protocol.test_series import chat
 from wavegraph import ArchiveUnavailable, Client, RunConflict, UnknownGraph, UnknownRun
 from wavegraph.store import finding
+from wavegraph.store.archived import ArchivedRuns
 
 
 def all_pages(listing, **options):
@@ -202,6 +203,43 @@ def test_a_client_without_the_archive_is_told_that_the_run_is_archived(rig, tmp_
         assert client.get("live").status() == "running"
         assert [check.verdict for check in client.doctor() if check.name == "archive"][-1] != "ok"
     assert rig.client.get("old").status() == "done"
+
+
+def test_a_repeated_submit_is_recognised_as_soon_as_redis_has_been_emptied(rig, tmp_path):
+    old = rig.end(order(), {"note": "a"}, run_id="old")
+    turns = []
+    for name in ("first", "second"):
+        turns.append(rig.submit(chat(), {"messages": [name]}, run_id=name, series="ana"))
+        rig.work()
+    rig.archive()
+    rig.empty_redis()
+    rig.publish(order())
+    rig.publish(chat())
+
+    assert rig.client.submit("order", {"note": "a"}, run_id="old")._uid == old._uid
+    assert rig.client.submit("chat", {"messages": ["first"]}, run_id="first", series="ana")._uid == turns[0]._uid
+    assert rig.client._cluster.series.is_latest("ana", turns[1]._uid)
+    assert rig.in_redis() == []
+
+    rig.client.submit("order", run_id="new")
+    rig.client_of(f"sqlite:///{tmp_path}/no/such/folder.db").submit("order", run_id="while-away")
+    rig.archiver.report("it hangs")
+    with patch.object(ArchivedRuns, "transaction", side_effect=AssertionError("the submit has waited for it")):
+        rig.client.submit("order", run_id="while-hanging")
+    assert rig.in_redis() == ["new", "while-away", "while-hanging"]
+
+
+def test_the_overview_shows_live_work_while_the_archive_is_away(rig, tmp_path):
+    rig.end(order())
+    rig.archive()
+    live = rig.submit(order())
+
+    [whole] = rig.client.overview()
+    [partial] = rig.client_of(f"sqlite:///{tmp_path}/no/such/folder.db").overview()
+
+    assert (whole.counts["done"], whole.lacks_archived) == (1, False)
+    assert (partial.counts["done"], partial.lacks_archived) == (0, True)
+    assert (partial.counts["running"], partial.oldest_running.id) == (1, live.id)
 
 
 def test_an_emptied_redis_learns_the_ids_again_and_new_runs_come_after_the_old(rig):

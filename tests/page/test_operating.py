@@ -121,6 +121,15 @@ def test_an_answer_that_was_costly_is_used_again_until_its_sign_changes(page, vi
     assert page.evaluate(script, address) == [0, 4000, 9000]
 
 
+def test_the_overview_shows_live_work_without_the_archive_and_says_so(page, site, tmp_path, monkeypatch):
+    monkeypatch.setenv("WAVEGRAPH_ARCHIVE", f"sqlite:///{tmp_path}/no/such/folder.db")
+    with mounted(site) as address:
+        page.goto(f"{address}/#/overview")
+        expect(page.get_by_text("archived runs are not counted")).to_be_visible()
+        expect(region(page, "pausable")).to_be_visible()
+        expect(page.locator("#trouble")).to_be_hidden()
+
+
 def test_a_graph_is_paused_and_resumed(page, visit, site):
     visit("overview")
     card = region(page, "pausable")

@@ -40,6 +40,13 @@ class NewRow(NamedTuple):
     """What a `Packer` has made of its keys."""
 
 
+class Override(NamedTuple):
+    """The `archive_retention` that a graph last declared, and when a deploy removed that, if one has."""
+
+    seconds: float | None
+    removed_at: float | None
+
+
 class Moment(NamedTuple):
     """Says which rows counted when Redis was read. The runs of the others were in Redis then, or had been deleted."""
 

@@ -97,7 +97,8 @@ labels = Table(
     "wavegraph_labels",
     metadata,
     Column("uid", Text, primary_key=True),
-    Column("name", Name, primary_key=True),
+    Column("position", Integer, primary_key=True),  # Two names may be stored alike, so the name will not do.
+    Column("name", Name, nullable=False),
     Column("value", Name, nullable=False),
     Index("wavegraph_labels_by_value", "name", "value"),
 )
@@ -143,12 +144,14 @@ topologies = Table(
     Column("topology", Text, nullable=False),
 )
 
-# Each graph's current version, which has its retention.
+# Each graph's current version, and its `Override`.
 graphs = Table(
     "wavegraph_graphs",
     metadata,
     Column("graph", Name, primary_key=True),
     Column("version", Text, nullable=False),
+    Column("retention", sql.Double),
+    Column("retention_removed_at", Time),
 )
 
 

@@ -11,7 +11,7 @@ import sqlalchemy as sql
 from sqlalchemy import ColumnElement, Connection
 
 from wavegraph.archive.finding import Search
-from wavegraph.archive.rows import Contents, Head, Moment, NewRow
+from wavegraph.archive.rows import Contents, Head, Moment, NewRow, Override
 from wavegraph.archive.schema import blobs, carried, contents, counts, graphs, labels, runs, topologies
 
 _COUNTED_BY = ("graph", "status", "key_ids")
@@ -40,9 +40,9 @@ class Tables:
         conditions = [] if before is None else [runs.c.number < before]
         return self._heads(*conditions, *([] if series is None else [runs.c.series == series]), most=most)
 
-    def expired(self, graph: str, ended_by: float, most: int) -> list[Head]:
-        """A called child is kept for as long as its parent."""
-        conditions = runs.c.graph == graph, runs.c.ended_at <= ended_by, runs.c.caller.is_(None)
+    def expired(self, graph: str, ended: tuple[float, float], most: int) -> list[Head]:
+        """Those that ended between two times. A called child is kept for as long as its parent."""
+        conditions = runs.c.graph == graph, runs.c.ended_at.between(*ended), runs.c.caller.is_(None)
         oldest = sql.select(runs.c.uid).where(*conditions).order_by(runs.c.ended_at).limit(most)
         return self.heads(self._execute(oldest).scalars().all())
 
@@ -82,8 +82,8 @@ class Tables:
         ]
         self._insert(runs, rows)
         self._insert(contents, [{"uid": each.head.uid, "packed": each.packed} for each in new])
-        named = ((each.head.uid, *label) for each in new for label in each.labels.items())
-        self._insert(labels, [{"uid": uid, "name": name, "value": value} for uid, name, value in named])
+        named = ((each.head.uid, at, *label) for each in new for at, label in enumerate(each.labels.items()))
+        self._insert(labels, [dict(zip(labels.c.keys(), row, strict=True)) for row in named])
         held = ((each.head.uid, *blob) for each in new for blob in each.blobs.items())
         self._insert(blobs, [{"uid": uid, "blob": blob, "claim": claim} for uid, blob, claim in held])
         self._count((tuple(row[name] for name in _COUNTED_BY) for row in rows), 1)
@@ -124,8 +124,16 @@ class Tables:
         return self._pairs(sql.select(graphs.c.graph, graphs.c.version).where(has_runs))
 
     def put_graph(self, graph: str, version: str) -> None:
-        self._execute(graphs.delete().where(graphs.c.graph == graph))
-        self._insert(graphs, [{"graph": graph, "version": version}])
+        if not self._execute(graphs.update().filter_by(graph=graph).values(version=version)).rowcount:
+            self._insert(graphs, [{"graph": graph, "version": version}])
+
+    def overrides(self) -> dict[str, Override]:
+        found = self._execute(sql.select(graphs.c.graph, graphs.c.retention, graphs.c.retention_removed_at))
+        return {graph: Override(seconds, removed_at) for graph, seconds, removed_at in found}
+
+    def put_override(self, graph: str, override: Override) -> None:
+        values = {"retention": override.seconds, "retention_removed_at": override.removed_at}
+        self._execute(graphs.update().filter_by(graph=graph).values(values))
 
     def _heads(self, *conditions: ColumnElement[bool], most: int | None = None) -> list[Head]:
         query = sql.select(runs.c.uid, runs.c.head, runs.c.events, runs.c.stamp, runs.c.caller).where(*conditions)

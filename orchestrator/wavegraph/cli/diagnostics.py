@@ -38,6 +38,8 @@ def overview(client: Client, as_json: AsJson = False) -> None:
         rows.append((each.graph, *(f"{runs:,}" for runs in each.counts.values()), *oldest))
     statuses = [status.upper() for each in graphs[:1] for status in each.counts]
     show_table(("GRAPH", *statuses, "OLDEST RUNNING", "OLDEST PAUSED"), rows)
+    if any(each.lacks_archived for each in graphs):
+        say("The archive does not answer, so archived runs are not counted. `wavegraph doctor` says more.")
 
 
 @on_cluster

@@ -39,6 +39,6 @@ def _archiving(state: ArchiveState) -> Check:
         remedy = "It is catching up after an outage, or else the database is too slow."
         return Check("archive", "warning", f"{backlog}, the oldest {duration(state.lag)} ago.", remedy)
     if not state.is_remembered:
-        text = "Redis does not know the ids of all archived runs yet, so a repeated submit may start a second run."
+        text = "Redis does not know all archived runs' ids yet, so a client without the archive may repeat a run."
         return Check("archive", "warning", text, "Coordinators are putting them back.")
     return Check("archive", "ok", "Coordinators move ended runs to it.")

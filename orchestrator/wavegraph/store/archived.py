@@ -125,6 +125,17 @@ class ArchivedRuns:
         places = self._database.script("archive_locate", uids=uids)
         return next((uid for uid, place in zip(uids, places, strict=True) if place != "nowhere"), None)
 
+    def remember_id(self, run_id: str) -> None:
+        """Put back the tombstone of the archived run with this id now, if there is one."""
+        with self.transaction() as tables:
+            heads = tables.with_id(run_id)
+        if not heads:
+            return
+        if series := heads[0].fields.get("series"):  # Its series would otherwise take this run for its latest.
+            self.remember_series(series)
+        with self.transaction(writes=True) as tables:
+            self.remember(tables, tables.with_id(run_id))
+
     def remember_series(self, series: str) -> None:
         """If Redis has been emptied, put back the tombstones of one series now, and with them its hash."""
         if self._database.command("HEXISTS", self._keys.series(series), "latest") or self.is_remembered():

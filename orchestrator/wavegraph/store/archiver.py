@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from wavegraph.archive.rows import Failure, Head, NewRow, Packer
+from wavegraph.archive.rows import Failure, Head, NewRow, Override, Packer
 from wavegraph.exceptions import DamagedRecord, UnknownGraph
 from wavegraph.model.outbox import Link
 from wavegraph.model.rows import ENDED
@@ -96,16 +96,36 @@ class Archiver:
             return False
         with self._archived.transaction() as tables:
             known = {graph: (version, tables.topology(version)) for graph, version in tables.graphs().items()}
+            overrides = tables.overrides()
         for graph, last_seen in known.items():
             try:
                 text = self._current_topology(graph, last_seen)
-                seconds = (text and TOPOLOGY.load_stamped(text).archive_retention) or self._retention
+                declared = TOPOLOGY.load_stamped(text).archive_retention if text else None
             except DamagedRecord:  # Its retention cannot be read, perhaps because a newer release has published it.
                 continue
-            if seconds < now:
-                has_more |= self._expire(graph, now - seconds)
+            for first, last in self._expired_times(self._override(graph, overrides[graph], declared, now), now):
+                has_more |= first <= last and self._expire(graph, (first, last))
         self._next_expiry = 0 if has_more else now + _EXPIRY_SECONDS
         return has_more
+
+    def _override(self, graph: str, stored: Override, declared: float | None, now: float) -> Override:
+        """Bring the stored override up to date with what the graph's current version declares."""
+        if not (declared or stored.seconds):
+            return stored
+        override = Override(declared, None) if declared else Override(stored.seconds, stored.removed_at or now)
+        if override != stored:
+            with self._archived.transaction(writes=True) as tables:
+                tables.put_override(graph, override)
+        return override
+
+    def _expired_times(self, override: Override, now: float) -> list[tuple[float, float]]:
+        """The ranges of time in which a run must have ended to have expired.
+
+        Removing an override shortens only the retention of later runs, since a rollback may do that by accident.
+        """
+        if not (override.seconds and override.removed_at):
+            return [(0, now - (override.seconds or self._retention))]
+        return [(0, now - max(override.seconds, self._retention)), (override.removed_at, now - self._retention)]
 
     def _current_topology(self, graph: str, last_seen: tuple[str, str | None]) -> str | None:
         """It is kept in the archive, for when Redis has been emptied."""
@@ -120,12 +140,12 @@ class Archiver:
                 tables.put_graph(graph, version)
         return text or last_seen[1]
 
-    def _expire(self, graph: str, ended_by: float) -> bool:
+    def _expire(self, graph: str, ended: tuple[float, float]) -> bool:
         with self._archived.transaction() as tables:  # Most looks find nothing, and need not wait for the lock.
-            if not tables.expired(graph, ended_by, 1):
+            if not tables.expired(graph, ended, 1):
                 return False
         with self._archived.transaction(writes=True) as tables:
-            claim, uids = self._archived.forget(tables, tables.expired(graph, ended_by, RUNS_IN_A_SCRIPT))
+            claim, uids = self._archived.forget(tables, tables.expired(graph, ended, RUNS_IN_A_SCRIPT))
         self._archived.settle(claim, {}, uids)
         return len(uids) == RUNS_IN_A_SCRIPT
 

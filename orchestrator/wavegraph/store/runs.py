@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 from uuid import uuid4
 
-from wavegraph.exceptions import RedisUnavailable, RunConflict, UnknownRun
+from wavegraph.exceptions import ArchiveUnavailable, ConfigurationError, RedisUnavailable, RunConflict, UnknownRun
 from wavegraph.model.events import GraphStreamEvent, known_events
 from wavegraph.model.facts import FACT, Fact, Retried, SignalFact, Submitted
 from wavegraph.model.outbox import Link
@@ -169,7 +171,9 @@ class Runs:
             self._database.script("preload", uid=run.uid, fields=fields, values=texts)
         blobs = blobs_in(FACT.dump(fact), *filter(None, (changes.rows | changes.values | _json(private)).values()))
         rows = rows | label_fields(run.labels) | format_fields([*run.features, *cipher.features()])
-        reply = self._database.script(
+        archive = self._database.archive
+        send = partial(
+            self._database.script,
             "submit",
             uid=run.uid,
             id=run.id,
@@ -191,8 +195,13 @@ class Runs:
             schedule=schedule,
             firing=firing or False,
             trigger=trigger,
-            has_archive=self._database.archive is not None,
+            has_archive=archive is not None,
         )
+        reply = send(can_ask=archive is not None)
+        if archive and reply == "ask the archive":
+            with suppress(ArchiveUnavailable, ConfigurationError):  # A submit goes on without it.
+                archive.remember_id(run.id)
+            reply = send(can_ask=False)
         if reply is None:
             problem = "lost part of the run while it was being stored, in a failover or for lack of memory"
             raise RedisUnavailable(f"Redis at {self._database.endpoint.shown} {problem}. Submit it again.")

@@ -20,7 +20,8 @@ local id, graph, status, version, caller =
   unpack(redis.pcall('HMGET', keys.run(uid), 'id', 'graph', 'status', 'version', 'caller'))
 if status and has_changed(uid, expected) then return status end
 local ended = tonumber(redis.call('ZSCORE', keys.ended(), uid))
-local is_absent = not ended and redis.call('EXISTS', keys.run(uid)) == 0
+-- A hash that expires is not a run yet. It may be what an unfinished restore has staged, of a run that is archived.
+local is_absent = not ended and redis.call('TTL', keys.run(uid)) ~= -1
 if ended_for and status and not (ended and ended <= now - ended_for) then return status end
 if caller and (ended_for or 0) > 0 then -- Its parent may yet need it, so retention looks again a period later.
   redis.call('ZADD', keys.ended(), now, uid)

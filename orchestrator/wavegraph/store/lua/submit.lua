@@ -8,6 +8,7 @@
 -- Returns the uid, graph, input digest and series of the run that has the id, be it this one or an earlier one.
 -- If its series refuses it, it returns nil and the reason.
 -- Returns nothing if some of what preload.lua stored is gone, as after a failover or an eviction.
+-- Returns 'ask the archive', and stores nothing, if the id may be that of an archived run which Redis has forgotten.
 ---@param uid       string
 ---@param id        string
 ---@param graph     string
@@ -29,6 +30,7 @@
 ---@param firing    json    The change to that schedule, or false.
 ---@param trigger   string? The audit log's entry, if someone has triggered that schedule.
 ---@param has_archive boolean
+---@param can_ask   boolean Whether the caller has an archive, and has not yet looked for the id in it.
 
 -- Another coordinator has fired this time, or someone has changed the schedule. The run's id would not tell, since that
 -- run may have been deleted.
@@ -54,6 +56,10 @@ if existing then
     return {archived == '' and id or archived, its_graph, its_input, its_series ~= '' and its_series}
   end
   return {existing, unpack(redis.call('HMGET', keys.run(existing), 'graph', 'input', 'series'))}
+end
+if can_ask and id ~= uid then
+  local remembered, problem = unpack(redis.call('HMGET', keys.archive(), 'remembered', 'problem'))
+  if remembered ~= 'all' and not problem then return 'ask the archive' end
 end
 local refused = series and series_refusal(series, graph, if_busy, most_queued)
 if refused then

@@ -12,10 +12,12 @@ import { ago, count, counted, requester, STATUSES } from "../words.js";
 /** Graphs are listed by the status that most needs attention. Paused ones come first, and those without runs last. */
 const RANKS = { failed: 1, stalled: 1, running: 2, paused: 2, cancelled: 3, done: 3 };
 const TONES = { problem: "failed", warning: "stalled" };
+const WITHOUT_ARCHIVE = "The archive does not answer, so archived runs are not counted, and no failure groups are shown.";
 
 export function overview(_, signal) {
   const [verdict, checks, graphs] = [h("div.end"), h("ul.stack.tight", { "aria-label": "Checks" }), h("div.stack")];
   const empty = h("p.empty", { hidden: true }, "No worker has published a graph yet.");
+  const partial = h("p.warning", { hidden: true }, WITHOUT_ARCHIVE);
   const [cards, getFailures] = [new WeakMap(), sparingGet("v1/failures")];
 
   function make({ graph }) {
@@ -34,7 +36,8 @@ export function overview(_, signal) {
   async function showGraphs() {
     const [all, pauses] = await Promise.all([get("v1/overview"), get("v1/paused")]);
     const failed = all.items.map(({ counts }) => counts.failed);
-    const failures = await getFailures({}, failed);
+    partial.hidden = !all.items.some((each) => each.lacks_archived);
+    const failures = partial.hidden ? await getFailures({}, failed) : { items: [] };
     const [groupsOf, pauseOf] = [failures, pauses].map(({ items }) => Map.groupBy(items, ({ graph }) => graph));
     const update = (element, each) =>
       cards.get(element).show(each, groupsOf.get(each.graph), pauseOf.get(each.graph)?.[0]);
@@ -51,7 +54,7 @@ export function overview(_, signal) {
   }
 
   const hurry = poll(3000, signal, () => Promise.all([showChecks(), showGraphs()]));
-  return [h("div.bar", h("h1", "Overview"), verdict), checks, graphs, empty];
+  return [h("div.bar", h("h1", "Overview"), verdict), checks, partial, graphs, empty];
 }
 
 function check({ verdict, text, remedy }) {
