@@ -15,6 +15,7 @@ from wavegraph import START, Client, Graph, RedisUnavailable
 from wavegraph.checkpoints import RedisCheckpointer
 from wavegraph.checkpoints.base import stored_name
 from wavegraph.settings import Settings
+from wavegraph.store.archiver import Archiver
 from wavegraph.store.endpoint import Endpoint
 
 
@@ -118,6 +119,34 @@ def test_a_planned_failover(servers, fleet, tmp_path):
         checkpointer.save("planned", "after", revision)
     finish(run, tmp_path)
     assert_healthy(fleet)
+
+
+def test_a_run_goes_to_the_archive_and_comes_back_across_a_failover(servers, fleet, tmp_path):
+    archive = f"sqlite:///{tmp_path}/archive.db"
+    settings = Settings(archive_after_seconds=0)
+    with Client(fleet.url, archive=archive) as client:
+        database = client._cluster.database
+        archiver = Archiver(database.direct, database.archive, settings)
+        run = client.submit("paying", run_id="archived")
+        run.result(PATIENCE)
+        run.cancel()
+        wait_for(lambda: run.status() == "cancelled", "the cancel")
+        events = list(run.events())
+        wait_for(lambda: archiver.work() or not database.direct.command("EXISTS", database.keys.run(run._uid)))
+
+        wait_for(servers.is_whole, "the replicas")
+        _, replica = servers.shard("wavegraph")
+        cluster_command(replica, "FAILOVER")
+        wait_for(lambda: servers.shard("wavegraph")[0] is replica, "the failover")
+        wait_for(servers.is_whole, "the replicas")
+
+        assert list(client.get("archived").events()) == events
+        run.retry()
+        assert run.result(PATIENCE)["_status"] == "paused"
+        assert client.count(search="archived") == 1
+        run.delete(force=True)
+        assert client.count(search="archived") == 0
+        database.command("DEL", database.keys.archive())  # The other tests' clients have no archive.
 
 
 def test_the_slot_moves_to_another_shard(servers, fleet, tmp_path):

@@ -11,7 +11,7 @@ sys.path.insert(0, sys.argv[1])
 from django.db import connection, transaction
 from store import Order, client
 
-from wavegraph import UnknownRun, WavegraphError
+from wavegraph import START, Cache, Graph, UnknownRun, WavegraphError
 from wavegraph.django import submit_on_commit
 
 
@@ -64,7 +64,13 @@ with transaction.atomic():
     given["_secret"].append(object())
 seen["the input"] = client().get(copied).result(60)["notes"]
 
+with transaction.atomic():
+    cached = Graph("cached").node("look", lambda state: None, cache=Cache([])).edge(START, "look")
+    refreshing = submit_on_commit(cached, refresh=["look"])
+seen["refresh"] = client()._cluster.runs.read(client().get(refreshing)._uid, lambda run: run.record.run.refresh)
+
 seen["refusals"] = [
+    refusal("order", refresh=["price"]),
     refusal("order", {"order_id": object()}),
     refusal("order", {"_secret": object()}),
     refusal("order", priority="urgent"),

@@ -32,7 +32,8 @@ def test_only_a_commit_submits_and_the_recipe_rescues_the_run_that_a_crash_lost(
         "after a rollback": False,
         "outside a transaction": True,
         "the input": ["first"],
-        "refusals": [*[["InvalidInput", True]] * 5, ["UnknownGraph", True], ["RunConflict", False], None],
+        "refresh": ["look"],
+        "refusals": [*[["InvalidInput", True]] * 6, ["UnknownGraph", True], ["RunConflict", False], None],
     }
     before = {run.id for run in cluster.client.runs("order")}
     assert "order-2" not in before
