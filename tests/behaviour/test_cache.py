@@ -96,6 +96,11 @@ def test_a_hit_replaces_what_its_node_replaced(driver, ledger):
     assert [driver.run(summary, {"ledger": str(ledger), "log": [old]})["log"] for old in "ab"] == [[1], [1]]
 
 
+def test_a_hit_replaces_a_key_that_has_gained_a_reducer_since(ledger):
+    earlier = Graph("summary").node("summarise", summarise, cache=BY_TEXT).edge(START, "summarise")
+    assert [graph.run({"ledger": str(ledger), "log": ["old"]})["log"] for graph in (earlier, summary)] == [[1], [1]]
+
+
 async def square(item, state):
     Ledger.of(state).note("square", item)
     await asyncio.sleep(0.02)

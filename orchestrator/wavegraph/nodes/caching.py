@@ -59,14 +59,12 @@ def refuse_private(output: Collection[str], cache: CacheSpec | None) -> None:
         )
 
 
-async def read_output(
-    entry: CacheEntry | None, call: Call, execution: Execution
-) -> tuple[dict[str, str], list[str]] | None:
+async def read_output(entry: CacheEntry | None, call: Call) -> tuple[dict[str, str], list[str]] | None:
     """The JSON of each key of the cached output, and the keys that it replaces. `None` if the node has to run."""
     if not (entry and (text := await call(entry.read))):
         return None
     stored = json.loads(text)
-    return stored["output"], [key for key in stored.get("replaced", ()) if key in execution.reducers]
+    return stored["output"], stored.get("replaced", [])
 
 
 async def keep_output(

@@ -185,7 +185,7 @@ class Visit:
         if task.is_handler:
             await call(await using_model(self._bind_handler, code.body))
             return Succeeded(output={})
-        if hit := await read_output(self._entry, call, self._execution):
+        if hit := await read_output(self._entry, call):
             output, self._replaced = hit
         else:
             output = self._inputs.output if task.stage == "finish" else await self._call_body(call, using_model)
@@ -195,7 +195,9 @@ class Visit:
                 await using_model(self._program.validate, merged, f"what {task.node!r} returned")
         if not hit:
             await keep_output(self._entry, call, self._execution, output, self._replaced)
-        succeeded = Succeeded(output=self._refs(output), replaced=self._replaced, cached=bool(hit))
+        # The cache keeps every `Replace`, since an entry outlives a deploy that gives the key a reducer.
+        replaced = [key for key in self._replaced if key in self._program.topology.reducers]
+        succeeded = Succeeded(output=self._refs(output), replaced=replaced, cached=bool(hit))
         if code.router and task.item is None:
             try:
                 succeeded.label = self._checked_labels(await call(await using_model(self._bind, code.router, merged)))
@@ -277,7 +279,7 @@ class Visit:
         for key, value in check_keys({} if returned is None else returned, "what a node returns").items():
             if isinstance(value, Replace):
                 value = value.value
-                self._replaced += [key] if key in self._program.topology.reducers else []
+                self._replaced.append(key)
             if key in ENGINE_KEYS:
                 if key not in self._inputs.state or value != json.loads(self._inputs.state[key]):
                     raise InvalidInput(f"{key!r} belongs to the engine, and a node cannot change it")
