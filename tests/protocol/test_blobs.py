@@ -279,9 +279,8 @@ def test_a_redis_that_has_forgotten_a_blob_never_deletes_it(own_rig, loss):
 
 def test_very_many_blobs_are_released_in_batches_and_a_made_up_id_stores_nothing(rig, folder):
     index = BlobIndex(rig.database)
-    index.hold("cache entry", [f"blob_{number:032x}" for number in range(1_500)])
-    index.release("cache entry")
+    rig.submit(alone("many"), {"ids": [f"blob_{number:032x}" for number in range(1_500)]}).delete(force=True)
 
     assert index.take()[1] and rig.redis.hlen(rig.key("blobs:holders")) == 500
     collect(rig, GRACE_SECONDS)
-    assert rig.database.contents() == {} and not folder.exists()
+    assert rig.redis.keys(rig.key("blobs:*")) == [] and not folder.exists()

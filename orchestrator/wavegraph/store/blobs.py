@@ -11,7 +11,6 @@ needed itself before its Redis was emptied.
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from typing import NamedTuple
 from uuid import uuid4
 
@@ -41,13 +40,6 @@ class BlobIndex:
 
     def register(self, blob_id: str, claim: str, keep: float = KEEP_SECONDS) -> None:
         self._database.script("register_blob", id=blob_id, claim=claim, keep=keep)
-
-    def hold(self, holder: str, blobs: Collection[str]) -> None:
-        """Make these the blobs of a holder, "KIND NAME", whose references are not in Redis."""
-        self._database.script("hold_blobs", holder=holder, blobs=blobs)
-
-    def release(self, holder: str) -> None:
-        self.hold(holder, [])
 
     def held_by(self, holder: str) -> set[str]:
         database, key = self._database, self._keys.held_blobs(holder)

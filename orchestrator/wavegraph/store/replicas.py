@@ -19,7 +19,7 @@ REPLICATED_SCRIPTS = frozenset(
     {"submit", "request", "send_signal", "migrate", "delete", "report", "commit"}
     | {"save_schedule"}
     | {"keep_digests"}  # A signal or a limit would otherwise get a second name.
-    | {"register_blob", "hold_blobs", "take_blobs"}  # No blob is deleted for a release that a failover could undo.
+    | {"register_blob", "take_blobs"}  # No blob is deleted for a release that a failover could undo.
     | {"bulk_start", "bulk_stop"}
     | {"claim"}  # No node starts on a commit that a failover could undo.
     | {"publish", "preload", "stage"}  # The submit or commit that relies on these may go to the next primary.
