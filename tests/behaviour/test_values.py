@@ -1,7 +1,9 @@
 """State is JSON: what comes back exactly, what is refused, typed state, private keys, and the limits on size."""
 
+import asyncio
 import json
 import threading
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -120,6 +122,13 @@ def test_what_json_would_lose_fails_the_node_or_refuses_the_input_by_its_path(dr
     assert message in result["errors"]["only"]
     assert message in str(refusal.value)
     assert "fine" not in result
+
+
+def test_a_coroutine_that_a_plain_step_was_left_with_points_to_astep():
+    with closing(asyncio.sleep(0)) as call:
+        error = alone("unawaited", lambda state, ctx: ctx.step("ask", lambda: call)).run()["errors"]["only"]
+
+    assert "step('ask') is of type coroutine. Await it; for a step, use `await ctx.astep(...)`" in error
 
 
 @pytest.mark.parametrize("state", [["a"], "text", {1: 2}])

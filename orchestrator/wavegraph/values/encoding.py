@@ -7,7 +7,7 @@ import json
 import math
 import sys
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -142,6 +142,8 @@ def _plain(value: object, depth: int, dump: Dump) -> object:
         return _plain(scalar, depth, dump)
     if isinstance(value, _SECRETS):
         raise NotJson(_SECRET)
+    if isinstance(value, Coroutine):
+        raise NotJson("is of type coroutine. Await it; for a step, use `await ctx.astep(...)` in an async node")
     hint = f". {USE_A_BLOB}" if isinstance(value, bytes | bytearray | memoryview | IOBase) else ""
     raise NotJson(f"is of type {type(value).__name__}, which JSON cannot hold{hint}")
 
