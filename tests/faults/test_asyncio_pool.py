@@ -8,6 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.client.helpers import finding
 from tests.faults.trials import assert_calm
 from tests.support.cluster import Cluster
 from tests.support.ledger import Ledger
@@ -49,6 +50,10 @@ async def block(state):
     await asyncio.create_task(helper())
 
 
+async def hog(state):
+    plain(state, None)
+
+
 def plain(state, ctx):
     Ledger.of(state).note("plain")
     Ledger.of(state).pass_through("plain")
@@ -67,6 +72,7 @@ async def tidy(state):
         Ledger.of(state).note("tidied")
 
 
+hogging = Graph("hog").node("hog", hog).edge(START, "hog")
 crowd = Graph("crowd").map("call", call, over="items", key="calls", concurrency=CROWD)
 crowd.node("release", release).edge(START, "call", "release")
 blocking, plains, quicks, tidying = (
@@ -98,6 +104,18 @@ def test_a_node_that_blocks_the_loop_is_named_once_and_keeps_its_lease(shared, t
     [line] = [line for line in shared.processes[1].output().splitlines() if f"'block' of run {run.id!r}" in line]
     number = Path(__file__).read_text().splitlines().index("        time.sleep(1.5 * LEASE)") + 1
     assert f"has blocked the event loop for over 1 s ({__file__}, line {number})" in line
+
+
+def test_explain_points_to_a_blocked_loop_when_a_run_stays_queued_beside_free_slots(shared, tmp_path):
+    ledger = Ledger(tmp_path)
+    shared.client.submit("hog", {"ledger": str(ledger)})
+    ledger.wait_for_call("plain")
+    run = shared.client.submit("quick")
+
+    wait_for(lambda: "event loop is blocked" in finding(run, "queued").remedy)
+
+    ledger.open("plain")
+    assert run.result(PATIENCE)["_status"] == "done"
 
 
 def test_plain_nodes_wait_for_a_thread_and_hold_up_no_async_node(shared, tmp_path):

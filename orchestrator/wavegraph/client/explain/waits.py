@@ -27,6 +27,10 @@ from wavegraph.values.encryption import VARIABLE
 
 _BEHIND_SECONDS = 2
 _LONGEST_QUOTE = 200
+_BLOCKED_LOOP = (
+    "If it stays queued while slots are free, an asyncio worker's event loop is blocked or overloaded. "
+    "The worker's log names a node that blocks it."
+)
 
 
 def findings(cluster: ClusterStore, survey: Survey, status: Status) -> Iterator[Finding]:
@@ -258,7 +262,12 @@ class _Waits:
         )
         if first.work.phase == "lost":
             text += f" The last start of {first.name!r} was lost with its process, on {first.work.worker}."
-        return finding_for(views, "queued", text, start_worker(name, " to speed it up") if busy >= slots else "")
+        remedy = ""
+        if busy >= slots:
+            remedy = start_worker(name, " to speed it up")
+        elif self._survey.now - first.work.since > _BEHIND_SECONDS:
+            remedy = _BLOCKED_LOOP if any(self._workers[each].pool == "asyncio" for each in workers) else ""
+        return finding_for(views, "queued", text, remedy)
 
     def _waiting(self, views: list[WorkView]) -> str:
         since = self._survey.ago(min(view.work.since for view in views))
