@@ -58,17 +58,20 @@ class Reader:
         return {run_id or key: status for key, (run_id, status) in zip(uids.values(), found, strict=True)}
 
     def _take_turn(self, until):
-        """The first readings cannot wait, so they go first."""
+        """The first readings cannot wait, so they go first. Then come the papers, whose users are waiting."""
         redis = self._fleet.redis.primary().client
         ends = dict(self._fields(redis, redis.zrange(self._keys.ended(), 0, -1), "id", "changed"))
         for run_id, end in ends.items():
             if run_id and (self._ends.get(run_id) != end or not self._before[run_id]):
                 self._ends[run_id], self._before[run_id] = end, self._read_in_redis(run_id)
-        for run_id in [each for each in self._ends if each not in ends]:
+        for run_id in sorted((each for each in self._ends if each not in ends), key=self._is_paper, reverse=True):
             if self._has_left(run_id):
                 self._read_in_archive(run_id)
             if time.monotonic() > until:
                 break
+
+    def _is_paper(self, run_id):
+        return bool(before := self._before[run_id]) and before.summary.graph == "paper"
 
     def _fields(self, redis, uids, *names):
         pipeline = redis.pipeline(transaction=False)
