@@ -2,6 +2,7 @@
 
 import codecs
 import shlex
+import socket
 
 import pytest
 
@@ -100,3 +101,17 @@ def test_a_file_from_a_windows_editor_reads_like_any_other(wavegraph, tmp_path, 
 
 def test_a_legacy_code_page_is_refused_not_guessed(wavegraph):
     refused(wavegraph("submit", "double", "--input", "-", stdin='{"n": "é"}'.encode("cp1252")), "Save it as UTF-8")
+
+
+@pytest.mark.parametrize(
+    ("variable", "value"),
+    [
+        ("WAVEGRAPH_ENCRYPTION_KEYS", "cut-short"),
+        ("WAVEGRAPH_BLOBS", "s3:/bucket"),
+        ("WAVEGRAPH_ARCHIVE", "sqlite://archive.db"),
+    ],
+)
+def test_the_server_refuses_a_malformed_setting_before_it_listens(wavegraph, monkeypatch, variable, value):
+    monkeypatch.setenv(variable, value)
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        refused(wavegraph("serve", "--port", taken.getsockname()[1]), variable)

@@ -167,7 +167,7 @@ def test_a_store_that_cannot_be_used_says_so(s3, tmp_path, monkeypatch):
     for use in (lambda: LocalBlobs().put(b"x"), lambda: read("blob_" + "0" * 32)):
         with pytest.raises(BlobStoreUnavailable, match="403"):
             use()
-    for location in ("ftp://bucket", "s3://", "s3://key:secret@bucket"):
+    for location in ("ftp://bucket", "s3://", "s3:/bucket", "s3//bucket", "s3://key:secret@bucket"):
         monkeypatch.setenv("WAVEGRAPH_BLOBS", location)
         with pytest.raises(ConfigurationError, match="WAVEGRAPH_BLOBS must be"):
             LocalBlobs().put(b"x")
@@ -204,6 +204,18 @@ def test_an_async_node_puts_and_opens_off_its_loop_with_no_store_set(monkeypatch
         assert (read(copy), copy["content_type"]) == (b"QUIET", "text/plain")
     assert on_loop == [None, None]
     crash_test(papers, {"source": source})
+
+
+def test_a_file_is_put_from_where_it_stands_unless_that_is_its_end():
+    file = io.BytesIO()
+    assert LocalBlobs().put(file).size == 0
+
+    file.write(b"report")
+    with pytest.raises(InvalidInput, match=r"Call seek\(0\)"):
+        LocalBlobs().put(file)
+
+    file.seek(2)
+    assert read(LocalBlobs().put(file)) == b"port"
 
 
 def test_a_checkpoint_file_needs_a_store_that_lasts(tmp_path):

@@ -74,7 +74,7 @@ def chunks_of(content: object) -> Generator[memoryview, None, None]:
     if isinstance(content, bytes | bytearray | memoryview):
         pieces = [content]
     elif hasattr(content, "read"):
-        pieces = iter(partial(content.read, CHUNK_BYTES), b"")
+        pieces = _rest_of(content)
     elif isinstance(content, Iterable) and not isinstance(content, Mapping):
         pieces = content
     else:
@@ -85,6 +85,15 @@ def chunks_of(content: object) -> Generator[memoryview, None, None]:
         view = memoryview(piece)
         view = view.cast("B") if view.c_contiguous and view.nbytes else memoryview(view.tobytes())
         yield from (view[start : start + CHUNK_BYTES] for start in range(0, len(view), CHUNK_BYTES))
+
+
+def _rest_of(file: Any) -> Generator[object, None, None]:
+    """Refuses a buffer that has just been written, which would be stored as an empty blob."""
+    if (first := file.read(CHUNK_BYTES)) != b"":
+        yield first
+        yield from iter(partial(file.read, CHUNK_BYTES), b"")
+    elif hasattr(file, "seekable") and file.seekable() and file.tell():
+        raise InvalidInput("the file stands at its end, so its blob would be empty. Call seek(0) on it first.")
 
 
 def _opened(path: str | os.PathLike[str]) -> IO[bytes]:

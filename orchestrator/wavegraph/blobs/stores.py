@@ -14,6 +14,8 @@ from wavegraph.exceptions import ConfigurationError
 from wavegraph.extras import needing
 
 _BUCKETS = ("s3", "gs", "az")
+_MISTYPED_URLS = tuple(f"{scheme}{rest}" for scheme in _BUCKETS for rest in (":", "//"))
+"""Taken for a relative path, one of these would give each process a folder of its own."""
 
 
 class Upload(Protocol):
@@ -47,7 +49,7 @@ class Store(Protocol):
 
 def store_at(location: str) -> Store:
     """Touches nothing yet."""
-    if "://" not in location:
+    if "://" not in location and not location.startswith(_MISTYPED_URLS):
         return Folder(Path(location).expanduser().absolute())
     url = urlsplit(location)
     if url.scheme == "file" and not url.netloc:

@@ -15,6 +15,7 @@ from wavegraph.cli.output import show
 from wavegraph.exceptions import ConfigurationError
 
 if TYPE_CHECKING:
+    from wavegraph.client import AsyncClient
     from wavegraph.web.server import Server
 
 PORT = 8421
@@ -59,7 +60,24 @@ def server_for(
 
     with needing("web"):
         from wavegraph.web.server import Server
-    return Server(AsyncClient(url, prefix=prefix, blobs=blobs, archive=archive), host, port)
+    client = AsyncClient(url, prefix=prefix, blobs=blobs, archive=archive)
+    _check_settings(client)
+    return Server(client, host, port)
+
+
+def _check_settings(client: AsyncClient) -> None:
+    """Refuse a malformed setting or a missing extra now, or the server would be ready and fail its requests."""
+    from wavegraph.blobs.stores import store_at
+    from wavegraph.client.asynchronous import cluster_of
+    from wavegraph.store.archived import ArchivedRuns
+    from wavegraph.values import encryption
+
+    cluster = cluster_of(client)
+    encryption.key_ids()
+    if cluster.settings.blobs:
+        store_at(cluster.settings.blobs)
+    if cluster.settings.archive:
+        _ = ArchivedRuns(cluster.database, cluster.settings.archive).archive
 
 
 def _usual_or_any_port() -> int:
