@@ -14,10 +14,13 @@ from tests.support.cluster import Cluster
 from tests.support.ledger import Ledger
 from tests.support.waiting import PATIENCE, wait_for
 from wavegraph import START, Graph, Limit
+from wavegraph.graph.builder import program_of
 from wavegraph.nodes.limits import Limited
+from wavegraph_workers.pools import Coroutines
 
 LEASE = 2
 THREADS = 2
+TIMEOUT = 1
 CROWD = 600  # more leases than one script renews
 HALF = Limit("half", concurrent=CROWD // 2)
 
@@ -59,6 +62,10 @@ def plain(state, ctx):
     Ledger.of(state).pass_through("plain")
 
 
+def timed(state):
+    time.sleep(state["seconds"])
+
+
 async def quick(state, ctx):
     return {"value": await ctx.astep("plain call", abs, -1)}
 
@@ -78,6 +85,7 @@ crowd.node("release", release).edge(START, "call", "release")
 blocking, plains, quicks, tidying = (
     Graph(node.__name__).node(node.__name__, node).edge(START, node.__name__) for node in (block, plain, quick, tidy)
 )
+timing = Graph("timed").node("timed", timed, timeout=TIMEOUT).edge(START, "timed")
 
 
 @pytest.fixture(scope="module")
@@ -134,6 +142,32 @@ def test_plain_nodes_wait_for_a_thread_and_hold_up_no_async_node(shared, tmp_pat
     ledger.open("plain")
     assert {run.result(PATIENCE)["_status"] for run in [*running, waiting]} == {"done"}
     assert ledger.count("plain") == THREADS + 1
+
+
+def test_the_timeout_of_a_plain_node_starts_once_it_has_a_thread(shared, tmp_path):
+    ledger, submit = Ledger(tmp_path), shared.client.submit
+    running = [submit("plain", {"ledger": str(ledger)}) for _ in range(THREADS)]
+    ledger.wait_for_call("plain", THREADS)
+    prompt, slow = (submit("timed", {"seconds": seconds}) for seconds in (0, 2 * TIMEOUT))
+    wait_for(lambda: shared.client.workers().workers[0].busy == THREADS + 2, "both to be claimed")
+    time.sleep(1.2 * TIMEOUT)
+
+    ledger.open("plain")
+
+    assert {run.result(PATIENCE)["_status"] for run in [*running, prompt]} == {"done"}
+    [start] = [event for event in prompt.events() if event.type == "node_start"]
+    assert start.worker == shared.client.workers().workers[0].id
+    ends = [event for event in slow.events() if event.type in ("node_start", "node_error")]
+    assert [event.type for event in ends] == ["node_start", "node_error"]
+    assert "TimeoutError" in ends[1].error
+
+
+def test_only_plain_nodes_with_a_timeout_report_their_start_themselves():
+    inner = Graph("inner").map("items", abs, over="numbers", key="sizes", timeout=1).edge(START, "items")
+    graph = Graph("outer").node("async", quick, timeout=1).node("untimed", timed).node("inner", inner)
+    graph.ask("ask", "Go on?", key="answer", timeout=1).edge(START, "async", "untimed", "inner", "ask")
+
+    assert Coroutines(THREADS).deferred(program_of(graph)) == {"items"}
 
 
 def test_an_async_node_is_cancelled_once_and_may_await_its_clean_up(shared, tmp_path):

@@ -21,6 +21,7 @@ from billiard.process import current_process
 from wavegraph.model.commands import Task
 from wavegraph.nodes.calls import CALL_THREADS
 from wavegraph.nodes.handover import result_of
+from wavegraph.nodes.program import Program
 from wavegraph.nodes.threads import ThreadPool
 from wavegraph.nodes.visit import Delivery, Visit
 from wavegraph.store.leases import Lease, LeaseStatus
@@ -47,6 +48,10 @@ class Slots(ABC):
 
     By default a slot has a thread to itself, so its coroutines block and never suspend.
     """
+
+    def deferred(self, program: Program) -> set[str]:
+        """The names of the nodes that may have to wait in their slot, which must not count against their timeout."""
+        return set()
 
     async def wait(self, reply: Future[T]) -> T:
         return reply.result()
@@ -184,6 +189,10 @@ class Coroutines(Threads):
         """For all other plain code. Plain nodes may wait for async ones, so they must not be able to take these."""
         self._has_warned = False
 
+    def deferred(self, program: Program) -> set[str]:
+        timed = (name for name, spec in program.topology.runnable.items() if spec.timeout)
+        return set(filter(program.is_plain, timed)).union(*map(self.deferred, program.subgraphs.values()))
+
     async def wait(self, reply: Future[T]) -> T:
         return await result_of(reply)
 
@@ -197,7 +206,7 @@ class Coroutines(Threads):
         elif threads is self._node_threads and threads.is_full and not self._has_warned:
             self._has_warned = True
             logger.warning(
-                "the plain node %r waits for a thread, while its timeout runs: all %d are busy. If that is common, "
+                "the plain node %r waits for a thread: all %d are busy. If that is common, "
                 "raise --threads, or give plain nodes a queue that a prefork worker serves.",
                 *(task.node, threads.most),
             )

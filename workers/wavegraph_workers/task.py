@@ -40,6 +40,7 @@ class NodeTask:
         self._leases = leases
         self._programs = programs
         self._slots = slots
+        self._deferred = sorted({node for program in programs.values() for node in slots.deferred(program)})
         self._reader = InputReader(database, leases)
         register = BlobIndex(database).register
         self._blobs = Blobs(register=lambda *blob: leases.batcher.blocking(partial(register, *blob)).result())
@@ -59,7 +60,7 @@ class NodeTask:
             return False
         job, wait = Job(Lease(uid, task_id)), self._slots.wait
         with self._slots.occupied_by(job):
-            claim = await wait(self._leases.claim(job.lease))
+            claim = await wait(self._leases.claim(job.lease, self._deferred))
             if claim is None:
                 return False
             reporter = Reporter(job.lease, self._leases)
@@ -87,7 +88,15 @@ class NodeTask:
             limiter = self._leases.limiter(job.lease)
             cache = LeasedEntry(self._database, job.lease, task.cache, self._leases.batcher) if task.cache else None
             job.visit = Visit(
-                program, task, inputs, reporter, portable=True, limiter=limiter, cache=cache, blobs=self._blobs
+                program,
+                task,
+                inputs,
+                reporter,
+                portable=True,
+                limiter=limiter,
+                cache=cache,
+                blobs=self._blobs,
+                start=claim.start,
             )
         except Exception as error:
             failure = failure_of(error, ())

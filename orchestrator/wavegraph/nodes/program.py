@@ -113,6 +113,11 @@ class Program:
             program = inner
         return program
 
+    def is_plain(self, node: str) -> bool:
+        """Whether the node needs a thread."""
+        body = self.code[node].body
+        return not (isinstance(body, UserFunction) and body.is_async)
+
     def validate(self, texts: Mapping[str, str], what: str) -> BaseModel:
         assert self.model
         return validate(self.model, texts, what)

@@ -18,7 +18,7 @@ from wavegraph.blobs.access import Blobs
 from wavegraph.exceptions import InvalidInput
 from wavegraph.model.caching import CacheEntry, CacheSpec
 from wavegraph.model.commands import Task
-from wavegraph.model.facts import Asked, Failed, Outcome, Succeeded
+from wavegraph.model.facts import Asked, Failed, Outcome, Started, Succeeded
 from wavegraph.model.limits import Limiter
 from wavegraph.model.rows import Failure
 from wavegraph.model.state import ENGINE_KEYS, Ref, Replace, is_private
@@ -63,8 +63,9 @@ class Visit:
         limiter: Limiter | None = None,
         cache: CacheEntry | None = None,
         blobs: Blobs,
+        start: Started | None = None,
     ) -> None:
-        """`portable` says that private values leave this process, and so must be JSON."""
+        """`portable` says that private values leave this process, and so must be JSON. `start` is reported first."""
         self._program = program.at(task.path)
         self._root = program
         self._lists_mapped = program.lists_mapped(task.path)
@@ -74,9 +75,9 @@ class Visit:
         self._execution = Execution(task, inputs, sink, limiter, model, reducers, portable=portable, blobs=blobs)
         self._execution.cache = self._program.topology.runnable[task.node].cache if task.stage == "run" else None
         self._entry = cache
+        self._start = start
         self._loop = loop
-        body = self._program.code[task.node].body if task.stage == "run" else None
-        self.is_plain = not (isinstance(body, UserFunction) and body.is_async)
+        self.is_plain = task.stage != "run" or self._program.is_plain(task.node)
         self._awaiting: Future[Any] | None = None
         self._queued: Future[Delivery] | None = None
         self._asyncio_task: asyncio.Task[Delivery] | None = None
@@ -161,6 +162,8 @@ class Visit:
         outcome: Outcome
         with Position(self._execution), isolated(self._task.traceparent, self._secrets):
             try:
+                if self._start:
+                    await call(partial(self._execution.report, self._start, {}))
                 outcome = self._admit() if self._task.stage == "admit" else await self._run_and_route(call)
             except BaseException as error:
                 outcome = self._failed(error)

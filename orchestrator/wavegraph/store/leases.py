@@ -15,7 +15,7 @@ from typing import Any, Literal, TypeAlias, TypeVar, cast
 from uuid import uuid4
 
 from wavegraph.model.commands import TASK, Task
-from wavegraph.model.facts import FACT, Fact, Journalled, Outcome, Report, Sent, Succeeded
+from wavegraph.model.facts import FACT, Fact, Journalled, Outcome, Report, Sent, Started, Succeeded
 from wavegraph.model.formats import NewerFormat
 from wavegraph.model.limits import Quota
 from wavegraph.model.state import Ref
@@ -72,6 +72,8 @@ class Claim:
     text: str
     decrypt: Callable[[str], str] = field(default=str, compare=False)
     preloaded: Preloaded = field(default=Preloaded(), compare=False)
+    start: Started | None = None
+    """The report to send before the node's first line, if the claim has not counted as its start."""
 
     @property
     def task(self) -> Task:
@@ -90,11 +92,15 @@ class Leases:
         self.waiters = PermitWaiters(database)
         self.digests = SharedDigests(database)
 
-    def claim(self, lease: Lease) -> Reply[Claim | None]:
-        """`None` if the task has finished, was revoked, is another worker's, or has to wait for a shared limit."""
+    def claim(self, lease: Lease, deferred: Sequence[str] = ()) -> Reply[Claim | None]:
+        """`None` if the task has finished, was revoked, is another worker's, or has to wait for a shared limit.
+
+        The claim is the node's start, unless its name is among `deferred`.
+        """
         known = self._preloaded.get(lease.uid)
         process = {"worker": self._worker, "pid": os.getpid(), "key_ids": " ".join(encryption.key_ids())}
-        return self._under(lease, "claim", partial(self._claim_in, lease), 0, known=known and known.snapshot, **process)
+        decode = partial(self._claim_in, lease)
+        return self._under(lease, "claim", decode, 0, known=known and known.snapshot, deferred=deferred, **process)
 
     def report(
         self,
@@ -107,8 +113,8 @@ class Leases:
         awaited: bool = False,
     ) -> Reply[bool]:
         """Store the lease's `number`th report, counting from 1. The reply is False if its token is no longer valid."""
-        # A success can wait for the rest of its chord, and no coordinator has to act on a journal entry.
-        is_urgent = awaited if isinstance(report, Succeeded) else not isinstance(report, Journalled | Sent)
+        # A success can wait for the rest of its chord, and no coordinator has to act on a start or a journal entry.
+        is_urgent = awaited if isinstance(report, Succeeded) else not isinstance(report, Started | Journalled | Sent)
         fact, texts = FACT.dump(cast(Fact, report)), {handle: dumps(value) for handle, value in private.items()}
         return self._under(
             lease,
@@ -161,10 +167,11 @@ class Leases:
 
     def _claim_in(self, lease: Lease, reply: list[Any] | None) -> Claim | None:
         match reply:
-            case [_, features, version, work, text, inputs]:
+            case [_, features, version, work, text, inputs, is_deferred]:
                 lease.cipher = RunCipher.with_features(lease.uid, features)
                 decrypt = partial(lease.cipher.decrypt_task, lease.task_id)
-                return Claim(version, work, text, decrypt, self._preloaded_in(lease.uid, *inputs))
+                start = Started(worker=self._worker) if is_deferred else None
+                return Claim(version, work, text, decrypt, self._preloaded_in(lease.uid, *inputs), start)
             case [found, features]:
                 try:
                     check_run_format(found, features)

@@ -8,9 +8,10 @@
 -- uses cache
 -- uses cached_tasks
 -- uses inputs
--- Leases a task to a worker. Returns the run's format and features, the graph's version, the work's key, the task
--- and some of its inputs. Returns only the first two if the run needs a newer release, and nothing if the task is gone,
--- is leased to another, or has to wait for a permit or a resume. A replay finds its own token, and gets the same reply.
+-- Leases a task to a worker. Returns the run's format and features, the graph's version, the work's key, the task,
+-- some of its inputs, and whether the worker is to report its start. Returns only the first two if the run needs a newer
+-- release, and nothing if the task is gone, is leased to another, or has to wait for a permit or a resume. A replay finds
+-- its own token, and gets the same reply.
 ---@param uid           string
 ---@param task_id       string
 ---@param token         string  Random, and new for each claim.
@@ -19,6 +20,14 @@
 ---@param lease_seconds number
 ---@param key_ids       string? The worker's encryption keys. Without one that the run needs, it is like an older release.
 ---@param known         string? The snapshot of this run that the process was last given.
+---@param deferred      list    The nodes whose start the worker reports itself, which is when their timeout begins.
+
+local function is_deferred(task)
+  for _, node in ipairs(deferred) do
+    if node == string.match(task.work, '^%d+/%d*/(.*)$') then return true end
+  end
+  return false
+end
 
 local function claim()
   local format, features = unpack(redis.call('HMGET', keys.run(uid), 'format', 'features'))
@@ -43,12 +52,12 @@ local function claim()
     end
     task.token, task.reports, task.worker, task.since = token, 0, worker, now
     redis.call('HSET', keys.worker_leases(worker), token, member(uid, task_id) .. ' ' .. pid)
-    push_fact(uid, task_fact(task_id, task, {type = 'started', worker = worker}))
+    if not is_deferred(task) then push_fact(uid, task_fact(task_id, task, {type = 'started', worker = worker})) end
   end
   extend_lease(uid, task_id, task, lease_seconds)
   local payload = redis.call('HGET', keys.tasks(uid), task_id) or ''
   local is_readable, inputs = pcall(inputs_of, uid, payload, known) -- The task may be damaged.
-  return {format, features, task.version, task.work, payload, is_readable and inputs or {''}}
+  return {format, features, task.version, task.work, payload, is_readable and inputs or {''}, is_deferred(task)}
 end
 
 return isolated(uid, claim) or false
