@@ -92,6 +92,18 @@ def test_a_damaged_run_and_a_call_that_cannot_be_sent_harm_no_other(rig, leases)
         unsendable.result()
 
 
+def test_a_process_that_runs_out_of_threads_or_files_goes_on_sending(rig, leases):
+    _, *sends = rig.start(parallel("a", "b"))
+    first, second = leases_of(sends)
+
+    with patch.object(threading.Thread, "start", side_effect=RuntimeError("can't start new thread")):
+        claim = leases.claim(first).result(PATIENCE)
+    with patch("wavegraph.store.batcher.load_script", side_effect=OSError), pytest.raises(OSError):
+        report(leases, first, claim, 1, Emitted(data="1"))
+
+    assert leases.claim(second).result(PATIENCE)
+
+
 def test_reports_keep_their_order_through_a_full_redis_which_still_takes_other_calls(own_rig, caplog):
     rig, leases = own_rig, Leases(own_rig.database, "worker", LEASE, Outage())
     run, *sends = rig.start(parallel("a", "b"))

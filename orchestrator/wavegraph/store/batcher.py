@@ -89,6 +89,7 @@ class Batcher:
 
     def submit(self, order: Hashable, call: Call, decode: Callable[[Any], T]) -> Reply[T]:
         """Queue a call. Those with the same `order` take effect in turn. `decode` must not block."""
+        load_script(call.script)  # It may have to open files. An error belongs to this caller, and not to the sender.
         reply: Reply[T] = Reply(self._send_here, self._send_elsewhere)
         with self._lock:
             self._waiting.setdefault(order, deque()).append(_Entry(order, call, decode, reply))
@@ -154,15 +155,23 @@ class Batcher:
 
     def _pass_turn(self) -> None:
         if self._turns is None:
-            self._turns = SimpleQueue()
-            threading.Thread(target=self._serve, args=[self._turns], name="wavegraph-batcher", daemon=True).start()
+            turns: SimpleQueue[None] = SimpleQueue()
+            try:
+                threading.Thread(target=self._serve, args=[turns], name="wavegraph-batcher", daemon=True).start()
+            except RuntimeError:  # The process may have no more threads, and others rely on whoever has the turn.
+                self._send_all()
+                return
+            self._turns = turns
         self._turns.put(None)
 
     def _serve(self, turns: SimpleQueue[None]) -> None:
         while True:
             turns.get()
-            while self._keep_turn():
-                self._send_batch()
+            self._send_all()
+
+    def _send_all(self) -> None:
+        while self._keep_turn():
+            self._send_batch()
 
     def _send_batch(self) -> None:
         if (pause := self._resume_at - time.monotonic()) > 0:
