@@ -11,7 +11,7 @@ from typing import Any
 from celery import Celery, signals
 from celery.app.log import Logging
 from celery.backends.base import DisabledBackend
-from celery.fixups.django import DjangoWorkerFixup
+from celery.fixups.django import DjangoWorkerFixup  # type: ignore[attr-defined]
 from celery.loaders.base import BaseLoader
 
 from wavegraph.broker.transport import Transport
