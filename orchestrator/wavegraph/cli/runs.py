@@ -178,10 +178,13 @@ def status(run: Run, as_json: AsJson = False) -> None:
     """Show where a run is, with its errors and their tracebacks. With --json, also its result."""
     from wavegraph.client.run import RESULT_ERRORS
     from wavegraph.model.rows import Usage
+    from wavegraph.values.encryption import skipping_damage
 
     summary, explanation = run.summary(), run.explain()
     failures = [finding for finding in explanation.findings if finding.kind in _FAILURE_KINDS]
-    usage = run.usage() if explanation.version else {}
+    usage = {}
+    with skipping_damage():  # The findings report damage. Without the run's key, there is only that error to show.
+        usage = run.usage()
     total = sum(usage.values(), Usage())
     if as_json:
         result = None

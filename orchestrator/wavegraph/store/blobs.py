@@ -39,7 +39,9 @@ class BlobIndex:
         self._keys = database.keys
 
     def register(self, blob_id: str, claim: str, keep: float = KEEP_SECONDS) -> None:
-        self._database.script("register_blob", id=blob_id, claim=claim, keep=keep)
+        self._database.script(
+            "register_blob", id=blob_id, claim=claim, keep=keep, plain_client=self._database.plain_client()
+        )
 
     def held_by(self, holder: str) -> set[str]:
         database, key = self._database, self._keys.held_blobs(holder)

@@ -18,6 +18,7 @@ from wavegraph.store.connections import borrowed, reply_to
 from wavegraph.store.endpoint import Endpoint, flaw_of_server
 from wavegraph.store.keys import Keys
 from wavegraph.store.replicas import REPLICATED_SCRIPTS, execute_replicated, pipeline_replicated
+from wavegraph.values import encryption
 
 if TYPE_CHECKING:
     from wavegraph.store.archived import ArchivedRuns
@@ -163,12 +164,20 @@ class Database:
         if self._is_client and not self.archive and self.command("EXISTS", self.keys.archive()):
             raise lacks_archive(finding)
 
+    def plain_client(self) -> str | None:
+        """In a client that writes plain text, `none` and the ids of its keys. `lua/lib/encryption.lua` judges them."""
+        if self._is_client and not encryption.current_key_id():
+            return " ".join(["none", *encryption.key_ids()])
+        return None
+
     def close(self) -> None:
         self.redis.connection_pool.disconnect()
 
     def _explained(self, error: exceptions.ResponseError) -> Exception:
         if isinstance(error, _REFUSALS) or str(error).startswith(_REFUSAL_CODES) or flaw_of_server(error):
             return self.endpoint.unavailable(error)
+        if str(error).startswith("NOKEY "):
+            return encryption.MissingKey("nothing was stored: a write to this cluster", str(error).split()[1])
         if _is_wrong_type(error):
             return DamagedRecord(f"a key in Redis is damaged, or something else uses our prefix: {error}")
         return error

@@ -159,6 +159,7 @@ class Keys:
     cache_cleared = Key("cache:cleared")
 
     # Encryption
+    encrypting = Key("encrypting")
     digest_key = Key("digests:key")
     plain_digests = Key("digests:plain")
 

@@ -72,6 +72,7 @@ class Members:
             id=member.id,
             description=f"{formats.BASE_FORMAT} {description}",
             alive_for=seconds,
+            key_id=encryption.current_key_id(),
             versions=[*member.graphs.values(), *member.declarations.values()],
             equivalents=[version for versions in member.equivalents.values() for version in versions],
         )

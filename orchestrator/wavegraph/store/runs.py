@@ -168,7 +168,9 @@ class Runs:
         *early_rows, rows = hash_batches(cipher.encrypt_rows(changes.rows))
         *early_values, values = hash_batches(cipher.encrypt_values(changes.values)) or [{}]
         for fields, texts in [*((each, {}) for each in early_rows), *(({}, each) for each in early_values)]:
-            self._database.script("preload", uid=run.uid, fields=fields, values=texts)
+            self._database.script(
+                "preload", uid=run.uid, fields=fields, values=texts, plain_client=self._database.plain_client()
+            )
         blobs = blobs_in(FACT.dump(fact), *filter(None, (changes.rows | changes.values | _json(private)).values()))
         rows = rows | label_fields(run.labels) | format_fields([*run.features, *cipher.features()])
         archive = self._database.archive
@@ -196,6 +198,7 @@ class Runs:
             firing=firing or False,
             trigger=trigger,
             has_archive=archive is not None,
+            plain_client=self._database.plain_client(),
         )
         reply = send(can_ask=archive is not None)
         if archive and reply == "ask the archive":
@@ -239,6 +242,7 @@ class Runs:
             most_signals=request.most_signals,
             opening=request.opening,
             refused_wait=request.refuses and request.refuses.link.wait,
+            plain_client=self._database.plain_client(),
         )
         if isinstance(reply, list):
             require_keys(*reply)

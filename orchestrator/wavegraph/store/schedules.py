@@ -112,7 +112,10 @@ class Schedules:
     def save(self, change: dict[str, object], audit: tuple[AuditAction, str] | None = None) -> bool:
         """Returns False if someone else has written the schedule since it was read."""
         action, entry = audit or (None, None)
-        return bool(self._database.script("save_schedule", change=change, action=action, entry=entry))
+        plain = self._database.plain_client()
+        return bool(
+            self._database.script("save_schedule", change=change, action=action, entry=entry, plain_client=plain)
+        )
 
     def update(self, graph: str, name: str, edit: Callable[[Stored], T]) -> T:
         """Call `edit` on the schedule and store the result. If someone else writes first, it is called again."""

@@ -49,6 +49,7 @@ class Signals:
             blobs=blobs_in(signal.value, *values.values()),
             keep=keep,
             most_kept=MOST_UNRECEIVED,
+            plain_client=self._database.plain_client(),
         )
         if reply == "keyed":
             SharedDigests(self._database).require_key()

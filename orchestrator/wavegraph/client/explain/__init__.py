@@ -21,6 +21,7 @@ from wavegraph.exceptions import DamagedRecord
 from wavegraph.model.rows import ENDED
 from wavegraph.model.text import counted
 from wavegraph.store.runs import RunSummary, moment
+from wavegraph.values.encryption import MissingKey
 
 __all__ = ["Explanation", "Finding", "explain"]
 
@@ -30,7 +31,8 @@ def explain(cluster: ClusterStore, uid: str) -> Explanation:
     try:
         return _explain(cluster, uid, summary)
     except DamagedRecord as error:
-        finding = Finding("damaged", f"Its record cannot be read: {error}", "No other run is affected.")
+        remedy = "Give this process that key." if isinstance(error, MissingKey) else "No other run is affected."
+        finding = Finding("damaged", f"Its record cannot be read: {error}", remedy)
         headline = f"Run {summary.id!r} of {summary.graph!r} shows as {summary.status}."
         return Explanation(summary.id, summary.graph, None, summary.status, 0, headline, [finding])
 

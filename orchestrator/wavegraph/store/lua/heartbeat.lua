@@ -1,4 +1,5 @@
 #!lua flags=allow-oom
+-- uses encryption
 -- Records that a process is alive, and forgets those that are not.
 -- Returns whether Redis did not know the process, and the leases that it holds.
 ---@param id          string
@@ -6,6 +7,7 @@
 ---@param alive_for   number  Seconds. Zero says that the process is leaving.
 ---@param versions    list    The versions that it serves, and its declarations of schedules.
 ---@param equivalents list    The versions that it serves as well, because they are equivalent to those.
+---@param key_id      string? The key that it encrypts with.
 
 -- A dead worker's leases are kept for this long, because a worker that was only frozen has to learn what to stop.
 local DEAD_LEASES_SECONDS = 3600
@@ -18,6 +20,7 @@ end
 redis.call('PERSIST', keys.worker_leases(id))
 redis.call('ZADD', keys.alive(), now + alive_for, id)
 local is_new = redis.call('HSET', keys.members(), id, description)
+if key_id then note_encrypting(id, key_id) end
 
 local function serve(version, is_in_use)
   redis.call('ZADD', keys.serving(version), now + alive_for, id)

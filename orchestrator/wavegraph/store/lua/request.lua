@@ -1,6 +1,7 @@
 #!lua flags=allow-oom
 -- uses blobs
 -- uses runs
+-- uses encryption
 -- Adds a client's request to a run's inbox, if its conditions hold. Returns 'accepted', 'refused' or 'unknown', or
 -- 'superseded' for the retry of a run that is not the latest of its series.
 -- The run shows as running until the engine has seen the fact, so that nobody reads the earlier result meanwhile.
@@ -19,12 +20,14 @@
 ---@param opening        number?  A parent's cancel or retry is for this opening of its wait. See store/children.py.
 ---@param refused_wait   string?  This wait of the run must have started no child.
 ---@param key_ids        string?  The client's encryption keys. If it lacks one, the reply is the run's features, in a list.
+---@param plain_client   string?
 
 local status, revision, fault, is_cancelling, features =
   unpack(redis.call('HMGET', keys.run(uid), 'status', 'revision', 'fault', 'cancelling', 'features'))
 if not status then return 'unknown' end
 if lacks_key(features, key_ids) then return {features} end
 if redis.call('SISMEMBER', keys.requests(uid), operation) == 1 then return 'accepted' end
+require_cluster_key(plain_client)
 
 if has_changed(uid, expected) then return 'refused' end
 if refused_wait and redis.call('ZSCORE', keys.children(uid), refused_wait) then return 'refused' end

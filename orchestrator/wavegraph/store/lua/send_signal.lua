@@ -2,6 +2,7 @@
 -- uses blobs
 -- uses runs
 -- uses signals
+-- uses encryption
 -- Keeps a signal that was sent to a key, and offers it if a receive waits for it. Returns 'accepted', also for a repeat,
 -- or 'full'. All that it stores expires by itself.
 ---@param token     string  Random. It names the signal.
@@ -14,6 +15,7 @@
 ---@param blobs     list
 ---@param keep      number  In seconds.
 ---@param most_kept number
+---@param plain_client string?
 
 local REPLAY_SECONDS = 300 -- For so long this very call is recognized, however short `keep` is.
 
@@ -21,6 +23,7 @@ for _, seen in ipairs(redis.call('MGET', keys.signal_id(identity), keys.signal_i
   local seen_token, seen_until = split(seen or '- 0')
   if seen_token == token or tonumber(seen_until) > now then return 'accepted' end
 end
+require_cluster_key(plain_client)
 if not has_key and redis.call('EXISTS', keys.digest_key()) == 1 then return 'keyed' end
 
 local kept = keys.kept_signals(address)

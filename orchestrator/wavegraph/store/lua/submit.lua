@@ -4,6 +4,7 @@
 -- uses series
 -- uses schedules
 -- uses audit
+-- uses encryption
 -- Stores a new run and marks it as due, unless its id is taken.
 -- Returns the uid, graph, input digest and series of the run that has the id, be it this one or an earlier one.
 -- If its series refuses it, it returns nil and the reason.
@@ -31,6 +32,9 @@
 ---@param trigger   string? The audit log's entry, if someone has triggered that schedule.
 ---@param has_archive boolean
 ---@param can_ask   boolean Whether the caller has an archive, and has not yet looked for the id in it.
+---@param plain_client string?
+
+require_cluster_key(plain_client)
 
 -- Another coordinator has fired this time, or someone has changed the schedule. The run's id would not tell, since that
 -- run may have been deleted.
