@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -39,15 +38,10 @@ def only_named(state: Any, cache: CacheSpec | None) -> Any:
     return narrow
 
 
-@contextmanager
-def explaining_unnamed(state: Collection[str], cache: CacheSpec | None) -> Iterator[None]:
-    """Say why a key is missing, when a cached node reads one that the state has and the cache does not name."""
-    try:
-        yield
-    except (KeyError, AttributeError) as error:
-        key = error.name if isinstance(error, AttributeError) else next(iter(error.args), None)
-        if not (cache and isinstance(key, str) and key in state and key not in cache.keys):
-            raise
+def raise_if_unnamed(error: KeyError | AttributeError, state: Collection[str], cache: CacheSpec | None) -> None:
+    """Say why a key is missing, if a cached node has read one that the state has and the cache does not name."""
+    key = error.name if isinstance(error, AttributeError) else next(iter(error.args), None)
+    if cache and isinstance(key, str) and key in state and key not in cache.keys:
         kind = KeyError if isinstance(error, KeyError) else AttributeError
         raise kind(f"a cached node is given only the keys that its Cache names, and {key!r} is not one") from error
 

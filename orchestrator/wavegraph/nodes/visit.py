@@ -23,7 +23,7 @@ from wavegraph.model.limits import Limiter
 from wavegraph.model.rows import Failure
 from wavegraph.model.state import ENGINE_KEYS, Ref, Replace, is_private
 from wavegraph.model.text import storable
-from wavegraph.nodes.caching import explaining_unnamed, keep_output, only_named, read_output, refuse_private
+from wavegraph.nodes.caching import keep_output, only_named, raise_if_unnamed, read_output, refuse_private
 from wavegraph.nodes.calls import Call, call_on_loop, on_loop, run_inline
 from wavegraph.nodes.context import Context, Execution, Position, ReportSink, Stopped
 from wavegraph.nodes.django_db import is_configured, with_connections
@@ -211,11 +211,14 @@ class Visit:
     async def _call_body(self, call: Call, using_model: Callable[..., Awaitable[Any]]) -> dict[str, str]:
         """Call the node's function, and return the JSON of each key that it set. An item's result has the key ""."""
         task, body, cache = self._task, self._program.code[self._task.node].body, self._execution.cache
-        with explaining_unnamed(self._inputs.state, cache):
+        try:
             if task.item is not None:
                 value = await call(await using_model(self._bind_item, body, task.node, task.item))
                 return {"": await using_model(encode_item, self._root, task, value)}
             returned = await call(await using_model(self._bind, body, self._inputs.state, cache))
+        except (KeyError, AttributeError) as error:
+            raise_if_unnamed(error, self._inputs.state, cache)
+            raise
         output: dict[str, str] = await using_model(self._check_output, returned)
         refuse_private(output, cache)
         return output
