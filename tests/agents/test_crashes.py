@@ -41,7 +41,8 @@ deep = Graph("deep").node("mid", middle).edge(START, "mid")
 plain_report, one_at_a_time = Execution.report, threading.Lock()
 
 
-def report_and_perhaps_die(execution, report, values):
+async def report_and_perhaps_die(execution, report, values):
+    """It blocks the loop, so that no other write is under way when the process dies."""
     with one_at_a_time:
         plain_report(execution, report, values)
         if isinstance(report, Journalled):
@@ -53,7 +54,7 @@ def report_and_perhaps_die(execution, report, values):
 
 
 if os.environ.get("DIE_AFTER_WRITES"):
-    Execution.report = report_and_perhaps_die
+    Execution.areport = report_and_perhaps_die
 
 
 def submit(cluster, folder, die_after):
