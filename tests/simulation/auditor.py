@@ -50,6 +50,7 @@ class Auditor:
         self._tokens = {}
         self._finished = set()
         self._journals = defaultdict(set)
+        self._collided = set()
         self._windows = defaultdict(list)
         self._states = {}
         self._paused = set()
@@ -113,6 +114,7 @@ class Auditor:
             self.commits += 1
             self.require(before["revision"] == read_revision, "a stale commit was stored")
             self._committed(events)
+            self._note_collision(uid, events, kw["deleted_rows"])
             self._check_release(after, release, "advanced")
             # A question that is asked again gets a new row under its old name.
             self._rows_with_later_field -= {(uid, f"question/{question}") for question in opened_questions}
@@ -124,6 +126,18 @@ class Auditor:
 
     def _committed(self, events):
         self.timers.committed(events)
+
+    def _note_collision(self, uid, events, deleted_rows):
+        """A retry runs a subgraph or map that has collided from its start, without the journals of the nodes inside."""
+        if uid in self._collided:
+            for name in deleted_rows:
+                if name.startswith("step/"):
+                    self._journals.pop(name.split("/")[1], None)
+        for event in map(json.loads, events):
+            if event["type"] == "graph_start":
+                self._collided.discard(uid)
+            elif event["type"] == "graph_end" and " wrote " in event["errors"].get("_graph", ""):
+                self._collided.add(uid)
 
     def _after_read(self, reply, before, after, release, **_):
         if reply and after and not _supports(release, after):
