@@ -50,7 +50,8 @@ class Auditor:
         self._tokens = {}
         self._finished = set()
         self._journals = defaultdict(set)
-        self._collided = set()
+        self._nested = defaultdict(set)
+        """By run, the identities of the visits inside its subgraphs and maps."""
         self._windows = defaultdict(list)
         self._states = {}
         self._paused = set()
@@ -114,7 +115,7 @@ class Auditor:
             self.commits += 1
             self.require(before["revision"] == read_revision, "a stale commit was stored")
             self._committed(events)
-            self._note_collision(uid, events, kw["deleted_rows"])
+            self._note_collision(uid, events)
             self._check_release(after, release, "advanced")
             # A question that is asked again gets a new row under its old name.
             self._rows_with_later_field -= {(uid, f"question/{question}") for question in opened_questions}
@@ -127,17 +128,12 @@ class Auditor:
     def _committed(self, events):
         self.timers.committed(events)
 
-    def _note_collision(self, uid, events, deleted_rows):
+    def _note_collision(self, uid, events):
         """A retry runs a subgraph or map that has collided from its start, without the journals of the nodes inside."""
-        if uid in self._collided:
-            for name in deleted_rows:
-                if name.startswith("step/"):
-                    self._journals.pop(name.split("/")[1], None)
         for event in map(json.loads, events):
-            if event["type"] == "graph_start":
-                self._collided.discard(uid)
-            elif event["type"] == "graph_end" and " wrote " in event["errors"].get("_graph", ""):
-                self._collided.add(uid)
+            if event["type"] == "graph_end" and " wrote " in event["errors"].get("_graph", ""):
+                for identity in self._nested.pop(uid, ()):
+                    self._journals.pop(identity, None)
 
     def _after_read(self, reply, before, after, release, **_):
         if reply and after and not _supports(release, after):
@@ -179,6 +175,8 @@ class Auditor:
             journal = {*self._journals[task["identity"]]}
             self.starts[token] = Start(uid, task_id, task["identity"], journal, self._database.time)
             self._tokens[uid, task_id] = token
+            if "path" in task or "item" in task:
+                self._nested[uid].add(task["identity"])
             self.timers.claimed(task, self._database.time)
             if not self._is_hit(uid, task):
                 self._acquire(token, "-", task.get("quota"))
