@@ -1,4 +1,4 @@
-"""One turn of the assistant, in a series: three calls of the model, two tools, and an answer that is streamed."""
+"""One turn of the assistant, in a series: cached lookups, two calls of the model, a tool, and a streamed answer."""
 
 import asyncio
 import time
@@ -12,7 +12,7 @@ from pydantic_ai.models.function import FunctionModel
 from benchmarks.rig import require
 from wavegraph import Client
 
-FIRST_TOKEN, CALLS = 0.4, 3
+FIRST_TOKEN, CALLS = 0.4, 2
 SECONDS_A_WORD, WORDS = 0.02, 60
 SECONDS = CALLS * FIRST_TOKEN + WORDS * SECONDS_A_WORD
 
@@ -20,7 +20,7 @@ models.SECONDS_A_WORD = SECONDS_A_WORD
 
 
 def script(messages: list) -> object:
-    """The example's calls of tools, and then an answer of a known length."""
+    """The example's call of a tool, and then an answer of a known length."""
     said = models.scripted_researcher(messages)
     return "word " * WORDS if isinstance(said, str) else said
 
