@@ -127,6 +127,21 @@ def test_ctrl_c_does_not_wait_for_a_node(call, ledger, tmp_path):
     assert (ledger.count("quick"), ledger.count("slow")) == (1, 1)
 
 
+def test_ctrl_c_is_heard_though_the_signal_reaches_another_thread(ledger, tmp_path):
+    only_other_threads = """
+import threading
+threading.Thread(target=threading.Event().wait, daemon=True).start()
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+try:
+    g.run(state)
+finally:
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+"""
+    interrupt(only_other_threads, ledger, tmp_path)
+
+    assert (ledger.count("quick"), ledger.count("slow")) == (1, 1)
+
+
 @pytest.mark.parametrize(
     "call",
     ["g.run(state, checkpoint=f'{folder}/t.json')", "asyncio.run(Runner.arun_graph(g, state, f'file:{folder}', 't'))"],

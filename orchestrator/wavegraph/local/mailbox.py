@@ -18,6 +18,8 @@ from wavegraph.model.state import Ref
 from wavegraph.nodes.threads import in_thread
 
 _MAX_PENDING_REPORTS = 256
+_SIGNAL_SECONDS = 1
+"""The main thread's longest wait. Ctrl-C does not end a wait if it reaches another thread, or comes just before it."""
 
 
 @dataclass(slots=True)
@@ -75,10 +77,12 @@ class Mailbox:
         self.wake()
 
     def take(self, timeout: float = math.inf) -> list[Message]:
-        """Wait for a message, and return all that have arrived, so that one save covers them."""
+        """Wait for a message, and return all that have arrived, so that one save covers them. It may return early."""
         arrived = []
+        is_main = threading.current_thread() is threading.main_thread()
+        longest = _SIGNAL_SECONDS if is_main else threading.TIMEOUT_MAX
         with suppress(queue.Empty):
-            arrived.append(self._queue.get(timeout=min(max(timeout, 0), threading.TIMEOUT_MAX)))
+            arrived.append(self._queue.get(timeout=min(max(timeout, 0), longest)))
         arrived += [self._queue.get() for _ in range(self._queue.qsize())]
         return [message for message in arrived if message]
 
